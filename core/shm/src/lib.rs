@@ -1,0 +1,1 @@
+//! Internal to nemra: the transport between the ranks of one node

@@ -1,0 +1,1 @@
+//! Internal to nemra: io_uring for sockets

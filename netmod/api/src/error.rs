@@ -1,0 +1,101 @@
+//! The one error type of all floors.
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit};
+
+use crate::Rank;
+
+/// A result with nemra's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What sort of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// No such rank in the group.
+    InvalidRank,
+    /// A tag that is reserved, or already has a handler.
+    InvalidTag,
+    /// An access outside a segment, or a misaligned one.
+    OutOfBounds,
+    /// Any other wrong argument, or a call at the wrong time.
+    InvalidArgument,
+    /// An unknown parameter or netmod, or a value that does not parse.
+    Config,
+    /// A message was longer than the buffer that received it.
+    Truncated,
+    /// The receive was cancelled before a message matched it.
+    Cancelled,
+    /// A peer died, shut down, broke the protocol or cannot be reached.
+    PeerFailed,
+    /// A netmod lacks its device, library or kernel module.
+    Unavailable,
+    /// A limit of nemra or of the system was reached.
+    Exhausted,
+    /// The launcher, or the meeting at start-up, failed.
+    Bootstrap,
+    /// Any other failure of the operating system or an adapter.
+    System,
+}
+
+/// A failure: its kind, the peer that it concerns, and a sentence with the cause and the remedy.
+#[derive(Clone, Debug)]
+pub struct Error(Arc<Details>);
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    peer: Option<Rank>,
+    message: String,
+}
+
+impl Error {
+    /// An error that concerns no peer in particular.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details { kind, peer: None, message: message.into() }))
+    }
+
+    /// The failure of `peer`. It reads "rank 3 " and then `what`, such as "closed its tcp connection".
+    #[cold]
+    pub fn peer_failed(peer: Rank, what: impl fmt::Display) -> Self {
+        Self(Arc::new(Details { kind: ErrorKind::PeerFailed, peer: Some(peer), message: format!("{peer} {what}") }))
+    }
+
+    /// A failed system call. It reads "cannot " and then `action`, the cause, and the remedy for a known limit.
+    #[cold]
+    pub fn system(action: impl fmt::Display, cause: impl Into<io::Error>) -> Self {
+        let cause = cause.into();
+        let remedy = match cause.raw_os_error().map(Errno::from_raw) {
+            Some(Errno::EMFILE) => {
+                let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or_default();
+                format!("the limit is {limit} open files; raise `ulimit -n`")
+            }
+            Some(Errno::ENFILE) => "raise the `fs.file-max` sysctl".to_owned(),
+            Some(Errno::ENOMEM) => "free some memory, or raise `ulimit -v` or the job's memory limit".to_owned(),
+            _ => return Self::new(ErrorKind::System, format!("cannot {action}: {cause}")),
+        };
+        Self::new(ErrorKind::Exhausted, format!("cannot {action}: {cause}; {remedy}"))
+    }
+
+    /// What sort of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The peer whose failure this is.
+    pub fn peer(&self) -> Option<Rank> {
+        self.0.peer
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {}

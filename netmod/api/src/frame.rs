@@ -1,0 +1,35 @@
+//! The unit that a netmod carries.
+
+/// What the channel says about a frame. A netmod carries both fields unread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// Picks one of the receiver's 256 handlers.
+    pub handler: u8,
+    /// An argument for that handler.
+    pub word: u64,
+}
+
+/// A frame to send. The receiver gets `prefix` and `payload` joined as one body.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame<'a> {
+    /// Where the frame goes at the receiver.
+    pub header: Header,
+    /// A protocol's own fields, apart so that the sender need not join them to the payload.
+    pub prefix: &'a [u8],
+    /// The data.
+    pub payload: &'a [u8],
+}
+
+impl<'a> Frame<'a> {
+    /// A frame without a prefix.
+    #[inline]
+    pub fn new(header: Header, payload: &'a [u8]) -> Self {
+        Self { header, prefix: &[], payload }
+    }
+
+    /// The length of the body that the receiver gets.
+    #[inline]
+    pub fn body_len(&self) -> usize {
+        self.prefix.len() + self.payload.len()
+    }
+}

@@ -1,0 +1,26 @@
+//! The contract between nemra's channel and its transports, and the words that all floors share.
+//!
+//! A netmod moves frames and bulk data between ranks. It knows nothing of matching, groups or
+//! launchers. [`Netmod`] states the contract, and the `conformance` module checks it.
+//!
+//! This crate is internal to nemra: use the `nemra` crate.
+
+mod buffer;
+#[cfg(feature = "conformance")]
+pub mod conformance;
+mod error;
+mod frame;
+mod ids;
+mod key;
+mod netmod;
+pub mod params;
+mod rma;
+
+pub use buffer::RawBuf;
+pub use error::{Error, ErrorKind, Result};
+pub use frame::{Frame, Header};
+pub use ids::{OpId, Rank};
+pub use key::{JobKey, Nonce, Proof, nonce};
+pub use netmod::{Limits, Netmod, Outcome, Setup, Sink, Ticket, sleep_on};
+pub use params::Params;
+pub use rma::{Atomic, Region, Remote, Rma};

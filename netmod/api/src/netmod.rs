@@ -1,0 +1,168 @@
+//! The trait that every transport implements, and its contract.
+
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, ppoll};
+
+use crate::{Error, Frame, Header, JobKey, OpId, Params, Rank, RawBuf, Result, Rma};
+
+/// What a netmod is opened with.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    /// This process's rank.
+    pub rank: Rank,
+    /// The number of ranks in the job.
+    pub size: u32,
+    /// What a peer must prove before any of its bytes is acted on.
+    pub key: JobKey,
+    /// The run-time parameters.
+    pub params: Params,
+    /// Whether calls may come from different threads, one at a time, of which some may exit.
+    pub roaming: bool,
+}
+
+/// The sizes that suit a netmod. They do not change once it is open.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The longest frame body: at least 1,024 bytes, and the same on every rank.
+    pub frame: usize,
+    /// The longest message that is better sent in frames than offered and fetched.
+    pub eager: usize,
+}
+
+/// What became of a frame. Unless refused, it has been copied: the caller's memory is free.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Outcome {
+    /// It has left, and arrives even if this rank makes no further call.
+    Sent,
+    /// It is held, to leave with others. Its operation, if it has one, completes once it has left.
+    Queued,
+    /// There is no room now, or the peer is lost. Nothing has changed.
+    Refused,
+}
+
+/// A netmod's description of an offer. The channel carries it to the peer unread.
+pub type Ticket = [u64; 4];
+
+/// Receives a netmod's events, during [`Netmod::poll`] only.
+pub trait Sink {
+    /// Frames can now go to and come from `peer`, whichever side dialled. Reported once.
+    fn connected(&mut self, peer: Rank);
+
+    /// A dial has failed for good. The peer's own dial may still connect the two.
+    fn unreachable(&mut self, peer: Rank, cause: Error);
+
+    /// A frame has arrived. Its body has no particular alignment.
+    fn frame(&mut self, peer: Rank, header: Header, body: &[u8]);
+
+    /// An operation has ended, and nobody can touch its memory any more.
+    fn completed(&mut self, op: OpId, result: Result<()>);
+
+    /// A connected peer has died, closed or broken the protocol. Reported once, after its last frame.
+    fn lost(&mut self, peer: Rank, cause: Error);
+}
+
+/// A transport between the ranks of one job.
+///
+/// # The contract
+///
+/// 1. **No call blocks**, and nothing need advance outside calls.
+/// 2. **Frames are reliable and in order** per peer. Bulk transfers may end in any order.
+/// 3. **A peer is connected before it is used.** `try_send`, `offer`, `fetch` and `watch` name only peers that
+///    [`Sink::connected`] has reported. A netmod admits any rank that proves the job key, even without its card,
+///    and two ranks that dial each other at once get one connection.
+/// 4. **Every accepted operation completes exactly once**, also when the peer is lost or closed before or after
+///    the call, and only when nobody can touch its memory any more. Dropping the netmod gives the same fence.
+/// 5. **A receiver always drains**: frames never wait for a fetch, nor a fetch for another offer to be fetched.
+///    Offers are cheap: a million may be open, and be fetched in any order.
+/// 6. **Only the kernel or the adapter says that a peer is dead.** A peer that makes no call for minutes, even
+///    before its first, is alive. One that drops its netmod is lost, like one that is killed.
+/// 7. **A peer's bytes are checked.** A malformed frame or ticket loses that peer, and harms nothing else.
+/// 8. **Once warm, small frames allocate nothing**, and an idle poll makes no system call.
+pub trait Netmod {
+    /// The name that users select it by.
+    fn name(&self) -> &'static str;
+
+    /// The sizes that suit it.
+    fn limits(&self) -> Limits;
+
+    /// How to reach this rank. The bootstrap carries it to the peers.
+    fn card(&self) -> Vec<u8>;
+
+    /// Starts to dial `peer`, unless it is connected or being dialled.
+    ///
+    /// `connected` or `unreachable` follows, unless the card alone shows that the dial cannot work.
+    fn connect(&mut self, peer: Rank, card: &[u8]) -> Result<()>;
+
+    /// Asks for `lost` to be reported when `peer` dies, even if there is no traffic.
+    fn watch(&mut self, _peer: Rank) {}
+
+    /// Sends a frame whose body is at most [`Limits::frame`] long.
+    ///
+    /// The first frame to a peer since the last `poll` or `flush` leaves at once if there is room. Later ones may
+    /// be queued. `op` is completed only if the outcome is [`Outcome::Queued`].
+    fn try_send(&mut self, peer: Rank, frame: Frame<'_>, op: Option<OpId>) -> Outcome;
+
+    /// Pushes out queued frames, as far as there is room. `poll` does so too.
+    fn flush(&mut self) {}
+
+    /// Lets `peer` fetch `from`. `op` completes once it has.
+    ///
+    /// # Safety
+    /// `from` must stay readable and unchanged until `op` completes or the netmod is dropped.
+    unsafe fn offer(&mut self, peer: Rank, from: RawBuf, op: OpId) -> Ticket;
+
+    /// Takes the first `into.len()` bytes of an offer, which may be none, and thereby ends it.
+    ///
+    /// Once `op` has completed, the offer completes too without a further call on this side, room permitting.
+    ///
+    /// # Safety
+    /// `into` must stay writable and otherwise unused until `op` completes or the netmod is dropped.
+    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, into: RawBuf, op: OpId);
+
+    /// Does a bounded amount of work and reports its events. Returns whether anything moved.
+    fn poll(&mut self, sink: &mut dyn Sink) -> bool;
+
+    /// Runs timers, and returns when it next wants to. Called before every sleep and now and then while busy,
+    /// but perhaps not for minutes while the rank computes.
+    fn tick(&mut self, _now: Instant) -> Option<Instant> {
+        None
+    }
+
+    /// Prepares for a sleep: the descriptor turns readable when `poll` has work, or a refused frame has room.
+    ///
+    /// `None` means that this is so already. A `poll` follows in either case.
+    fn arm(&mut self) -> Option<BorrowedFd<'_>>;
+
+    /// Cuts `peer` off for good. Its operations fail, no other event names it, and it finds this rank lost.
+    fn close_peer(&mut self, peer: Rank);
+
+    /// Remote memory in hardware. Without it, the channel emulates remote memory with frames.
+    fn rma(&mut self) -> Option<&mut dyn Rma> {
+        None
+    }
+
+    /// The devices, addresses and modes in use, a short line each.
+    fn describe(&self) -> Vec<String>;
+
+    /// What it has done so far, by name.
+    fn counters(&self) -> Vec<(&'static str, u64)>;
+}
+
+/// Sleeps until one of the descriptors from [`Netmod::arm`] is readable, a signal comes, or `limit` has passed.
+pub fn sleep_on<'a>(descriptors: impl IntoIterator<Item = BorrowedFd<'a>>, limit: Duration) {
+    const MOST: usize = 8;
+    let mut descriptors = descriptors.into_iter().map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+    let Some(first) = descriptors.next() else { return std::thread::sleep(limit) };
+    // On the stack, since a rank that sleeps between small messages must not allocate either.
+    let mut set: [PollFd<'_>; MOST] = std::array::from_fn(|_| first.clone());
+    let mut count = 1;
+    for descriptor in descriptors {
+        set[count] = descriptor;
+        count += 1;
+    }
+    // Whatever ends the sleep, the caller polls again.
+    let _ = ppoll(&mut set[..count], Some(limit.into()), None);
+}

@@ -1,0 +1,144 @@
+//! Run-time parameters: the table, and how it is set.
+
+mod table;
+mod value;
+
+use std::collections::BTreeMap;
+
+pub use table::{Params, TABLE};
+pub use value::{NETMODS, Selection, Size, Value};
+
+use crate::{Error, ErrorKind, Result};
+
+const PREFIX: &str = "NEMRA_";
+
+/// The variable that holds the job key. It is no parameter, so that nothing prints it or takes it from a command line.
+pub const KEY_VARIABLE: &str = "NEMRA_KEY";
+
+/// One row of the table.
+#[derive(Debug)]
+pub struct Param {
+    /// The name, in lower case.
+    pub name: &'static str,
+    /// What sort of value it takes.
+    pub kind: &'static str,
+    /// The default, as a user would type it. Empty means unset.
+    pub default: &'static str,
+    /// What it does.
+    pub help: &'static str,
+    assign: fn(&mut Params, &str) -> Result<(), String>,
+}
+
+impl Param {
+    /// The row called `name`, in either case and with dashes or underscores.
+    pub fn find(name: &str) -> Result<&'static Self> {
+        let wanted = name.trim().to_lowercase().replace('-', "_");
+        TABLE.iter().find(|param| param.name == wanted).ok_or_else(|| {
+            let guess = nearest(&wanted, TABLE.iter().map(|param| param.name));
+            Error::new(ErrorKind::Config, format!("unknown parameter `{name}`; did you mean `{guess}`?"))
+        })
+    }
+
+    /// The environment variable that sets it.
+    pub fn variable(&self) -> String {
+        format!("{PREFIX}{}", self.name.to_uppercase())
+    }
+}
+
+/// Where a value came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The table.
+    Default,
+    /// A `NEMRA_` variable.
+    Environment,
+    /// The program, or its command line.
+    Program,
+}
+
+/// The text and source of the values that are not defaults.
+type Overrides = BTreeMap<&'static str, (String, Source)>;
+
+impl Params {
+    /// The defaults, overridden by the `NEMRA_` variables.
+    pub fn from_env() -> Result<Self> {
+        let mut params = Self::default();
+        for (variable, text) in std::env::vars_os() {
+            let variable = variable.to_string_lossy();
+            if let Some(name) = variable.strip_prefix(PREFIX).filter(|_| variable != KEY_VARIABLE) {
+                params
+                    .assign(name, &text.to_string_lossy(), Source::Environment)
+                    .map_err(|error| Error::new(ErrorKind::Config, format!("{variable}: {error}")))?;
+            }
+        }
+        Ok(params)
+    }
+
+    /// Sets one parameter from text. Empty text restores the default.
+    pub fn set(&mut self, name: &str, text: &str) -> Result<()> {
+        self.assign(name, text, Source::Program)
+    }
+
+    /// A parameter's value as it was typed, and where.
+    pub fn origin(&self, param: &Param) -> (&str, Source) {
+        self.overrides.get(param.name).map_or((param.default, Source::Default), |(text, source)| (text, *source))
+    }
+
+    fn assign(&mut self, name: &str, text: &str, source: Source) -> Result<()> {
+        let param = Param::find(name)?;
+        let text = Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or(param.default);
+        (param.assign)(self, text)
+            .map_err(|why| Error::new(ErrorKind::Config, format!("cannot set `{}` to `{text}`: {why}", param.name)))?;
+        self.overrides.insert(param.name, (text.to_owned(), source));
+        Ok(())
+    }
+}
+
+/// The candidate that a user who typed `word` most likely meant.
+fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> &'a str {
+    let distance =
+        |candidate: &&str| (strsim::damerau_levenshtein(word, candidate), candidate.len().abs_diff(word.len()));
+    candidates.into_iter().min_by_key(distance).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn refusal(name: &str, text: &str) -> String {
+        Params::default().set(name, text).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn sizes_and_durations_are_read_as_people_type_them() {
+        let mut params = Params::default();
+        for text in ["65536", "64k", "64K", "64 KiB", " 64kb ", "0.0625M"] {
+            params.set("shm-eager", text).unwrap();
+            assert_eq!(params.shm_eager, Size(65536), "{text}");
+        }
+        for text in ["2s", "2 s", "2000ms", "2 seconds"] {
+            params.set("PEER_TIMEOUT", text).unwrap();
+            assert_eq!(params.peer_timeout, Duration::from_secs(2), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_reported_with_the_nearest_valid_word() {
+        assert!(refusal("netmod", "tcp").contains("did you mean `netmods`?"));
+        assert!(refusal("netmods", "shm,tpc").contains("did you mean `tcp`?"));
+        assert!(refusal("tcp_uring", "ture").contains("did you mean `true`?"));
+        assert!(refusal("peer_timeout", "10").contains("such as"));
+    }
+
+    #[test]
+    fn netmods_are_selected_in_order_or_excluded() {
+        let chosen = |text| Selection::parse(text).unwrap().chosen().collect::<Vec<_>>();
+        assert_eq!(chosen("auto"), NETMODS);
+        assert_eq!(chosen("tcp, shm,tcp"), ["tcp", "shm"]);
+        assert_eq!(chosen("^tcp,verbs"), ["shm", "tipc"]);
+        assert_eq!(chosen("^tcp,^verbs"), ["shm", "tipc"]);
+        assert!(refusal("netmods", "shm,^tcp").contains("either"));
+    }
+}

@@ -1,0 +1,100 @@
+//! Every parameter, declared once.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{Overrides, Param, Selection, Size, Value};
+
+macro_rules! params {
+    ($($name:ident: $type:ty = $default:literal, $help:literal;)*) => {
+        /// The value of every parameter.
+        #[derive(Clone, Debug)]
+        pub struct Params {
+            $(#[doc = $help] pub $name: $type,)*
+            pub(super) overrides: Overrides,
+        }
+
+        impl Default for Params {
+            fn default() -> Self {
+                Self { $($name: Value::parse($default).expect("defaults parse"),)* overrides: Overrides::new() }
+            }
+        }
+
+        /// Every parameter's name, type, default and help.
+        pub static TABLE: &[Param] = &[$(Param {
+            name: stringify!($name),
+            kind: <$type>::KIND,
+            default: $default,
+            help: $help,
+            assign: |params, text| Value::parse(text).map(|value| params.$name = value),
+        },)*];
+    };
+}
+
+params! {
+    netmods: Selection = "auto",
+        "The transports to use, the preferred first (`shm,tcp`), or those to leave out (`^tcp`).";
+    node: Option<String> = "",
+        "Ranks with different values count as being on different nodes, and share no memory.";
+    spin: Duration = "50us",
+        "How long a wait spins before it yields the CPU. It does not spin when ranks outnumber CPUs.";
+    sleep_after: Duration = "2ms",
+        "How long a wait in which nothing moves lasts before the rank sleeps.";
+    peer_timeout: Duration = "10s",
+        "How long a peer's kernel or adapter may stay silent before the peer counts as dead.";
+    unexpected_bytes: Size = "64 MiB",
+        "Memory for messages that arrive before their receive. Past it, the data stays with the senders.";
+    unexpected_messages: u32 = "4000000",
+        "The most messages that may wait for their receive. A peer that sends more is cut off, with an error.";
+
+    rank: Option<u32> = "",
+        "Without a launcher: this process's rank.";
+    size: Option<u32> = "",
+        "Without a launcher: the number of ranks.";
+    meet: Option<String> = "",
+        "Without a launcher: the `host:port` at which rank 0 listens and the others meet it.";
+    meet_timeout: Duration = "60s",
+        "Without a launcher: how long ranks wait for each other at the meeting address.";
+    key_file: Option<PathBuf> = "",
+        "Without a launcher: a file that holds the job's secret, unless `NEMRA_KEY` does.";
+
+    shm_eager: Size = "64 KiB",
+        "The longest message that goes through shared memory without waiting for its receive.";
+    shm_single_copy: bool = "true",
+        "Whether longer messages are copied straight between the processes.";
+
+    tcp_eager: Size = "64 KiB",
+        "The longest message that goes over TCP without waiting for its receive.";
+    tcp_interfaces: Option<String> = "",
+        "The interfaces or subnets to offer to peers (`eth0,10.1.0.0/16`), or those to leave out (`^docker0`).";
+    tcp_socket_buffer: Option<Size> = "",
+        "The kernel's send and receive buffer for each connection. Unset, the kernel tunes them.";
+    tcp_uring: bool = "true",
+        "Whether TCP uses io_uring where the kernel allows it. Otherwise it uses plain sockets.";
+
+    tipc_eager: Size = "63 KiB",
+        "The longest message that goes over TIPC without waiting for its receive.";
+    tipc_uring: bool = "true",
+        "Whether TIPC uses io_uring where the kernel allows it. Otherwise it uses plain sockets.";
+
+    verbs_device: Option<String> = "",
+        "The RDMA device, such as `mlx5_0`. Unset, the nearest one with an active port.";
+    verbs_port: Option<u8> = "",
+        "The device's port. Unset, its first active one.";
+    verbs_gid_index: Option<u8> = "",
+        "The GID table entry to address by. Unset, the LID on InfiniBand, and a routable entry on RoCE.";
+    verbs_mtu: Option<Size> = "",
+        "The largest path MTU to use. Unset, the smaller of the two ports' active MTUs.";
+    verbs_service_level: u8 = "0",
+        "The service level, from 0 to 15.";
+    verbs_pkey: Option<u16> = "",
+        "The partition key, such as `0x8001`. Unset, the port's first.";
+    verbs_traffic_class: u8 = "0",
+        "The traffic class of routed packets: on RoCE, the DSCP value times four.";
+    verbs_eager: Size = "16 KiB",
+        "The longest message that goes over verbs without waiting for its receive.";
+    verbs_receive_memory: Size = "2 MiB",
+        "Locked memory for the receive queue that all peers share.";
+    verbs_send_memory: Size = "1 MiB",
+        "Locked memory for outgoing frames and for copies of unregistered data.";
+}

@@ -1,0 +1,73 @@
+//! Remote memory in hardware.
+
+use crate::{OpId, Rank, RawBuf, Result};
+
+/// Memory that is registered with an adapter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Region {
+    /// The netmod's name for the registration.
+    pub id: u64,
+    /// What a peer needs, beside an address, to reach the memory.
+    pub key: u64,
+}
+
+/// A place in a peer's region.
+#[derive(Clone, Copy, Debug)]
+pub struct Remote {
+    /// The address in the peer's process.
+    pub address: u64,
+    /// The region's [`Region::key`].
+    pub key: u64,
+}
+
+/// An update of one aligned 64-bit word.
+#[derive(Clone, Copy, Debug)]
+pub enum Atomic {
+    /// Adds, wrapping.
+    Add(u64),
+    /// Stores `new` if the word is `expected`.
+    CompareSwap {
+        /// What the word must be.
+        expected: u64,
+        /// What it then becomes.
+        new: u64,
+    },
+}
+
+/// One-sided access to connected peers, of which this rank itself may be one.
+///
+/// Operations are never refused, have any length, and complete through [`Sink::completed`](crate::Sink::completed)
+/// in any order, with no call by the target. Local memory need not be registered, but is faster if it is.
+pub trait Rma {
+    /// Registers `memory` until `deregister`. Transfers from and to it then copy and register nothing.
+    ///
+    /// Peers may read, write and update it only if `exposed`. Otherwise it may be read-only memory.
+    ///
+    /// # Safety
+    /// `memory` must stay mapped until it is deregistered or the netmod is dropped.
+    unsafe fn register(&mut self, memory: RawBuf, exposed: bool) -> Result<Region>;
+
+    /// Ends a registration that no pending operation of this rank uses.
+    fn deregister(&mut self, region: Region);
+
+    /// Writes `from` to the peer. `op` completes once the data is in the peer's memory.
+    ///
+    /// # Safety
+    /// `from` must stay readable and unchanged until `op` completes or the netmod is dropped.
+    unsafe fn put(&mut self, peer: Rank, from: RawBuf, to: Remote, op: OpId);
+
+    /// Reads from the peer.
+    ///
+    /// # Safety
+    /// `into` must stay writable and otherwise unused until `op` completes or the netmod is dropped.
+    unsafe fn get(&mut self, peer: Rank, from: Remote, into: RawBuf, op: OpId);
+
+    /// Whether the adapter can do `atomic`.
+    fn has_atomics(&self) -> bool;
+
+    /// Updates a word of the peer, atomically against other calls of this method but not against a CPU.
+    ///
+    /// # Safety
+    /// As for `get`; `previous` is 8 bytes long and gets the word's former value.
+    unsafe fn atomic(&mut self, peer: Rank, at: Remote, update: Atomic, previous: RawBuf, op: OpId);
+}
