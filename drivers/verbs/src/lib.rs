@@ -1,0 +1,1 @@
+//! Internal to nemra: a safe, owning wrapper on libibverbs
