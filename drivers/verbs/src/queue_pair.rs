@@ -1,0 +1,235 @@
+//! Reliable and datagram queue pairs.
+
+use std::{io, mem, ptr};
+
+use rdma_sys::ibv_qp_attr_mask as Mask;
+use rdma_sys::ibv_qp_state::*;
+use rdma_sys::*;
+
+use crate::sys::{Handle, check, handle};
+use crate::{Access, CompletionQueue, Domain, Mtu, Receive, Request, Route, SharedReceiveQueue};
+
+/// The bytes that precede every received datagram, for its routing header.
+pub const DATAGRAM_PREFIX: usize = 40;
+
+/// Where a queue pair sits in the fabric.
+#[derive(Clone, Copy, Debug)]
+pub struct Attachment {
+    /// The port's number.
+    pub port: u8,
+    /// The partition key's place in the port's table.
+    pub pkey_index: u16,
+}
+
+/// The sizes of a queue pair.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    /// The depth of the send queue.
+    pub sends: u32,
+    /// The depth of its own receive queue, if it shares none.
+    pub receives: u32,
+    /// The inline size to ask for. [`QueuePair::inline_limit`] tells what the adapter granted.
+    pub inline: u32,
+}
+
+/// What joins a reliable queue pair to its peer.
+#[derive(Clone, Copy, Debug)]
+pub struct Connection {
+    /// The way to the peer's port.
+    pub route: Route,
+    /// The path MTU, the same at both ends.
+    pub mtu: Mtu,
+    /// The number of the peer's queue pair.
+    pub remote_number: u32,
+    /// The first packet sequence number that this end sends. Only 24 bits count.
+    pub local_sequence: u32,
+    /// The first one that the peer sends.
+    pub remote_sequence: u32,
+    /// The most outstanding reads and atomics: no more than the peer serves.
+    pub reads_issued: u8,
+    /// The most reads and atomics of the peer to serve at once.
+    pub reads_served: u8,
+    /// A packet is sent again after 4.096 us times two to this power.
+    pub ack_timeout: u8,
+    /// How often it is sent again before the request fails, up to 7.
+    pub retries: u8,
+    /// The code for how long the peer pauses when it finds no receive here. Such retries never end.
+    pub receiver_pause: u8,
+}
+
+/// A list of requests was posted only in part.
+#[derive(Debug)]
+pub struct PostError {
+    /// How many were posted, and will be carried out.
+    pub posted: usize,
+    /// What was wrong with the next.
+    pub cause: io::Error,
+}
+
+/// A queue pair. Once it is dropped, the adapter touches no memory on its behalf.
+pub struct QueuePair {
+    pair: Handle<ibv_qp>,
+    number: u32,
+    inline_limit: usize,
+    shared: Option<SharedReceiveQueue>,
+    _completions: CompletionQueue,
+    _domain: Domain,
+}
+
+impl QueuePair {
+    /// A reliable queue pair, yet to be connected. Its peer may do to a region whatever the region allows.
+    pub fn reliable(
+        domain: &Domain,
+        completions: &CompletionQueue,
+        shared: Option<&SharedReceiveQueue>,
+        at: Attachment,
+        shape: Shape,
+    ) -> io::Result<Self> {
+        let pair = Self::create(ibv_qp_type::IBV_QPT_RC, domain, completions, shared, shape)?;
+        let mut access = Access::REMOTE_READ | Access::REMOTE_WRITE;
+        if domain.device().limits().atomics {
+            access |= Access::REMOTE_ATOMIC;
+        }
+        pair.enter(IBV_QPS_INIT, Mask::IBV_QP_PORT | Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_ACCESS_FLAGS, |it| {
+            (it.port_num, it.pkey_index, it.qp_access_flags) = (at.port, at.pkey_index, access.bits());
+        })?;
+        Ok(pair)
+    }
+
+    /// An unreliable datagram queue pair, ready for use. It takes only datagrams that name `qkey`.
+    pub fn datagram(
+        domain: &Domain,
+        completions: &CompletionQueue,
+        at: Attachment,
+        shape: Shape,
+        qkey: u32,
+    ) -> io::Result<Self> {
+        let pair = Self::create(ibv_qp_type::IBV_QPT_UD, domain, completions, None, shape)?;
+        pair.enter(IBV_QPS_INIT, Mask::IBV_QP_PORT | Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_QKEY, |it| {
+            (it.port_num, it.pkey_index, it.qkey) = (at.port, at.pkey_index, qkey);
+        })?;
+        pair.enter(IBV_QPS_RTR, Mask(0), |_| ())?;
+        pair.enter(IBV_QPS_RTS, Mask::IBV_QP_SQ_PSN, |_| ())?;
+        Ok(pair)
+    }
+
+    fn create(
+        kind: ibv_qp_type::Type,
+        domain: &Domain,
+        completions: &CompletionQueue,
+        shared: Option<&SharedReceiveQueue>,
+        shape: Shape,
+    ) -> io::Result<Self> {
+        let mut attributes = ibv_qp_init_attr {
+            qp_context: ptr::null_mut(),
+            send_cq: completions.raw(),
+            recv_cq: completions.raw(),
+            srq: shared.map_or(ptr::null_mut(), SharedReceiveQueue::raw),
+            cap: ibv_qp_cap {
+                max_send_wr: shape.sends,
+                max_recv_wr: if shared.is_some() { 0 } else { shape.receives },
+                max_send_sge: 1,
+                max_recv_sge: shared.is_none().into(),
+                max_inline_data: shape.inline,
+            },
+            qp_type: kind,
+            sq_sig_all: 0,
+        };
+        // SAFETY: all that the queue pair is made from is held for longer, and events are acknowledged at once.
+        match unsafe { handle!(ibv_create_qp(domain.raw(), &mut attributes), ibv_destroy_qp) } {
+            Ok(pair) => Ok(Self {
+                // SAFETY: the queue pair exists.
+                number: unsafe { (*pair.raw()).qp_num },
+                pair,
+                inline_limit: attributes.cap.max_inline_data as usize,
+                shared: shared.cloned(),
+                _completions: completions.clone(),
+                _domain: domain.clone(),
+            }),
+            // No query tells the inline limit: an adapter just refuses more.
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) && shape.inline > 0 => {
+                Self::create(kind, domain, completions, shared, Shape { inline: shape.inline / 2, ..shape })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn enter(&self, state: ibv_qp_state::Type, mask: Mask, set: impl FnOnce(&mut ibv_qp_attr)) -> io::Result<()> {
+        // SAFETY: it holds only numbers.
+        let mut attributes: ibv_qp_attr = unsafe { mem::zeroed() };
+        attributes.qp_state = state;
+        set(&mut attributes);
+        // SAFETY: the queue pair exists.
+        check(unsafe { ibv_modify_qp(self.pair.raw(), &mut attributes, (mask | Mask::IBV_QP_STATE).0 as _) })
+    }
+
+    /// Connects a reliable queue pair. What it sends before the peer has done the same counts as unanswered.
+    pub fn connect(&self, to: &Connection) -> io::Result<()> {
+        const SEQUENCE: u32 = (1 << 24) - 1;
+        const FOR_EVER: u8 = 7;
+        let path = Mask::IBV_QP_AV | Mask::IBV_QP_PATH_MTU | Mask::IBV_QP_DEST_QPN;
+        let receiving = Mask::IBV_QP_RQ_PSN | Mask::IBV_QP_MAX_DEST_RD_ATOMIC | Mask::IBV_QP_MIN_RNR_TIMER;
+        self.enter(IBV_QPS_RTR, path | receiving, |it| {
+            (it.ah_attr, it.path_mtu, it.dest_qp_num) = (to.route.raw(), to.mtu.0, to.remote_number);
+            it.rq_psn = to.remote_sequence & SEQUENCE;
+            (it.max_dest_rd_atomic, it.min_rnr_timer) = (to.reads_served, to.receiver_pause);
+        })?;
+        let retrying = Mask::IBV_QP_TIMEOUT | Mask::IBV_QP_RETRY_CNT | Mask::IBV_QP_RNR_RETRY;
+        self.enter(IBV_QPS_RTS, retrying | Mask::IBV_QP_SQ_PSN | Mask::IBV_QP_MAX_QP_RD_ATOMIC, |it| {
+            (it.timeout, it.retry_cnt, it.rnr_retry) = (to.ack_timeout, to.retries, FOR_EVER);
+            (it.sq_psn, it.max_rd_atomic) = (to.local_sequence & SEQUENCE, to.reads_issued);
+        })
+    }
+
+    /// Enters the error state: the peer gets no more answers, and every posted request completes as flushed.
+    pub fn abort(&self) -> io::Result<()> {
+        self.enter(IBV_QPS_ERR, Mask(0), |_| ())
+    }
+
+    /// The number by which peers and completions name it.
+    #[inline]
+    pub fn number(&self) -> u32 {
+        self.number
+    }
+
+    /// The longest inline request.
+    #[inline]
+    pub fn inline_limit(&self) -> usize {
+        self.inline_limit
+    }
+
+    /// Posts `requests` in one call, with one doorbell.
+    ///
+    /// # Safety
+    /// An inline request's memory must be readable during the call. Any other's must be fit for the access, and a
+    /// datagram's address handle must exist, until it or a later request completes or the queue pair is dropped.
+    /// Datagrams go to datagram queue pairs, and nothing else does.
+    #[inline]
+    pub unsafe fn post(&self, requests: &mut [Request]) -> Result<(), PostError> {
+        let first = requests.iter_mut().rfold(ptr::null_mut(), |next, request| {
+            request.work.next = next;
+            request.work.sg_list = &raw mut request.local;
+            &raw mut request.work
+        });
+        let mut bad = ptr::null_mut();
+        // SAFETY: the list lives through the call; the caller vouches for the memory.
+        check(unsafe { ibv_post_send(self.pair.raw(), first, &mut bad) }).map_err(|cause| {
+            let posted = requests.iter().position(|request| ptr::eq(&request.work, bad)).unwrap_or(0);
+            PostError { posted, cause }
+        })
+    }
+
+    /// Posts `receives` to its own queue, or to the one that it shares.
+    ///
+    /// # Safety
+    /// As for [`SharedReceiveQueue::post`].
+    pub unsafe fn post_receives(&self, receives: &mut [Receive]) -> io::Result<()> {
+        // SAFETY: the list lives through the call; the caller vouches for the memory.
+        unsafe {
+            match &self.shared {
+                Some(shared) => shared.post(receives),
+                None => check(ibv_post_recv(self.pair.raw(), Receive::link(receives), &mut ptr::null_mut())),
+            }
+        }
+    }
+}
