@@ -1,0 +1,223 @@
+//! One rank's netmod. Copy this file to start a new one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+
+use nemra_netmod::{Error, Frame, Limits, Netmod, OpId, Outcome, Rank, RawBuf, Result, Sink, Ticket};
+use nix::sys::eventfd::{EfdFlags, EventFd};
+
+use crate::fabric::{Fabric, Packet};
+
+enum Link {
+    Dialling,
+    Up,
+    Down(Error),
+}
+
+/// An open offer or fetch.
+struct Transfer {
+    memory: RawBuf,
+    op: OpId,
+}
+
+/// A rank's netmod on a [`Fabric`]. Dropping it simulates the rank's death.
+pub struct Sim {
+    rank: Rank,
+    fabric: Fabric,
+    links: BTreeMap<Rank, Link>,
+    offers: BTreeMap<(Rank, u64), Transfer>,
+    fetches: BTreeMap<(Rank, u64), Transfer>,
+    next_id: u64,
+    /// Events go to the sink only during `poll`, so completions wait here.
+    completions: Vec<(OpId, Result<()>)>,
+    refused: BTreeSet<Rank>,
+    wake: Option<Arc<EventFd>>,
+    frames_sent: u64,
+    bytes_sent: u64,
+}
+
+impl Sim {
+    /// Puts `rank` on the fabric.
+    pub fn open(fabric: &Fabric, rank: Rank) -> Self {
+        Self {
+            rank,
+            fabric: fabric.clone(),
+            links: BTreeMap::new(),
+            offers: BTreeMap::new(),
+            fetches: BTreeMap::new(),
+            next_id: 0,
+            completions: Vec::new(),
+            refused: BTreeSet::new(),
+            wake: None,
+            frames_sent: 0,
+            bytes_sent: 0,
+        }
+    }
+
+    fn push(&self, peer: Rank, packet: Packet) {
+        self.fabric.wire().push(self.rank, peer, packet);
+    }
+
+    /// Names a new transfer, or fails it if its peer is gone.
+    fn admit(&mut self, peer: Rank, op: OpId) -> Option<u64> {
+        if let Some(Link::Down(cause)) = self.links.get(&peer) {
+            self.completions.push((op, Err(cause.clone())));
+            return None;
+        }
+        self.next_id += 1;
+        Some(self.next_id)
+    }
+
+    /// Fails the peer's transfers. Only `poll` touches their memory, so forgetting them is the fence.
+    fn cut_off(&mut self, peer: Rank, cause: Error) {
+        self.push(peer, Packet::Hangup);
+        for transfers in [&mut self.offers, &mut self.fetches] {
+            transfers.retain(|&(owner, _), transfer| {
+                if owner == peer {
+                    self.completions.push((transfer.op, Err(cause.clone())));
+                }
+                owner != peer
+            });
+        }
+        self.links.insert(peer, Link::Down(cause));
+    }
+
+    /// Acts on one packet. An error says why the peer is lost.
+    fn receive(&mut self, peer: Rank, packet: Packet, sink: &mut dyn Sink) -> Result<(), &'static str> {
+        match (self.links.get(&peer), packet) {
+            (None | Some(Link::Dialling), Packet::Dial | Packet::Accept) => {
+                self.links.insert(peer, Link::Up);
+                self.push(peer, Packet::Accept);
+                sink.connected(peer);
+            }
+            (Some(Link::Dialling), Packet::Reject | Packet::Hangup) => {
+                self.links.remove(&peer);
+                sink.unreachable(peer, Error::peer_failed(peer, "does not answer on sim"));
+            }
+            (Some(Link::Up), Packet::Frame(header, body)) => sink.frame(peer, header, &body),
+            (Some(Link::Up), Packet::Fetch { offer, fetch, len }) => {
+                let found = self.offers.get(&(peer, offer)).and_then(|offer| offer.memory.part(0, len));
+                // SAFETY: the caller of `offer` keeps the memory readable until the offer completes, below.
+                let bytes = unsafe { found.ok_or("fetched what was never offered")?.as_slice() }.to_vec();
+                self.bytes_sent += len as u64;
+                self.push(peer, Packet::Data { fetch, bytes });
+                self.completions.extend(self.offers.remove(&(peer, offer)).map(|offer| (offer.op, Ok(()))));
+            }
+            (Some(Link::Up), Packet::Data { fetch, bytes }) => {
+                let fetch = self.fetches.remove(&(peer, fetch)).ok_or("sent data that was never fetched")?;
+                // SAFETY: the caller of `fetch` keeps the memory writable until the fetch completes, below.
+                unsafe { fetch.memory.fill(&bytes) };
+                self.completions.push((fetch.op, Ok(())));
+            }
+            (Some(Link::Up), Packet::Hangup | Packet::Reject) => return Err("left the sim fabric"),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Netmod for Sim {
+    fn name(&self) -> &'static str {
+        "sim"
+    }
+
+    fn limits(&self) -> Limits {
+        self.fabric.wire().config.limits
+    }
+
+    fn card(&self) -> Vec<u8> {
+        self.rank.0.to_le_bytes().to_vec()
+    }
+
+    fn connect(&mut self, peer: Rank, card: &[u8]) -> Result<()> {
+        if card != peer.0.to_le_bytes() {
+            return Err(Error::peer_failed(peer, "has a malformed sim card"));
+        }
+        if !self.links.contains_key(&peer) {
+            self.push(peer, Packet::Dial);
+            self.links.insert(peer, Link::Dialling);
+        }
+        Ok(())
+    }
+
+    fn try_send(&mut self, peer: Rank, frame: Frame<'_>, op: Option<OpId>) -> Outcome {
+        let Some(Link::Up) = self.links.get(&peer) else { return Outcome::Refused };
+        let mut wire = self.fabric.wire();
+        assert!(frame.body_len() <= wire.config.limits.frame, "the frame is over the limit");
+        if !wire.has_room(self.rank, peer) || wire.refuses() {
+            self.refused.insert(peer);
+            return Outcome::Refused;
+        }
+        self.refused.remove(&peer);
+        wire.push(self.rank, peer, Packet::Frame(frame.header, [frame.prefix, frame.payload].concat()));
+        self.frames_sent += 1;
+        self.bytes_sent += frame.body_len() as u64;
+        if !wire.delays() {
+            return Outcome::Sent;
+        }
+        self.completions.extend(op.map(|op| (op, Ok(()))));
+        Outcome::Queued
+    }
+
+    unsafe fn offer(&mut self, peer: Rank, from: RawBuf, op: OpId) -> Ticket {
+        let Some(id) = self.admit(peer, op) else { return Ticket::default() };
+        self.offers.insert((peer, id), Transfer { memory: from, op });
+        [id, 0, 0, 0]
+    }
+
+    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, into: RawBuf, op: OpId) {
+        let Some(id) = self.admit(peer, op) else { return };
+        self.fetches.insert((peer, id), Transfer { memory: into, op });
+        self.push(peer, Packet::Fetch { offer: ticket[0], fetch: id, len: into.len() });
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> bool {
+        let packets = self.fabric.wire().take(self.rank);
+        let moved = !packets.is_empty() || !self.completions.is_empty();
+        for (peer, packet) in packets {
+            if let Err(what) = self.receive(peer, packet, sink) {
+                let cause = Error::peer_failed(peer, what);
+                self.cut_off(peer, cause.clone());
+                sink.lost(peer, cause);
+            }
+        }
+        self.completions.drain(..).for_each(|(op, result)| sink.completed(op, result));
+        moved
+    }
+
+    fn arm(&mut self) -> Option<BorrowedFd<'_>> {
+        let mut wire = self.fabric.wire();
+        let refusals = self.refused.len();
+        self.refused.retain(|&peer| !wire.has_room(self.rank, peer));
+        if self.refused.len() < refusals || !self.completions.is_empty() || wire.has_packets(self.rank) {
+            return None;
+        }
+        let open =
+            || Arc::new(EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC).expect("an eventfd"));
+        let wake = self.wake.get_or_insert_with(open);
+        // Clears an earlier wake-up; fails if there was none.
+        let _ = wake.read();
+        wire.wake_through(self.rank, wake.clone());
+        Some((**wake).as_fd())
+    }
+
+    fn close_peer(&mut self, peer: Rank) {
+        self.cut_off(peer, Error::peer_failed(peer, "was cut off"));
+    }
+
+    fn describe(&self) -> Vec<String> {
+        vec![format!("{:?}", self.fabric.wire().config)]
+    }
+
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        vec![("frames_sent", self.frames_sent), ("bytes_sent", self.bytes_sent)]
+    }
+}
+
+impl Drop for Sim {
+    fn drop(&mut self) {
+        self.links.keys().for_each(|&peer| self.push(peer, Packet::Hangup));
+        self.fabric.wire().leave(self.rank);
+    }
+}
