@@ -1,0 +1,249 @@
+//! Requests and their completions.
+
+use std::collections::VecDeque;
+use std::io;
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::atomic::{Ordering, fence};
+
+use io_uring::types::{CancelBuilder, Fd};
+use io_uring::{EnterFlags, IoUring, Probe, cqueue, opcode, squeue};
+use nix::sys::eventfd::{EfdFlags, EventFd};
+
+use crate::buffers::{Buffers, GROUP};
+
+const SUBMISSIONS: u32 = 64;
+const COMPLETIONS: u32 = 1024;
+
+// A request's user data is its token, then one of these or a `Readiness`.
+const KIND_BITS: u32 = 3;
+const RECEIVE: u64 = 3;
+const CANCEL: u64 = 4;
+
+/// Who will call a ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Threads {
+    /// Only the thread that makes it. The kernel then works only inside calls, which is faster.
+    One,
+    /// Any thread, also after others have exited.
+    Any,
+}
+
+/// A state of a socket that can be waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    /// A read or an accept would not wait.
+    Readable = 0,
+    /// A write would not wait.
+    Writable = 1,
+    /// The other end has closed, or the connection has failed.
+    HungUp = 2,
+}
+
+/// What has happened to a socket.
+#[derive(Debug)]
+pub enum Event {
+    /// A watch has ended. The socket is probably, but not surely, in that state.
+    Ready(Readiness),
+    /// Bytes have arrived: see [`Ring::received`].
+    Received,
+    /// Receiving has stopped, on request or for want of buffers. The rest of the data is still in the socket.
+    Stopped,
+    /// The stream has ended, in good order or not.
+    Ended(io::Result<()>),
+}
+
+/// An io_uring for sockets. The caller names each socket by a token below 2<sup>61</sup>.
+pub struct Ring {
+    ring: IoUring,
+    buffers: ManuallyDrop<Buffers>,
+    /// A ring that defers its work does not wake those who poll its own descriptor.
+    bell: EventFd,
+    bell_is_on: bool,
+    unsubmitted: VecDeque<squeue::Entry>,
+    /// The buffer of the latest event, and how much it holds.
+    held: Option<(u16, usize)>,
+    /// The token of a receive whose last completion also carried data.
+    stopped: Option<u64>,
+    enters: u64,
+}
+
+impl Ring {
+    /// Makes a ring that receives up to `buffer_size` bytes at a time. Fails if the kernel forbids it or is too old.
+    pub fn new(threads: Threads, buffer_size: u32) -> io::Result<Self> {
+        let mut builder = IoUring::builder();
+        builder.setup_cqsize(COMPLETIONS).setup_submit_all();
+        if threads == Threads::One {
+            builder.setup_single_issuer().setup_defer_taskrun().setup_taskrun_flag();
+        }
+        let mut ring: IoUring = builder.build(SUBMISSIONS)?;
+        // Multishot receive cannot be probed for, but it came in the same release as this operation.
+        let mut probe = Probe::new();
+        ring.submitter().register_probe(&mut probe)?;
+        if !probe.is_supported(opcode::SendZc::CODE) {
+            return Err(io::Error::new(io::ErrorKind::Unsupported, "the kernel has no multishot receive"));
+        }
+        let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+        ring.submitter().register_eventfd(bell.as_raw_fd())?;
+        ring.completion().disable_eventfd();
+        // SAFETY: `drop` frees the buffers only once it has unregistered them.
+        let buffers = ManuallyDrop::new(unsafe { Buffers::register(&ring.submitter(), buffer_size)? });
+        let unsubmitted = VecDeque::with_capacity(SUBMISSIONS as usize);
+        Ok(Self { ring, buffers, bell, bell_is_on: false, unsubmitted, held: None, stopped: None, enters: 0 })
+    }
+
+    /// Asks for one [`Event::Ready`].
+    pub fn watch(&mut self, socket: BorrowedFd<'_>, token: u64, readiness: Readiness) {
+        let mask = match readiness {
+            Readiness::Readable => libc::POLLIN,
+            Readiness::Writable => libc::POLLOUT,
+            Readiness::HungUp => libc::POLLRDHUP,
+        };
+        self.push(opcode::PollAdd::new(Fd(socket.as_raw_fd()), mask as u32).build(), token, readiness as u64);
+    }
+
+    /// Receives from `socket` until [`Event::Stopped`] or [`Event::Ended`].
+    ///
+    /// The kernel can miss an end that comes together with data, so watch for [`Readiness::HungUp`] too.
+    pub fn receive(&mut self, socket: BorrowedFd<'_>, token: u64) {
+        self.push(opcode::RecvMulti::new(Fd(socket.as_raw_fd()), GROUP).build(), token, RECEIVE);
+    }
+
+    /// Asks at once for [`Event::Stopped`]. Data may still come before it.
+    pub fn stop(&mut self, token: u64) {
+        self.push(opcode::AsyncCancel::new(token << KIND_BITS | RECEIVE).build(), token, CANCEL);
+        self.enter();
+    }
+
+    /// Cancels all requests on `socket`, which would otherwise keep it open. Their last events may still come.
+    pub fn forget(&mut self, socket: BorrowedFd<'_>) {
+        self.cancel(CancelBuilder::fd(Fd(socket.as_raw_fd())).all());
+    }
+
+    /// Submits requests and lets the kernel post events, if there are any. Returns whether events wait.
+    #[inline]
+    pub fn turn(&mut self) -> bool {
+        if self.bell_is_on {
+            self.bell_is_on = false;
+            self.ring.completion().disable_eventfd();
+        }
+        if self.needs_kernel() {
+            self.enter();
+        }
+        self.has_events()
+    }
+
+    /// The next event that has been posted, and its socket's token.
+    pub fn next_event(&mut self) -> Option<(u64, Event)> {
+        if let Some((id, _)) = self.held.take() {
+            self.buffers.lend(id);
+        }
+        if let Some(token) = self.stopped.take() {
+            return Some((token, Event::Stopped));
+        }
+        loop {
+            let completion = self.ring.completion().next()?;
+            let token = completion.user_data() >> KIND_BITS;
+            let event = match completion.user_data() & ((1 << KIND_BITS) - 1) {
+                0 => Event::Ready(Readiness::Readable),
+                1 => Event::Ready(Readiness::Writable),
+                2 => Event::Ready(Readiness::HungUp),
+                RECEIVE => self.reception(token, &completion),
+                _ => continue,
+            };
+            return Some((token, event));
+        }
+    }
+
+    /// The bytes of the latest event, if it was [`Event::Received`].
+    pub fn received(&self) -> &[u8] {
+        // SAFETY: `held` is from a completion, and the buffer is lent again only when it is cleared.
+        self.held.map_or(&[], |(id, len)| unsafe { self.buffers.bytes(id, len) })
+    }
+
+    /// A descriptor that turns readable when [`Ring::turn`] has work, or `None` if it has already.
+    pub fn arm(&mut self) -> Option<BorrowedFd<'_>> {
+        if self.turn() {
+            return None;
+        }
+        // It only fails if the bell has not rung.
+        let _ = self.bell.read();
+        self.bell_is_on = true;
+        self.ring.completion().enable_eventfd();
+        // Either the kernel sees that the bell is on, or this thread sees the work.
+        fence(Ordering::SeqCst);
+        (!self.needs_kernel() && !self.has_events()).then(|| self.bell.as_fd())
+    }
+
+    /// How often it has entered the kernel.
+    pub fn enters(&self) -> u64 {
+        self.enters
+    }
+
+    fn reception(&mut self, token: u64, completion: &cqueue::Entry) -> Event {
+        let result = completion.result();
+        self.held = cqueue::buffer_select(completion.flags()).map(|id| (id, result.max(0) as usize));
+        match -result {
+            ..0 => {
+                self.stopped = (!cqueue::more(completion.flags())).then_some(token);
+                Event::Received
+            }
+            0 => Event::Ended(Ok(())),
+            // The requests of a thread that has exited end with ECANCELED or, on older kernels, EFAULT.
+            libc::ENOBUFS | libc::ECANCELED | libc::EFAULT | libc::EINTR | libc::EAGAIN => Event::Stopped,
+            errno => Event::Ended(Err(io::Error::from_raw_os_error(errno))),
+        }
+    }
+
+    #[inline]
+    fn needs_kernel(&mut self) -> bool {
+        let queue = self.ring.submission();
+        queue.taskrun() || queue.cq_overflow() || !queue.is_empty() || !self.unsubmitted.is_empty()
+    }
+
+    #[inline]
+    fn has_events(&mut self) -> bool {
+        self.stopped.is_some() || !self.ring.completion().is_empty()
+    }
+
+    fn push(&mut self, request: squeue::Entry, token: u64, kind: u64) {
+        self.unsubmitted.push_back(request.user_data(token << KIND_BITS | kind));
+    }
+
+    fn cancel(&mut self, which: CancelBuilder) {
+        self.push(opcode::AsyncCancel2::new(which).build(), 0, CANCEL);
+        self.enter();
+    }
+
+    fn enter(&mut self) {
+        loop {
+            let mut queue = self.ring.submission();
+            // SAFETY: no request of this module points to memory.
+            while self.unsubmitted.front().is_some_and(|request| unsafe { queue.push(request) }.is_ok()) {
+                self.unsubmitted.pop_front();
+            }
+            let count = queue.len() as u32;
+            drop(queue);
+            self.enters += 1;
+            let flags = EnterFlags::GETEVENTS.bits();
+            // SAFETY: there is no argument, and the queue holds `count` requests.
+            let entered = unsafe { self.ring.submitter().enter::<libc::sigset_t>(count, 0, flags, None) };
+            // What a passing shortage leaves in the queue goes with the next turn.
+            if entered.is_err() || self.unsubmitted.is_empty() {
+                return;
+            }
+        }
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        // The kernel dismantles a closed ring in the background, and would hold the sockets open until then.
+        self.unsubmitted.clear();
+        self.cancel(CancelBuilder::any());
+        if self.ring.submitter().unregister_buf_ring(GROUP).is_ok() {
+            // SAFETY: the kernel can no longer pick a buffer, and the field is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.buffers) };
+        }
+    }
+}

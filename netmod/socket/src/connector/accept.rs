@@ -1,0 +1,156 @@
+//! The acceptor's side: anybody may connect, so what an unproven guest can hold is bounded.
+
+use std::io;
+use std::time::Instant;
+
+use nemra_netmod::{Rank, nonce};
+use nemra_uring::Readiness;
+
+use super::{Connector, GRACE, Opening, Standing};
+use crate::Family;
+use crate::handshake::{self, Transcript, Verdict};
+use crate::reactor::{Reactor, Token};
+
+/// The most half-open connections. Further ones wait in the kernel.
+const GUESTS: usize = 128;
+/// The most accepts in one poll.
+const ACCEPTS: usize = 32;
+
+pub(super) struct Guest {
+    pub(super) opening: Opening,
+    awaits: Awaits,
+}
+
+enum Awaits {
+    Hello,
+    Response(Transcript),
+    /// It has lost to a dial in the other direction, and its dialler will close it on learning so.
+    Close,
+}
+
+impl<F: Family> Connector<F> {
+    /// Drops guests that have stayed too long, and returns when to call again. A member among them will redial.
+    pub(crate) fn tick(&mut self, now: Instant, reactor: &mut Reactor) -> Option<Instant> {
+        while self.oldest_guest().is_some_and(|since| now >= since + self.patience) {
+            self.evict_oldest(reactor);
+        }
+        if self.resume.is_some_and(|resume| now >= resume) {
+            self.accept(now, reactor);
+        }
+        self.oldest_guest().map(|since| since + self.patience).into_iter().chain(self.resume).min()
+    }
+
+    pub(super) fn accept(&mut self, now: Instant, reactor: &mut Reactor) {
+        self.resume = None;
+        for _ in 0..ACCEPTS {
+            if self.guests.len() >= GUESTS && !self.make_way(now, reactor) {
+                return;
+            }
+            match self.family.listener().accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) {
+                Ok((socket, _)) => {
+                    let id = self.next_id();
+                    reactor.watch(&socket, Token::Handshake(id), Readiness::Readable);
+                    self.guests.insert(id, Guest { opening: Opening::new(socket, now), awaits: Awaits::Hello });
+                }
+                Err(error) => match error.raw_os_error() {
+                    Some(libc::EAGAIN) => break,
+                    Some(libc::ECONNABORTED | libc::EINTR) => {}
+                    Some(libc::EMFILE | libc::ENFILE) if self.reserve.take().is_some() => {}
+                    _ if self.make_way(now, reactor) => {}
+                    _ => return,
+                },
+            }
+        }
+        reactor.watch(self.family.listener(), Token::Listener, Readiness::Readable);
+    }
+
+    /// Takes a guest's handshake as far as it goes. Unless it may `stay`, it is dropped if that is not the end.
+    pub(super) fn advance_guest(&mut self, id: u64, stay: bool, reactor: &mut Reactor) {
+        let Some(mut guest) = self.guests.remove(&id) else { return };
+        match self.converse(&mut guest) {
+            Ok(Some(peer)) => self.establish(peer, guest.opening.release(id, reactor), reactor),
+            Ok(None) if stay => {
+                reactor.watch(&guest.opening.socket, Token::Handshake(id), Readiness::Readable);
+                self.guests.insert(id, guest);
+                return;
+            }
+            _ => {
+                self.dropped += 1;
+                guest.opening.release(id, reactor);
+            }
+        }
+        // There is room for another.
+        if self.resume.take().is_some() {
+            reactor.watch(self.family.listener(), Token::Listener, Readiness::Readable);
+        }
+    }
+
+    /// Answers what a guest has sent. Returns its rank once it is welcome.
+    fn converse(&mut self, guest: &mut Guest) -> io::Result<Option<Rank>> {
+        let unwelcome = || io::Error::from(io::ErrorKind::PermissionDenied);
+        match guest.awaits {
+            Awaits::Hello => match guest.opening.read(handshake::HELLO)? {
+                hello if hello.len() < handshake::HELLO && handshake::begins_hello(hello) => Ok(None),
+                hello => {
+                    let (transcript, challenge) =
+                        Transcript::challenge(&self.key, self.rank, nonce(), hello).ok_or_else(unwelcome)?;
+                    guest.awaits = Awaits::Response(transcript);
+                    guest.opening.write(&challenge).map(|()| None)
+                }
+            },
+            Awaits::Response(transcript) => {
+                let (peer, response) = (transcript.dialler, guest.opening.read(handshake::RESPONSE)?);
+                if response.len() < handshake::RESPONSE {
+                    return Ok(None);
+                }
+                if !transcript.admits(&self.key, response) || peer == self.rank || peer.index() >= self.standing.len() {
+                    return Err(unwelcome());
+                }
+                let Some(verdict) = self.judge(peer) else {
+                    (guest.awaits, guest.opening.arrived) = (Awaits::Close, 0);
+                    return Ok(None);
+                };
+                self.family.prepare(&guest.opening.socket)?;
+                guest.opening.write(&[verdict as u8])?;
+                if verdict == Verdict::Welcome { Ok(Some(peer)) } else { Err(unwelcome()) }
+            }
+            Awaits::Close if guest.opening.read(1)?.is_empty() => Ok(None),
+            Awaits::Close => Err(unwelcome()),
+        }
+    }
+
+    /// What to tell a proven peer: nothing, if another connection has precedence.
+    fn judge(&mut self, peer: Rank) -> Option<Verdict> {
+        match self.standing[peer.index()] {
+            Standing::CutOff => Some(Verdict::CutOff),
+            Standing::Connected => None,
+            Standing::Unconnected if self.rank < peer && self.is_committed(peer) => None,
+            Standing::Unconnected => {
+                self.reserve = self.reserve.take().or_else(|| self.family.listener().try_clone().ok());
+                Some(if self.reserve.is_some() { Verdict::Welcome } else { Verdict::Full })
+            }
+        }
+    }
+
+    /// Evicts the oldest guest if it has had its chance. Otherwise accepting pauses until then.
+    fn make_way(&mut self, now: Instant, reactor: &mut Reactor) -> bool {
+        let due = self.oldest_guest().unwrap_or(now) + GRACE;
+        if now < due {
+            self.resume = Some(due);
+        } else {
+            self.evict_oldest(reactor);
+        }
+        now >= due
+    }
+
+    fn oldest_guest(&self) -> Option<Instant> {
+        self.guests.first_key_value().map(|(_, guest)| guest.opening.since)
+    }
+
+    /// Its response may have been waiting while this rank computed, so it gets a last look.
+    fn evict_oldest(&mut self, reactor: &mut Reactor) {
+        if let Some((&id, _)) = self.guests.first_key_value() {
+            self.advance_guest(id, false, reactor);
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! The dialler's side: race the addresses, and wait for as long as the peer's kernel holds the connection.
+
+use std::io;
+use std::time::Instant;
+
+use nemra_netmod::{Error, ErrorKind, Rank, Result, nonce};
+use nemra_uring::Readiness;
+
+use super::{Connector, GRACE, Opening, Standing};
+use crate::handshake::{self, Transcript, Verdict};
+use crate::reactor::{Reactor, Token};
+use crate::{Family, News, syscalls};
+
+/// A live rank keeps a guest for [`GRACE`] at least. What hangs up sooner this often in a row is something else.
+const HASTY_RESETS: u32 = 16;
+
+/// The attempts to reach one peer.
+#[derive(Default)]
+pub(super) struct Dial {
+    attempts: Vec<u64>,
+    /// Why the others have failed.
+    failures: Vec<String>,
+    /// A limit of this process that one of them met.
+    shortage: Option<Error>,
+}
+
+pub(super) struct Attempt<Address> {
+    pub(super) opening: Opening,
+    peer: Rank,
+    address: Address,
+    awaits: Awaits,
+    hasty_resets: u32,
+}
+
+#[derive(Clone, Copy)]
+enum Awaits {
+    Connection,
+    Challenge(Transcript),
+    Verdict,
+}
+
+impl<F: Family> Connector<F> {
+    pub(crate) fn connect(&mut self, peer: Rank, card: &[u8], reactor: &mut Reactor) -> Result<()> {
+        match self.standing.get(peer.index()).filter(|_| peer != self.rank) {
+            None => Err(Error::new(ErrorKind::InvalidRank, format!("{peer} is no peer of {}", self.rank))),
+            Some(Standing::Unconnected) if !self.dials.contains_key(&peer) => {
+                let addresses = self.family.locate(peer, card)?;
+                self.dials.insert(peer, Dial::default());
+                if !addresses.is_empty() {
+                    addresses.into_iter().for_each(|address| self.attempt(peer, address, 0, reactor));
+                    self.conclude(peer);
+                }
+                Ok(())
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
+    pub(super) fn read_news(&mut self, reactor: &mut Reactor) {
+        while let Some(news) = self.family.news() {
+            match news {
+                News::Found(peer, address) if self.dials.get(&peer).is_some_and(|dial| dial.attempts.is_empty()) => {
+                    self.attempt(peer, address, 0, reactor);
+                    self.conclude(peer);
+                }
+                // A committed connection may hold the peer's last frames, and will end by itself.
+                News::Gone(peer, cause) if self.dials.contains_key(&peer) && !self.is_committed(peer) => {
+                    self.abandon_dial(peer, reactor);
+                    self.outcomes.push_back((peer, Err(cause)));
+                }
+                _ => {}
+            }
+        }
+        if let Some(newsfeed) = self.family.newsfeed() {
+            reactor.watch(newsfeed, Token::Newsfeed, Readiness::Readable);
+        }
+    }
+
+    pub(super) fn advance_attempt(&mut self, id: u64, failure: Option<io::Error>, reactor: &mut Reactor) {
+        let Some(mut attempt) = self.attempts.remove(&id) else { return };
+        let peer = attempt.peer;
+        match failure.map_or_else(|| self.introduce(&mut attempt), Err) {
+            Ok(true) => self.establish(peer, attempt.opening.release(id, reactor), reactor),
+            Ok(false) => {
+                if matches!(attempt.awaits, Awaits::Verdict) {
+                    self.abandon_dial(peer, reactor);
+                    self.dials.insert(peer, Dial { attempts: vec![id], ..Dial::default() });
+                }
+                let connecting = matches!(attempt.awaits, Awaits::Connection);
+                let readiness = if connecting { Readiness::Writable } else { Readiness::Readable };
+                reactor.watch(&attempt.opening.socket, Token::Handshake(id), readiness);
+                self.attempts.insert(id, attempt);
+            }
+            Err(error) => {
+                let Attempt { opening, address, hasty_resets, .. } = attempt;
+                let hasty_resets = if opening.since.elapsed() < GRACE { hasty_resets + 1 } else { 0 };
+                opening.release(id, reactor);
+                self.dials.entry(peer).or_default().attempts.retain(|other| *other != id);
+                let reset = matches!(error.kind(), io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe);
+                if reset && hasty_resets < HASTY_RESETS {
+                    self.redials += 1;
+                    self.attempt(peer, address, hasty_resets, reactor);
+                } else {
+                    self.note_failure(peer, &address, error);
+                }
+                self.conclude(peer);
+            }
+        }
+    }
+
+    pub(super) fn is_committed(&self, peer: Rank) -> bool {
+        let ids = self.dials.get(&peer).into_iter().flat_map(|dial| &dial.attempts);
+        ids.filter_map(|id| self.attempts.get(id)).any(|attempt| matches!(attempt.awaits, Awaits::Verdict))
+    }
+
+    pub(super) fn abandon_dial(&mut self, peer: Rank, reactor: &mut Reactor) {
+        for id in self.dials.remove(&peer).into_iter().flat_map(|dial| dial.attempts) {
+            if let Some(attempt) = self.attempts.remove(&id) {
+                attempt.opening.release(id, reactor);
+            }
+        }
+    }
+
+    fn attempt(&mut self, peer: Rank, address: F::Address, hasty_resets: u32, reactor: &mut Reactor) {
+        let since = Instant::now();
+        match self.family.dial(&address) {
+            Ok(socket) => {
+                let (id, opening) = (self.next_id(), Opening::new(socket, since));
+                reactor.watch(&opening.socket, Token::Handshake(id), Readiness::Writable);
+                self.attempts.insert(id, Attempt { opening, peer, address, awaits: Awaits::Connection, hasty_resets });
+                self.dials.entry(peer).or_default().attempts.push(id);
+            }
+            Err(error) => self.note_failure(peer, &address, error),
+        }
+    }
+
+    /// Takes an attempt's handshake one step on, if it can. Returns whether this rank is welcome.
+    fn introduce(&self, attempt: &mut Attempt<F::Address>) -> io::Result<bool> {
+        let impostor = || io::Error::other("something other than that rank of this job listens there");
+        match attempt.awaits {
+            Awaits::Connection => {
+                let (transcript, hello) = Transcript::hello(self.rank, attempt.peer, nonce());
+                match attempt.opening.write(&hello) {
+                    Ok(()) => attempt.awaits = Awaits::Challenge(transcript),
+                    Err(error) if syscalls::must_wait(&error) || error.kind() == io::ErrorKind::NotConnected => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            Awaits::Challenge(transcript) => {
+                let challenge = attempt.opening.read(handshake::CHALLENGE)?;
+                if challenge.len() == handshake::CHALLENGE || !handshake::begins_challenge(challenge) {
+                    let response = transcript.respond(&self.key, challenge).ok_or_else(impostor)?;
+                    self.family.prepare(&attempt.opening.socket)?;
+                    attempt.opening.write(&response)?;
+                    attempt.awaits = Awaits::Verdict;
+                }
+            }
+            Awaits::Verdict => {
+                let Some(&verdict) = attempt.opening.read(1)?.first() else { return Ok(false) };
+                return match Verdict::parse(verdict).ok_or_else(impostor)? {
+                    Verdict::Welcome => Ok(true),
+                    Verdict::CutOff => Err(io::Error::other("it has cut this rank off")),
+                    Verdict::Full => Err(io::Error::other("it is at its limit of open files; raise `ulimit -n`")),
+                };
+            }
+        }
+        Ok(false)
+    }
+
+    fn note_failure(&mut self, peer: Rank, address: &F::Address, error: io::Error) {
+        let dial = self.dials.entry(peer).or_default();
+        dial.failures.push(format!("{address}: {error}"));
+        let error = Error::system(format_args!("dial {peer} over {}", F::NAME), error);
+        if error.kind() == ErrorKind::Exhausted {
+            dial.shortage = Some(error);
+        }
+    }
+
+    /// Reports a dial that has no attempt left.
+    fn conclude(&mut self, peer: Rank) {
+        if self.dials.get(&peer).is_some_and(|dial| dial.attempts.is_empty())
+            && let Some(Dial { failures, shortage, .. }) = self.dials.remove(&peer)
+        {
+            let what = format!("cannot be reached over {}: {}", F::NAME, failures.join("; "));
+            self.outcomes.push_back((peer, Err(shortage.unwrap_or_else(|| Error::peer_failed(peer, what)))));
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Makes connections: at most one for each peer, and only once the peer has proved itself.
+//!
+//! A dialler sends its response on one connection only, and is then *committed* to it. When two committed dials
+//! cross, both ranks pick the one from the lower rank.
+
+mod accept;
+mod dial;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, IoSlice, Read};
+use std::time::{Duration, Instant};
+
+use nemra_netmod::{Error, JobKey, Rank, Result, Setup};
+use nemra_uring::{Event, Readiness};
+use rustc_hash::FxHashMap;
+use socket2::Socket;
+
+use self::accept::Guest;
+use self::dial::{Attempt, Dial};
+use crate::reactor::{Reactor, Token};
+use crate::{Family, handshake, syscalls};
+
+/// A half-open connection may give way to a newer one once it is this old.
+const GRACE: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Standing {
+    Unconnected,
+    Connected,
+    CutOff,
+}
+
+pub(crate) struct Connector<F: Family> {
+    pub(crate) family: F,
+    rank: Rank,
+    key: JobKey,
+    patience: Duration,
+    standing: Vec<Standing>,
+    dials: FxHashMap<Rank, Dial>,
+    attempts: FxHashMap<u64, Attempt<F::Address>>,
+    /// Accepted connections that are half-open, oldest first.
+    guests: BTreeMap<u64, Guest>,
+    last_id: u64,
+    /// Given up when descriptors run out, to have one on which to tell the dialler so.
+    reserve: Option<Socket>,
+    /// When to accept again, while the listener is not watched.
+    resume: Option<Instant>,
+    outcomes: VecDeque<(Rank, Result<Socket>)>,
+    pub(crate) redials: u64,
+    pub(crate) dropped: u64,
+}
+
+impl<F: Family> Connector<F> {
+    pub(crate) fn new(setup: &Setup, family: F, reactor: &mut Reactor) -> Result<Self> {
+        let reserve = family.listener().try_clone().map_err(|error| Error::system("reserve a descriptor", error))?;
+        reactor.watch(family.listener(), Token::Listener, Readiness::Readable);
+        if let Some(newsfeed) = family.newsfeed() {
+            reactor.watch(newsfeed, Token::Newsfeed, Readiness::Readable);
+        }
+        Ok(Self {
+            family,
+            rank: setup.rank,
+            key: setup.key.clone(),
+            patience: setup.params.peer_timeout.clamp(GRACE, Duration::from_secs(3600)),
+            standing: vec![Standing::Unconnected; setup.size as usize],
+            dials: FxHashMap::default(),
+            attempts: FxHashMap::default(),
+            guests: BTreeMap::new(),
+            last_id: 0,
+            reserve: Some(reserve),
+            resume: None,
+            outcomes: VecDeque::new(),
+            redials: 0,
+            dropped: 0,
+        })
+    }
+
+    #[inline]
+    pub(crate) fn has_work(&self) -> bool {
+        !self.outcomes.is_empty()
+    }
+
+    /// A new connection, or a dial that has failed.
+    pub(crate) fn next_outcome(&mut self) -> Option<(Rank, Result<Socket>)> {
+        self.outcomes.pop_front()
+    }
+
+    #[cold]
+    pub(crate) fn handle(&mut self, token: Token, event: Event, reactor: &mut Reactor) {
+        let failure = if let Event::Ended(Err(error)) = event { Some(error) } else { None };
+        match token {
+            Token::Listener if failure.is_some() => {
+                reactor.forget(self.family.listener(), token);
+                self.resume = Some(Instant::now() + GRACE);
+            }
+            Token::Listener => self.accept(Instant::now(), reactor),
+            Token::Newsfeed => self.read_news(reactor),
+            Token::Handshake(id) if self.attempts.contains_key(&id) => self.advance_attempt(id, failure, reactor),
+            Token::Handshake(id) => self.advance_guest(id, failure.is_none(), reactor),
+            Token::Link(_) => {}
+        }
+    }
+
+    /// Never again connects to `peer`, or reports on it.
+    pub(crate) fn cut_off(&mut self, peer: Rank, reactor: &mut Reactor) {
+        if let Some(standing) = self.standing.get_mut(peer.index()) {
+            *standing = Standing::CutOff;
+            self.abandon_dial(peer, reactor);
+            self.outcomes.retain(|(other, _)| *other != peer);
+        }
+    }
+
+    /// Takes its sockets from the reactor, so that they close when it is dropped.
+    pub(crate) fn close(&mut self, reactor: &mut Reactor) {
+        self.attempts.drain().for_each(|(id, attempt)| drop(attempt.opening.release(id, reactor)));
+        while let Some((id, guest)) = self.guests.pop_first() {
+            guest.opening.release(id, reactor);
+        }
+        reactor.forget(self.family.listener(), Token::Listener);
+        if let Some(newsfeed) = self.family.newsfeed() {
+            reactor.forget(newsfeed, Token::Newsfeed);
+        }
+    }
+
+    fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    fn establish(&mut self, peer: Rank, socket: Socket, reactor: &mut Reactor) {
+        self.standing[peer.index()] = Standing::Connected;
+        self.abandon_dial(peer, reactor);
+        self.outcomes.push_back((peer, Ok(socket)));
+    }
+}
+
+/// A socket in its handshake, and the part of a message that has arrived on it.
+struct Opening {
+    socket: Socket,
+    since: Instant,
+    message: [u8; handshake::CHALLENGE],
+    arrived: usize,
+}
+
+impl Opening {
+    fn new(socket: Socket, since: Instant) -> Self {
+        Self { socket, since, message: [0; handshake::CHALLENGE], arrived: 0 }
+    }
+
+    /// Reads on in a message of `len` bytes, and never past it. Returns as much of it as has arrived.
+    fn read(&mut self, len: usize) -> io::Result<&[u8]> {
+        match (&self.socket).read(&mut self.message[self.arrived..len]) {
+            Ok(0) => return Err(io::ErrorKind::ConnectionReset.into()),
+            Ok(count) => self.arrived += count,
+            Err(error) if syscalls::must_wait(&error) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(&self.message[..self.arrived])
+    }
+
+    /// Sends a message, and starts on the answer. All that a side sends fits the smallest socket buffer.
+    fn write(&mut self, message: &[u8]) -> io::Result<()> {
+        self.arrived = 0;
+        let sent = syscalls::send(&self.socket, &[IoSlice::new(message)])?;
+        if sent == message.len() { Ok(()) } else { Err(io::ErrorKind::ConnectionReset.into()) }
+    }
+
+    fn release(self, id: u64, reactor: &mut Reactor) -> Socket {
+        reactor.forget(&self.socket, Token::Handshake(id));
+        self.socket
+    }
+}

@@ -1,0 +1,77 @@
+//! What differs between kinds of socket.
+
+use std::os::fd::BorrowedFd;
+use std::{fmt, io};
+
+use nemra_netmod::{Error, Rank, Result};
+use socket2::Socket;
+
+/// A kind of reliable, ordered, connected socket. Its sockets never block, and are closed on `exec`.
+pub trait Family {
+    /// The netmod's name.
+    const NAME: &'static str;
+
+    /// The most that one send may carry, if the socket keeps message boundaries. At most 68 KiB.
+    const LONGEST_MESSAGE: Option<usize>;
+
+    /// One place where a peer may be listening.
+    type Address: Clone + fmt::Display;
+
+    /// Where peers' connections arrive.
+    fn listener(&self) -> &Socket;
+
+    /// How to reach the listener.
+    fn card(&self) -> Vec<u8>;
+
+    /// The addresses to race for the peer with this card. If there is none yet, [`News`] of the peer must follow.
+    fn locate(&mut self, peer: Rank, card: &[u8]) -> Result<Vec<Self::Address>>;
+
+    /// Starts to connect. The attempt must end by itself, or by [`News::Gone`], if nobody answers.
+    fn dial(&self, address: &Self::Address) -> io::Result<Socket>;
+
+    /// Readies a socket, dialled or accepted, that is about to carry frames.
+    fn prepare(&self, _socket: &Socket) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Asks the kernel how a connection's peer answers, for families whose kernel is too patient by itself.
+    fn pulse(&self, _socket: &Socket) -> Pulse {
+        Pulse::Settled
+    }
+
+    /// Closes a connection without blocking, so that the peer still gets what was sent.
+    fn close(socket: Socket);
+
+    /// A descriptor that is readable while there is news.
+    fn newsfeed(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    /// The next piece of news.
+    fn news(&mut self) -> Option<News<Self::Address>> {
+        None
+    }
+
+    /// The addresses in use, a short line each.
+    fn describe(&self) -> Vec<String>;
+}
+
+/// What a family has learnt of a peer that it was asked to locate.
+#[derive(Debug)]
+pub enum News<Address> {
+    /// It listens there.
+    Found(Rank, Address),
+    /// It has not appeared, or has disappeared.
+    Gone(Rank, Error),
+}
+
+/// How a peer's kernel answers what was sent to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pulse {
+    /// Nothing is outstanding, and the kernel itself will notice a silence.
+    Settled,
+    /// Something is outstanding: ask again.
+    Outstanding,
+    /// An answer is overdue. Twice in a row, this means that the peer is dead.
+    Silent,
+}

@@ -1,0 +1,197 @@
+//! Turns one connection's bytes into frames, requests and fetched data.
+
+use std::collections::VecDeque;
+use std::io;
+
+use nemra_netmod::{OpId, Rank, RawBuf, Sink};
+use socket2::Socket;
+
+use crate::link::{Loss, Shared};
+use crate::outbox::Outbox;
+use crate::queue::Queue;
+use crate::reactor::RECEIVE_ROOM;
+use crate::syscalls;
+use crate::wire::{self, Parsed, Record};
+
+/// A fetch this long is worth extra system calls, to save copying it.
+const LONG_FETCH: usize = 32 << 10;
+/// How far a read goes past the current record while a long fetch is due.
+const LOOKAHEAD: usize = 1 << 10;
+/// The most reads in one call.
+const READS: usize = 8;
+
+/// Where the contents of records go.
+pub(crate) struct Delivery<'a> {
+    pub(crate) peer: Rank,
+    pub(crate) sink: &'a mut dyn Sink,
+    pub(crate) outbox: &'a mut Outbox,
+    pub(crate) shared: &'a mut Shared,
+}
+
+struct Fetch {
+    /// The part that has yet to arrive.
+    into: RawBuf,
+    op: OpId,
+    long: bool,
+}
+
+/// The fetches that have not completed.
+#[derive(Default)]
+struct Fetches {
+    waiting: VecDeque<Fetch>,
+    long: usize,
+    /// How many bytes of the stream, from here on, belong to the oldest.
+    chunk: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    /// The start of a record. It is empty inside a chunk.
+    partial: Queue,
+    fetches: Fetches,
+}
+
+impl Inbox {
+    /// Expects the answer to a request.
+    ///
+    /// # Safety
+    /// `into` must stay writable and otherwise unused until `op` completes or the inbox is gone.
+    pub(crate) unsafe fn expect(&mut self, into: RawBuf, op: OpId) {
+        let long = into.len() >= LONG_FETCH;
+        self.fetches.long += usize::from(long);
+        self.fetches.waiting.push_back(Fetch { into, op, long });
+    }
+
+    /// Whether data is due that should go straight from the socket to its place.
+    #[inline]
+    pub(crate) fn expects_bulk(&self) -> bool {
+        self.fetches.long > 0
+    }
+
+    /// Reads the socket, and delivers what is whole. Returns whether anything came.
+    #[inline]
+    pub(crate) fn read(&mut self, socket: &Socket, to: &mut Delivery<'_>) -> Result<bool, Loss> {
+        for round in 0..READS {
+            let landing = self.fetches.landing();
+            // A socket that keeps boundaries discards what a short read leaves.
+            let wary = self.expects_bulk() && to.shared.longest_message.is_none();
+            let most = if wary { self.lacks() + LOOKAHEAD } else { usize::MAX };
+            let room = self.partial.room(RECEIVE_ROOM, &mut to.shared.pool);
+            let most = most.min(room.len());
+            to.shared.counters.receive_syscalls += 1;
+            // SAFETY: the landing place belongs to a fetch that has not completed.
+            let count = match unsafe { syscalls::receive(socket, landing, &mut room[..most]) } {
+                Ok(0) => return Err(Loss::Closed),
+                Ok(count) => count,
+                Err(error) => return self.read_failed(error, to).map(|()| round > 0),
+            };
+            to.shared.counters.bytes_received += count as u64;
+            let landed = count.min(landing.len());
+            if landed > 0 {
+                to.shared.counters.bytes_landed += landed as u64;
+                self.fetches.advance(landed, to);
+            }
+            self.partial.grow(count - landed);
+            self.deliver_partial(to)?;
+            // Another read would most likely find nothing, unless this one was cut short on purpose.
+            if !wary || count - landed < most {
+                break;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Delivers bytes that have been read already, where they are if possible.
+    pub(crate) fn feed(&mut self, mut bytes: &[u8], to: &mut Delivery<'_>) -> Result<(), Loss> {
+        to.shared.counters.bytes_received += bytes.len() as u64;
+        while !self.partial.is_empty() && !bytes.is_empty() {
+            let (lacking, rest) = bytes.split_at(self.lacks().min(bytes.len()));
+            self.partial.push(lacking, &mut to.shared.pool);
+            self.deliver_partial(to)?;
+            bytes = rest;
+        }
+        let used = self.fetches.deliver(bytes, to)?;
+        self.partial.push(&bytes[used..], &mut to.shared.pool);
+        Ok(())
+    }
+
+    /// The operations that have not completed.
+    pub(crate) fn into_operations(self) -> impl Iterator<Item = OpId> {
+        self.fetches.waiting.into_iter().map(|fetch| fetch.op)
+    }
+
+    fn lacks(&self) -> usize {
+        if let Parsed::Lacks(more) = wire::parse(self.partial.bytes()) { more } else { 0 }
+    }
+
+    #[inline]
+    fn deliver_partial(&mut self, to: &mut Delivery<'_>) -> Result<(), Loss> {
+        let used = self.fetches.deliver(self.partial.bytes(), to)?;
+        self.partial.consume(used, &mut to.shared.pool);
+        Ok(())
+    }
+
+    #[inline]
+    fn read_failed(&mut self, error: io::Error, to: &mut Delivery<'_>) -> Result<(), Loss> {
+        self.partial.consume(0, &mut to.shared.pool);
+        if syscalls::must_wait(&error) { Ok(()) } else { Err(Loss::Failed(error)) }
+    }
+}
+
+impl Fetches {
+    /// Where the next bytes of the stream belong. It is empty outside a chunk.
+    #[inline]
+    fn landing(&self) -> RawBuf {
+        self.waiting.front().map_or(RawBuf::EMPTY, |fetch| fetch.into.first(self.chunk))
+    }
+
+    /// Accounts for `len` bytes that have reached the landing place.
+    fn advance(&mut self, len: usize, to: &mut Delivery<'_>) {
+        let Some(fetch) = self.waiting.front_mut() else { return };
+        self.chunk -= len;
+        fetch.into = fetch.into.skip(len);
+        if fetch.into.is_empty() {
+            self.long -= usize::from(fetch.long);
+            to.shared.completed.push(fetch.op);
+            self.waiting.pop_front();
+        }
+    }
+
+    /// Acts on the whole records and the chunk data in `bytes`, and returns how many bytes they take.
+    fn deliver(&mut self, bytes: &[u8], to: &mut Delivery<'_>) -> Result<usize, Loss> {
+        let mut rest = bytes;
+        while !rest.is_empty() {
+            if self.chunk > 0 {
+                let len = self.chunk.min(rest.len());
+                // SAFETY: the landing place belongs to a fetch that has not completed.
+                unsafe { self.landing().fill(rest) };
+                self.advance(len, to);
+                rest = &rest[len..];
+                continue;
+            }
+            let (record, len) = match wire::parse(rest) {
+                Parsed::Whole(record, len) => (record, len),
+                Parsed::Lacks(_) => break,
+                Parsed::Malformed => return Err(Loss::Violation("sent a malformed frame")),
+            };
+            rest = &rest[len..];
+            match record {
+                Record::Frame(header, body) => {
+                    to.shared.counters.frames_received += 1;
+                    to.sink.frame(to.peer, header, body);
+                }
+                Record::Fetch { offer, len } if to.outbox.serve(offer, len) => {}
+                Record::Fetch { .. } => return Err(Loss::Violation("fetched data that was not offered")),
+                Record::Chunk(len) => {
+                    if self.waiting.len() <= to.outbox.unsent_requests() || len > self.waiting[0].into.len() {
+                        return Err(Loss::Violation("sent data that was not fetched"));
+                    }
+                    self.chunk = len;
+                    // A fetch of nothing ends here.
+                    self.advance(0, to);
+                }
+            }
+        }
+        Ok(bytes.len() - rest.len())
+    }
+}

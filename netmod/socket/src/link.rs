@@ -1,0 +1,158 @@
+//! A connection to a peer, and who reads it.
+
+use std::io;
+
+use nemra_netmod::{Error, OpId, Rank, Sink};
+use nemra_uring::Readiness;
+use socket2::Socket;
+
+use crate::Pulse;
+use crate::inbox::{Delivery, Inbox};
+use crate::outbox::{Flow, Outbox};
+use crate::queue::Pool;
+use crate::reactor::{Reactor, Token};
+
+/// What all links use.
+#[derive(Default)]
+pub(crate) struct Shared {
+    pub(crate) longest_message: Option<usize>,
+    pub(crate) pool: Pool,
+    /// Operations that have succeeded since the last report.
+    pub(crate) completed: Vec<OpId>,
+    pub(crate) counters: Counters,
+}
+
+#[derive(Default)]
+pub(crate) struct Counters {
+    pub(crate) frames_sent: u64,
+    pub(crate) frames_received: u64,
+    pub(crate) bytes_sent: u64,
+    pub(crate) bytes_received: u64,
+    /// Fetched bytes that the kernel put straight in their place.
+    pub(crate) bytes_landed: u64,
+    pub(crate) send_syscalls: u64,
+    pub(crate) receive_syscalls: u64,
+    pub(crate) connections: u64,
+}
+
+/// Why a link has ended.
+#[derive(Debug)]
+pub(crate) enum Loss {
+    Closed,
+    Failed(io::Error),
+    Violation(&'static str),
+    CutOff,
+}
+
+impl Loss {
+    #[cold]
+    pub(crate) fn error(&self, peer: Rank, netmod: &str) -> Error {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, NotConnected, TimedOut};
+        let what = match self {
+            Self::Closed => format!("closed its {netmod} connection"),
+            Self::Failed(error) if matches!(error.kind(), BrokenPipe | ConnectionReset | NotConnected) => {
+                format!("closed its {netmod} connection, or the link to it is down: {error}")
+            }
+            Self::Failed(error) if error.kind() != TimedOut => format!("was lost over {netmod}: {error}"),
+            Self::Failed(_) => {
+                format!("has stopped answering over {netmod}: check its node and the link, or raise `peer_timeout`")
+            }
+            Self::Violation(what) => format!("{what} over {netmod}"),
+            Self::CutOff => format!("is no longer connected over {netmod}"),
+        };
+        Error::peer_failed(peer, what)
+    }
+}
+
+/// Who reads a link's socket. There is only ever one reader, which keeps the stream in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reader {
+    /// The reactor: an idle link costs nothing.
+    Reactor,
+    /// The reactor still, which has been told to stop.
+    Stopping,
+    /// Every poll: data arrives soonest, and fetched data is not copied.
+    Poll,
+    /// Nobody, until the socket is readable. Then every poll.
+    Nobody,
+}
+
+pub(crate) struct Link {
+    peer: Rank,
+    pub(crate) socket: Socket,
+    pub(crate) outbox: Outbox,
+    pub(crate) inbox: Inbox,
+    pub(crate) reader: Reader,
+    /// Grows while polls read it in vain.
+    pub(crate) chill: u32,
+    /// The round in which it last sent.
+    pub(crate) sent_in: u64,
+    /// Whether it is on the list of links to pump.
+    pub(crate) listed: bool,
+    pub(crate) awaits_room: bool,
+    pub(crate) awaits_hangup: bool,
+    /// The latest pulse, and how much had been written by then.
+    pub(crate) pulse: (Pulse, u64),
+}
+
+impl Link {
+    pub(crate) fn new(peer: Rank, socket: Socket, reactor: &mut Reactor) -> Self {
+        let mut link = Self {
+            peer,
+            socket,
+            outbox: Outbox::default(),
+            inbox: Inbox::default(),
+            reader: Reader::Nobody,
+            chill: 0,
+            sent_in: 0,
+            listed: false,
+            awaits_room: false,
+            awaits_hangup: false,
+            pulse: (Pulse::Outstanding, 0),
+        };
+        link.rest(reactor);
+        link
+    }
+
+    /// Delivers `bytes`, or else what the socket holds. Returns whether anything came.
+    #[inline]
+    pub(crate) fn receive(
+        &mut self,
+        bytes: Option<&[u8]>,
+        shared: &mut Shared,
+        sink: &mut dyn Sink,
+    ) -> Result<bool, Loss> {
+        let mut delivery = Delivery { peer: self.peer, sink, outbox: &mut self.outbox, shared };
+        match bytes {
+            Some(bytes) => self.inbox.feed(bytes, &mut delivery).map(|()| true),
+            None => self.inbox.read(&self.socket, &mut delivery),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_broken(&self) -> bool {
+        matches!(self.outbox.flow, Flow::Broken(_))
+    }
+
+    /// Starts to take the socket from the reactor, if that has it.
+    pub(crate) fn wake(&mut self, reactor: &mut Reactor) {
+        if self.reader == Reader::Reactor {
+            self.reader = Reader::Stopping;
+            reactor.stop(&self.socket, Token::Link(self.peer));
+        }
+    }
+
+    /// Leaves the waiting to the reactor. Nobody else may be reading.
+    pub(crate) fn rest(&mut self, reactor: &mut Reactor) {
+        let token = Token::Link(self.peer);
+        if self.inbox.expects_bulk() {
+            self.reader = Reader::Nobody;
+            return reactor.watch(&self.socket, token, Readiness::Readable);
+        }
+        self.reader = Reader::Reactor;
+        reactor.receive(&self.socket, token);
+        if !std::mem::replace(&mut self.awaits_hangup, true) {
+            reactor.watch(&self.socket, token, Readiness::HungUp);
+        }
+    }
+}

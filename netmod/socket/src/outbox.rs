@@ -1,0 +1,255 @@
+//! What waits to be written to one connection: frames, requests to fetch, and the data that the peer has fetched.
+
+use std::collections::VecDeque;
+use std::io::{self, IoSlice};
+
+use nemra_netmod::{Frame, OpId, Outcome, RawBuf};
+use slab::Slab;
+use socket2::Socket;
+
+use crate::link::Shared;
+use crate::queue::{CAPACITY, Queue};
+use crate::{syscalls, wire};
+
+/// Frames are held until they add up to this much, which still fits the largest packet.
+const BATCH: usize = 60 << 10;
+/// A frame this long is worth a system call of its own, to save copying it.
+const LONG_FRAME: usize = 32 << 10;
+/// Up to here, copying parts together costs less than having the kernel gather them.
+const SHORT: usize = 2 << 10;
+/// Frames stop short of filling the queue, so that they cannot starve bulk transfers.
+const FRAME_ROOM: usize = CAPACITY * 3 / 4;
+/// The most fetched data that goes between two frames.
+const CHUNK: usize = 1 << 20;
+
+/// Whether the socket takes bytes.
+#[derive(Debug, Default)]
+pub(crate) enum Flow {
+    #[default]
+    Open,
+    /// Not until it turns writable.
+    Full,
+    Broken(io::Error),
+}
+
+struct Offer {
+    /// Tells this offer from earlier ones in the same slot.
+    serial: u32,
+    data: RawBuf,
+    op: OpId,
+}
+
+#[derive(Default)]
+pub(crate) struct Outbox {
+    pub(crate) flow: Flow,
+    /// The stream continues with `before_chunk` bytes of the queue, then `chunk`, then the rest of the queue.
+    queue: Queue,
+    before_chunk: usize,
+    chunk: Option<RawBuf>,
+    /// How far the stream has been written.
+    pub(crate) written: u64,
+    /// Operations that complete once the stream has been written up to there.
+    marks: VecDeque<(u64, OpId)>,
+    /// Fetches that have yet to enter the queue: the offer, and the length.
+    requests: VecDeque<(u64, u64)>,
+    offers: Slab<Offer>,
+    serial: u32,
+    /// What is left of the offers that the peer has fetched, oldest first.
+    fetched: VecDeque<Offer>,
+}
+
+impl Outbox {
+    /// Whether [`Outbox::pump`] would write anything.
+    #[inline]
+    pub(crate) fn has_work(&self) -> bool {
+        self.is_open() && (self.unwritten() > 0 || !self.requests.is_empty() || !self.fetched.is_empty())
+    }
+
+    /// Sends or queues a frame. It is held for company unless it is `urgent`.
+    #[inline]
+    pub(crate) fn send(
+        &mut self,
+        socket: &Socket,
+        frame: Frame<'_>,
+        op: Option<OpId>,
+        urgent: bool,
+        shared: &mut Shared,
+    ) -> Outcome {
+        let head = wire::frame_head(frame.header, frame.body_len());
+        let len = head.len() + frame.body_len();
+        if (self.queue.len() + len > FRAME_ROOM || !self.is_open()) && !self.make_room(socket, len, shared) {
+            return Outcome::Refused;
+        }
+        let now = self.is_open() && (urgent || len >= LONG_FRAME || self.queue.len() + len >= BATCH);
+        if now && len > SHORT {
+            let parts = [&head, frame.prefix, frame.payload];
+            for rest in self.write(socket, parts, shared) {
+                self.queue.push(rest, &mut shared.pool);
+            }
+        } else {
+            let (front, body) = self.queue.room(len, &mut shared.pool)[..len].split_at_mut(head.len());
+            let (prefix, payload) = body.split_at_mut(frame.prefix.len());
+            front.copy_from_slice(&head);
+            // SAFETY: both are exclusive slices. `fill` spares short parts a call to `memcpy`.
+            unsafe {
+                RawBuf::of_mut(prefix).fill(frame.prefix);
+                RawBuf::of_mut(payload).fill(frame.payload);
+            }
+            self.queue.grow(len);
+            if now {
+                self.write(socket, [&[]; 3], shared);
+            }
+        }
+        shared.counters.frames_sent += 1;
+        if self.queue.is_empty() {
+            return Outcome::Sent;
+        }
+        if let Some(op) = op {
+            self.mark(op);
+        }
+        Outcome::Queued
+    }
+
+    /// Keeps `data` until the peer fetches it, and returns the name to ask by.
+    ///
+    /// # Safety
+    /// `data` must stay readable and unchanged until `op` completes or the outbox is gone.
+    pub(crate) unsafe fn offer(&mut self, data: RawBuf, op: OpId) -> u64 {
+        self.serial = self.serial.wrapping_add(1);
+        (self.offers.insert(Offer { serial: self.serial, data, op }) as u64) << 32 | u64::from(self.serial)
+    }
+
+    /// Asks the peer for `len` bytes of its offer.
+    pub(crate) fn request(&mut self, offer: u64, len: usize) {
+        self.requests.push_back((offer, len as u64));
+    }
+
+    /// How many of the latest requests the peer cannot have seen.
+    pub(crate) fn unsent_requests(&self) -> usize {
+        self.requests.len()
+    }
+
+    /// Takes the peer's request for `len` bytes of an offer. Returns whether there is such an offer.
+    pub(crate) fn serve(&mut self, name: u64, len: u64) -> bool {
+        let slot = (name >> 32) as usize;
+        let valid = self.offers.get(slot).is_some_and(|it| it.serial == name as u32 && len <= it.data.len() as u64);
+        if valid {
+            let offer = self.offers.remove(slot);
+            self.fetched.push_back(Offer { data: offer.data.first(len as usize), ..offer });
+        }
+        valid
+    }
+
+    /// Writes the queue and at most one long chunk, as far as there is room.
+    pub(crate) fn pump(&mut self, socket: &Socket, shared: &mut Shared) {
+        while self.queue.len() + wire::HEAD + SHORT <= CAPACITY {
+            if let Some((offer, len)) = self.requests.pop_front() {
+                self.queue.push(&wire::fetch(offer, len), &mut shared.pool);
+            } else if self.chunk.is_some() || !self.start_chunk(shared) {
+                break;
+            }
+        }
+        self.write(socket, [&[]; 3], shared);
+    }
+
+    /// The operations that have not completed.
+    pub(crate) fn into_operations(self) -> impl Iterator<Item = OpId> {
+        let offers = self.fetched.into_iter().chain(self.offers.into_iter().map(|(_, offer)| offer));
+        self.marks.into_iter().map(|(_, op)| op).chain(offers.map(|offer| offer.op))
+    }
+
+    #[inline]
+    fn is_open(&self) -> bool {
+        matches!(self.flow, Flow::Open)
+    }
+
+    #[inline]
+    fn unwritten(&self) -> usize {
+        self.queue.len() + self.chunk.map_or(0, RawBuf::len)
+    }
+
+    #[inline]
+    fn mark(&mut self, op: OpId) {
+        self.marks.push_back((self.written + self.unwritten() as u64, op));
+    }
+
+    #[cold]
+    fn make_room(&mut self, socket: &Socket, len: usize, shared: &mut Shared) -> bool {
+        self.write(socket, [&[]; 3], shared);
+        self.queue.len() + len <= FRAME_ROOM && !matches!(self.flow, Flow::Broken(_))
+    }
+
+    fn start_chunk(&mut self, shared: &mut Shared) -> bool {
+        let Some(offer) = self.fetched.front_mut() else { return false };
+        let chunk = offer.data.first(CHUNK);
+        offer.data = offer.data.skip(CHUNK);
+        let finished = offer.data.is_empty().then_some(offer.op);
+        self.queue.push(&wire::chunk_head(chunk.len()), &mut shared.pool);
+        if chunk.len() <= SHORT {
+            // SAFETY: the offer has not completed, so its memory is readable.
+            self.queue.push(unsafe { chunk.as_slice() }, &mut shared.pool);
+        } else {
+            (self.before_chunk, self.chunk) = (self.queue.len(), Some(chunk));
+        }
+        if let Some(op) = finished {
+            self.fetched.pop_front();
+            self.mark(op);
+        }
+        true
+    }
+
+    /// Writes what is unwritten and then `extra`, until the socket is full. Returns what is left of `extra`.
+    fn write<'a>(&mut self, socket: &Socket, mut extra: [&'a [u8]; 3], shared: &mut Shared) -> [&'a [u8]; 3] {
+        while self.is_open() {
+            let (before, after) = self.queue.bytes().split_at(self.before_chunk);
+            // SAFETY: an offer completes only once its last chunk is written, so the memory is readable.
+            let chunk = self.chunk.map_or(&[][..], |chunk| unsafe { chunk.as_slice() });
+            let (mut parts, mut count, mut total) = ([IoSlice::new(&[]); 6], 0, 0);
+            for part in [before, chunk, after, extra[0], extra[1], extra[2]] {
+                let len = part.len().min(shared.longest_message.unwrap_or(usize::MAX) - total);
+                if len > 0 {
+                    parts[count] = IoSlice::new(&part[..len]);
+                    (count, total) = (count + 1, total + len);
+                }
+            }
+            if total == 0 {
+                break;
+            }
+            shared.counters.send_syscalls += 1;
+            match syscalls::send(socket, &parts[..count]) {
+                Ok(sent) => {
+                    let mut beyond = self.advance(sent, shared);
+                    for part in &mut extra {
+                        let taken = beyond.min(part.len());
+                        (*part, beyond) = (&part[taken..], beyond - taken);
+                    }
+                    if sent < total {
+                        self.flow = Flow::Full;
+                    }
+                }
+                Err(error) if syscalls::must_wait(&error) => self.flow = Flow::Full,
+                Err(error) => self.flow = Flow::Broken(error),
+            }
+        }
+        extra
+    }
+
+    /// Accounts for `sent` bytes, and returns how many of them came after all that was unwritten.
+    fn advance(&mut self, sent: usize, shared: &mut Shared) -> usize {
+        let mut of_chunk = 0;
+        if let Some(chunk) = self.chunk {
+            of_chunk = sent.saturating_sub(self.before_chunk).min(chunk.len());
+            self.before_chunk = self.before_chunk.saturating_sub(sent);
+            self.chunk = Some(chunk.skip(of_chunk)).filter(|rest| !rest.is_empty());
+        }
+        let of_queue = (sent - of_chunk).min(self.queue.len());
+        self.queue.consume(of_queue, &mut shared.pool);
+        self.written += sent as u64;
+        shared.counters.bytes_sent += sent as u64;
+        while let Some(&(_, op)) = self.marks.front().filter(|(position, _)| *position <= self.written) {
+            self.marks.pop_front();
+            shared.completed.push(op);
+        }
+        sent - of_chunk - of_queue
+    }
+}

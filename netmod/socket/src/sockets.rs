@@ -1,0 +1,413 @@
+//! The netmod: which links are written and read when.
+
+use std::mem;
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+use nemra_netmod::{Error, Frame, Limits, Netmod, OpId, Outcome, Rank, RawBuf, Result, Setup, Sink, Ticket};
+use nemra_uring::{Event, Readiness};
+
+use crate::connector::Connector;
+use crate::link::{Link, Loss, Reader, Shared};
+use crate::outbox::Flow;
+use crate::reactor::{Reactor, Token};
+use crate::wire::LONGEST_FRAME;
+use crate::{Family, Pulse};
+
+/// Polls read a link themselves once it has been the only one to deliver, this many times in a row...
+const STREAK: u32 = 4;
+/// ...with no more rounds than this in between.
+const STREAK_GAP: u64 = 1 << 16;
+/// They stop at this chill. A read in vain adds one to it.
+const COLD: u32 = 1024;
+/// What a read in vain adds while several links are read, and what a delivery by another link adds.
+const RIVAL_CHILL: u32 = 64;
+/// While a link is read by every poll, epoll is asked about the others in one poll of this many.
+const EPOLL_EVERY: u32 = 8;
+/// The most events that one poll handles.
+const EVENTS: usize = 256;
+/// How often per `peer_timeout` links are checked for silence.
+const CHECKS: u32 = 10;
+
+/// A [`Netmod`] on the sockets of one family.
+pub struct Sockets<F: Family> {
+    reactor: Reactor,
+    connector: Connector<F>,
+    links: Vec<Option<Box<Link>>>,
+    shared: Shared,
+    /// Counts polls and flushes.
+    round: u64,
+    polls: u32,
+    /// The links that have something to write, and room for it.
+    unflushed: Vec<Rank>,
+    /// The links that every poll reads.
+    hot: Vec<Rank>,
+    streak: Streak,
+    failed: Vec<(OpId, Error)>,
+    lost: Vec<(Rank, Error)>,
+    eager: usize,
+    check_every: Duration,
+    next_check: Instant,
+}
+
+/// The link that delivered last, how often in a row, and in which round.
+struct Streak {
+    peer: Rank,
+    length: u32,
+    round: u64,
+}
+
+impl<F: Family> Sockets<F> {
+    /// Starts to accept connections. `eager` is [`Limits::eager`], and `uring` allows io_uring.
+    pub fn open(setup: &Setup, family: F, eager: usize, uring: bool) -> Result<Self> {
+        let mut reactor = Reactor::new(uring, setup.roaming)?;
+        Ok(Self {
+            connector: Connector::new(setup, family, &mut reactor)?,
+            reactor,
+            links: (0..setup.size).map(|_| None).collect(),
+            shared: Shared { longest_message: F::LONGEST_MESSAGE, ..Shared::default() },
+            round: 1,
+            polls: 0,
+            unflushed: Vec::new(),
+            hot: Vec::with_capacity(4),
+            streak: Streak { peer: setup.rank, length: 0, round: 0 },
+            failed: Vec::new(),
+            lost: Vec::new(),
+            eager,
+            check_every: (setup.params.peer_timeout / CHECKS).clamp(Duration::from_millis(50), Duration::from_secs(60)),
+            next_check: Instant::now(),
+        })
+    }
+
+    /// Sees to it that a link's outbox will be written, after anything that may have changed it.
+    #[inline]
+    fn schedule(&mut self, peer: Rank) {
+        let Some(link) = &mut self.links[peer.index()] else { return };
+        match link.outbox.flow {
+            Flow::Open if !link.listed && link.outbox.has_work() => {
+                link.listed = true;
+                self.unflushed.push(peer);
+            }
+            Flow::Open => {}
+            Flow::Full if mem::replace(&mut link.awaits_room, true) => {}
+            Flow::Full => self.reactor.watch(&link.socket, Token::Link(peer), Readiness::Writable),
+            // The peer is lost only once its last frames have been read.
+            Flow::Broken(_) => self.heat(peer),
+        }
+    }
+
+    fn pump(&mut self) {
+        let count = self.unflushed.len();
+        for index in 0..count {
+            let peer = self.unflushed[index];
+            let Some(link) = &mut self.links[peer.index()] else { continue };
+            link.listed = false;
+            link.outbox.pump(&link.socket, &mut self.shared);
+            self.schedule(peer);
+        }
+        self.unflushed.drain(..count);
+    }
+
+    /// Has every poll read a link, as soon as the reactor has let go of it.
+    fn heat(&mut self, peer: Rank) {
+        let Some(link) = &mut self.links[peer.index()] else { return };
+        link.wake(&mut self.reactor);
+        if link.reader == Reader::Nobody {
+            (link.reader, link.chill) = (Reader::Poll, 0);
+            self.hot.push(peer);
+        }
+    }
+
+    /// Reads the hot links, and returns whether anything came.
+    #[inline]
+    fn read_hot(&mut self, sink: &mut dyn Sink) -> bool {
+        let mut moved = false;
+        let chill = if self.hot.len() > 1 { RIVAL_CHILL } else { 1 };
+        // Backwards, since links leave the list on the way.
+        for index in (0..self.hot.len()).rev() {
+            let peer = self.hot[index];
+            let Some(link) = &mut self.links[peer.index()] else { continue };
+            match link.receive(None, &mut self.shared, sink) {
+                Ok(true) => {
+                    (link.chill, self.streak.length, moved) = (0, 0, true);
+                    self.schedule(peer);
+                }
+                Ok(false) if link.is_broken() => self.lose(peer, Loss::Closed),
+                Ok(false) if link.chill < COLD => link.chill += chill,
+                Ok(false) => {
+                    link.rest(&mut self.reactor);
+                    self.hot.swap_remove(index);
+                }
+                Err(loss) => self.lose(peer, loss),
+            }
+        }
+        moved
+    }
+
+    fn handle_events(&mut self, sink: &mut dyn Sink) {
+        for _ in 0..EVENTS {
+            match self.reactor.next_event() {
+                Some((Token::Link(peer), event)) => self.handle_link_event(peer, event, sink),
+                Some((token, event)) => self.connector.handle(token, event, &mut self.reactor),
+                None => break,
+            }
+        }
+    }
+
+    fn handle_link_event(&mut self, peer: Rank, event: Event, sink: &mut dyn Sink) {
+        let Some(link) = &mut self.links[peer.index()] else { return };
+        match event {
+            Event::Received => match link.receive(self.reactor.received(), &mut self.shared, sink) {
+                Ok(_) => self.note_delivery(peer),
+                Err(loss) => self.lose(peer, loss),
+            },
+            Event::Stopped if link.reader == Reader::Reactor => link.rest(&mut self.reactor),
+            Event::Stopped => {
+                link.reader = Reader::Nobody;
+                self.heat(peer);
+            }
+            Event::Ready(Readiness::Writable) => {
+                link.awaits_room = false;
+                if !link.is_broken() {
+                    link.outbox.flow = Flow::Open;
+                }
+            }
+            Event::Ready(readiness) => {
+                link.awaits_hangup &= readiness != Readiness::HungUp;
+                self.heat(peer);
+            }
+            Event::Ended(result) => self.lose(peer, result.map_or_else(Loss::Failed, |()| Loss::Closed)),
+        }
+        self.schedule(peer);
+    }
+
+    /// Heats a link that alone is busy, and chills the hot ones if it is not alone.
+    fn note_delivery(&mut self, peer: Rank) {
+        let goes_on = self.streak.peer == peer && self.round - self.streak.round <= STREAK_GAP;
+        let length = if goes_on { self.streak.length.saturating_add(1) } else { 1 };
+        self.streak = Streak { peer, length, round: self.round };
+        if length >= STREAK && self.hot.is_empty() {
+            self.streak.length = 0;
+            return self.heat(peer);
+        }
+        for rival in &self.hot {
+            if let Some(link) = &mut self.links[rival.index()] {
+                link.chill = link.chill.saturating_add(RIVAL_CHILL);
+            }
+        }
+    }
+
+    #[cold]
+    fn adopt_connections(&mut self, sink: &mut dyn Sink) {
+        while let Some((peer, outcome)) = self.connector.next_outcome() {
+            match outcome {
+                Ok(socket) => {
+                    self.links[peer.index()] = Some(Box::new(Link::new(peer, socket, &mut self.reactor)));
+                    self.shared.counters.connections += 1;
+                    sink.connected(peer);
+                }
+                Err(cause) => sink.unreachable(peer, cause),
+            }
+        }
+    }
+
+    #[inline]
+    fn has_reports(&self) -> bool {
+        !(self.shared.completed.is_empty() && self.failed.is_empty() && self.lost.is_empty())
+    }
+
+    fn report(&mut self, sink: &mut dyn Sink) {
+        self.shared.completed.drain(..).for_each(|op| sink.completed(op, Ok(())));
+        self.lost.drain(..).for_each(|(peer, cause)| sink.lost(peer, cause));
+        self.failed.drain(..).for_each(|(op, cause)| sink.completed(op, Err(cause)));
+    }
+
+    #[cold]
+    fn lose(&mut self, peer: Rank, loss: Loss) {
+        if let Some(cause) = self.end(peer, loss) {
+            self.lost.push((peer, cause));
+        }
+    }
+
+    /// Closes a link, if there is one, and fails its operations. The kernel holds none of their memory.
+    fn end(&mut self, peer: Rank, loss: Loss) -> Option<Error> {
+        self.connector.cut_off(peer, &mut self.reactor);
+        let Link { socket, mut outbox, inbox, .. } = *self.links.get_mut(peer.index())?.take()?;
+        self.hot.retain(|other| *other != peer);
+        self.reactor.forget(&socket, Token::Link(peer));
+        F::close(socket);
+        // A socket tells its error once: after a write has got it, a read finds only the end.
+        let cause = match (loss, mem::take(&mut outbox.flow)) {
+            (Loss::Closed, Flow::Broken(error)) => Loss::Failed(error),
+            (loss, _) => loss,
+        }
+        .error(peer, F::NAME);
+        self.failed.extend(outbox.into_operations().chain(inbox.into_operations()).map(|op| (op, cause.clone())));
+        Some(cause)
+    }
+
+    fn check_pulses(&mut self) {
+        for peer in (0..self.links.len() as u32).map(Rank) {
+            let Some(link) = &mut self.links[peer.index()] else { continue };
+            if link.pulse != (Pulse::Settled, link.outbox.written) {
+                let pulse = self.connector.family.pulse(&link.socket);
+                let (previous, _) = mem::replace(&mut link.pulse, (pulse, link.outbox.written));
+                if (previous, pulse) == (Pulse::Silent, Pulse::Silent) {
+                    // Like a failed write, so that frames which did arrive are delivered first.
+                    link.outbox.flow = Flow::Broken(std::io::ErrorKind::TimedOut.into());
+                    self.heat(peer);
+                }
+            }
+        }
+    }
+}
+
+impl<F: Family> Netmod for Sockets<F> {
+    fn name(&self) -> &'static str {
+        F::NAME
+    }
+
+    fn limits(&self) -> Limits {
+        Limits { frame: LONGEST_FRAME, eager: self.eager }
+    }
+
+    fn card(&self) -> Vec<u8> {
+        self.connector.family.card()
+    }
+
+    fn connect(&mut self, peer: Rank, card: &[u8]) -> Result<()> {
+        self.connector.connect(peer, card, &mut self.reactor)
+    }
+
+    fn try_send(&mut self, peer: Rank, frame: Frame<'_>, op: Option<OpId>) -> Outcome {
+        assert!(frame.body_len() <= LONGEST_FRAME, "a frame is longer than the netmod's limit");
+        let Some(Some(link)) = self.links.get_mut(peer.index()) else { return Outcome::Refused };
+        let first = mem::replace(&mut link.sent_in, self.round) != self.round;
+        let outcome = link.outbox.send(&link.socket, frame, op, first, &mut self.shared);
+        self.schedule(peer);
+        outcome
+    }
+
+    #[inline]
+    fn flush(&mut self) {
+        self.round += 1;
+        if !self.unflushed.is_empty() {
+            self.pump();
+        }
+    }
+
+    unsafe fn offer(&mut self, peer: Rank, from: RawBuf, op: OpId) -> Ticket {
+        let Some(Some(link)) = self.links.get_mut(peer.index()) else {
+            self.failed.push((op, Loss::CutOff.error(peer, F::NAME)));
+            return Ticket::default();
+        };
+        // SAFETY: the caller makes the same promise.
+        [unsafe { link.outbox.offer(from, op) }, from.len() as u64, 0, 0]
+    }
+
+    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, into: RawBuf, op: OpId) {
+        let Some(Some(link)) = self.links.get_mut(peer.index()) else {
+            return self.failed.push((op, Loss::CutOff.error(peer, F::NAME)));
+        };
+        // SAFETY: the caller makes the same promise.
+        unsafe { link.inbox.expect(into, op) };
+        if ticket[1] < into.len() as u64 || ticket[2..] != [0, 0] {
+            return self.lose(peer, Loss::Violation("sent a malformed ticket"));
+        }
+        // Before the request leaves, so that none of the answer goes through the reactor's buffers.
+        if link.inbox.expects_bulk() {
+            link.wake(&mut self.reactor);
+        }
+        link.outbox.request(ticket[0], into.len());
+        if mem::replace(&mut link.sent_in, self.round) != self.round {
+            link.outbox.pump(&link.socket, &mut self.shared);
+        }
+        self.schedule(peer);
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> bool {
+        let mut moved = !self.unflushed.is_empty();
+        self.flush();
+        self.polls = self.polls.wrapping_add(1);
+        if self.reactor.turn(self.hot.is_empty() || self.polls.is_multiple_of(EPOLL_EVERY)) {
+            self.handle_events(sink);
+            moved = true;
+        }
+        moved |= self.read_hot(sink);
+        if !self.unflushed.is_empty() {
+            self.pump();
+        }
+        if self.connector.has_work() {
+            self.adopt_connections(sink);
+            moved = true;
+        }
+        if self.has_reports() {
+            self.report(sink);
+            moved = true;
+        }
+        moved
+    }
+
+    fn tick(&mut self, now: Instant) -> Option<Instant> {
+        if now >= self.next_check {
+            self.next_check = now + self.check_every;
+            self.check_pulses();
+            self.shared.pool.trim();
+        }
+        let check = (self.shared.counters.connections > 0).then_some(self.next_check);
+        self.connector.tick(now, &mut self.reactor).into_iter().chain(check).min()
+    }
+
+    fn arm(&mut self) -> Option<BorrowedFd<'_>> {
+        if !self.unflushed.is_empty() || self.connector.has_work() || self.has_reports() {
+            return None;
+        }
+        while let Some(peer) = self.hot.last() {
+            match &mut self.links[peer.index()] {
+                Some(link) if link.is_broken() => return None,
+                Some(link) => link.rest(&mut self.reactor),
+                None => {}
+            }
+            self.hot.pop();
+        }
+        // A rank that sleeps between frames gains nothing from reading directly.
+        self.streak.length = 0;
+        self.reactor.arm()
+    }
+
+    fn close_peer(&mut self, peer: Rank) {
+        self.lost.retain(|(other, _)| *other != peer);
+        self.end(peer, Loss::CutOff);
+    }
+
+    fn describe(&self) -> Vec<String> {
+        let mut lines = self.connector.family.describe();
+        lines.push(self.reactor.describe());
+        lines
+    }
+
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        let counters = &self.shared.counters;
+        vec![
+            ("frames_sent", counters.frames_sent),
+            ("frames_received", counters.frames_received),
+            ("bytes_sent", counters.bytes_sent),
+            ("bytes_received", counters.bytes_received),
+            ("bytes_landed", counters.bytes_landed),
+            ("send_syscalls", counters.send_syscalls),
+            ("receive_syscalls", counters.receive_syscalls),
+            ("reactor_syscalls", self.reactor.syscalls()),
+            ("connections", counters.connections),
+            ("redials", self.connector.redials),
+            ("connections_dropped", self.connector.dropped),
+        ]
+    }
+}
+
+impl<F: Family> Drop for Sockets<F> {
+    fn drop(&mut self) {
+        self.pump();
+        (0..self.links.len() as u32).for_each(|peer| drop(self.end(Rank(peer), Loss::CutOff)));
+        self.connector.close(&mut self.reactor);
+    }
+}

@@ -1,0 +1,138 @@
+//! The records that follow the handshake. Nothing here does I/O.
+//!
+//! | Bytes | Frame | Fetch | Chunk |
+//! |---|---|---|---|
+//! | 0 | 1 | 2 | 3 |
+//! | 1 | handler | 0 | 0 |
+//! | 2..4 | 0 | 0 | 0 |
+//! | 4..8 | length of the body | 8 | length of the data |
+//! | 8..16 | word | offer | 0 |
+//! | then | body | length wanted | data |
+//!
+//! Numbers are little-endian. Fetches are answered in order, so a chunk belongs to the oldest unfinished one.
+
+use nemra_netmod::Header;
+
+/// The length of the part that all records have.
+pub const HEAD: usize = 16;
+/// The longest frame body.
+pub const LONGEST_FRAME: usize = 64 << 10;
+
+const FRAME: u32 = 1;
+const FETCH: u32 = 2;
+const CHUNK: u32 = 3;
+
+/// One unit of the stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Record<'a> {
+    /// A frame of the channel, and its body.
+    Frame(Header, &'a [u8]),
+    /// A request for the start of an offer.
+    Fetch {
+        /// The first word of the offer's ticket.
+        offer: u64,
+        /// How many bytes are wanted.
+        len: u64,
+    },
+    /// This many bytes of fetched data follow. They are no part of the record, so that they can land elsewhere.
+    Chunk(usize),
+}
+
+/// What some bytes begin with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parsed<'a> {
+    /// A record, and how many bytes it takes.
+    Whole(Record<'a>, usize),
+    /// The start of a record that lacks at least this many bytes.
+    Lacks(usize),
+    /// Something that no rank sends.
+    Malformed,
+}
+
+/// Reads the record at the start of `bytes`.
+#[inline]
+pub fn parse(bytes: &[u8]) -> Parsed<'_> {
+    let Some((head, rest)) = bytes.split_first_chunk::<HEAD>() else { return Parsed::Lacks(HEAD - bytes.len()) };
+    let head = u128::from_le_bytes(*head);
+    let (kind, len, word) = (head as u32, (head >> 32) as u32 as usize, (head >> 64) as u64);
+    if kind & !0xff00 == FRAME && len <= LONGEST_FRAME {
+        match rest.get(..len) {
+            Some(body) => Parsed::Whole(Record::Frame(Header { handler: (kind >> 8) as u8, word }, body), HEAD + len),
+            None => Parsed::Lacks(len - rest.len()),
+        }
+    } else if kind == FETCH && len == 8 {
+        match rest.first_chunk() {
+            Some(wanted) => Parsed::Whole(Record::Fetch { offer: word, len: u64::from_le_bytes(*wanted) }, HEAD + 8),
+            None => Parsed::Lacks(8 - rest.len()),
+        }
+    } else if kind == CHUNK && word == 0 {
+        Parsed::Whole(Record::Chunk(len), HEAD)
+    } else {
+        Parsed::Malformed
+    }
+}
+
+/// What precedes a frame's body of `len` bytes.
+#[inline]
+pub fn frame_head(header: Header, len: usize) -> [u8; HEAD] {
+    head(FRAME | u32::from(header.handler) << 8, len, header.word)
+}
+
+/// What precedes `len` bytes of fetched data.
+pub fn chunk_head(len: usize) -> [u8; HEAD] {
+    head(CHUNK, len, 0)
+}
+
+/// A whole [`Record::Fetch`].
+pub fn fetch(offer: u64, len: u64) -> [u8; HEAD + 8] {
+    let mut record = [0; HEAD + 8];
+    record[..HEAD].copy_from_slice(&head(FETCH, 8, offer));
+    record[HEAD..].copy_from_slice(&len.to_le_bytes());
+    record
+}
+
+#[inline]
+fn head(kind: u32, len: usize, word: u64) -> [u8; HEAD] {
+    (u128::from(kind) | u128::from(len as u32) << 32 | u128::from(word) << 64).to_le_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_parses_only_once_it_is_whole() {
+        let header = Header { handler: 255, word: u64::MAX - 1 };
+        let cases = [
+            ([&frame_head(header, 3)[..], b"abc"].concat(), Record::Frame(header, b"abc")),
+            (fetch(7, 1 << 40).to_vec(), Record::Fetch { offer: 7, len: 1 << 40 }),
+            (chunk_head(1 << 20).to_vec(), Record::Chunk(1 << 20)),
+        ];
+        for (bytes, record) in cases {
+            assert_eq!(parse(&bytes), Parsed::Whole(record, bytes.len()));
+            for cut in 0..bytes.len() {
+                assert!(matches!(parse(&bytes[..cut]), Parsed::Lacks(more) if more > 0 && cut + more <= bytes.len()));
+            }
+        }
+    }
+
+    #[test]
+    fn an_overlong_frame_or_an_unknown_kind_is_malformed() {
+        assert_eq!(parse(&head(FRAME, LONGEST_FRAME + 1, 0)), Parsed::Malformed);
+        assert_eq!(parse(&head(FETCH, 9, 0)), Parsed::Malformed);
+        assert_eq!(parse(&[0; HEAD]), Parsed::Malformed);
+    }
+
+    #[test]
+    fn no_bytes_make_the_parser_reach_past_them_or_ask_for_more_than_a_frame() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..100_000 {
+            let bytes: Vec<u8> = (0..random.usize(..40)).map(|_| random.u8(..4) * random.u8(..2)).collect();
+            match parse(&bytes) {
+                Parsed::Whole(_, len) => assert!((HEAD..=bytes.len()).contains(&len)),
+                Parsed::Lacks(more) => assert!(bytes.len() + more <= HEAD + LONGEST_FRAME),
+                Parsed::Malformed => assert!(bytes.len() >= HEAD),
+            }
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! TCP as a socket family.
+
+use std::io::{self, Read};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr};
+use std::time::Duration;
+
+use nemra_netmod::{Error, Params, Rank, Result};
+use nemra_netmod_socket::{Family, Pulse};
+use socket2::{Domain, Socket, Type};
+
+use crate::card::Card;
+use crate::interfaces::{self, Interface};
+use crate::liveness;
+
+pub(crate) struct Tcp {
+    listener: Socket,
+    card: Card,
+    offered: Vec<Interface>,
+    /// Every address of this node, offered or not.
+    own: Vec<IpAddr>,
+    options: Options,
+}
+
+#[derive(Clone, Copy)]
+struct Options {
+    buffer: Option<usize>,
+    timeout: Duration,
+}
+
+impl Options {
+    /// A socket for `address`. Those that a listener accepts inherit its options.
+    fn socket(self, address: SocketAddr) -> io::Result<Socket> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+        socket.set_tcp_nodelay(true)?;
+        liveness::keep_alive(&socket, self.timeout)?;
+        if let Some(size) = self.buffer {
+            socket.set_send_buffer_size(size)?;
+            socket.set_recv_buffer_size(size)?;
+        }
+        Ok(socket)
+    }
+
+    fn listen(self, any: IpAddr) -> io::Result<(Socket, SocketAddr)> {
+        let address = SocketAddr::new(any, 0);
+        let socket = self.socket(address)?;
+        if any.is_ipv6() {
+            socket.set_only_v6(false)?;
+        }
+        socket.bind(&address.into())?;
+        // The kernel lowers it to `net.core.somaxconn`.
+        socket.listen(i32::MAX)?;
+        let bound = socket.local_addr()?.as_socket().ok_or(io::ErrorKind::AddrNotAvailable)?;
+        Ok((socket, bound))
+    }
+}
+
+impl Tcp {
+    pub(crate) fn listen(params: &Params) -> Result<Self> {
+        let all = interfaces::list().map_err(|error| Error::system("list the network interfaces", error))?;
+        let offered = interfaces::choose(&all, params.tcp_interfaces.as_deref())?;
+        let stack = interfaces::stack().map_err(|error| Error::system("identify this node in /proc", error))?;
+        let options = Options {
+            buffer: params.tcp_socket_buffer.map(|size| size.0.min(i32::MAX as usize)),
+            timeout: params.peer_timeout.clamp(Duration::from_secs(1), Duration::from_secs(32_000)),
+        };
+        // One IPv6 listener serves both versions.
+        let any_v6 = offered.iter().any(|interface| interface.address.is_ipv6());
+        let any = if any_v6 { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
+        let (listener, bound) = options.listen(any).map_err(|error| Error::system("listen on a tcp port", error))?;
+        let card = Card { stack, port: bound.port(), addresses: offered.iter().map(|it| it.address).collect() };
+        Ok(Self { listener, card, offered, own: all.iter().map(|it| it.address).collect(), options })
+    }
+}
+
+impl Family for Tcp {
+    const NAME: &'static str = "tcp";
+    const LONGEST_MESSAGE: Option<usize> = None;
+
+    type Address = SocketAddr;
+
+    fn listener(&self) -> &Socket {
+        &self.listener
+    }
+
+    fn card(&self) -> Vec<u8> {
+        self.card.to_bytes()
+    }
+
+    fn locate(&mut self, peer: Rank, card: &[u8]) -> Result<Vec<SocketAddr>> {
+        let Card { stack, port, mut addresses } =
+            Card::parse(card).ok_or_else(|| Error::peer_failed(peer, "has a malformed tcp card"))?;
+        if stack == self.card.stack {
+            return Ok(vec![(Ipv4Addr::LOCALHOST, port).into()]);
+        }
+        // An address that both nodes have, such as a container bridge's, would lead back here.
+        addresses.retain(|address| interfaces::travels(*address) && !self.own.contains(address));
+        if addresses.is_empty() {
+            let what = "offers no tcp address that leads off this node; check its interfaces and `tcp_interfaces`";
+            return Err(Error::peer_failed(peer, what));
+        }
+        Ok(addresses.into_iter().map(|address| (address, port).into()).collect())
+    }
+
+    fn dial(&self, address: &SocketAddr) -> io::Result<Socket> {
+        let socket = self.options.socket(*address)?;
+        socket.set_tcp_user_timeout(Some(self.options.timeout))?;
+        match socket.connect(&(*address).into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
+            _ => Ok(socket),
+        }
+    }
+
+    fn prepare(&self, socket: &Socket) -> io::Result<()> {
+        liveness::limit_backoff(socket, self.options.timeout);
+        socket.set_tcp_user_timeout(None)
+    }
+
+    fn pulse(&self, socket: &Socket) -> Pulse {
+        liveness::pulse(socket, self.options.timeout)
+    }
+
+    fn close(mut socket: Socket) {
+        // The kernel gives up on a closed socket's unsent data once its backoff is at the limit.
+        liveness::limit_backoff(&socket, Duration::MAX);
+        // This reaches the peer even if a forked child holds the socket too.
+        let _ = socket.shutdown(Shutdown::Write);
+        // Closing on unread data would reset the connection, and discard what is still unsent.
+        let unread = socket.recv_buffer_size().unwrap_or(0) as u64;
+        let _ = io::copy(&mut Read::take(&mut socket, unread), &mut io::sink());
+    }
+
+    fn describe(&self) -> Vec<String> {
+        let offered = self.offered.iter().map(|it| (it.name.as_str(), it.address));
+        let all = offered.chain([("lo", Ipv4Addr::LOCALHOST.into())]);
+        all.map(|(name, address)| format!("{name} {}", SocketAddr::new(address, self.card.port))).collect()
+    }
+}
