@@ -1,13 +1,25 @@
-//! The netmod for InfiniBand and RoCE adapters.
+//! The netmod for InfiniBand and RoCE adapters. It knows nothing of matching, groups or launchers.
+//!
+//! Without the `verbs` feature it only says that it is unavailable.
 //!
 //! This crate is internal to nemra: use the `nemra` crate.
 
-use nemra_netmod::{Error, ErrorKind, Netmod, Result, Setup};
+#[cfg(feature = "verbs")]
+mod enabled;
 
-/// Opens the netmod.
+use nemra_netmod::{Netmod, Result, Setup};
+
+/// Opens the netmod on the best active port, or on the one that the parameters name.
+#[cfg(feature = "verbs")]
+pub fn open(setup: &Setup) -> Result<Box<dyn Netmod>> {
+    Ok(Box::new(enabled::Verbs::open(setup)?))
+}
+
+/// Says that this build cannot open the netmod.
+#[cfg(not(feature = "verbs"))]
 pub fn open(_setup: &Setup) -> Result<Box<dyn Netmod>> {
-    Err(Error::new(
-        ErrorKind::Unavailable,
+    Err(nemra_netmod::Error::new(
+        nemra_netmod::ErrorKind::Unavailable,
         "this build lacks the `verbs` feature; install cmake and libclang-dev, and rebuild with `--features verbs`",
     ))
 }

@@ -1,0 +1,149 @@
+//! The open adapter: what all peers share of it, and the errors that name it.
+
+use std::fmt::Display;
+use std::path::Path;
+use std::{fs, io};
+
+use nemra_netmod::params::Size;
+use nemra_netmod::{Error, ErrorKind, Params, Result};
+use nemra_verbs::{
+    Access, Attachment, BeaconAddress, Buffer, Device, DeviceLimits, Devices, Domain, Gid, GidKind, LinkLayer,
+};
+use nix::errno::Errno;
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+
+use super::choice::{Candidate, Choice, choose, unavailable};
+
+const NO_DEVICE: &str = "this node has no InfiniBand or RoCE device; load its driver with `modprobe`, or add \
+                         soft-RoCE with `rdma link add rxe0 type rxe netdev INTERFACE`";
+const NO_PROVIDER: &str = "libibverbs cannot use this node's RDMA device; install `ibverbs-providers`, run \
+                           `modprobe ib_uverbs`, and give a container /dev/infiniband";
+
+pub(super) struct Adapter {
+    pub(super) domain: Domain,
+    pub(super) choice: Choice,
+}
+
+impl Adapter {
+    pub(super) fn open(params: &Params) -> Result<Self> {
+        let devices = usable_devices(params)?;
+        let mut candidates = Vec::new();
+        for device in &devices {
+            for number in 1..=device.limits().ports {
+                let name = device.name();
+                let port = device.port(number);
+                let port = port.map_err(|cause| Error::system(format!("query port {number} of {name}"), cause))?;
+                let (near, gigabits) = (is_near(name).unwrap_or(false), gigabits(name, number).unwrap_or(0));
+                candidates.push(Candidate { device: name.to_owned(), port, near, gigabits });
+            }
+        }
+        let choice = choose(candidates, params)?;
+        let device = devices.iter().find(|device| device.name() == choice.device).expect("it was a candidate");
+        let domain = Domain::new(device).map_err(|cause| Error::system(format!("use {}", choice.device), cause))?;
+        Ok(Self { domain, choice })
+    }
+
+    pub(super) fn limits(&self) -> &DeviceLimits {
+        self.domain.device().limits()
+    }
+
+    pub(super) fn attachment(&self) -> Attachment {
+        Attachment { port: self.choice.port.number, pkey_index: self.choice.pkey_index }
+    }
+
+    /// The address of a beacon at `gid`, as seen from this port.
+    pub(super) fn beacon_address(&self, gid: Gid) -> Option<BeaconAddress> {
+        let Choice { port, pkey_index, gid: local, .. } = &self.choice;
+        match local.kind {
+            GidKind::InfiniBand => {
+                Some(BeaconAddress::InfiniBand { gid, pkey: *port.pkeys.get(*pkey_index as usize)? })
+            }
+            GidKind::RoceV2 => Some(BeaconAddress::Ip { gid, interface: local.interface }),
+            // The connection manager would speak version 2, and its silence would prove nothing.
+            GidKind::RoceV1 => None,
+        }
+    }
+
+    pub(super) fn buffer(&self, len: usize) -> Result<Buffer> {
+        let failed = |cause| self.failed(format!("register {}", Size(len.next_multiple_of(1024))), cause);
+        Buffer::new(&self.domain, len, Access::LOCAL_WRITE).map_err(failed)
+    }
+
+    /// The error of an `action` that locks memory, as registering and making any queue do.
+    #[cold]
+    pub(super) fn failed(&self, action: impl Display, cause: io::Error) -> Error {
+        let action = format!("{action} with {}", self.choice.device);
+        match (cause.raw_os_error().map(Errno::from_raw), locked_memory_limit()) {
+            (Some(Errno::ENOMEM | Errno::EPERM), Some(limit)) => Error::new(
+                ErrorKind::Exhausted,
+                format!("cannot {action}: the locked-memory limit is {}; raise `ulimit -l`", Size(limit)),
+            ),
+            _ => Error::system(action, cause),
+        }
+    }
+
+    pub(super) fn describe(&self) -> String {
+        let Choice { device, port, gid, mtu, global, .. } = &self.choice;
+        let address = match (port.link, global) {
+            (LinkLayer::InfiniBand, false) => format!("LID {}", port.lid),
+            _ => format!("GID {} ({})", gid.index, gid.gid.to_canonical()),
+        };
+        let fabric = match gid.kind {
+            GidKind::InfiniBand => "InfiniBand",
+            GidKind::RoceV1 => "RoCE v1",
+            GidKind::RoceV2 => "RoCE v2",
+        };
+        format!("{device} port {}: {fabric}, {address}, MTU {}", port.number, mtu.bytes())
+    }
+}
+
+pub(super) fn locked_memory_limit() -> Option<usize> {
+    let (limit, _) = getrlimit(Resource::RLIMIT_MEMLOCK).ok()?;
+    (limit != RLIM_INFINITY).then_some(limit as usize)
+}
+
+/// Opens the devices that the parameters allow and that have what the netmod needs: at least one.
+fn usable_devices(params: &Params) -> Result<Vec<Device>> {
+    let no_device = || unavailable(if crate::device_present() { NO_PROVIDER } else { NO_DEVICE });
+    let devices = Devices::list().map_err(|cause| match cause.raw_os_error().map(Errno::from_raw) {
+        Some(Errno::EOPNOTSUPP) => {
+            unavailable("libibverbs.so.1 is missing; install it, as with `apt install libibverbs1 ibverbs-providers`")
+        }
+        Some(Errno::ENOSYS) => no_device(),
+        _ => unavailable(format!("cannot list the RDMA devices: {cause}; see `ibv_devices`")),
+    })?;
+    let mut names = devices.names();
+    if let Some(wanted) = params.verbs_device.as_ref().filter(|_| !names.is_empty()) {
+        if !names.contains(wanted) {
+            let known = names.join(", ");
+            return Err(unavailable(format!(
+                "there is no RDMA device `{wanted}`; set `verbs_device` to one of {known}"
+            )));
+        }
+        names = vec![wanted.clone()];
+    }
+    let (mut usable, mut error) = (Vec::new(), no_device());
+    for name in names {
+        match devices.open(&name) {
+            Ok(device) if device.limits().shared_queue_depth > 0 => usable.push(device),
+            Ok(_) => error = unavailable(format!("{name} has no shared receive queues; use another device or netmod")),
+            Err(cause) => {
+                let remedy = "check the permissions of /dev/infiniband/uverbs*, and `ulimit -l`";
+                error = unavailable(format!("cannot open {name}: {cause}; {remedy}"));
+            }
+        }
+    }
+    if usable.is_empty() { Err(error) } else { Ok(usable) }
+}
+
+fn is_near(device: &str) -> Option<bool> {
+    let node = fs::read_to_string(format!("/sys/class/infiniband/{device}/device/numa_node")).ok()?;
+    let cpu = nix::sched::sched_getcpu().ok()?;
+    Some(Path::new(&format!("/sys/devices/system/node/node{}/cpu{cpu}", node.trim())).exists())
+}
+
+/// The whole part of a rate such as `2.5 Gb/sec (1X SDR)`.
+fn gigabits(device: &str, port: u8) -> Option<u32> {
+    let rate = fs::read_to_string(format!("/sys/class/infiniband/{device}/ports/{port}/rate")).ok()?;
+    rate.split([' ', '.']).next()?.parse().ok()
+}

@@ -1,0 +1,61 @@
+//! The receive queue that all peers share.
+
+use std::io;
+
+use nemra_netmod::Result;
+use nemra_netmod::params::Size;
+use nemra_verbs::{Buffer, Receive, SharedReceiveQueue};
+
+use super::adapter::Adapter;
+use super::pool::slots_in;
+use super::wire::{SLOT, Work};
+
+pub(super) struct Inbox {
+    pub(super) queue: SharedReceiveQueue,
+    pub(super) depth: u32,
+    memory: Buffer,
+    /// Slots that have been read, and wait to be posted together.
+    spent: Vec<Receive>,
+    batch: usize,
+}
+
+impl Inbox {
+    pub(super) fn new(adapter: &Adapter, memory: Size) -> Result<Self> {
+        let limits = adapter.limits();
+        let most = limits.shared_queue_depth.min(limits.completions / 2);
+        let depth = slots_in("verbs_receive_memory", memory)?.min(most as usize);
+        let memory = adapter.buffer(depth * SLOT)?;
+        let failed = |cause| adapter.failed("make a shared receive queue", cause);
+        let queue = SharedReceiveQueue::new(&adapter.domain, depth as u32).map_err(failed)?;
+        let mut inbox = Self { queue, depth: depth as u32, memory, spent: Vec::new(), batch: (depth / 4).min(16) };
+        (0..inbox.depth).try_for_each(|slot| inbox.recycle(slot)).and_then(|()| inbox.post()).map_err(failed)?;
+        Ok(inbox)
+    }
+
+    /// The message in a slot.
+    ///
+    /// # Safety
+    /// The slot's receive has completed with `len` bytes, and it has not been recycled since.
+    #[inline]
+    pub(super) unsafe fn message(&self, slot: u32, len: usize) -> &[u8] {
+        // SAFETY: the range is inside the buffer, and the adapter has finished with it.
+        unsafe { std::slice::from_raw_parts(self.memory.pointer(slot as usize * SLOT, len), len) }
+    }
+
+    /// Gives the slot of a completed receive back.
+    #[inline]
+    pub(super) fn recycle(&mut self, slot: u32) -> io::Result<()> {
+        self.spent.push(Receive::new(Work::Receive(slot).id(), self.memory.span(slot as usize * SLOT, SLOT as u32)));
+        if self.spent.len() >= self.batch { self.post() } else { Ok(()) }
+    }
+
+    fn post(&mut self) -> io::Result<()> {
+        if self.spent.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: a slot is read only between its completion and `recycle`, and the memory goes with its region.
+        let result = unsafe { self.queue.post(&mut self.spent) };
+        self.spent.clear();
+        result
+    }
+}

@@ -1,0 +1,210 @@
+//! Offers and fetches between this rank and one peer.
+//!
+//! The ticket of registered memory says where to read. For other memory the fetching side sends `Want`, and the
+//! offering side answers, in order, with a `Piece` to read for what it could pin and with `Data` for the rest. Either
+//! way, `Done` ends the offer. A method that returns `None` has found that the peer broke these rules.
+
+use std::collections::VecDeque;
+use std::io;
+
+use nemra_netmod::{OpId, RawBuf, Ticket};
+use nemra_verbs::{Access, Target};
+use slab::Slab;
+
+use super::frames::Frames;
+use super::link::Shared;
+use super::memory::{Cursor, Grip, Way};
+use super::pool::Use;
+use super::transfers::{Action, Finish, Transfers};
+use super::wire::{BODY, Control, data_head};
+
+/// The upper half of a ticket's first word. The lower half is the offer; then come its length, address and key.
+const READABLE: u64 = 0x7265_6164;
+const ON_REQUEST: u64 = 0x7761_6e74;
+
+struct Offer {
+    op: OpId,
+    memory: RawBuf,
+    _grip: Option<Grip>,
+    /// The streams and pieces that still use the memory.
+    users: u32,
+}
+
+struct Fetch {
+    op: OpId,
+    offer: u32,
+    /// The part for which neither a read is queued nor data has come.
+    unclaimed: RawBuf,
+    missing: usize,
+}
+
+/// The answer to a `Want`.
+struct Stream {
+    offer: u32,
+    fetch: u32,
+    cursor: Cursor,
+}
+
+#[derive(Default)]
+pub(super) struct Rendezvous {
+    offers: Slab<Offer>,
+    fetches: Slab<Fetch>,
+    streams: VecDeque<Stream>,
+    /// The pieces that the peer has yet to read, with their offers.
+    lent: VecDeque<(u32, Grip)>,
+    pub(super) controls: VecDeque<Control>,
+}
+
+impl Rendezvous {
+    /// # Safety
+    /// As for [`Netmod::offer`](nemra_netmod::Netmod::offer).
+    pub(super) unsafe fn offer(&mut self, shared: &Shared, memory: RawBuf, op: OpId) -> Ticket {
+        let grip = shared.memory.find(memory, Access::REMOTE_READ);
+        let (kind, address, key) =
+            grip.as_ref().map_or((ON_REQUEST, 0, 0), |grip| (READABLE, memory.address(), grip.region.remote_key()));
+        let offer = self.offers.insert(Offer { op, memory, _grip: grip, users: 0 });
+        [kind << 32 | offer as u64, memory.len() as u64, address, key.into()]
+    }
+
+    /// Takes on `op` even if the ticket is malformed.
+    ///
+    /// # Safety
+    /// As for [`Netmod::fetch`](nemra_netmod::Netmod::fetch).
+    pub(super) unsafe fn fetch(
+        &mut self,
+        shared: &mut Shared,
+        transfers: &mut Transfers,
+        [name, offered, address, key]: Ticket,
+        into: RawBuf,
+        op: OpId,
+    ) -> Option<()> {
+        let (kind, offer, len) = (name >> 32, name as u32, into.len() as u64);
+        let fetch = self.fetches.insert(Fetch { op, offer, unclaimed: into, missing: into.len() }) as u32;
+        match kind {
+            _ if len > offered => None,
+            READABLE | ON_REQUEST if len == 0 => self.arrived(shared, fetch, 0),
+            READABLE => self.read(transfers, fetch, Target { address, key: key.try_into().ok()? }, len, false),
+            ON_REQUEST => {
+                self.controls.push_back(Control::Want { offer, fetch, len });
+                Some(())
+            }
+            _ => None,
+        }
+    }
+
+    /// The place of the next `len` bytes of a fetch.
+    fn claim(&mut self, fetch: u32, len: u64) -> Option<RawBuf> {
+        let unclaimed = &mut self.fetches.get_mut(fetch as usize)?.unclaimed;
+        let part = unclaimed.part(0, len.try_into().ok()?).filter(|part| !part.is_empty())?;
+        *unclaimed = unclaimed.skip(part.len());
+        Some(part)
+    }
+
+    fn read(&mut self, transfers: &mut Transfers, fetch: u32, from: Target, len: u64, piece: bool) -> Option<()> {
+        let into = self.claim(fetch, len)?;
+        // SAFETY: the part belongs to a fetch, which does not end before the part has arrived.
+        unsafe { transfers.push(Action::Read, into, from, Finish::Fetch { fetch, len: into.len(), piece }) };
+        Some(())
+    }
+
+    pub(super) fn arrived(&mut self, shared: &mut Shared, fetch: u32, len: usize) -> Option<()> {
+        let missing = &mut self.fetches.get_mut(fetch as usize)?.missing;
+        *missing -= len;
+        if *missing == 0 {
+            let Fetch { op, offer, .. } = self.fetches.remove(fetch as usize);
+            self.controls.push_back(Control::Done { offer });
+            shared.done.push_back((op, Ok(())));
+        }
+        Some(())
+    }
+
+    pub(super) fn on_data(&mut self, shared: &mut Shared, fetch: u32, bytes: &[u8]) -> Option<()> {
+        let into = self.claim(fetch, bytes.len() as u64)?;
+        // SAFETY: the part belongs to a pending fetch, and was claimed by nothing else.
+        unsafe { into.fill(bytes) };
+        shared.counters.bytes_copied += bytes.len() as u64;
+        self.arrived(shared, fetch, bytes.len())
+    }
+
+    pub(super) fn on_control(&mut self, shared: &mut Shared, transfers: &mut Transfers, it: Control) -> Option<()> {
+        match it {
+            Control::Ready => {}
+            Control::Want { offer, fetch, len } => {
+                let wanted = self.offers.get_mut(offer as usize).filter(|offer| offer.users == 0)?;
+                let part = wanted.memory.part(0, len.try_into().ok()?).filter(|part| !part.is_empty())?;
+                wanted.users += 1;
+                self.streams.push_back(Stream { offer, fetch, cursor: Cursor::new(part) });
+            }
+            Control::Piece { fetch, key, address, len } => {
+                self.read(transfers, fetch, Target { address, key }, len, true)?;
+            }
+            Control::PieceRead => self.offers[self.lent.pop_front()?.0 as usize].users -= 1,
+            Control::Done { offer } => {
+                self.offers.get(offer as usize).filter(|offer| offer.users == 0)?;
+                shared.done.push_back((self.offers.remove(offer as usize).op, Ok(())));
+            }
+        }
+        Some(())
+    }
+
+    /// Whether something is yet to be sent.
+    pub(super) fn is_waiting(&self) -> bool {
+        !self.controls.is_empty() || !self.streams.is_empty()
+    }
+
+    /// Whether an operation depends on the peer.
+    pub(super) fn is_pending(&self) -> bool {
+        !self.offers.is_empty() || !self.fetches.is_empty()
+    }
+
+    /// Sends what there is room for, but for the last batch.
+    pub(super) fn pump(&mut self, shared: &mut Shared, frames: &mut Frames) -> io::Result<()> {
+        loop {
+            // A piece's control must leave before the data that follows it.
+            let staged = if let Some(control) = self.controls.front().copied() {
+                let (head, body) = control.encode();
+                frames.stage(shared, head, [&body, &[]], Use::Frame) && self.controls.pop_front().is_some()
+            } else if let Some(Stream { offer, fetch, cursor }) = self.streams.front_mut().filter(|_| !shared.closing) {
+                // This piece's control leaves before the next piece is pinned.
+                frames.post(shared)?;
+                let (pinned, counters) = (self.lent.len(), &mut shared.counters);
+                // SAFETY: the offer does not end while a piece is lent.
+                match unsafe { shared.memory.way(cursor, usize::MAX, Access::REMOTE_READ, pinned, counters) } {
+                    Way::Wait => return Ok(()),
+                    Way::Direct(grip, len) => {
+                        let at = Target { address: cursor.advance(len).address(), key: grip.region.remote_key() };
+                        self.controls.push_back(Control::piece(*fetch, at, len));
+                        self.lent.push_back((*offer, grip));
+                        self.offers[*offer as usize].users += 1;
+                    }
+                    Way::Copy => {
+                        // SAFETY: the offer does not end while it has a stream.
+                        let bytes = unsafe { cursor.rest.first(BODY).as_slice() };
+                        if !frames.stage(shared, data_head(*fetch), [bytes, &[]], Use::Bulk) {
+                            return frames.make_room(shared);
+                        }
+                        cursor.advance(BODY);
+                    }
+                }
+                if cursor.rest.is_empty() {
+                    self.offers[*offer as usize].users -= 1;
+                    self.streams.pop_front();
+                }
+                true
+            } else {
+                return Ok(());
+            };
+            if !staged {
+                return frames.make_room(shared);
+            }
+            if frames.is_due() {
+                frames.post(shared)?;
+            }
+        }
+    }
+
+    /// Releases all memory, and returns the pending operations. The queue pairs must be gone.
+    pub(super) fn dismantle(self) -> Vec<OpId> {
+        self.offers.iter().map(|entry| entry.1.op).chain(self.fetches.iter().map(|entry| entry.1.op)).collect()
+    }
+}

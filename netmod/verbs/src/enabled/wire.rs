@@ -1,0 +1,173 @@
+//! The messages on a reliable queue pair, and the ids of work requests.
+
+use nemra_netmod::{Header, Rank};
+use nemra_verbs::Target;
+
+/// A kind, a handler and a word.
+pub(super) const HEAD: usize = 10;
+/// The longest body: 8 KiB of payload, and room for the channel's prefix.
+pub(super) const BODY: usize = 8192 + 64;
+/// The size of every send and receive buffer.
+pub(super) const SLOT: usize = (HEAD + BODY).next_multiple_of(64);
+
+pub(super) type Head = [u8; HEAD];
+
+const FRAME: u8 = 1;
+const DATA: u8 = 2;
+const READY: u8 = 3;
+const WANT: u8 = 4;
+const PIECE: u8 = 5;
+const PIECE_READ: u8 = 6;
+const DONE: u8 = 7;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Message<'a> {
+    /// The channel's.
+    Frame(Header, &'a [u8]),
+    /// The next bytes of a fetch.
+    Data {
+        fetch: u32,
+        bytes: &'a [u8],
+    },
+    Control(Control),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Control {
+    /// The sender's queue pairs are connected.
+    Ready,
+    /// Asks for the start of an offer whose memory is not registered.
+    Want { offer: u32, fetch: u32, len: u64 },
+    /// The next bytes of a fetch can be read here.
+    Piece { fetch: u32, key: u32, address: u64, len: u64 },
+    /// The oldest piece has been read.
+    PieceRead,
+    /// An offer has been fetched.
+    Done { offer: u32 },
+}
+
+#[inline]
+fn head(kind: u8, handler: u8, word: u64) -> Head {
+    let mut head = [kind; HEAD];
+    head[1] = handler;
+    head[2..].copy_from_slice(&word.to_le_bytes());
+    head
+}
+
+#[inline]
+pub(super) fn frame_head(header: Header) -> Head {
+    head(FRAME, header.handler, header.word)
+}
+
+pub(super) fn data_head(fetch: u32) -> Head {
+    head(DATA, 0, fetch.into())
+}
+
+impl Control {
+    pub(super) fn piece(fetch: u32, at: Target, len: usize) -> Self {
+        Self::Piece { fetch, key: at.key, address: at.address, len: len as u64 }
+    }
+
+    pub(super) fn encode(self) -> (Head, [u8; 16]) {
+        let (kind, low, high, body) = match self {
+            Self::Ready => (READY, 0, 0, [0, 0]),
+            Self::Want { offer, fetch, len } => (WANT, fetch, offer, [0, len]),
+            Self::Piece { fetch, key, address, len } => (PIECE, fetch, key, [address, len]),
+            Self::PieceRead => (PIECE_READ, 0, 0, [0, 0]),
+            Self::Done { offer } => (DONE, offer, 0, [0, 0]),
+        };
+        (head(kind, 0, u64::from(high) << 32 | u64::from(low)), bytemuck::cast(body.map(u64::to_le)))
+    }
+}
+
+impl<'a> Message<'a> {
+    #[inline]
+    pub(super) fn parse(bytes: &'a [u8]) -> Option<Self> {
+        let (&[kind, handler, word @ ..], body) = bytes.split_first_chunk::<HEAD>().filter(|it| it.1.len() <= BODY)?;
+        let word = u64::from_le_bytes(word);
+        if kind == FRAME {
+            return Some(Self::Frame(Header { handler, word }, body));
+        }
+        let (low, high) = (word as u32, (word >> 32) as u32);
+        if kind == DATA {
+            return Some(Self::Data { fetch: low, bytes: body });
+        }
+        let [address, len] = bytemuck::try_pod_read_unaligned::<[u64; 2]>(body).ok()?.map(u64::from_le);
+        Some(Self::Control(match kind {
+            READY => Control::Ready,
+            WANT => Control::Want { offer: high, fetch: low, len },
+            PIECE => Control::Piece { fetch: low, key: high, address, len },
+            PIECE_READ => Control::PieceRead,
+            DONE => Control::Done { offer: low },
+            _ => return None,
+        }))
+    }
+}
+
+/// What a work request was for. Of a failed one, little but its id is known.
+#[derive(Clone, Copy)]
+pub(super) enum Work {
+    /// A receive into this slot of the inbox.
+    Receive(u32),
+    /// A request of a peer's frame queue, with its sequence number.
+    Send(Rank, u16),
+    /// The oldest request of a peer's transfer queue.
+    Transfer(Rank),
+    /// A receive into this slot of the greeter.
+    GreetingIn(u32),
+    /// The greeter's oldest send.
+    GreetingOut,
+}
+
+impl Work {
+    #[inline]
+    pub(super) fn id(self) -> u64 {
+        let (kind, sequence, index): (u64, u16, u32) = match self {
+            Self::Receive(slot) => (0, 0, slot),
+            Self::Send(peer, sequence) => (1, sequence, peer.0),
+            Self::Transfer(peer) => (2, 0, peer.0),
+            Self::GreetingIn(slot) => (3, 0, slot),
+            Self::GreetingOut => (4, 0, 0),
+        };
+        kind << 48 | u64::from(sequence) << 32 | u64::from(index)
+    }
+
+    #[inline]
+    pub(super) fn of(id: u64) -> Self {
+        match id >> 48 {
+            0 => Self::Receive(id as u32),
+            1 => Self::Send(Rank(id as u32), (id >> 32) as u16),
+            2 => Self::Transfer(Rank(id as u32)),
+            3 => Self::GreetingIn(id as u32),
+            _ => Self::GreetingOut,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_parse_only_when_whole() {
+        for control in [
+            Control::Ready,
+            Control::Want { offer: 1, fetch: u32::MAX, len: 1 << 40 },
+            Control::Piece { fetch: 2, key: u32::MAX, address: 1 << 47, len: 5 },
+            Control::PieceRead,
+            Control::Done { offer: 3 },
+        ] {
+            let (head, body) = control.encode();
+            let bytes = [&head[..], &body].concat();
+            assert_eq!(Message::parse(&bytes), Some(Message::Control(control)));
+            assert!((0..bytes.len()).all(|len| Message::parse(&bytes[..len]).is_none()));
+        }
+    }
+
+    #[test]
+    fn unknown_kinds_and_overlong_frames_do_not_parse() {
+        assert_eq!(Message::parse(&[0xff; HEAD + 16]), None);
+        assert!(Message::parse(&[FRAME; HEAD + BODY]).is_some());
+        assert_eq!(Message::parse(&[FRAME; HEAD + BODY + 1]), None);
+    }
+}

@@ -1,0 +1,11 @@
+//! The netmod contract, on a real device.
+#![cfg(feature = "verbs")]
+
+use nemra_netmod::conformance::Scale;
+use nemra_netmod::{Setup, conformance_tests};
+
+conformance_tests!(
+    #[ignore = "needs an RDMA device"]
+    Scale::Small,
+    |setup: &Setup| nemra_netmod_verbs::open(setup).unwrap()
+);
