@@ -26,6 +26,9 @@ pub trait Family {
     /// The addresses to race for the peer with this card. If there is none yet, [`News`] of the peer must follow.
     fn locate(&mut self, peer: Rank, card: &[u8]) -> Result<Vec<Self::Address>>;
 
+    /// Notes that no more news of `peer` is wanted: the dial has ended, one way or the other.
+    fn settle(&mut self, _peer: Rank) {}
+
     /// Starts to connect. The attempt must end by itself, or by [`News::Gone`], if nobody answers.
     fn dial(&self, address: &Self::Address) -> io::Result<Socket>;
 

@@ -83,7 +83,7 @@ impl<F: Family> Connector<F> {
             Ok(true) => self.establish(peer, attempt.opening.release(id, reactor), reactor),
             Ok(false) => {
                 if matches!(attempt.awaits, Awaits::Verdict) {
-                    self.abandon_dial(peer, reactor);
+                    self.drop_attempts(peer, reactor);
                     self.dials.insert(peer, Dial { attempts: vec![id], ..Dial::default() });
                 }
                 let connecting = matches!(attempt.awaits, Awaits::Connection);
@@ -114,6 +114,11 @@ impl<F: Family> Connector<F> {
     }
 
     pub(super) fn abandon_dial(&mut self, peer: Rank, reactor: &mut Reactor) {
+        self.drop_attempts(peer, reactor);
+        self.family.settle(peer);
+    }
+
+    fn drop_attempts(&mut self, peer: Rank, reactor: &mut Reactor) {
         for id in self.dials.remove(&peer).into_iter().flat_map(|dial| dial.attempts) {
             if let Some(attempt) = self.attempts.remove(&id) {
                 attempt.opening.release(id, reactor);
@@ -181,6 +186,7 @@ impl<F: Family> Connector<F> {
         if self.dials.get(&peer).is_some_and(|dial| dial.attempts.is_empty())
             && let Some(Dial { failures, shortage, .. }) = self.dials.remove(&peer)
         {
+            self.family.settle(peer);
             let what = format!("cannot be reached over {}: {}", F::NAME, failures.join("; "));
             self.outcomes.push_back((peer, Err(shortage.unwrap_or_else(|| Error::peer_failed(peer, what)))));
         }

@@ -1,0 +1,188 @@
+//! Who gets in, and what the others can hold. Every connection here goes to a loopback listener of the test's own.
+
+#[path = "../../socket/testing/rig.rs"]
+mod rig;
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{ErrorKind, Read, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use nemra_netmod::{Header, JobKey, Rank, nonce};
+use nemra_netmod_socket::handshake::{CHALLENGE, Transcript, Verdict};
+use nemra_netmod_socket::wire;
+use nemra_netmod_tcp::{Card, open};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use rig::{Member, connect, expect_connection, expect_traffic, job, pair, until};
+
+const HEADER: Header = Header { handler: 0, word: 0 };
+
+/// Descriptors belong to the process, so these tests take turns.
+fn alone() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn descriptors() -> HashSet<String> {
+    let names: Vec<_> = fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path()).collect();
+    names.iter().filter(|path| path.is_symlink()).map(|path| path.file_name().unwrap().display().to_string()).collect()
+}
+
+fn knock(member: &Member, bytes: &[u8]) -> TcpStream {
+    let port = Card::parse(&member.netmod.card()).unwrap().port;
+    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
+    stream.write_all(bytes).unwrap();
+    stream
+}
+
+fn hear<const N: usize>(member: &mut Member, mut stream: &TcpStream) -> [u8; N] {
+    let mut bytes = [0; N];
+    stream.set_nonblocking(true).unwrap();
+    while stream.peek(&mut bytes).is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+        member.poll();
+    }
+    stream.set_nonblocking(false).unwrap();
+    stream.read_exact(&mut bytes).unwrap();
+    bytes
+}
+
+/// Takes a handshake as `rank` up to the response, and returns the hello and the response, which is not yet sent.
+fn introduce(member: &mut Member, key: &JobKey, rank: u32) -> (TcpStream, Vec<u8>, [u8; 32]) {
+    let (transcript, hello) = Transcript::hello(Rank(rank), member.rank, nonce());
+    let stream = knock(member, &hello);
+    let response = transcript.respond(key, &hear::<CHALLENGE>(member, &stream)).unwrap();
+    (stream, hello, response)
+}
+
+#[test]
+fn strangers_are_dropped_and_their_descriptors_return() {
+    let _turn = alone();
+    for uring in ["true", "false"] {
+        let job = job(3, &[("peer_timeout", "1s"), ("tcp_uring", uring)]);
+        let (mut a, mut b) = pair(&job);
+        let before = descriptors();
+        let (silent_halfway, hello, response) = introduce(&mut a, &job.key, 2);
+        let frame = wire::frame_head(HEADER, 0);
+        let mut strangers = vec![
+            silent_halfway,
+            knock(&a, b""),
+            knock(&a, b"GET / HTTP/1.1\r\n\r\n"),
+            knock(&a, &frame),
+            knock(&a, &[&hello[..], &response, &frame].concat()),
+            knock(&a, &[&hello[..], &JobKey::generate().prove("socket dial", &[]), &frame].concat()),
+        ];
+        for no_peer in [0, 3] {
+            let (mut stream, _, response) = introduce(&mut a, &job.key, no_peer);
+            stream.write_all(&response).unwrap();
+            strangers.push(stream);
+        }
+        until([&mut a, &mut b], |[a, _]| a.counter("connections_dropped") == strangers.len() as u64);
+        for mut stream in strangers {
+            let end = stream.read_to_end(&mut Vec::new());
+            assert!(end.is_ok() || end.is_err_and(|error| error.kind() == ErrorKind::ConnectionReset));
+        }
+        assert_eq!(descriptors(), before);
+        assert_eq!(a.connected, [b.rank]);
+        expect_traffic(&mut a, &mut b);
+    }
+}
+
+#[test]
+fn a_crowd_of_silent_strangers_is_bounded_and_keeps_no_member_out() {
+    let _turn = alone();
+    let job = job(2, &[("peer_timeout", "1h")]);
+    let (mut a, mut b) = (Member::new(&job, 0), Member::new(&job, 1));
+    let crowd: Vec<_> = (0..400).map(|_| knock(&b, b"")).collect();
+    let before = descriptors().len();
+    a.dial(&b);
+    until([&mut a, &mut b], |[a, _]| {
+        assert!(descriptors().len() <= before + 128 + 2);
+        !a.connected.is_empty()
+    });
+    expect_connection(&mut a, &mut b);
+    assert!(b.counter("connections_dropped") as usize >= crowd.len() - 128);
+}
+
+#[test]
+fn a_member_that_is_dropped_for_being_slow_redials() {
+    let _turn = alone();
+    for polls in 0..2 {
+        let job = job(2, &[]);
+        let (mut a, mut b) = (Member::new(&job, 0), Member::new(&job, 1));
+        a.dial(&b);
+        (0..polls).for_each(|_| _ = a.poll());
+        while b.counter("connections_dropped") == 0 {
+            b.poll();
+            b.netmod.tick(Instant::now() + Duration::from_secs(60));
+        }
+        expect_connection(&mut a, &mut b);
+        assert_eq!(a.counter("redials"), 1);
+    }
+}
+
+#[test]
+fn a_listener_that_always_hangs_up_is_not_dialled_for_ever() {
+    let _turn = alone();
+    let mut a = Member::new(&job(2, &[]), 0);
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let card = Card { port: listener.local_addr().unwrap().port(), ..Card::parse(&a.netmod.card()).unwrap() };
+    a.netmod.connect(Rank(1), &card.to_bytes()).unwrap();
+    while a.unreachable.is_empty() {
+        a.poll();
+        drop(listener.accept());
+    }
+    assert!(a.counter("redials") > 0 && a.connected.is_empty());
+}
+
+#[test]
+fn a_malformed_record_loses_its_sender_after_its_good_frames_and_nobody_else() {
+    let _turn = alone();
+    let overlong = wire::frame_head(HEADER, wire::LONGEST_FRAME + 1);
+    for record in [&[0xff; 16][..], &overlong, &wire::chunk_head(1), &wire::fetch(1, 1)] {
+        let job = job(3, &[]);
+        let (mut a, mut b) = pair(&job);
+        let (mut stream, _, response) = introduce(&mut a, &job.key, 2);
+        stream.write_all(&response).unwrap();
+        assert_eq!(hear(&mut a, &stream), [Verdict::Welcome as u8]);
+        stream.write_all(&[&wire::frame_head(HEADER, 0), record].concat()).unwrap();
+        until([&mut a], |[a]| !a.lost.is_empty());
+        assert_eq!((a.lost[0].peer(), std::mem::take(&mut a.words)), (Some(Rank(2)), vec![0]));
+        expect_traffic(&mut a, &mut b);
+    }
+}
+
+#[test]
+fn every_descriptor_closes_on_exec_and_on_drop() {
+    let _turn = alone();
+    let before = descriptors();
+    let pairs = ["true", "false"].map(|uring| pair(&job(2, &[("tcp_uring", uring)])));
+    for descriptor in descriptors().difference(&before) {
+        let info = fs::read_to_string(format!("/proc/self/fdinfo/{descriptor}")).unwrap();
+        let flags = info.lines().find_map(|line| line.strip_prefix("flags:")).unwrap();
+        assert_ne!(i32::from_str_radix(flags.trim(), 8).unwrap() & libc::O_CLOEXEC, 0, "{info}");
+    }
+    drop(pairs);
+    assert_eq!(descriptors(), before);
+}
+
+#[test]
+fn running_out_of_descriptors_on_either_side_names_the_limit() {
+    let _turn = alone();
+    let job = job(2, &[]);
+    let (mut a, mut b) = (Member::new(&job, 0), Member::new(&job, 1));
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, 64, hard).unwrap();
+    let mut hoard: Vec<_> = std::iter::from_fn(|| File::open("/dev/null").ok()).collect();
+    for remedy in ["the limit is 64 open files; raise `ulimit -n`", "its limit of open files; raise `ulimit -n`"] {
+        a.dial(&b);
+        until([&mut a, &mut b], |[a, _]| !a.unreachable.is_empty());
+        let cause = a.unreachable.remove(0).to_string();
+        assert!(cause.contains(remedy), "{cause}");
+        hoard.pop();
+    }
+    setrlimit(Resource::RLIMIT_NOFILE, soft, hard).unwrap();
+    connect(&mut a, &mut b);
+}
