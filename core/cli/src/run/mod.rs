@@ -1,0 +1,170 @@
+//! `nemra run`: the launcher for one machine.
+//!
+//! One thread serves PMI and decides the job's fate. Another forwards output, so that a slow reader of it holds up
+//! neither signals nor the time-out.
+
+mod args;
+mod binding;
+mod fault;
+mod output;
+mod pmi;
+#[allow(unsafe_code)]
+mod process;
+mod supervisor;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+use std::{env, io, iter};
+
+pub(crate) use args::{RunArgs, respell_options};
+use nemra_netmod::params::{KEY_VARIABLE, Param};
+use nemra_netmod::{Error, Params};
+
+use self::binding::{BindTo, Binding};
+use self::output::Forwarder;
+use self::process::Spawner;
+use self::supervisor::Supervisor;
+
+/// A job to start.
+pub(crate) struct RunOptions {
+    pub(crate) ranks: u32,
+    pub(crate) program: OsString,
+    pub(crate) arguments: Vec<OsString>,
+    /// Parameters by name. They are checked, and override `variables`.
+    pub(crate) settings: Vec<(String, String)>,
+    /// Additions to the ranks' environment.
+    pub(crate) variables: Vec<(String, String)>,
+    /// Unset, ranks are bound if each can have a CPU.
+    pub(crate) bind_to: Option<BindTo>,
+    pub(crate) report_bindings: bool,
+    pub(crate) label: bool,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) keep_going: bool,
+}
+
+impl RunOptions {
+    /// `ranks` copies of `program`, with the defaults of `nemra run`.
+    pub(crate) fn new(
+        ranks: u32,
+        program: impl Into<OsString>,
+        arguments: impl IntoIterator<Item = impl Into<OsString>>,
+        settings: impl IntoIterator<Item = (String, String)>,
+    ) -> Self {
+        Self {
+            ranks,
+            program: program.into(),
+            arguments: arguments.into_iter().map(Into::into).collect(),
+            settings: settings.into_iter().collect(),
+            variables: Vec::new(),
+            bind_to: None,
+            report_bindings: false,
+            label: false,
+            timeout: None,
+            keep_going: false,
+        }
+    }
+}
+
+/// Why a job did not start, or the launcher could not go on.
+struct Refusal {
+    status: u8,
+    message: String,
+}
+
+impl Refusal {
+    fn usage(message: impl ToString) -> Self {
+        Self { status: 2, message: message.to_string() }
+    }
+
+    fn system(action: &str, cause: impl Into<io::Error>) -> Self {
+        Self { status: 1, message: Error::system(action, cause).to_string() }
+    }
+
+    fn report(self) -> ExitCode {
+        eprintln!("nemra: {}", self.message);
+        self.status.into()
+    }
+}
+
+/// Runs a job to its end, prints any failure, and gives the status to exit with.
+///
+/// It takes over the process's signals and children, so call it from the only thread. It may be called again.
+pub(crate) fn launch(options: RunOptions) -> ExitCode {
+    try_launch(&options).map_or_else(Refusal::report, ExitCode::from)
+}
+
+fn try_launch(options: &RunOptions) -> Result<u8, Refusal> {
+    let variables = environment(options)?;
+    let bindings = binding::plan(options.ranks as usize, options.bind_to)
+        .map_err(|cause| Refusal::system("read the allowed CPUs", cause))?;
+    if options.report_bindings {
+        bindings.iter().enumerate().for_each(|(rank, binding)| eprintln!("nemra: rank {rank} {binding}"));
+    }
+
+    let prepare = |cause| Refusal::system("prepare the job", cause);
+    let spawner = Spawner::new().map_err(prepare)?;
+    let (mut forwarder, console) = Forwarder::new(options.label).map_err(prepare)?;
+    let mut supervisor = Supervisor::new(options, spawner.signals(), console).map_err(prepare)?;
+    for (rank, Binding(cpus)) in bindings.iter().enumerate() {
+        let mut command = Command::new(&options.program);
+        command.args(&options.arguments).envs(variables.iter().cloned());
+        command.env("PMI_RANK", rank.to_string()).env("PMI_SIZE", options.ranks.to_string());
+        if rank != 0 {
+            command.stdin(std::process::Stdio::null());
+        }
+        forwarder
+            .attach(rank, &mut command)
+            .and_then(|()| spawner.spawn(command, cpus))
+            .and_then(|(process, socket)| supervisor.add(process, socket))
+            .map_err(|cause| cannot_start(options, rank, cause))?;
+    }
+    forwarder.start().map_err(prepare)?;
+    supervisor.run().map_err(|cause| Refusal::system("supervise the job", cause))
+}
+
+/// What the ranks get beside the launcher's own environment. Every parameter in either is checked.
+fn environment(options: &RunOptions) -> Result<Vec<(String, OsString)>, Refusal> {
+    let mut params = Params::from_env().map_err(Refusal::usage)?;
+    let mut variables = Vec::new();
+    for (variable, value) in &options.variables {
+        if let Some(name) = variable.strip_prefix("NEMRA_").filter(|_| variable != KEY_VARIABLE) {
+            params.set(name, value).map_err(|error| Refusal::usage(format!("{variable}: {error}")))?;
+        }
+        variables.push((variable.clone(), OsString::from(value)));
+    }
+    for (name, value) in &options.settings {
+        let param = params.set(name, value).and_then(|()| Param::find(name)).map_err(Refusal::usage)?;
+        variables.push((param.variable(), value.into()));
+    }
+    if let Some(folder) = mpi_library_folder() {
+        const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
+        let given = variables.iter().rev().find(|(name, _)| name == SEARCH_PATH).map(|(_, value)| value.clone());
+        // An empty entry would stand for the current directory.
+        let rest = given.or_else(|| env::var_os(SEARCH_PATH)).filter(|rest| !rest.is_empty());
+        let parts: Vec<_> = iter::once(folder.into_os_string()).chain(rest).collect();
+        variables.push((SEARCH_PATH.to_owned(), parts.join(":".as_ref())));
+    }
+    Ok(variables)
+}
+
+/// The `lib` beside this executable's `bin`, if the MPI library is installed there.
+fn mpi_library_folder() -> Option<PathBuf> {
+    let folder = env::current_exe().ok()?.parent()?.parent()?.join("lib");
+    folder.join("libmpi.so.12").exists().then_some(folder)
+}
+
+fn cannot_start(options: &RunOptions, rank: usize, cause: io::Error) -> Refusal {
+    let program = options.program.display().to_string();
+    let (status, why) = match (cause.kind(), program.contains('/'), PathBuf::from(&program).is_file()) {
+        (io::ErrorKind::NotFound, false, true) => (127, format!("it is not on PATH; did you mean `./{program}`?")),
+        (io::ErrorKind::NotFound, false, false) => (127, "no such program is on PATH".to_owned()),
+        (io::ErrorKind::NotFound, true, true) => (127, "its interpreter does not exist".to_owned()),
+        (io::ErrorKind::NotFound, true, false) => (127, "no such file exists".to_owned()),
+        (io::ErrorKind::PermissionDenied, ..) => (126, "it is not an executable file".to_owned()),
+        (io::ErrorKind::WouldBlock, ..) => (1, "there are too many processes; raise `ulimit -u`".to_owned()),
+        _ => return Refusal::system(&format!("start rank {rank} of `{program}`"), cause),
+    };
+    Refusal { status, message: format!("cannot start `{program}`: {why}") }
+}
