@@ -214,7 +214,7 @@ impl Forwarder {
             self.emit(index, len);
         }
         let source = &self.sources[index];
-        (!source.held.is_empty() && !source.is_cut).then_some(source.held_since + HOLD)
+        (source.is_full() || (!source.held.is_empty() && !source.is_cut)).then_some(source.held_since + HOLD)
     }
 
     fn emit(&mut self, index: usize, len: usize) {

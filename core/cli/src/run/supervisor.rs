@@ -203,7 +203,9 @@ impl<'a> Supervisor<'a> {
     fn fail_hopeless_barrier(&mut self) {
         let is_gone = |rank: &usize| self.reported[*rank] || self.processes[*rank].status().is_some();
         let is_absent = |rank: &usize| self.server.clients[*rank].stage != Stage::InBarrier;
-        if let Some(absent) = (0..self.processes.len()).filter(is_gone).find(is_absent) {
+        // A rank that failed is the likelier cause than one that has shut down since.
+        let absent = (0..self.processes.len()).filter(is_gone).filter(is_absent);
+        if let Some(absent) = absent.min_by_key(|rank| !self.reported[*rank]) {
             self.server.fail_barrier(absent);
         }
     }
