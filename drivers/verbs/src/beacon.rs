@@ -126,8 +126,14 @@ impl Beacon {
 
     /// What tells it from the port's other beacons. Never zero.
     pub fn service(&self) -> u16 {
-        // SAFETY: the identifier exists.
-        u16::from_be(unsafe { rdma_get_src_port(self.0.id.raw()) })
+        // SAFETY: the identifier exists, and has room for any address. Both IP versions keep the port in one place.
+        unsafe {
+            let socket = &raw const (*self.0.id.raw()).route.addr;
+            match (*socket.cast::<libc::sockaddr>()).sa_family.into() {
+                libc::AF_IB => u64::from_be((*socket.cast::<InfiniBandSocket>()).service) as u16,
+                _ => u16::from_be((*socket.cast::<libc::sockaddr_in>()).sin_port),
+            }
+        }
     }
 }
 

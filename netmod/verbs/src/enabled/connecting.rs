@@ -135,6 +135,16 @@ impl Verbs {
         }
     }
 
+    #[cold]
+    pub(super) fn report_unreachable(&mut self, sink: &mut dyn Sink) {
+        for (peer, cause) in self.unreachable.drain(..) {
+            // The peer's own dial may have connected the two since.
+            if self.peers.link(peer).is_none_or(|link| !link.announced) {
+                sink.unreachable(peer, cause);
+            }
+        }
+    }
+
     /// Sends a greeting to a peer that has a link.
     pub(super) fn greet(&mut self, peer: Rank, kind: u16) -> io::Result<()> {
         let greeting = self.greeting(peer, kind);

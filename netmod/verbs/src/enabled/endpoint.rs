@@ -255,7 +255,7 @@ impl Netmod for Verbs {
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
         let mut moved = !self.unreachable.is_empty();
         if moved {
-            self.unreachable.drain(..).for_each(|(peer, cause)| sink.unreachable(peer, cause));
+            self.report_unreachable(sink);
         }
         let fresh = self.taken == 0;
         self.take_completions();

@@ -13,8 +13,8 @@ use super::endpoint::Verbs;
 use super::greeter::kind;
 use super::link::{Failure, State};
 
-/// How long a failed queue pair's last completions may take, on an adapter that does not say when it has drained.
-/// Destroying it sooner would discard them, with their frames and receive slots.
+/// How long a failed queue pair's last completions may take: not every adapter says when it has drained. Destroying
+/// it sooner would discard them, with their frames and receive slots.
 const DRAIN: Duration = Duration::from_millis(10);
 
 impl Verbs {
