@@ -4,11 +4,9 @@ use std::collections::VecDeque;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::sync::atomic::{Ordering, fence};
 
 use io_uring::types::{CancelBuilder, Fd};
 use io_uring::{EnterFlags, IoUring, Probe, cqueue, opcode, squeue};
-use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use crate::buffers::{Buffers, GROUP};
 
@@ -57,9 +55,6 @@ pub enum Event {
 pub struct Ring {
     ring: IoUring,
     buffers: ManuallyDrop<Buffers>,
-    /// A ring that defers its work does not wake those who poll its own descriptor.
-    bell: EventFd,
-    bell_is_on: bool,
     unsubmitted: VecDeque<squeue::Entry>,
     /// The buffer of the latest event, and how much it holds.
     held: Option<(u16, usize)>,
@@ -76,20 +71,17 @@ impl Ring {
         if threads == Threads::One {
             builder.setup_single_issuer().setup_defer_taskrun().setup_taskrun_flag();
         }
-        let mut ring: IoUring = builder.build(SUBMISSIONS)?;
+        let ring: IoUring = builder.build(SUBMISSIONS)?;
         // Multishot receive cannot be probed for, but it came in the same release as this operation.
         let mut probe = Probe::new();
         ring.submitter().register_probe(&mut probe)?;
         if !probe.is_supported(opcode::SendZc::CODE) {
             return Err(io::Error::new(io::ErrorKind::Unsupported, "the kernel has no multishot receive"));
         }
-        let bell = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
-        ring.submitter().register_eventfd(bell.as_raw_fd())?;
-        ring.completion().disable_eventfd();
         // SAFETY: `drop` frees the buffers only once it has unregistered them.
         let buffers = ManuallyDrop::new(unsafe { Buffers::register(&ring.submitter(), buffer_size)? });
         let unsubmitted = VecDeque::with_capacity(SUBMISSIONS as usize);
-        Ok(Self { ring, buffers, bell, bell_is_on: false, unsubmitted, held: None, stopped: None, enters: 0 })
+        Ok(Self { ring, buffers, unsubmitted, held: None, stopped: None, enters: 0 })
     }
 
     /// Asks for one [`Event::Ready`].
@@ -123,10 +115,6 @@ impl Ring {
     /// Submits requests and lets the kernel post events, if there are any. Returns whether events wait.
     #[inline]
     pub fn turn(&mut self) -> bool {
-        if self.bell_is_on {
-            self.bell_is_on = false;
-            self.ring.completion().disable_eventfd();
-        }
         if self.needs_kernel() {
             self.enter();
         }
@@ -159,20 +147,6 @@ impl Ring {
     pub fn received(&self) -> &[u8] {
         // SAFETY: `held` is from a completion, and the buffer is lent again only when it is cleared.
         self.held.map_or(&[], |(id, len)| unsafe { self.buffers.bytes(id, len) })
-    }
-
-    /// A descriptor that turns readable when [`Ring::turn`] has work, or `None` if it has already.
-    pub fn arm(&mut self) -> Option<BorrowedFd<'_>> {
-        if self.turn() {
-            return None;
-        }
-        // It only fails if the bell has not rung.
-        let _ = self.bell.read();
-        self.bell_is_on = true;
-        self.ring.completion().enable_eventfd();
-        // Either the kernel sees that the bell is on, or this thread sees the work.
-        fence(Ordering::SeqCst);
-        (!self.needs_kernel() && !self.has_events()).then(|| self.bell.as_fd())
     }
 
     /// How often it has entered the kernel.
@@ -233,6 +207,16 @@ impl Ring {
                 return;
             }
         }
+    }
+}
+
+/// The descriptor is readable while events are posted. With [`Threads::One`] they are posted only in calls, so a
+/// sleeper must watch the sockets themselves. An eventfd is no substitute: some kernels take many milliseconds to
+/// signal one from a socket's wake-up.
+impl AsFd for Ring {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the ring owns the descriptor, and outlives the borrow.
+        unsafe { BorrowedFd::borrow_raw(self.ring.as_raw_fd()) }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The ring's services on plain sockets, except that the caller reads for itself.
+//! What is asked of each socket, in an epoll set. It yields the ring's events, but the caller reads for itself.
 
 use std::collections::VecDeque;
 use std::io;
@@ -12,13 +12,21 @@ const BATCH: usize = 64;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Interest {
-    /// Lasts until it is cleared. The other two end with their event.
+    /// Lasts until it is stopped. The other two are cleared with their event.
     pub(crate) receive: bool,
-    pub(crate) readable: bool,
-    pub(crate) writable: bool,
+    readable: bool,
+    writable: bool,
 }
 
 impl Interest {
+    pub(crate) fn set(&mut self, readiness: Readiness, wanted: bool) {
+        match readiness {
+            Readiness::Readable => self.readable = wanted,
+            Readiness::Writable => self.writable = wanted,
+            Readiness::HungUp => {}
+        }
+    }
+
     fn flags(self) -> EpollFlags {
         let mut flags = EpollFlags::empty();
         flags.set(EpollFlags::EPOLLIN, self.receive || self.readable);
@@ -53,34 +61,31 @@ impl Epoll {
 
     /// Collects events, and returns whether there are any.
     pub(crate) fn turn(&mut self) -> bool {
-        if !self.events.is_empty() {
-            return true;
-        }
         let mut ready = [EpollEvent::empty(); BATCH];
         self.calls += 1;
         let count = self.epoll.wait(&mut ready, EpollTimeout::ZERO).unwrap_or(0);
         for event in &ready[..count] {
             let token = event.data();
-            let Some(&(_, mut left)) = self.sockets.get(&token) else { continue };
+            let Some(&(_, interest)) = self.sockets.get(&token) else { continue };
             let is = |flag| event.events().intersects(flag | EpollFlags::EPOLLERR | EpollFlags::EPOLLHUP);
-            if is(EpollFlags::EPOLLOUT) && std::mem::take(&mut left.writable) {
+            if is(EpollFlags::EPOLLOUT) && interest.writable {
                 self.events.push_back((token, Event::Ready(Readiness::Writable)));
             }
-            if is(EpollFlags::EPOLLIN) && std::mem::take(&mut left.readable) {
+            if is(EpollFlags::EPOLLIN) && interest.readable {
                 self.events.push_back((token, Event::Ready(Readiness::Readable)));
-            } else if is(EpollFlags::EPOLLIN) && left.receive {
+            } else if is(EpollFlags::EPOLLIN) && interest.receive {
                 self.events.push_back((token, Event::Received));
             }
-            self.update(token, |interest| *interest = left);
         }
         !self.events.is_empty()
     }
 
-    pub(crate) fn arm(&self) -> Option<BorrowedFd<'_>> {
-        self.events.is_empty().then(|| self.epoll.0.as_fd())
+    pub(crate) fn as_fd(&self) -> BorrowedFd<'_> {
+        self.epoll.0.as_fd()
     }
 
-    fn update(&mut self, token: u64, change: impl FnOnce(&mut Interest)) {
+    /// Changes what is asked of a socket, unless it has been forgotten.
+    pub(crate) fn update(&mut self, token: u64, change: impl FnOnce(&mut Interest)) {
         let Some((fd, interest)) = self.sockets.get_mut(&token) else { return };
         let before = interest.flags();
         change(interest);

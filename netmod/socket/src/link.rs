@@ -138,7 +138,7 @@ impl Link {
     pub(crate) fn wake(&mut self, reactor: &mut Reactor) {
         if self.reader == Reader::Reactor {
             self.reader = Reader::Stopping;
-            reactor.stop(&self.socket, Token::Link(self.peer));
+            reactor.stop(Token::Link(self.peer));
         }
     }
 

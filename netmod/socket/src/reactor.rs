@@ -17,6 +17,7 @@ pub(crate) enum Token {
     Handshake(u64),
     Listener,
     Newsfeed,
+    Ring,
 }
 
 impl Token {
@@ -26,6 +27,7 @@ impl Token {
             Self::Handshake(id) => id << 2 | 1,
             Self::Listener => 2,
             Self::Newsfeed => 3,
+            Self::Ring => 7,
         }
     }
 
@@ -34,111 +36,101 @@ impl Token {
             0 => Self::Link(Rank((bits >> 2) as u32)),
             1 => Self::Handshake(bits >> 2),
             2 => Self::Listener,
-            _ => Self::Newsfeed,
+            _ if bits == 3 => Self::Newsfeed,
+            _ => Self::Ring,
         }
     }
 }
 
-pub(crate) enum Reactor {
-    Ring(Box<Ring>),
-    /// With the reason why there is no ring.
-    Plain(Epoll, String),
+pub(crate) struct Reactor {
+    /// It knows all that is asked for, also beside a ring, whose owner sleeps on it and else leaves it alone.
+    epoll: Epoll,
+    /// The ring, or why there is none.
+    ring: Result<Ring, String>,
 }
 
 impl Reactor {
     pub(crate) fn new(uring: bool, roaming: bool) -> Result<Self> {
+        let mut epoll = Epoll::new().map_err(|error| Error::system("create an epoll descriptor", error))?;
         let threads = if roaming { Threads::Any } else { Threads::One };
-        let reason = match uring.then(|| Ring::new(threads, RECEIVE_ROOM as u32)) {
-            Some(Ok(ring)) => return Ok(Self::Ring(Box::new(ring))),
-            Some(Err(error)) => format!("io_uring is not available: {error}"),
-            None => "io_uring is turned off".to_owned(),
+        let ring = match uring {
+            true => Ring::new(threads, RECEIVE_ROOM as u32).map_err(|why| format!("io_uring is not available: {why}")),
+            false => Err("io_uring is turned off".to_owned()),
         };
-        Ok(Self::Plain(Epoll::new().map_err(|error| Error::system("create an epoll descriptor", error))?, reason))
+        // Such a ring takes data out of the sockets at any time, so they alone would not wake a sleeper.
+        if roaming && let Ok(ring) = &ring {
+            epoll.change(ring.as_fd(), Token::Ring.pack(), |interest| interest.receive = true);
+        }
+        Ok(Self { epoll, ring })
     }
 
-    /// Asks for one [`Event::Ready`].
+    /// Asks for one [`Event::Ready`]. Without a ring there is no hang-up: whoever reads the socket finds its end.
     pub(crate) fn watch(&mut self, socket: impl AsFd, token: Token, readiness: Readiness) {
-        match self {
-            Self::Ring(ring) => ring.watch(socket.as_fd(), token.pack(), readiness),
-            Self::Plain(epoll, _) => epoll.change(socket.as_fd(), token.pack(), |interest| match readiness {
-                Readiness::Readable => interest.readable = true,
-                Readiness::Writable => interest.writable = true,
-                // Whoever reads the socket finds its end.
-                Readiness::HungUp => {}
-            }),
+        self.epoll.change(socket.as_fd(), token.pack(), |interest| interest.set(readiness, true));
+        if let Ok(ring) = &mut self.ring {
+            ring.watch(socket.as_fd(), token.pack(), readiness);
         }
     }
 
     /// Asks for [`Event::Received`] whenever bytes arrive.
     pub(crate) fn receive(&mut self, socket: impl AsFd, token: Token) {
-        match self {
-            Self::Ring(ring) => ring.receive(socket.as_fd(), token.pack()),
-            Self::Plain(epoll, _) => epoll.change(socket.as_fd(), token.pack(), |interest| interest.receive = true),
+        self.epoll.change(socket.as_fd(), token.pack(), |interest| interest.receive = true);
+        if let Ok(ring) = &mut self.ring {
+            ring.receive(socket.as_fd(), token.pack());
         }
     }
 
     /// Ends [`Reactor::receive`]. The socket may be read once [`Event::Stopped`] has come.
-    pub(crate) fn stop(&mut self, socket: impl AsFd, token: Token) {
-        match self {
-            Self::Ring(ring) => ring.stop(token.pack()),
-            Self::Plain(epoll, _) => {
-                epoll.change(socket.as_fd(), token.pack(), |interest| interest.receive = false);
-                epoll.events.push_back((token.pack(), Event::Stopped));
-            }
+    pub(crate) fn stop(&mut self, token: Token) {
+        match &mut self.ring {
+            Ok(ring) => ring.stop(token.pack()),
+            Err(_) => self.epoll.events.push_back((token.pack(), Event::Stopped)),
         }
     }
 
     /// Lets go of a socket. It must come before the socket is closed or gets another token.
     pub(crate) fn forget(&mut self, socket: impl AsFd, token: Token) {
-        match self {
-            Self::Ring(ring) => ring.forget(socket.as_fd()),
-            Self::Plain(epoll, _) => epoll.forget(token.pack()),
+        self.epoll.forget(token.pack());
+        if let Ok(ring) = &mut self.ring {
+            ring.forget(socket.as_fd());
         }
     }
 
     /// Returns whether events wait. If looking takes a system call, it only looks when `thorough`.
     #[inline]
     pub(crate) fn turn(&mut self, thorough: bool) -> bool {
-        match self {
-            Self::Ring(ring) => ring.turn(),
-            Self::Plain(epoll, _) => (thorough || !epoll.events.is_empty()) && epoll.turn(),
-        }
+        !self.epoll.events.is_empty()
+            || match &mut self.ring {
+                Ok(ring) => ring.turn(),
+                Err(_) => thorough && self.epoll.turn(),
+            }
     }
 
     pub(crate) fn next_event(&mut self) -> Option<(Token, Event)> {
-        let (token, event) = match self {
-            Self::Ring(ring) => ring.next_event(),
-            Self::Plain(epoll, _) => epoll.events.pop_front(),
-        }?;
+        let (token, event) = self.epoll.events.pop_front().or_else(|| self.ring.as_mut().ok()?.next_event())?;
+        match event {
+            Event::Ready(readiness) => self.epoll.update(token, |interest| interest.set(readiness, false)),
+            Event::Stopped => self.epoll.update(token, |interest| interest.receive = false),
+            Event::Received | Event::Ended(_) => {}
+        }
         Some((Token::unpack(token), event))
     }
 
     /// The bytes of the latest [`Event::Received`], or `None` if they are still in the socket.
     pub(crate) fn received(&self) -> Option<&[u8]> {
-        match self {
-            Self::Ring(ring) => Some(ring.received()),
-            Self::Plain(..) => None,
-        }
+        self.ring.as_ref().ok().map(Ring::received)
     }
 
+    /// A descriptor that turns readable when there are events, or `None` if there are some already.
     pub(crate) fn arm(&mut self) -> Option<BorrowedFd<'_>> {
-        match self {
-            Self::Ring(ring) => ring.arm(),
-            Self::Plain(epoll, _) => epoll.arm(),
-        }
+        (!self.turn(false)).then(|| self.epoll.as_fd())
     }
 
     pub(crate) fn syscalls(&self) -> u64 {
-        match self {
-            Self::Ring(ring) => ring.enters(),
-            Self::Plain(epoll, _) => epoll.calls,
-        }
+        self.epoll.calls + self.ring.as_ref().map_or(0, Ring::enters)
     }
 
     pub(crate) fn describe(&self) -> String {
-        match self {
-            Self::Ring(_) => "io_uring".to_owned(),
-            Self::Plain(_, reason) => format!("plain sockets ({reason})"),
-        }
+        self.ring.as_ref().map_or_else(|reason| format!("plain sockets ({reason})"), |_| "io_uring".to_owned())
     }
 }

@@ -12,9 +12,6 @@ use crate::card::Card;
 use crate::interfaces::{self, Interface};
 use crate::liveness;
 
-/// The most that `TCP_MAXSEG` can be set to.
-const LONGEST_SEGMENT: usize = 32_767;
-
 pub(crate) struct Tcp {
     listener: Socket,
     card: Card,
@@ -39,10 +36,6 @@ impl Options {
         if let Some(size) = self.buffer {
             socket.set_send_buffer_size(size)?;
             socket.set_recv_buffer_size(size)?;
-            // A buffer that holds only one segment would wait out a delayed acknowledgement for each.
-            if size / 4 <= LONGEST_SEGMENT {
-                socket.set_tcp_mss((size / 4).max(536) as u32)?;
-            }
         }
         Ok(socket)
     }

@@ -8,6 +8,7 @@ use std::cell::Cell;
 
 use nemra_netmod::Outcome;
 use nemra_netmod_tcp::open;
+use nix::poll::{PollFd, PollFlags, poll};
 use rig::{Member, job, pair, transfer, until};
 
 thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
@@ -73,6 +74,24 @@ fn the_first_frame_leaves_at_once_and_the_next_thousand_share_a_call() {
     assert!((1..=1000).all(|word| a.send(b.rank, word, 8) == Outcome::Queued));
     until([&mut a, &mut b], |[_, b]| b.words.len() == 1001);
     assert_eq!(a.counter("send_syscalls"), before + 2);
+}
+
+#[test]
+fn a_sleeper_is_woken_by_the_send_itself() {
+    let (mut a, mut b) = pair(&job(2, &[]));
+    let mut is_woken = || {
+        while b.netmod.arm().is_none() {
+            b.poll();
+        }
+        let descriptor = b.netmod.arm().unwrap();
+        assert_eq!(a.send(b.rank, 1, 8), Outcome::Sent);
+        let woken = poll(&mut [PollFd::new(descriptor, PollFlags::POLLIN)], 0u8) == Ok(1);
+        until([&mut a, &mut b], |[_, b]| !b.words.is_empty());
+        b.words.clear();
+        woken
+    };
+    // Loopback delivers within the send, unless the kernel happens to hand the packet to a thread.
+    assert!((0..50).filter(|_| is_woken()).count() > 25);
 }
 
 #[test]
