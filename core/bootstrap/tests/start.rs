@@ -249,8 +249,18 @@ fn a_death_fails_the_barrier_of_a_meeting() {
     fails_with(second, 1, "rank 2 has left the job");
 }
 
-/// Runs three ranks under `launcher`, in a private network namespace: once to the end, and once into an abort.
-fn check_launcher(launcher: &[&str], name: &str) {
+/// The running test as three ranks under `launcher`, in namespaces that take its daemons and files with them.
+fn launched(launcher: &[&str]) -> Command {
+    let mut words = vec!["unshare", "--net", "--pid", "--kill-child", "--mount-proc"];
+    if !nix::unistd::geteuid().is_root() {
+        words.push("--map-root-user");
+    }
+    words.extend(["sh", "-c", "ip link set lo up && mount -t tmpfs tmpfs /run && TMPDIR=/run \"$@\"", "sh"]);
+    this_test(&[&words, launcher, &["-n", "3"]].concat())
+}
+
+/// Runs a job to its end and another into an abort, and gives the status of that one.
+fn check_launcher(launcher: &[&str], name: &str) -> i32 {
     const ABORT: &str = "TEST_ABORT";
     as_rank(|job| {
         assert!(env::var_os(IS_CHILD).is_none(), "a rank's child has joined the job");
@@ -260,22 +270,36 @@ fn check_launcher(launcher: &[&str], name: &str) {
         fails_with(this_test(&[]).env(IS_CHILD, "1").spawn().unwrap(), 1, "set NEMRA_SIZE=1");
         use_everything(job, name, 3)
     });
-    let private = ["unshare", "--map-root-user", "--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "sh"];
-    let words = [&private, launcher, &["-n", "3"]].concat();
-    succeeds(this_test(&words).spawn().unwrap());
-    assert_eq!(this_test(&words).env(ABORT, "1").output().unwrap().status.code(), Some(42));
+    succeeds(launched(launcher).spawn().unwrap());
+    launched(launcher).env(ABORT, "1").output().unwrap().status.code().unwrap()
 }
 
 #[test]
 #[ignore = "needs MPICH: mpiexec.hydra on PATH, or its path in TEST_MPIEXEC"]
 fn ranks_start_under_mpich() {
     let mpiexec = env::var("TEST_MPIEXEC").unwrap_or("mpiexec.hydra".into());
-    check_launcher(&[&mpiexec, "-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"], "pmi");
+    let launcher = [&mpiexec, "-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"];
+    assert_eq!(check_launcher(&launcher, "pmi"), 42);
 }
 
 #[test]
 #[ignore = "needs Open MPI: mpirun.openmpi on PATH, or its path in TEST_MPIRUN"]
 fn ranks_start_under_open_mpi() {
     let mpirun = env::var("TEST_MPIRUN").unwrap_or("mpirun.openmpi".into());
-    check_launcher(&[&mpirun, "--allow-run-as-root", "--oversubscribe"], "pmix");
+    assert_eq!(check_launcher(&[&mpirun, "--allow-run-as-root", "--oversubscribe"], "pmix"), 42);
+}
+
+const WITH_SLURM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/with-slurm");
+
+#[test]
+#[ignore = "needs root, slurmctld, slurmd, slurm-client and munge"]
+fn ranks_start_under_slurm_with_pmi2() {
+    assert_ne!(check_launcher(&[WITH_SLURM, "srun", "--mpi=pmi2"], "pmi"), 0);
+    fails_with(launched(&[WITH_SLURM, "srun"]).spawn().unwrap(), 1, "srun --mpi=pmi2");
+}
+
+#[test]
+#[ignore = "needs root, slurmctld, slurmd, slurm-client, munge and libpmix-dev"]
+fn ranks_start_under_slurm_with_pmix() {
+    assert_ne!(check_launcher(&[WITH_SLURM, "srun", "--mpi=pmix"], "pmix"), 0);
 }
