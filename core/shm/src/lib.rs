@@ -1,1 +1,22 @@
-//! Internal to nemra: the transport between the ranks of one node
+//! The transport between the ranks of one node, and from a rank to itself.
+//!
+//! The ranks of a node share one `memfd`. It holds a single-producer ring for each ordered pair of them, and a
+//! doorbell and a pool of blocks for each. Frames go through the rings; bulk data is copied straight between the
+//! processes by both sides, or through the pool where that is denied.
+//!
+//! It keeps the netmod contract, and knows nothing of matching or launchers. This crate is internal to nemra: use
+//! the `nemra` crate.
+
+mod bell;
+mod claims;
+mod ring;
+mod sync;
+
+// Loom's atomics cannot live in a mapping, so its build holds only the code that it checks.
+#[cfg(all(test, loom))]
+mod loom_tests;
+#[cfg(not(loom))]
+mod transport;
+
+#[cfg(not(loom))]
+pub use transport::{Meeting, Node, Shared, Shm};

@@ -13,6 +13,7 @@ mod frame;
 mod ids;
 mod key;
 mod netmod;
+mod notice;
 pub mod params;
 mod rma;
 
@@ -22,5 +23,6 @@ pub use frame::{Frame, Header};
 pub use ids::{OpId, Rank};
 pub use key::{JobKey, Nonce, Proof, nonce};
 pub use netmod::{Limits, Netmod, Outcome, Setup, Sink, Ticket, sleep_on};
+pub use notice::notice;
 pub use params::Params;
 pub use rma::{Atomic, Region, Remote, Rma};

@@ -1,0 +1,39 @@
+//! Recycled buffers, so that a warm channel does not allocate for messages that it must hold.
+
+/// The most memory that idle buffers keep.
+const MOST_KEPT: usize = 8 << 20;
+/// Every buffer has room for any small message, so that reuse in any order never grows one.
+const LEAST_CAPACITY: usize = 256;
+
+#[derive(Default)]
+pub(crate) struct Buffers {
+    idle: Vec<Vec<u8>>,
+    kept: usize,
+}
+
+impl Buffers {
+    /// An empty buffer with room for `len` bytes, unless there is no such memory.
+    pub(crate) fn take(&mut self, len: usize) -> Option<Vec<u8>> {
+        let mut buffer = self.idle.pop().unwrap_or_default();
+        self.kept -= buffer.capacity();
+        // A small message in a large buffer would hold more memory than its budget shows.
+        if buffer.capacity() > 16 * len.max(LEAST_CAPACITY) {
+            buffer = Vec::new();
+        }
+        buffer.try_reserve_exact(len.max(LEAST_CAPACITY)).ok().map(|()| buffer)
+    }
+
+    pub(crate) fn copy(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let mut buffer = self.take(bytes.len()).unwrap_or_default();
+        buffer.extend_from_slice(bytes);
+        buffer
+    }
+
+    pub(crate) fn give_back(&mut self, mut buffer: Vec<u8>) {
+        if buffer.capacity() != 0 && self.kept + buffer.capacity() <= MOST_KEPT {
+            buffer.clear();
+            self.kept += buffer.capacity();
+            self.idle.push(buffer);
+        }
+    }
+}

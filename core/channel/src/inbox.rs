@@ -1,0 +1,137 @@
+//! Where a transport's events come in, and frames find their handlers.
+
+use nemra_netmod::{Error, Header, OpId, Rank, RawBuf, Result, Sink};
+
+use crate::channel::{Core, Deferred};
+use crate::matching::Key;
+use crate::routing::Via;
+use crate::wire::{self, Begin};
+
+/// The channel as the sink of one transport.
+pub(crate) struct Inbox<'a> {
+    pub(crate) core: &'a mut Core,
+    pub(crate) via: Via,
+}
+
+/// A body whose frames are still arriving.
+pub(crate) struct Assembly {
+    missing: usize,
+    target: Target,
+}
+
+enum Target {
+    /// A receive has matched: its operation, and the part of its buffer that is still empty.
+    Receive(OpId, RawBuf),
+    Copy(Header, Vec<u8>),
+}
+
+impl Assembly {
+    pub(crate) fn receive(&self) -> Option<OpId> {
+        if let Target::Receive(op, _) = self.target { Some(op) } else { None }
+    }
+}
+
+impl Sink for Inbox<'_> {
+    fn connected(&mut self, peer: Rank) {
+        self.core.deferred.push_back(Deferred::Connected(peer, self.via));
+    }
+
+    fn unreachable(&mut self, peer: Rank, cause: Error) {
+        self.core.deferred.push_back(Deferred::Unreachable(peer, self.via, cause));
+    }
+
+    #[inline(always)]
+    fn frame(&mut self, peer: Rank, header: Header, body: &[u8]) {
+        if header.handler == wire::EAGER {
+            self.core.on_eager(Key { word: header.word, peer }, body);
+        } else {
+            self.other_frame(peer, header, body);
+        }
+    }
+
+    fn completed(&mut self, op: OpId, result: Result<()>) {
+        self.core.ops.finish(op, result);
+    }
+
+    fn lost(&mut self, peer: Rank, cause: Error) {
+        self.core.fail_peer(peer, cause);
+    }
+}
+
+impl Inbox<'_> {
+    #[inline(never)]
+    fn other_frame(&mut self, peer: Rank, header: Header, body: &[u8]) {
+        if !self.core.outbox.peer(peer).has_failed() && self.dispatch(peer, header, body).is_none() {
+            let what = format_args!("was cut off: it sent a malformed frame for handler {}", header.handler);
+            self.core.cut_off(peer, Error::peer_failed(peer, what));
+        }
+    }
+
+    /// `None` means that the frame is malformed.
+    fn dispatch(&mut self, peer: Rank, header: Header, body: &[u8]) -> Option<()> {
+        let core = &mut *self.core;
+        match header.handler {
+            wire::OFFER => core.on_offer(Key { word: header.word, peer }, wire::split(body)?.0, self.via),
+            wire::BEGIN => self.begin(peer, header.word, body)?,
+            wire::MORE => self.extend(peer, body)?,
+            wire::THROTTLE => {
+                let peer = core.outbox.peer(peer);
+                (peer.throttled, peer.allowance) = (header.word != 0, 0);
+            }
+            wire::DEATH => core.on_death(header.word, body)?,
+            wire::LEAVING => core.on_leaving(peer),
+            wire::TOKEN => core.departure.has_token = true,
+            wire::BYE => core.on_bye(peer),
+            user if wire::USER_HANDLERS.contains(&user) => core.on_active(peer, user, body),
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn begin(&mut self, peer: Rank, word: u64, body: &[u8]) -> Option<()> {
+        let core = &mut *self.core;
+        let (begin, first): (Begin, _) = wire::split(body)?;
+        let (len, handler) = (begin.len as usize, u8::try_from(begin.handler).ok()?);
+        if core.outbox.peer(peer).assembly.is_some() || handler == wire::BEGIN || handler == wire::MORE {
+            return None;
+        }
+        let key = Key { word, peer };
+        let target = if let Some(op) = (handler == wire::EAGER).then(|| core.posted.take(key)).flatten() {
+            Target::Receive(op, core.ops.matched(op, key, len))
+        } else if let Some(copy) = core.outbox.buffers.take(len) {
+            Target::Copy(Header { handler, word }, copy)
+        } else {
+            let what = format_args!("was cut off: there is no memory here for its message of {len} bytes");
+            core.cut_off(peer, Error::peer_failed(peer, what));
+            return Some(());
+        };
+        core.outbox.peer(peer).assembly = Some(Assembly { missing: len, target });
+        self.extend(peer, first)
+    }
+
+    fn extend(&mut self, peer: Rank, piece: &[u8]) -> Option<()> {
+        let slot = &mut self.core.outbox.peer(peer).assembly;
+        let assembly = slot.as_mut()?;
+        assembly.missing = assembly.missing.checked_sub(piece.len())?;
+        match &mut assembly.target {
+            Target::Receive(_, rest) => {
+                // SAFETY: the caller of `receive` keeps the buffer writable until the operation finishes.
+                unsafe { rest.fill(piece) };
+                *rest = rest.skip(piece.len());
+            }
+            Target::Copy(_, copy) => copy.extend_from_slice(piece),
+        }
+        match slot.take_if(|assembly| assembly.missing == 0).map(|assembly| assembly.target) {
+            None => {}
+            Some(Target::Receive(op, _)) => self.core.ops.succeed(op),
+            Some(Target::Copy(Header { handler: wire::EAGER, word }, copy)) => {
+                self.core.on_assembled(Key { word, peer }, copy);
+            }
+            Some(Target::Copy(header, copy)) => {
+                self.dispatch(peer, header, &copy)?;
+                self.core.outbox.buffers.give_back(copy);
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,102 @@
+//! Receives that wait for a message.
+
+use std::collections::VecDeque;
+
+use nemra_netmod::{OpId, Rank};
+
+use super::chains::Chains;
+use super::{Key, PATTERNS};
+
+/// A key and an operation in 16 bytes.
+#[derive(Clone, Copy)]
+struct Receive {
+    word: u64,
+    source: Rank,
+    op: OpId,
+}
+
+impl Receive {
+    #[inline(always)]
+    fn key(self) -> Key {
+        Key { word: self.word, peer: self.source }
+    }
+}
+
+/// The queue of posted receives.
+#[derive(Default)]
+pub struct Posted {
+    /// All newer than any hashed receive.
+    recent: VecDeque<Receive>,
+    hashed: Chains,
+    /// How many hashed receives have each pattern.
+    counts: [usize; PATTERNS],
+    /// By operation: when it was hashed, which decides between the candidates of different patterns.
+    ages: Vec<u64>,
+    clock: u64,
+}
+
+impl Posted {
+    /// Whether no receive waits.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.recent.is_empty() && self.hashed.is_empty()
+    }
+
+    /// Adds a receive.
+    #[inline(always)]
+    pub fn push(&mut self, key: Key, op: OpId) {
+        self.recent.push_back(Receive { word: key.word, source: key.peer, op });
+    }
+
+    /// Removes the oldest receive that accepts `message`.
+    #[inline(always)]
+    pub fn take(&mut self, message: Key) -> Option<OpId> {
+        if self.hashed.is_empty() && self.recent.front()?.key().accepts(message) {
+            return self.recent.pop_front().map(|receive| receive.op);
+        }
+        self.search(message)
+    }
+
+    /// Removes a receive that is in the queue.
+    pub fn remove(&mut self, key: Key, op: OpId) {
+        if self.recent.pop_back_if(|receive| receive.op == op).is_none() {
+            while let Some(receive) = self.recent.pop_front() {
+                self.hash(receive);
+            }
+            self.unhash(key, op);
+        }
+    }
+
+    #[inline(never)]
+    fn search(&mut self, message: Key) -> Option<OpId> {
+        let keys = (0..PATTERNS).filter(|&pattern| self.counts[pattern] != 0).map(|pattern| message.widened(pattern));
+        let candidates = keys.filter_map(|key| Some((key, OpId(self.hashed.oldest(key)?))));
+        if let Some((key, op)) = candidates.min_by_key(|(_, op)| self.ages[op.0 as usize]) {
+            self.unhash(key, op);
+            return Some(op);
+        }
+        loop {
+            let receive = self.recent.pop_front()?;
+            if receive.key().accepts(message) {
+                return Some(receive.op);
+            }
+            self.hash(receive);
+        }
+    }
+
+    fn hash(&mut self, receive: Receive) {
+        let id = receive.op.0;
+        if self.ages.len() <= id as usize {
+            self.ages.resize((id as usize + 1).next_power_of_two(), 0);
+        }
+        self.clock += 1;
+        self.ages[id as usize] = self.clock;
+        self.counts[receive.key().pattern()] += 1;
+        self.hashed.push(receive.key(), id);
+    }
+
+    fn unhash(&mut self, key: Key, op: OpId) {
+        self.counts[key.pattern()] -= 1;
+        self.hashed.remove(key, op.0);
+    }
+}

@@ -1,0 +1,224 @@
+//! The table of operations that are under way, or finished and not yet collected.
+
+use std::any::Any;
+use std::collections::VecDeque;
+
+use nemra_netmod::{Error, ErrorKind, OpId, Rank, RawBuf, Result};
+use rustc_hash::FxHashMap;
+
+use crate::matching::{Context, Key};
+
+/// Stands for an operation that succeeded within the call that started it. It needs no collecting.
+pub const DONE: OpId = OpId(u32::MAX);
+
+/// What a receive got, or what a probe found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status {
+    /// The sender.
+    pub source: Rank,
+    /// The message's tag.
+    pub tag: u32,
+    /// The message's length in bytes, which is over the buffer's if it was truncated.
+    pub len: usize,
+}
+
+/// How an operation ended.
+#[derive(Debug)]
+pub struct Completion {
+    /// Meaningful for a receive that met a message, also if it then failed.
+    pub status: Status,
+    /// Whether it succeeded.
+    pub result: Result<()>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    Free,
+    /// A receive in the posted queue.
+    Posted,
+    /// Anything else that is under way, and what to call it.
+    Busy(Activity),
+    Finished,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Activity {
+    Send,
+    Receive,
+    ActiveMessage,
+    /// Driven by a floor above.
+    External,
+}
+
+/// Who learns of the end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Owner {
+    /// It asks.
+    Caller,
+    /// Nobody.
+    Detached,
+    /// It finds this token among the notices.
+    Listener(u32),
+}
+
+pub(crate) struct Op {
+    pub(crate) key: Key,
+    /// A receive's buffer.
+    pub(crate) memory: RawBuf,
+    pub(crate) len: usize,
+    error: Option<Error>,
+    owner: Owner,
+    pub(crate) stage: Stage,
+}
+
+impl Op {
+    fn is_pending(&self) -> bool {
+        !matches!(self.stage, Stage::Free | Stage::Finished)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Ops {
+    table: Vec<Op>,
+    /// Free entries have no error, and belong to the caller.
+    free: Vec<OpId>,
+    /// What detached operations still use.
+    kept: FxHashMap<OpId, Box<dyn Any>>,
+    pub(crate) notices: VecDeque<(u32, Completion)>,
+    last_pending: usize,
+}
+
+impl Ops {
+    #[inline(always)]
+    pub(crate) fn start(&mut self, stage: Stage, key: Key, memory: RawBuf) -> OpId {
+        let id = self.free.pop().unwrap_or_else(|| self.grow());
+        let op = self.get(id);
+        (op.stage, op.key, op.memory, op.len) = (stage, key, memory, 0);
+        id
+    }
+
+    /// Starts an operation that has no tag.
+    pub(crate) fn start_plain(&mut self, activity: Activity, peer: Rank) -> OpId {
+        self.start(Stage::Busy(activity), Key::new(Context(0), peer, 0), RawBuf::EMPTY)
+    }
+
+    /// Frees an operation that turned out not to be needed.
+    #[inline]
+    pub(crate) fn abandon(&mut self, id: OpId) {
+        self.get(id).stage = Stage::Free;
+        self.free.push(id);
+    }
+
+    #[cold]
+    fn grow(&mut self) -> OpId {
+        let key = Key::new(Context(0), Rank(0), 0);
+        self.table.push(Op {
+            key,
+            memory: RawBuf::EMPTY,
+            len: 0,
+            error: None,
+            owner: Owner::Caller,
+            stage: Stage::Free,
+        });
+        OpId(self.table.len() as u32 - 1)
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&mut self, id: OpId) -> &mut Op {
+        &mut self.table[id.0 as usize]
+    }
+
+    /// The operations that are under way.
+    pub(crate) fn pending(&self) -> impl Iterator<Item = (OpId, &Op)> {
+        let all = self.table.iter().enumerate().map(|(id, op)| (OpId(id as u32), op));
+        all.filter(|(_, op)| op.is_pending())
+    }
+
+    /// Whether any operation is under way. It resumes where it last found one, so waiting for all takes linear time.
+    pub(crate) fn any_pending(&mut self) -> bool {
+        let mut ids = (self.last_pending..self.table.len()).chain(0..self.last_pending);
+        let found = ids.find(|&id| self.table[id].is_pending());
+        self.last_pending = found.unwrap_or(0);
+        found.is_some()
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_finished(&self, id: OpId) -> bool {
+        self.table.get(id.0 as usize).is_none_or(|op| matches!(op.stage, Stage::Finished))
+    }
+
+    /// Notes that a receive has met a message of `len` bytes, and returns the part of its buffer to fill.
+    #[inline(always)]
+    pub(crate) fn matched(&mut self, id: OpId, message: Key, len: usize) -> RawBuf {
+        let op = self.get(id);
+        (op.stage, op.key, op.len) = (Stage::Busy(Activity::Receive), message, len);
+        if len > op.memory.len() {
+            op.error = Some(truncation(message, len, op.memory.len()));
+        }
+        op.memory.first(len)
+    }
+
+    #[inline(always)]
+    pub(crate) fn succeed(&mut self, id: OpId) {
+        let op = self.get(id);
+        op.stage = Stage::Finished;
+        if !matches!(op.owner, Owner::Caller) {
+            self.hand_over(id);
+        }
+    }
+
+    pub(crate) fn finish(&mut self, id: OpId, result: Result<()>) {
+        if let Err(error) = result {
+            self.get(id).error = Some(error);
+        }
+        self.succeed(id);
+    }
+
+    #[inline(never)]
+    fn hand_over(&mut self, id: OpId) {
+        let owner = std::mem::replace(&mut self.get(id).owner, Owner::Caller);
+        let completion = self.collect(id);
+        match owner {
+            Owner::Listener(token) => self.notices.push_back((token, completion)),
+            _ => drop(self.kept.remove(&id)),
+        }
+    }
+
+    /// Frees a finished operation.
+    #[inline(always)]
+    pub(crate) fn collect(&mut self, id: OpId) -> Completion {
+        let Some(op) = self.table.get_mut(id.0 as usize) else {
+            return Completion { status: Status { source: Rank(0), tag: 0, len: 0 }, result: Ok(()) };
+        };
+        assert!(matches!(op.stage, Stage::Finished), "the operation has not finished");
+        op.stage = Stage::Free;
+        self.free.push(id);
+        let status = Status { source: op.key.peer, tag: op.key.tag(), len: op.len };
+        Completion { status, result: op.error.take().map_or(Ok(()), Err) }
+    }
+
+    pub(crate) fn detach(&mut self, id: OpId, keep: Box<dyn Any>) {
+        if self.is_finished(id) {
+            self.collect(id);
+        } else {
+            self.get(id).owner = Owner::Detached;
+            self.kept.insert(id, keep);
+        }
+    }
+
+    pub(crate) fn listen(&mut self, id: OpId, token: u32) {
+        if self.is_finished(id) {
+            let completion = self.collect(id);
+            self.notices.push_back((token, completion));
+        } else {
+            self.get(id).owner = Owner::Listener(token);
+        }
+    }
+}
+
+#[cold]
+fn truncation(message: Key, len: usize, room: usize) -> Error {
+    let (source, tag) = (message.peer, message.tag());
+    let text = format!("a message of {len} bytes from {source} with tag {tag} was cut to fit a buffer of {room} bytes");
+    Error::new(ErrorKind::Truncated, text)
+}

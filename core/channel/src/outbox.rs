@@ -1,0 +1,147 @@
+//! What the channel knows of each peer, and the frames that wait to go there.
+
+use std::collections::VecDeque;
+
+use nemra_netmod::{Error, Header, OpId, Rank, RawBuf};
+
+use crate::buffers::Buffers;
+use crate::inbox::Assembly;
+use crate::routing::Via;
+use crate::wire::Prefix;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Route {
+    /// Nothing has needed one.
+    Unused,
+    /// Something waits to hear from the peer. If that lasts, it is dialled, to learn whether it lives.
+    Wanted,
+    Dialling(Via),
+    Up(Via),
+    /// The peer has failed.
+    Closed,
+}
+
+pub(crate) enum Life {
+    Alive,
+    /// It has begun to shut down: it still runs handlers, but neither sends nor receives tagged messages.
+    Leaving(Error),
+    /// It has sent its last frame.
+    Gone(Error),
+    Failed(Error),
+}
+
+pub(crate) struct Peer {
+    /// How many bytes may go straight to the transport, unchecked. Zero whenever a send needs a closer look.
+    pub(crate) allowance: usize,
+    /// What has been sent since a send last polled, and the allowance, which may be sent.
+    pub(crate) unpolled: usize,
+    /// The longest message that is sent as one frame.
+    pub(crate) one_frame: usize,
+    pub(crate) route: Route,
+    pub(crate) life: Life,
+    /// It is short of memory, and wants only offers from us.
+    pub(crate) throttled: bool,
+    /// We have asked the same of it.
+    pub(crate) throttling: bool,
+    pub(crate) backlog: VecDeque<Outgoing>,
+    pub(crate) assembly: Option<Assembly>,
+}
+
+impl Peer {
+    /// Why it can neither send nor receive a tagged message, if so.
+    pub(crate) fn absence(&self) -> Option<&Error> {
+        match &self.life {
+            Life::Alive => None,
+            Life::Leaving(cause) | Life::Gone(cause) | Life::Failed(cause) => Some(cause),
+        }
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        matches!(self.life, Life::Failed(_))
+    }
+}
+
+/// How the data of an [`Outgoing`] is to travel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// In one frame, or several.
+    Frames,
+    /// In further frames: the first has gone.
+    Rest,
+    /// It stays here, and a ticket for it follows the prefix.
+    Offer,
+    /// A tagged message: in frames or as an offer, whichever suits when its turn comes.
+    Tagged,
+}
+
+pub(crate) struct Outgoing {
+    pub(crate) header: Header,
+    pub(crate) prefix: Prefix,
+    /// What is left to send. It lies in `copy`, or stays readable until `op` finishes.
+    pub(crate) data: RawBuf,
+    pub(crate) copy: Vec<u8>,
+    pub(crate) form: Form,
+    pub(crate) op: Option<OpId>,
+}
+
+impl Outgoing {
+    pub(crate) fn new(header: Header, data: RawBuf, form: Form, op: Option<OpId>) -> Self {
+        Self { header, prefix: Prefix::NONE, data, copy: Vec::new(), form, op }
+    }
+}
+
+pub(crate) struct Outbox {
+    /// By rank.
+    pub(crate) peers: Vec<Peer>,
+    /// The peers whose backlog may be able to move.
+    pub(crate) waiting: Vec<Rank>,
+    pub(crate) buffers: Buffers,
+    /// This rank has said goodbye. A peer that closes with frames unread may lose its own last ones.
+    pub(crate) sealed: bool,
+}
+
+impl Outbox {
+    pub(crate) fn new(size: u32) -> Self {
+        let peer = |_| Peer {
+            allowance: 0,
+            unpolled: 0,
+            one_frame: 0,
+            route: Route::Unused,
+            life: Life::Alive,
+            throttled: false,
+            throttling: false,
+            backlog: VecDeque::new(),
+            assembly: None,
+        };
+        Self { peers: (0..size).map(peer).collect(), waiting: Vec::new(), buffers: Buffers::default(), sealed: false }
+    }
+
+    #[inline(always)]
+    pub(crate) fn peer(&mut self, rank: Rank) -> &mut Peer {
+        &mut self.peers[rank.index()]
+    }
+
+    /// The ranks of the peers that pass `test`.
+    pub(crate) fn select(&self, test: impl Fn(&Peer) -> bool) -> Vec<Rank> {
+        (0..).map(Rank).zip(&self.peers).filter(|(_, peer)| test(peer)).map(|(rank, _)| rank).collect()
+    }
+
+    /// Adds to the backlog of a peer that has not failed.
+    pub(crate) fn enqueue(&mut self, to: Rank, outgoing: Outgoing) {
+        let peer = &mut self.peers[to.index()];
+        peer.allowance = 0;
+        if peer.backlog.is_empty() {
+            self.waiting.push(to);
+        }
+        peer.backlog.push_back(outgoing);
+    }
+
+    /// Copies a message into the backlog. It is dropped if the peer has failed, or the job is over.
+    pub(crate) fn post(&mut self, to: Rank, handler: u8, word: u64, bytes: &[u8]) {
+        if !self.sealed && !self.peer(to).has_failed() {
+            let copy = if bytes.is_empty() { Vec::new() } else { self.buffers.copy(bytes) };
+            let outgoing = Outgoing::new(Header { handler, word }, RawBuf::of(&copy), Form::Frames, None);
+            self.enqueue(to, Outgoing { copy, ..outgoing });
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! Tagged receives, probes and cancels, and the messages that arrive before their receive.
+
+use nemra_netmod::{Error, ErrorKind, OpId, Params, Rank, RawBuf, Result};
+
+use crate::channel::{Channel, Core, Deferred};
+use crate::matching::{Key, Unexpected};
+use crate::ops::{Activity, Stage, Status};
+use crate::outbox::Route;
+use crate::routing::Via;
+use crate::wire::{self, ENVELOPE_BYTES, Offer};
+
+const SHORT: usize = 40;
+
+/// An unexpected message.
+pub(crate) enum Message {
+    Short([u8; SHORT], u8),
+    Long(Vec<u8>),
+    Offered(Offer, Via),
+}
+
+impl Message {
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Short(_, len) => usize::from(*len),
+            Self::Long(bytes) => bytes.len(),
+            Self::Offered(offer, _) => offer.len as usize,
+        }
+    }
+
+    fn cost(&self) -> usize {
+        ENVELOPE_BYTES + if let Self::Long(bytes) = self { bytes.len() } else { 0 }
+    }
+}
+
+/// The unexpected messages, and their budget.
+pub(crate) struct Held {
+    pub(crate) queue: Unexpected<Message>,
+    bytes: usize,
+    most_bytes: usize,
+    most_messages: usize,
+    /// The peers that were asked to send only offers.
+    throttled: Vec<Rank>,
+}
+
+impl Held {
+    pub(crate) fn new(params: &Params) -> Self {
+        let (most_bytes, most_messages) = (params.unexpected_bytes.0, params.unexpected_messages as usize);
+        Self { queue: Unexpected::default(), bytes: 0, most_bytes, most_messages, throttled: Vec::new() }
+    }
+}
+
+impl Channel {
+    /// Starts a receive. `key` may have wildcards.
+    ///
+    /// # Safety
+    /// `into` must stay writable and otherwise unused until the operation finishes or the channel is dropped.
+    #[inline(always)]
+    pub unsafe fn receive(&mut self, key: Key, into: RawBuf) -> OpId {
+        let core = &mut self.core;
+        let op = core.ops.start(Stage::Posted, key, into);
+        let unrouted = core.outbox.peers.get(key.peer.index()).is_some_and(|peer| matches!(peer.route, Route::Unused));
+        if core.held.queue.is_empty() && !core.troubled && !unrouted {
+            core.posted.push(key, op);
+        } else {
+            core.match_or_post(key, op);
+        }
+        op
+    }
+
+    /// A shortcut for a caller that is about to wait for `receive`: it looks up to `spins` times for a message from
+    /// a local peer, and takes it without an operation. `None` means that the caller must go the usual way.
+    ///
+    /// # Safety
+    /// `into` must be writable.
+    #[inline(always)]
+    pub unsafe fn receive_now(&mut self, key: Key, into: RawBuf, spins: u32) -> Option<Status> {
+        // The usual way is taken now and then regardless, since it is what serves all other peers.
+        self.shortcuts = (self.shortcuts + 1) % 64;
+        let queues_empty = self.core.posted.is_empty() && self.core.held.queue.is_empty();
+        if self.shortcuts == 0 || !queues_empty || self.has_work() || self.netmods_busy != 0 || self.unflushed {
+            return None;
+        }
+        self.transports.shm.as_mut()?.await_frame(key.peer, spins, |header, body| {
+            let message = Key { word: header.word, peer: key.peer };
+            (header.handler == wire::EAGER && key.accepts(message) && body.len() <= into.len()).then(|| {
+                // SAFETY: the caller vouches for `into`.
+                unsafe { into.fill(body) };
+                Status { source: key.peer, tag: message.tag(), len: body.len() }
+            })
+        })
+    }
+
+    /// Describes the message that a receive with `key` would take now, if there is one.
+    pub fn probe(&mut self, key: Key) -> Result<Option<Status>> {
+        if let Some((found, message)) = self.core.held.queue.peek(key) {
+            return Ok(Some(Status { source: found.peer, tag: found.tag(), len: message.len() }));
+        }
+        self.core.expect(key).map(|()| None)
+    }
+
+    /// Ends a receive that no message has matched with [`ErrorKind::Cancelled`]. Returns whether `op` was one.
+    pub fn cancel(&mut self, op: OpId) -> bool {
+        let posted = !self.is_finished(op) && self.core.ops.get(op).stage == Stage::Posted;
+        if posted {
+            self.core.fail_posted(op, Error::new(ErrorKind::Cancelled, "the receive was cancelled"));
+        }
+        posted
+    }
+}
+
+impl Core {
+    #[inline(never)]
+    fn match_or_post(&mut self, key: Key, op: OpId) {
+        let Some((found, message)) = self.take_held(key) else {
+            return match self.expect(key) {
+                Ok(()) => self.posted.push(key, op),
+                Err(cause) => self.ops.finish(op, Err(cause)),
+            };
+        };
+        match message {
+            Message::Short(bytes, len) => self.deliver(op, found, &bytes[..len.into()]),
+            Message::Long(bytes) => {
+                self.deliver(op, found, &bytes);
+                self.outbox.buffers.give_back(bytes);
+            }
+            Message::Offered(offer, via) => self.fetch(op, found, offer, via),
+        }
+    }
+
+    pub(crate) fn fail_posted(&mut self, op: OpId, cause: Error) {
+        self.posted.remove(self.ops.get(op).key, op);
+        self.ops.finish(op, Err(cause));
+    }
+
+    /// Fails the posted receives whose key passes `test`, and returns whether there was one.
+    pub(crate) fn fail_posted_if(&mut self, cause: &Error, test: impl Fn(Key) -> bool) -> bool {
+        if self.posted.is_empty() {
+            return false;
+        }
+        let doomed = self.ops.pending().filter(|(_, op)| op.stage == Stage::Posted && test(op.key));
+        let doomed: Vec<_> = doomed.map(|(id, _)| id).collect();
+        doomed.iter().for_each(|&op| self.fail_posted(op, cause.clone()));
+        !doomed.is_empty()
+    }
+
+    #[inline(always)]
+    fn deliver(&mut self, op: OpId, key: Key, body: &[u8]) {
+        // SAFETY: the caller of `receive` keeps the buffer writable until the operation finishes.
+        unsafe { self.ops.matched(op, key, body.len()).fill(body) };
+        self.ops.succeed(op);
+    }
+
+    fn fetch(&mut self, op: OpId, key: Key, offer: Offer, via: Via) {
+        let into = self.ops.matched(op, key, offer.len as usize);
+        self.deferred.push_back(Deferred::Fetch { peer: key.peer, via, ticket: offer.ticket, into, op });
+    }
+
+    /// A whole message has arrived.
+    #[inline(always)]
+    pub(crate) fn on_eager(&mut self, key: Key, body: &[u8]) {
+        match self.posted.take(key) {
+            Some(op) => self.deliver(op, key, body),
+            None => self.hold_copy(key, body),
+        }
+    }
+
+    /// A whole message has been assembled, since no receive was there for its first frame.
+    pub(crate) fn on_assembled(&mut self, key: Key, body: Vec<u8>) {
+        let Some(op) = self.posted.take(key) else { return self.hold(key, Message::Long(body)) };
+        self.deliver(op, key, &body);
+        self.outbox.buffers.give_back(body);
+    }
+
+    pub(crate) fn on_offer(&mut self, key: Key, offer: Offer, via: Via) {
+        match self.posted.take(key) {
+            Some(op) => self.fetch(op, key, offer, via),
+            None => self.hold(key, Message::Offered(offer, via)),
+        }
+    }
+
+    #[inline(never)]
+    fn hold_copy(&mut self, key: Key, body: &[u8]) {
+        let mut short = [0; SHORT];
+        let message = match short.get_mut(..body.len()) {
+            Some(room) => {
+                room.copy_from_slice(body);
+                Message::Short(short, body.len() as u8)
+            }
+            None => Message::Long(self.outbox.buffers.copy(body)),
+        };
+        self.hold(key, message);
+    }
+
+    #[inline]
+    fn hold(&mut self, key: Key, message: Message) {
+        if self.troubled && self.is_closed(key.context()).is_some() {
+            return self.discard(key.peer, message);
+        }
+        let held = &mut self.held;
+        if held.queue.len() >= held.most_messages {
+            let most = held.most_messages;
+            let what = format!("was cut off: {most} messages wait for a receive; raise NEMRA_UNEXPECTED_MESSAGES");
+            return self.cut_off(key.peer, Error::peer_failed(key.peer, what));
+        }
+        held.bytes += message.cost();
+        held.queue.push(key, message);
+        if held.bytes > held.most_bytes && !std::mem::replace(&mut self.outbox.peer(key.peer).throttling, true) {
+            held.throttled.push(key.peer);
+            self.outbox.post(key.peer, wire::THROTTLE, 1, &[]);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn take_held(&mut self, key: Key) -> Option<(Key, Message)> {
+        let held = &mut self.held;
+        let (found, message) = held.queue.take(key)?;
+        held.bytes -= message.cost();
+        while held.bytes <= held.most_bytes / 2
+            && let Some(peer) = held.throttled.pop()
+        {
+            self.outbox.peer(peer).throttling = false;
+            self.outbox.post(peer, wire::THROTTLE, 0, &[]);
+        }
+        Some((found, message))
+    }
+
+    /// Drops a message that nobody will receive, and lets its sender go on.
+    pub(crate) fn discard(&mut self, peer: Rank, message: Message) {
+        if let Message::Offered(Offer { ticket, .. }, via) = message {
+            let op = self.ops.start_plain(Activity::Receive, peer);
+            self.ops.detach(op, Box::new(()));
+            self.deferred.push_back(Deferred::Fetch { peer, via, ticket, into: RawBuf::EMPTY, op });
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Sending: straight to the transport if possible, and else through the peer's backlog.
+
+use nemra_netmod::{Frame, Header, Netmod, OpId, Outcome, Rank, RawBuf};
+
+use crate::channel::Channel;
+use crate::matching::Key;
+use crate::ops::{Activity, DONE, Stage};
+use crate::outbox::{Form, Life, Outgoing, Route};
+use crate::routing::Via;
+use crate::wire::{self, Begin, ENVELOPE_BYTES, Offer, Prefix};
+
+/// How much a rank sends to a peer between two polls, in which it would hear that the peer is short of memory.
+const ALLOWANCE: usize = 1 << 20;
+
+impl Channel {
+    /// Starts a tagged message to `key.peer`.
+    ///
+    /// # Safety
+    /// `data` must stay readable and unchanged until the operation finishes or the channel is dropped.
+    #[inline(always)]
+    pub unsafe fn send(&mut self, key: Key, data: RawBuf) -> OpId {
+        // SAFETY: the caller vouches for `data`.
+        unsafe { self.start_send(key, wire::EAGER, data, Form::Tagged) }
+    }
+
+    /// Like `send`, but finishes only once a receive has matched the message.
+    ///
+    /// # Safety
+    /// As for `send`.
+    pub unsafe fn send_synchronous(&mut self, key: Key, data: RawBuf) -> OpId {
+        // SAFETY: the caller vouches for `data`.
+        unsafe { self.send_through_backlog(key, wire::OFFER, data, Form::Offer) }
+    }
+
+    /// # Safety
+    /// As for `send`.
+    #[inline(always)]
+    pub(crate) unsafe fn start_send(&mut self, key: Key, handler: u8, data: RawBuf, form: Form) -> OpId {
+        // SAFETY: the caller vouches for `data`.
+        unsafe {
+            let sent = self.send_frame(key, handler, data.as_slice());
+            sent.unwrap_or_else(|| self.send_through_backlog(key, handler, data, form))
+        }
+    }
+
+    /// Starts a tagged message if it can be copied to the transport at once, and otherwise does nothing.
+    #[inline(always)]
+    pub fn send_now(&mut self, key: Key, data: &[u8]) -> Option<OpId> {
+        self.send_frame(key, wire::EAGER, data)
+    }
+
+    #[inline(always)]
+    fn send_frame(&mut self, key: Key, handler: u8, data: &[u8]) -> Option<OpId> {
+        let peer = self.core.outbox.peer(key.peer);
+        if data.len() > peer.one_frame {
+            return None;
+        }
+        peer.allowance = peer.allowance.checked_sub(data.len() + ENVELOPE_BYTES)?;
+        let frame = Frame::new(Header { handler, word: key.word }, data);
+        match peer.route {
+            Route::Up(Via::Netmod(index)) => self.send_on_netmod(index, key, frame),
+            _ => self.transports.shm.as_mut()?.push(key.peer, frame).then_some(DONE),
+        }
+    }
+
+    #[inline(never)]
+    fn send_on_netmod(&mut self, index: u8, key: Key, frame: Frame<'_>) -> Option<OpId> {
+        let op = self.core.ops.start(Stage::Busy(activity(frame.header.handler)), key, RawBuf::EMPTY);
+        let outcome = self.transports.netmods[usize::from(index)].try_send(key.peer, frame, Some(op));
+        if outcome == Outcome::Queued {
+            self.unflushed = true;
+            return Some(op);
+        }
+        self.core.ops.abandon(op);
+        (outcome == Outcome::Sent).then_some(DONE)
+    }
+
+    /// # Safety
+    /// As for `send`.
+    #[inline(never)]
+    unsafe fn send_through_backlog(&mut self, key: Key, handler: u8, data: RawBuf, form: Form) -> OpId {
+        let op = self.core.ops.start(Stage::Busy(activity(handler)), key, RawBuf::EMPTY);
+        let peer = self.core.outbox.peer(key.peer);
+        let spent = peer.unpolled.saturating_sub(peer.allowance);
+        if peer.backlog.is_empty() && spent + data.len().min(peer.one_frame) + ENVELOPE_BYTES > ALLOWANCE {
+            (peer.unpolled, peer.allowance) = (0, 0);
+            self.progress();
+        }
+        match &self.core.outbox.peer(key.peer).life {
+            Life::Leaving(_) if form == Form::Frames => {}
+            Life::Leaving(cause) | Life::Gone(cause) | Life::Failed(cause) => {
+                self.core.ops.finish(op, Err(cause.clone()));
+                return op;
+            }
+            Life::Alive => {}
+        }
+        self.submit(key.peer, Outgoing::new(Header { handler, word: key.word }, data, form, Some(op)));
+        op
+    }
+
+    /// Adds to the backlog of a peer that has not failed, and sends at once if nothing was waiting.
+    pub(crate) fn submit(&mut self, to: Rank, outgoing: Outgoing) {
+        let peer = self.core.outbox.peer(to);
+        peer.backlog.push_back(outgoing);
+        if peer.backlog.len() == 1 && self.pump(to).blocked {
+            self.core.outbox.waiting.push(to);
+        }
+    }
+
+    pub(crate) fn pump_all(&mut self) -> bool {
+        let mut moved = false;
+        for index in (0..self.core.outbox.waiting.len()).rev() {
+            let pumped = self.pump(self.core.outbox.waiting[index]);
+            moved |= pumped.moved;
+            if !pumped.blocked {
+                self.core.outbox.waiting.swap_remove(index);
+            }
+        }
+        moved
+    }
+
+    /// Sends from a peer's backlog until it is empty, the transport refuses, or it is time to poll again.
+    fn pump(&mut self, to: Rank) -> Pumped {
+        let mut moved = false;
+        if let Route::Unused | Route::Wanted = self.core.outbox.peer(to).route {
+            self.dial(to);
+            moved = true;
+        }
+        let peer = &mut self.core.outbox.peers[to.index()];
+        let unspent = std::mem::take(&mut peer.allowance);
+        let Route::Up(via) = peer.route else { return Pumped { moved, blocked: false } };
+        let transport = self.transports.get(via);
+        let mut sent = 0;
+        while let Some(outgoing) = peer.backlog.front_mut() {
+            let before = outgoing.data.len();
+            let step = (sent < ALLOWANCE).then(|| send_next(transport, to, outgoing, peer.throttled));
+            let Some((outcome @ (Outcome::Sent | Outcome::Queued), last)) = step else {
+                return Pumped { moved, blocked: true };
+            };
+            moved = true;
+            self.unflushed |= outcome == Outcome::Queued;
+            sent += (before - outgoing.data.len()).min(peer.one_frame) + ENVELOPE_BYTES;
+            if last {
+                if let (Outcome::Sent, Some(op)) = (outcome, outgoing.op) {
+                    self.core.ops.succeed(op);
+                }
+                self.core.outbox.buffers.give_back(std::mem::take(&mut outgoing.copy));
+                peer.backlog.pop_front();
+            }
+        }
+        peer.unpolled = peer.unpolled.saturating_sub(unspent) + sent;
+        if !peer.throttled && matches!(peer.life, Life::Alive) {
+            peer.allowance = ALLOWANCE.saturating_sub(peer.unpolled);
+            peer.unpolled += peer.allowance;
+        }
+        Pumped { moved, blocked: false }
+    }
+}
+
+struct Pumped {
+    moved: bool,
+    /// The route is up, and some of the backlog is left.
+    blocked: bool,
+}
+
+fn activity(handler: u8) -> Activity {
+    if wire::USER_HANDLERS.contains(&handler) { Activity::ActiveMessage } else { Activity::Send }
+}
+
+/// Hands the transport the next frame of `outgoing`, and says whether that was its last.
+fn send_next(transport: &mut dyn Netmod, to: Rank, outgoing: &mut Outgoing, throttled: bool) -> (Outcome, bool) {
+    let limits = transport.limits();
+    if outgoing.form == Form::Tagged && (throttled || outgoing.data.len() > limits.eager) {
+        (outgoing.form, outgoing.header.handler) = (Form::Offer, wire::OFFER);
+    }
+    if outgoing.form == Form::Offer {
+        let (data, op) = (outgoing.data, outgoing.op.take().expect("an offer has an operation"));
+        // SAFETY: the data stays readable until its operation finishes, which the transport now decides.
+        let offer = Offer { len: data.len() as u64, ticket: unsafe { transport.offer(to, data, op) } };
+        outgoing.prefix = outgoing.prefix.and(bytemuck::bytes_of(&offer));
+        (outgoing.form, outgoing.data) = (Form::Frames, RawBuf::EMPTY);
+    }
+
+    let begin;
+    let (mut handler, mut prefix, mut data) = (outgoing.header.handler, outgoing.prefix.bytes(), outgoing.data);
+    if outgoing.form == Form::Rest {
+        (handler, prefix, data) = (wire::MORE, &[], data.first(limits.frame));
+    } else if prefix.len() + data.len() > limits.frame {
+        begin = Prefix::of(&Begin { len: (prefix.len() + data.len()) as u64, handler: handler.into() }).and(prefix);
+        // Whole cache lines, so that later pieces are copied as aligned as the first.
+        (handler, prefix) = (wire::BEGIN, begin.bytes());
+        data = data.first((limits.frame - prefix.len()) / 64 * 64);
+    }
+    let last = data.len() == outgoing.data.len();
+    // SAFETY: the data lies in the entry's own copy, or stays readable until its operation finishes.
+    let frame = Frame { header: Header { handler, ..outgoing.header }, prefix, payload: unsafe { data.as_slice() } };
+    let outcome = transport.try_send(to, frame, outgoing.op.filter(|_| last));
+    if outcome != Outcome::Refused {
+        (outgoing.form, outgoing.data) = (Form::Rest, outgoing.data.skip(data.len()));
+    }
+    (outcome, last)
+}

@@ -1,0 +1,78 @@
+//! The library's own handlers, and the fields that their frames carry.
+
+use std::ops::RangeInclusive;
+
+use bytemuck::{Pod, Zeroable};
+use nemra_netmod::Ticket;
+
+/// The handler tags that are free for users. The rest belong to the library.
+pub const USER_HANDLERS: RangeInclusive<u8> = 0..=223;
+
+/// A tagged message. The word is its context and tag.
+pub(crate) const EAGER: u8 = 224;
+/// A tagged message whose data stays with the sender. The body is an [`Offer`].
+pub(crate) const OFFER: u8 = 225;
+/// The first frame of a body that needs several. It starts with a [`Begin`].
+pub(crate) const BEGIN: u8 = 226;
+/// The rest of that body. Nothing else comes between.
+pub(crate) const MORE: u8 = 227;
+/// The word says whether the sender of this frame wants only offers from now on.
+pub(crate) const THROTTLE: u8 = 228;
+/// The rank in the word has died. The body says how.
+pub(crate) const DEATH: u8 = 229;
+/// The sender has begun to shut down, and sends no more tagged messages.
+pub(crate) const LEAVING: u8 = 230;
+/// The sender and all live ranks below it have begun to shut down, and their sends are complete.
+pub(crate) const TOKEN: u8 = 231;
+/// That is true of all live ranks, and this is the sender's last frame.
+pub(crate) const BYE: u8 = 232;
+
+/// What a message costs its receiver beside its data, for the budget of unexpected messages.
+pub(crate) const ENVELOPE_BYTES: usize = 128;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Offer {
+    pub(crate) len: u64,
+    pub(crate) ticket: Ticket,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Begin {
+    /// The length of the whole body.
+    pub(crate) len: u64,
+    /// The handler that it is for.
+    pub(crate) handler: u64,
+}
+
+/// Takes a `T` off the front of `body`.
+pub(crate) fn split<T: Pod>(body: &[u8]) -> Option<(T, &[u8])> {
+    let (front, rest) = body.split_at_checked(size_of::<T>())?;
+    Some((bytemuck::pod_read_unaligned(front), rest))
+}
+
+/// A frame's protocol fields, kept without an allocation.
+#[derive(Clone, Copy)]
+pub(crate) struct Prefix {
+    bytes: [u8; 95],
+    len: u8,
+}
+
+impl Prefix {
+    pub(crate) const NONE: Self = Self { bytes: [0; _], len: 0 };
+
+    pub(crate) fn of<T: Pod>(fields: &T) -> Self {
+        Self::NONE.and(bytemuck::bytes_of(fields))
+    }
+
+    pub(crate) fn and(mut self, more: &[u8]) -> Self {
+        self.bytes[self.len.into()..][..more.len()].copy_from_slice(more);
+        self.len += more.len() as u8;
+        self
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.len.into()]
+    }
+}

@@ -1,0 +1,362 @@
+//! Offers and fetches between two local ranks.
+//!
+//! The receiver reads the sender's memory with `process_vm_readv`, and invites the sender to write the other end
+//! with `process_vm_writev`. Where its read is denied, it asks the sender to stream the data through the pool.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use nemra_netmod::{Error, Frame, Header, OpId, Rank, RawBuf, Result, Ticket, notice};
+use nix::errno::Errno;
+use nix::libc;
+use slab::Slab;
+
+use super::link::{Link, kind};
+use super::node::{Life, Node};
+use super::pool::{FRAME, Pool};
+use crate::claims::{Claims, MAX_TURN, MAX_UNITS};
+use crate::sync::{Ordering, fence};
+
+/// Below this, a system call costs more than sharing the copy saves.
+const LEAST_CLAIM: usize = 64 << 10;
+/// Above this, one poll would keep other traffic waiting too long.
+const MOST_CLAIM: usize = 1 << 20;
+
+/// What the two sides of a link share with all other links.
+pub(super) struct Common {
+    pub(super) pool: Pool,
+    pub(super) offers: Slab<Offer>,
+    pub(super) completions: Vec<(OpId, Result<()>)>,
+    pub(super) single_copy: bool,
+    pub(super) bytes_copied_once: u64,
+    pub(super) bytes_streamed: u64,
+}
+
+pub(super) struct Offer {
+    pub(super) peer: Rank,
+    pub(super) memory: RawBuf,
+    pub(super) op: OpId,
+}
+
+/// What a receiver tells a sender about an offer.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Note {
+    what: u32,
+    turn: u32,
+    offer: u64,
+    address: u64,
+    len: u64,
+}
+
+impl Note {
+    const HELP: u32 = 0;
+    const STREAM: u32 = 1;
+    const DONE: u32 = 2;
+
+    fn new(what: u32, fetch: &Fetch) -> Self {
+        Self { what, turn: 0, offer: fetch.offer, address: fetch.into.address(), len: fetch.into.len() as u64 }
+    }
+}
+
+struct Fetch {
+    offer: u64,
+    address: u64,
+    into: RawBuf,
+    op: OpId,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// No fetch is being copied.
+    Idle,
+    /// The oldest fetch is.
+    Copying,
+    /// Its copy has failed, and the helper may still be writing.
+    Revoked,
+}
+
+/// One link's transfers.
+pub(super) struct Bulk {
+    /// Fetches that are copied directly, one at a time.
+    fetches: VecDeque<Fetch>,
+    phase: Phase,
+    turn: u32,
+    inbound: &'static Claims,
+    /// Fetches that the peer streams, in order; `into` is what is still empty.
+    awaited: VecDeque<Fetch>,
+    unsent: VecDeque<Note>,
+
+    invitation: Option<Note>,
+    outbound: &'static Claims,
+    /// Offers to stream, and what is left of each.
+    streams: VecDeque<(RawBuf, OpId)>,
+}
+
+impl Bulk {
+    pub(super) fn new(inbound: &'static Claims, outbound: &'static Claims) -> Self {
+        let (fetches, awaited, unsent, streams) = Default::default();
+        Self { fetches, phase: Phase::Idle, turn: 0, inbound, awaited, unsent, invitation: None, outbound, streams }
+    }
+
+    pub(super) fn add_fetch(&mut self, [offer, address, ..]: Ticket, into: RawBuf, op: OpId) {
+        self.fetches.push_back(Fetch { offer, address, into, op });
+    }
+
+    /// Whether `advance` has anything to do, now or once the peer has moved.
+    pub(super) fn has_work(&self) -> bool {
+        !(self.fetches.is_empty() && self.unsent.is_empty() && self.streams.is_empty() && self.invitation.is_none())
+    }
+
+    /// Whether `advance` can copy something without the peer moving first.
+    pub(super) fn can_copy(&self) -> bool {
+        self.invitation.is_some() || !(self.fetches.is_empty() || self.inbound.is_helping())
+    }
+
+    /// Ends the peer's help, and returns whether it can still write to this rank's memory.
+    pub(super) fn revoke(&self, node: &Node, member: usize) -> bool {
+        self.phase != Phase::Idle && {
+            self.inbound.revoke();
+            self.inbound.is_helping() && matches!(node.life(member), Life::Alive(_))
+        }
+    }
+
+    /// Acts on a slot of kind `NOTE` or `DATA`. `None` means that it is malformed.
+    pub(super) fn receive(&mut self, peer: Rank, slot: u8, body: &[u8], common: &mut Common) -> Option<()> {
+        if slot == kind::DATA {
+            let fetch = self.awaited.front_mut().filter(|fetch| body.len() <= fetch.into.len())?;
+            // SAFETY: the caller of `fetch` keeps the memory writable until it completes.
+            unsafe { fetch.into.fill(body) };
+            fetch.into = fetch.into.skip(body.len());
+            if fetch.into.is_empty() {
+                common.completions.push((self.awaited.pop_front()?.op, Ok(())));
+            }
+            return Some(());
+        }
+        let note: Note = bytemuck::try_pod_read_unaligned(body).ok().filter(|_| slot == kind::NOTE)?;
+        let wanted = common.offered(peer, note.offer, note.len)?;
+        self.invitation = self.invitation.filter(|invitation| invitation.offer != note.offer);
+        match note.what {
+            Note::HELP => self.invitation = Some(note),
+            Note::STREAM => self.streams.push_back((wanted, common.offers.remove(note.offer as usize).op)),
+            Note::DONE => common.completions.push((common.offers.remove(note.offer as usize).op, Ok(()))),
+            _ => return None,
+        }
+        Some(())
+    }
+}
+
+impl Common {
+    /// The first `len` bytes of an offer to `peer`.
+    fn offered(&self, peer: Rank, offer: u64, len: u64) -> Option<RawBuf> {
+        self.offers.get(offer as usize).filter(|offer| offer.peer == peer)?.memory.part(0, len as usize)
+    }
+}
+
+impl Link {
+    /// Does one step of this link's transfers, and returns whether anything moved.
+    pub(super) fn advance(&mut self, node: &Node, common: &mut Common) -> bool {
+        // A rank's own fetch comes first: when two swap buffers, each then writes only to its own memory.
+        let mut moved = self.advance_fetch(node, common) || self.help(node, common);
+        while let Some(&note) = self.bulk.unsent.front()
+            && self.push_note(node, note)
+        {
+            self.bulk.unsent.pop_front();
+            moved = true;
+        }
+        self.stream(node, common) || moved
+    }
+
+    /// Fails every transfer, unless the peer can still write to this rank's memory. Returns whether it did.
+    pub(super) fn fail_transfers(&mut self, node: &Node, common: &mut Common, cause: &Error) -> bool {
+        let bulk = &mut self.bulk;
+        if bulk.revoke(node, self.member) {
+            return false;
+        }
+        let fetches = bulk.fetches.drain(..).chain(bulk.awaited.drain(..)).map(|fetch| fetch.op);
+        let ops = fetches.chain(bulk.streams.drain(..).map(|(_, op)| op));
+        common.completions.extend(ops.map(|op| (op, Err(cause.clone()))));
+        *bulk = Bulk::new(bulk.inbound, bulk.outbound);
+        true
+    }
+
+    fn push_note(&mut self, node: &Node, note: Note) -> bool {
+        self.push_inline(node, kind::NOTE, Frame::new(Header { handler: 0, word: 0 }, bytemuck::bytes_of(&note)))
+    }
+
+    fn advance_fetch(&mut self, node: &Node, common: &mut Common) -> bool {
+        let Some(fetch) = self.bulk.fetches.front() else { return false };
+        let (into, address, claims) = (fetch.into, fetch.address, self.bulk.inbound);
+        if self.bulk.phase == Phase::Idle {
+            if into.is_empty() || (self.member == node.me && self.copy_from_self(common)) {
+                return self.end_fetch(Note::DONE, common);
+            }
+            if !common.single_copy {
+                return self.end_fetch(Note::STREAM, common);
+            }
+            self.begin_copy(node, Note::new(Note::HELP, fetch));
+        }
+
+        let division = Division::of(into.len());
+        let mut moved = false;
+        if self.bulk.phase == Phase::Copying
+            && let Some(units) = claims.claim_front(|left| division.share(left))
+        {
+            // SAFETY: the caller of `fetch` keeps the memory writable, and these units are ours alone.
+            let copied =
+                unsafe { self.copy(node, common, libc::process_vm_readv, into, address, division.bytes(units)) };
+            if !copied {
+                claims.revoke();
+                self.bulk.phase = Phase::Revoked;
+            }
+            moved = true;
+        }
+        match self.bulk.phase {
+            Phase::Copying if claims.is_finished() => {
+                // A sender closes its ring before it takes its memory back, so what was read before is good.
+                fence(Ordering::SeqCst);
+                self.end_fetch(if self.incoming.is_closed() { Note::STREAM } else { Note::DONE }, common)
+            }
+            Phase::Revoked if !claims.is_helping() => self.end_fetch(Note::STREAM, common),
+            _ => moved,
+        }
+    }
+
+    fn copy_from_self(&self, common: &Common) -> bool {
+        let fetch = &self.bulk.fetches[0];
+        let from = common.offered(self.peer, fetch.offer, fetch.into.len() as u64);
+        // SAFETY: the callers of `offer` and `fetch` keep the one readable and the other writable and apart.
+        from.map(|from| unsafe { fetch.into.fill(from.as_slice()) }).is_some()
+    }
+
+    fn begin_copy(&mut self, node: &Node, invitation: Note) {
+        // Only invitations that are sent use up a turn, so no two that the helper can still see have the same.
+        let invite = invitation.len as usize >= 2 * LEAST_CLAIM && self.outgoing.has_room();
+        let turn = if invite { self.bulk.turn % MAX_TURN + 1 } else { 0 };
+        self.bulk.inbound.begin(turn, Division::of(invitation.len as usize).units);
+        self.bulk.phase = Phase::Copying;
+        if invite {
+            self.bulk.turn = turn;
+            self.push_note(node, Note { turn, ..invitation });
+        }
+    }
+
+    /// Takes the oldest fetch off the direct path, as `DONE` or to `STREAM`.
+    fn end_fetch(&mut self, what: u32, common: &mut Common) -> bool {
+        let fetch = self.bulk.fetches.pop_front().expect("a fetch is under way");
+        self.bulk.phase = Phase::Idle;
+        self.bulk.unsent.push_back(Note::new(what, &fetch));
+        match what {
+            Note::DONE => common.completions.push((fetch.op, Ok(()))),
+            _ => self.bulk.awaited.push_back(fetch),
+        }
+        true
+    }
+
+    fn help(&mut self, node: &Node, common: &mut Common) -> bool {
+        let Some(note) = self.bulk.invitation.take().filter(|_| common.single_copy) else { return false };
+        let Some(from) = common.offered(self.peer, note.offer, note.len) else { return false };
+        let division = Division::of(from.len());
+        let Some(units) = self.bulk.outbound.claim_back(note.turn, |left| division.share(left)) else { return false };
+        let count = units.len() as u32;
+        // SAFETY: the caller of `offer` keeps the memory readable, and this call only reads it.
+        let copied =
+            unsafe { self.copy(node, common, libc::process_vm_writev, from, note.address, division.bytes(units)) };
+        self.bulk.outbound.finish_help(if copied { 0 } else { count });
+        self.bulk.invitation = copied.then_some(note);
+        self.nudge(node);
+        true
+    }
+
+    /// Copies `range` of a buffer that lies at `local` here and at `remote` in the peer. Returns whether it could.
+    ///
+    /// # Safety
+    /// That range of `local` must allow what `call` does to it.
+    unsafe fn copy(
+        &self,
+        node: &Node,
+        common: &mut Common,
+        call: CrossCopy,
+        local: RawBuf,
+        remote: u64,
+        range: Range<usize>,
+    ) -> bool {
+        // Asked anew for each copy, since pids are reused.
+        let Life::Alive(Some(pid)) = node.life(self.member) else { return false };
+        let Some(local) = local.part(range.start, range.len()) else { return false };
+        let remote = std::ptr::without_provenance_mut((remote as usize).wrapping_add(range.start));
+        let [here, there] =
+            [local.as_ptr(), remote].map(|base| libc::iovec { iov_base: base.cast(), iov_len: local.len() });
+        // SAFETY: the caller vouches for `here`, and the kernel checks `there`.
+        match Errno::result(unsafe { call(pid.as_raw(), &here, 1, &there, 1, 0) }) {
+            Ok(copied) => {
+                common.bytes_copied_once += copied as u64;
+                return copied as usize == local.len();
+            }
+            Err(cause @ (Errno::EPERM | Errno::EACCES | Errno::ENOSYS)) => {
+                common.single_copy = false;
+                let advice = "large messages are copied twice; allow ptrace, or set NEMRA_SHM_SINGLE_COPY=false";
+                let rank = Rank(node.members[node.me].rank);
+                notice(rank, format_args!("cannot reach the memory of {} ({cause}), so {advice}", self.peer));
+            }
+            Err(_) => {}
+        }
+        false
+    }
+
+    fn stream(&mut self, node: &Node, common: &mut Common) -> bool {
+        // A fast receiver would otherwise keep this rank here until the end.
+        for pushed in 0..MOST_CLAIM / FRAME {
+            let Some(&(rest, op)) = self.bulk.streams.front() else { return pushed > 0 };
+            // SAFETY: the caller of `offer` keeps the memory readable until it completes, below.
+            let piece = unsafe { rest.first(FRAME).as_slice() };
+            if !self.push_pooled(node, &mut common.pool, kind::DATA, Frame::new(Header { handler: 0, word: 0 }, piece))
+            {
+                return pushed > 0;
+            }
+            common.bytes_streamed += piece.len() as u64;
+            self.bulk.streams[0].0 = rest.skip(FRAME);
+            if rest.len() <= FRAME {
+                self.bulk.streams.pop_front();
+                common.completions.push((op, Ok(())));
+            }
+        }
+        true
+    }
+}
+
+type CrossCopy = unsafe extern "C" fn(
+    libc::pid_t,
+    *const libc::iovec,
+    libc::c_ulong,
+    *const libc::iovec,
+    libc::c_ulong,
+    libc::c_ulong,
+) -> isize;
+
+/// How both sides cut a copy into units.
+#[derive(Clone, Copy)]
+struct Division {
+    len: usize,
+    unit: usize,
+    units: u32,
+}
+
+impl Division {
+    fn of(len: usize) -> Self {
+        let unit = len.div_ceil(MAX_UNITS as usize).next_power_of_two().max(4096);
+        Self { len, unit, units: len.div_ceil(unit) as u32 }
+    }
+
+    /// Claims shrink towards the end, so that neither side waits long for the other's last.
+    fn share(self, left: u32) -> u32 {
+        let bytes = (left as usize * self.unit / 3).clamp(LEAST_CLAIM, MOST_CLAIM);
+        let units = bytes.div_ceil(self.unit) as u32;
+        if left < units + units / 2 { left } else { units }
+    }
+
+    fn bytes(self, units: Range<u32>) -> Range<usize> {
+        (units.start as usize * self.unit).min(self.len)..(units.end as usize * self.unit).min(self.len)
+    }
+}

@@ -1,0 +1,176 @@
+//! Finding and delivering what has arrived.
+//!
+//! A rank polls the rings of its few busy peers directly, and learns of all others through its doorbell. So neither
+//! the time of a poll nor the memory that it touches grows with idle peers.
+
+use nemra_netmod::{Error, Header, Rank, Sink};
+
+use super::link::{Label, State, kind};
+use super::shm::{Shm, link};
+use crate::sync::{Ordering, fence, heavy_fence, light_fence};
+
+/// The most rings that are polled directly.
+const MOST_WATCHED: usize = 8;
+/// The most slots that one poll takes from one ring.
+const BATCH: usize = 64;
+/// After this many doorbells that found no place among the watched rings, the idle ones give theirs up.
+const REVIEW_AFTER: u32 = 1024;
+
+impl Shm {
+    /// [`Netmod::poll`](nemra_netmod::Netmod::poll), compiled for one type of sink.
+    #[inline(always)]
+    pub fn poll_into<S: Sink + ?Sized>(&mut self, sink: &mut S) -> bool {
+        let mut moved = false;
+        for index in 0..self.watched.len() {
+            let peer = self.watched[index];
+            if link(&mut self.links, peer).incoming.is_ready() {
+                self.drain(peer, sink, light_fence);
+                moved = true;
+            }
+        }
+        if self.chores.pending || self.bell.is_rung() {
+            moved |= self.poll_rest(sink);
+        }
+        moved
+    }
+
+    /// Offers the next frame from `peer` to `take`, which consumes it by returning something.
+    ///
+    /// This is the shortest way for a caller that waits for one particular frame. It gives up, with `None`, after
+    /// `spins` looks, or as soon as a poll would have anything else to do.
+    #[inline(always)]
+    pub fn await_frame<R>(
+        &mut self,
+        peer: Rank,
+        spins: u32,
+        take: impl FnOnce(Header, &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        let link = self.links.get_mut(peer.index())?.as_deref_mut().filter(|link| link.is_watched)?;
+        let mut left = spins;
+        while !link.incoming.is_ready() {
+            if left == 0 || self.chores.pending || self.bell.is_rung() {
+                return None;
+            }
+            left -= 1;
+        }
+        let taken = link.incoming.peek(|label, contents| {
+            let label = Label::unpack(label);
+            let body = link.peer_pool.body(label, contents).filter(|_| label.kind <= kind::POOLED)?;
+            take(label.header(contents), body)
+        })??;
+        link.incoming.advance();
+        link.active = true;
+        if link.incoming.release(light_fence) {
+            link.nudge(&self.node);
+        }
+        Some(taken)
+    }
+
+    /// Delivers a batch of slots, and returns whether the ring may hold more.
+    #[inline]
+    pub(super) fn drain<S: Sink + ?Sized>(&mut self, peer: Rank, sink: &mut S, fence: impl FnOnce()) -> bool {
+        let link = link(&mut self.links, peer);
+        let mut taken = 0;
+        while taken < BATCH {
+            let bulk = &mut link.bulk;
+            let Some(understood) = link.incoming.peek(|label, contents| {
+                let label = Label::unpack(label);
+                let body = link.peer_pool.body(label, contents)?;
+                if label.kind <= kind::POOLED {
+                    sink.frame(peer, label.header(contents), body);
+                    return Some(());
+                }
+                self.chores.note_transfers(peer);
+                bulk.receive(peer, label.kind, body, &mut self.common)
+            }) else {
+                break;
+            };
+            if understood.is_none() {
+                self.chores.note_loss(peer, Error::peer_failed(peer, "sent a malformed slot through shm"));
+                break;
+            }
+            link.incoming.advance();
+            taken += 1;
+        }
+        link.active = true;
+        if link.incoming.release(fence) {
+            link.nudge(&self.node);
+        }
+        taken == BATCH
+    }
+
+    #[inline(never)]
+    fn poll_rest<S: Sink + ?Sized>(&mut self, sink: &mut S) -> bool {
+        let mut moved = false;
+        self.bell.take(|member| moved |= self.answer_bell(member, sink));
+        if self.chores.pending {
+            moved |= self.do_chores(sink);
+        }
+        moved
+    }
+
+    fn answer_bell<S: Sink + ?Sized>(&mut self, member: usize, sink: &mut S) -> bool {
+        let peer = self.node.members.get(member).map(|member| Rank(member.rank));
+        let Some(peer) = peer.filter(|&peer| self.reaches(peer)) else { return false };
+        if !self.announce(peer, sink) {
+            return false;
+        }
+        self.consider_watching(peer);
+        if self.drain(peer, sink, || fence(Ordering::SeqCst)) {
+            self.bell.ring(member);
+        }
+        true
+    }
+
+    /// Tells the sink of a peer that it has not heard of, and returns whether the peer is up.
+    pub(super) fn announce<S: Sink + ?Sized>(&mut self, peer: Rank, sink: &mut S) -> bool {
+        let link = link(&mut self.links, peer);
+        if let State::Unused = link.state {
+            link.state = State::Up;
+            self.in_use.push(peer);
+            sink.connected(peer);
+        }
+        !link.is_down()
+    }
+
+    fn consider_watching(&mut self, peer: Rank) {
+        if !self.light_fences || link(&mut self.links, peer).is_watched {
+            return;
+        }
+        if self.watched.len() == MOST_WATCHED {
+            self.passed_over += 1;
+            if self.passed_over.is_multiple_of(REVIEW_AFTER) {
+                self.unwatch(|active| !active);
+            }
+            return;
+        }
+        let link = link(&mut self.links, peer);
+        link.is_watched = true;
+        link.incoming.set_watched(true);
+        self.watched.push(peer);
+    }
+
+    /// Moves the rings that `leaves` picks, by whether they were active, back to the doorbell.
+    pub(super) fn unwatch(&mut self, leaves: impl Fn(bool) -> bool) {
+        let mut leaving = false;
+        for &peer in &self.watched {
+            let link = link(&mut self.links, peer);
+            if leaves(std::mem::take(&mut link.active)) {
+                link.is_watched = false;
+                link.incoming.set_watched(false);
+                leaving = true;
+            }
+        }
+        if leaving {
+            // Pairs with the light fence in `Producer::is_watched`.
+            heavy_fence();
+        }
+        self.watched.retain(|&peer| {
+            let link = link(&mut self.links, peer);
+            if !link.is_watched && link.incoming.is_ready() {
+                self.bell.ring(link.member);
+            }
+            link.is_watched
+        });
+    }
+}

@@ -1,0 +1,196 @@
+//! How the ranks of a node find each other at start-up.
+//!
+//! Each tries to listen on an abstract Unix socket whose name only the job can derive. The one that succeeds is
+//! the host, and the rest connect to it. After a barrier it hands them the memory. So ranks are local exactly when
+//! they share a kernel and a network namespace, whatever their host names say, and nothing is left on disk.
+
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+
+use bytemuck::{Pod, Zeroable};
+use nemra_netmod::{Error, ErrorKind, Nonce, Proof, Result, Setup, nonce};
+use nix::errno::Errno;
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::socket::{self, ControlMessage, ControlMessageOwned, MsgFlags, UnixAddr};
+use nix::unistd::{Pid, ftruncate};
+
+use super::layout::Layout;
+use super::node::{Member, Node, socket_name};
+use crate::sync::enable_light_fences;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Hello {
+    member: Member,
+    nonce: Nonce,
+    proof: Proof,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Welcome {
+    members: u32,
+    proof: Proof,
+}
+
+enum Role {
+    Alone,
+    Host(UnixListener),
+    Guest(UnixStream, Nonce),
+}
+
+/// A meeting that has begun. Every rank of the job must begin before any finishes.
+pub struct Meeting {
+    setup: Setup,
+    me: Member,
+    role: Role,
+}
+
+impl Meeting {
+    /// Announces this rank to its node.
+    pub fn begin(setup: &Setup) -> Result<Self> {
+        let me = introduce(setup);
+        let role = if setup.size == 1 { Role::Alone } else { take_role(setup, me)? };
+        Ok(Self { setup: setup.clone(), me, role })
+    }
+
+    /// Completes the hand-over.
+    pub fn finish(self) -> Result<Node> {
+        match &self.role {
+            Role::Alone => self.host(Vec::new()),
+            Role::Host(listener) => self.host(self.admit(listener).map_err(failure)?),
+            Role::Guest(host, nonce) => self.visit(host, nonce),
+        }
+    }
+
+    /// The job's members wrote their greetings before the barrier, so whoever has not is a stranger.
+    fn admit(&self, listener: &UnixListener) -> io::Result<Vec<(Hello, UnixStream)>> {
+        let mut guests: Vec<(Hello, UnixStream)> = Vec::new();
+        listener.set_nonblocking(true)?;
+        loop {
+            let stream = match listener.accept() {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(guests),
+                other => other?.0,
+            };
+            let mut hello = Hello::zeroed();
+            let read = socket::recv(stream.as_raw_fd(), bytemuck::bytes_of_mut(&mut hello), MsgFlags::MSG_DONTWAIT);
+            let signed = [bytemuck::bytes_of(&hello.member), &hello.nonce];
+            if read == Ok(size_of::<Hello>()) && self.setup.key.verify("node hello", &signed, &hello.proof) {
+                guests.push((hello, stream));
+            }
+        }
+    }
+
+    fn host(&self, guests: Vec<(Hello, UnixStream)>) -> Result<Node> {
+        let mut members: Vec<_> = guests.iter().map(|(hello, _)| hello.member).chain([self.me]).collect();
+        members.sort_by_key(|member| member.rank);
+        let create = || {
+            let memory = memfd_create("nemra", MFdFlags::MFD_CLOEXEC)?;
+            ftruncate(&memory, Layout::new(members.len()).len() as i64).map(|()| memory)
+        };
+        let memory = create().map_err(|cause| Error::system("create the node's shared memory", cause))?;
+
+        for (hello, guest) in &guests {
+            let proof = self.setup.key.prove("node welcome", &[&hello.nonce]);
+            let welcome = Welcome { members: members.len() as u32, proof };
+            send_with(guest, bytemuck::bytes_of(&welcome), &memory).map_err(failure)?;
+            (&*guest).write_all(bytemuck::cast_slice(&members)).map_err(failure)?;
+        }
+        let node = Node::join(&self.setup, memory, members)?;
+        // Nobody goes on before all have joined: a member that has not would look dead.
+        guests.iter().try_for_each(|(_, guest)| (&*guest).read_exact(&mut [0])).map_err(failure)?;
+        guests.iter().try_for_each(|(_, guest)| (&*guest).write_all(&[0])).map_err(failure)?;
+        Ok(node)
+    }
+
+    fn visit(&self, mut host: &UnixStream, nonce: &Nonce) -> Result<Node> {
+        let mut welcome = Welcome::zeroed();
+        let memory = receive_with(host, bytemuck::bytes_of_mut(&mut welcome)).map_err(failure)?;
+        if !self.setup.key.verify("node welcome", &[nonce], &welcome.proof) || welcome.members > self.setup.size {
+            return Err(Error::new(ErrorKind::Bootstrap, "the node's socket belongs to a process outside the job"));
+        }
+        let mut members = vec![Member::zeroed(); welcome.members as usize];
+        host.read_exact(bytemuck::cast_slice_mut(&mut members)).map_err(failure)?;
+        let node = Node::join(&self.setup, memory, members)?;
+        host.write_all(&[0]).and_then(|()| host.read_exact(&mut [0])).map_err(failure)?;
+        Ok(node)
+    }
+}
+
+fn introduce(setup: &Setup) -> Member {
+    let mut cpus = [u8::MAX; _];
+    if let Ok(allowed) = sched_getaffinity(Pid::this()) {
+        for cpu in (0..CpuSet::count().min(cpus.len() * 8)).filter(|&cpu| allowed.is_set(cpu) != Ok(true)) {
+            cpus[cpu / 8] &= !(1 << (cpu % 8));
+        }
+    }
+    let uses_shm = setup.params.netmods.chosen().any(|name| name == "shm");
+    Member { rank: setup.rank.0, uses_shm: uses_shm.into(), light_fences: enable_light_fences().into(), cpus }
+}
+
+fn take_role(setup: &Setup, me: Member) -> Result<Role> {
+    let name = socket_name(&setup.key, "node", setup.params.node.as_deref().unwrap_or_default().as_bytes());
+    loop {
+        match SocketAddr::from_abstract_name(&name).and_then(|address| UnixListener::bind_addr(&address)) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
+            other => return other.map(Role::Host).map_err(failure),
+        }
+        match connect_without_waiting(&name) {
+            // The host has bound the name, and is about to listen.
+            Err(Errno::ECONNREFUSED) => std::thread::yield_now(),
+            Err(Errno::EAGAIN) => {
+                let message = "this node has more ranks than a socket may queue; raise the `net.core.somaxconn` sysctl";
+                return Err(Error::new(ErrorKind::Exhausted, message));
+            }
+            other => {
+                let (mut host, nonce) = (other.map_err(failure)?, nonce());
+                let proof = setup.key.prove("node hello", &[bytemuck::bytes_of(&me), &nonce]);
+                host.set_nonblocking(false).map_err(failure)?;
+                host.write_all(bytemuck::bytes_of(&Hello { member: me, nonce, proof })).map_err(failure)?;
+                return Ok(Role::Guest(host, nonce));
+            }
+        }
+    }
+}
+
+/// The host accepts only after the barrier, so waiting for room in its queue would deadlock.
+fn connect_without_waiting(name: &str) -> nix::Result<UnixStream> {
+    let flags = socket::SockFlag::SOCK_NONBLOCK | socket::SockFlag::SOCK_CLOEXEC;
+    let stream = socket::socket(socket::AddressFamily::Unix, socket::SockType::Stream, flags, None)?;
+    socket::connect(stream.as_raw_fd(), &UnixAddr::new_abstract(name.as_bytes())?)?;
+    Ok(stream.into())
+}
+
+fn send_with(stream: &UnixStream, bytes: &[u8], descriptor: &OwnedFd) -> nix::Result<usize> {
+    let rights = [ControlMessage::ScmRights(&[descriptor.as_raw_fd()])];
+    socket::sendmsg::<()>(stream.as_raw_fd(), &[IoSlice::new(bytes)], &rights, MsgFlags::MSG_NOSIGNAL, None)
+}
+
+fn receive_with(stream: &UnixStream, bytes: &mut [u8]) -> io::Result<OwnedFd> {
+    let (mut parts, mut space) = ([IoSliceMut::new(bytes)], nix::cmsg_space!(i32));
+    let message = loop {
+        match socket::recvmsg::<()>(stream.as_raw_fd(), &mut parts, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC) {
+            Err(Errno::EINTR) => {}
+            other => break other?,
+        }
+    };
+    // The kernel cuts the control data short when the descriptor table is full.
+    match message.cmsgs().map_err(|_| Errno::EMFILE)?.next() {
+        // SAFETY: the kernel has just made this descriptor for us.
+        Some(ControlMessageOwned::ScmRights(fds)) if fds.len() == 1 => Ok(unsafe { OwnedFd::from_raw_fd(fds[0]) }),
+        _ => Err(io::ErrorKind::UnexpectedEof.into()),
+    }
+}
+
+fn failure(cause: impl Into<io::Error>) -> Error {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    match cause.into() {
+        cause if matches!(cause.kind(), BrokenPipe | ConnectionReset | UnexpectedEof) => {
+            Error::new(ErrorKind::Bootstrap, "another rank of this node ended during start-up")
+        }
+        cause => Error::system("meet the other ranks of this node", cause),
+    }
+}

@@ -1,0 +1,14 @@
+//! The transport that is built on the rings, doorbells and claims.
+
+mod bulk;
+mod inbound;
+mod layout;
+mod link;
+mod meeting;
+mod node;
+mod pool;
+mod shm;
+
+pub use meeting::Meeting;
+pub use node::{Node, Shared};
+pub use shm::Shm;

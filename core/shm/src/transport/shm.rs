@@ -1,0 +1,319 @@
+//! The netmod itself: sending, the work that polls finish later, and sleep.
+
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+use nemra_netmod::{Error, Frame, Limits, Netmod, OpId, Outcome, Params, Rank, RawBuf, Result, Sink, Ticket};
+use nix::libc;
+
+use super::bulk::{Common, Offer};
+use super::link::{Link, State, fits_inline, kind};
+use super::node::{Life, Node};
+use super::pool::{FRAME, Pool};
+use crate::bell::Bell;
+use crate::sync::{Ordering, fence, heavy_fence};
+
+/// How often some peers are checked for life, and in how many such rounds all are.
+const CHECK_EVERY: Duration = Duration::from_millis(100);
+const CHECK_ROUNDS: usize = 6;
+const LEAST_CHECKED: usize = 16;
+
+/// Work that a call has left for the next poll.
+#[derive(Default)]
+pub(super) struct Chores {
+    pub(super) pending: bool,
+    dialled: Vec<Rank>,
+    transferring: Vec<Rank>,
+    lost: Vec<(Rank, Error)>,
+    /// The rank has slept, or prepared to.
+    armed: bool,
+}
+
+impl Chores {
+    pub(super) fn note_transfers(&mut self, peer: Rank) {
+        self.pending = true;
+        if !self.transferring.contains(&peer) {
+            self.transferring.push(peer);
+        }
+    }
+
+    pub(super) fn note_loss(&mut self, peer: Rank, cause: Error) {
+        self.pending = true;
+        self.lost.push((peer, cause));
+    }
+}
+
+/// The shared-memory transport of one rank.
+pub struct Shm {
+    /// By rank; absent for ranks that shared memory does not reach.
+    pub(super) links: Vec<Option<Box<Link>>>,
+    pub(super) watched: Vec<Rank>,
+    pub(super) bell: Bell<'static>,
+    pub(super) chores: Chores,
+    pub(super) common: Common,
+    /// The peers that the sink has heard of.
+    pub(super) in_use: Vec<Rank>,
+    pub(super) passed_over: u32,
+    /// Every member can use `membarrier`. Otherwise no ring is watched, and every send fences.
+    pub(super) light_fences: bool,
+    eager: usize,
+    next_check: Option<Instant>,
+    checked: usize,
+    sleeps: u64,
+    /// Last, because the fields above point into its mapping.
+    pub(super) node: Node,
+}
+
+#[inline(always)]
+pub(super) fn link(links: &mut [Option<Box<Link>>], peer: Rank) -> &mut Link {
+    links[peer.index()].as_deref_mut().expect("the peer is local")
+}
+
+impl Shm {
+    /// Opens the transport. It reaches this rank, and the node's others if both have selected `shm`.
+    pub fn open(node: Node, params: &Params) -> Self {
+        let mut links = Vec::new();
+        links.resize_with(node.ranks().last().map_or(0, |rank| rank.index() + 1), || None);
+        for (index, member) in node.members.iter().enumerate() {
+            if index == node.me || (member.uses_shm & node.members[node.me].uses_shm) != 0 {
+                links[member.rank as usize] = Some(Box::new(Link::new(&node, index)));
+            }
+        }
+        if params.shm_single_copy && node.members.len() > 1 {
+            // Under Yama, this lets the launcher's other children copy. Without Yama it fails, and is not needed.
+            // SAFETY: the call takes no pointers.
+            unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::getppid() as libc::c_ulong) };
+        }
+        Self {
+            links,
+            watched: Vec::new(),
+            bell: node.mapping.bell(node.me),
+            chores: Chores::default(),
+            common: Common {
+                pool: Pool::new(node.mapping.pool(node.me), node.members.len()),
+                offers: slab::Slab::new(),
+                completions: Vec::new(),
+                single_copy: params.shm_single_copy,
+                bytes_copied_once: 0,
+                bytes_streamed: 0,
+            },
+            in_use: Vec::new(),
+            passed_over: 0,
+            light_fences: node.members.iter().all(|member| member.light_fences != 0),
+            eager: params.shm_eager.0,
+            next_check: None,
+            checked: 0,
+            sleeps: 0,
+            node,
+        }
+    }
+
+    /// The node that this rank is on.
+    pub fn node(&self) -> &Node {
+        &self.node
+    }
+
+    /// Whether frames can go to `peer`. They can do so straight after `connect`, which never has to wait.
+    pub fn reaches(&self, peer: Rank) -> bool {
+        self.links.get(peer.index()).is_some_and(Option::is_some)
+    }
+
+    /// Sends a frame to a peer that is not lost, or returns false if there is no room.
+    #[inline(always)]
+    pub fn push(&mut self, peer: Rank, frame: Frame<'_>) -> bool {
+        if fits_inline(&frame) {
+            return link(&mut self.links, peer).push_inline(&self.node, kind::INLINE, frame);
+        }
+        self.push_pooled(peer, frame)
+    }
+
+    fn push_pooled(&mut self, peer: Rank, frame: Frame<'_>) -> bool {
+        assert!(frame.body_len() <= FRAME, "the frame is over the limit");
+        if self.common.pool.is_low() {
+            self.links.iter_mut().flatten().for_each(|link| link.reclaim(&mut self.common.pool));
+        }
+        link(&mut self.links, peer).push_pooled(&self.node, &mut self.common.pool, kind::POOLED, frame)
+    }
+
+    pub(super) fn do_chores<S: Sink + ?Sized>(&mut self, sink: &mut S) -> bool {
+        if std::mem::take(&mut self.chores.armed) {
+            self.bell.wake_up();
+            self.node.clear_wake();
+        }
+        let mut moved = !(self.chores.dialled.is_empty() && self.chores.lost.is_empty());
+        while let Some(peer) = self.chores.dialled.pop() {
+            self.announce(peer, sink);
+        }
+        while let Some((peer, cause)) = self.chores.lost.pop() {
+            if self.announce(peer, sink) {
+                while self.drain(peer, sink, || ()) {}
+                self.cut_off(peer, cause.clone());
+                sink.lost(peer, cause);
+            }
+        }
+        self.chores.transferring.retain(|&peer| {
+            let link = link(&mut self.links, peer);
+            moved |= match &link.state {
+                State::Down(cause) => link.fail_transfers(&self.node, &mut self.common, &cause.clone()),
+                _ => link.advance(&self.node, &mut self.common),
+            };
+            link.bulk.has_work()
+        });
+        moved |= !self.common.completions.is_empty();
+        self.common.completions.drain(..).for_each(|(op, result)| sink.completed(op, result));
+        self.chores.pending = !self.chores.transferring.is_empty();
+        moved
+    }
+
+    fn cut_off(&mut self, peer: Rank, cause: Error) {
+        let link = link(&mut self.links, peer);
+        link.outgoing.close();
+        link.is_watched = false;
+        link.refused_at = None;
+        self.watched.retain(|&watched| watched != peer);
+        let Common { offers, completions, .. } = &mut self.common;
+        offers.retain(|_, offer| {
+            completions.extend((offer.peer == peer).then(|| (offer.op, Err(cause.clone()))));
+            offer.peer != peer
+        });
+        link.state = State::Down(cause);
+        self.chores.note_transfers(peer);
+    }
+
+    /// Asks the peers that refused a send for a wake-up, and returns whether one has made room meanwhile.
+    fn stall(&mut self) -> bool {
+        let mut stalled = false;
+        for link in self.links.iter().flatten().filter(|link| link.refused_at.is_some()) {
+            link.outgoing.stall();
+            stalled = true;
+        }
+        if !stalled {
+            return false;
+        }
+        // Pairs with the fence in `Consumer::release`.
+        if self.light_fences {
+            heavy_fence()
+        } else {
+            fence(Ordering::SeqCst)
+        }
+        let mut room = false;
+        for link in self.links.iter_mut().flatten() {
+            room |= link.refused_at.take_if(|consumed| *consumed != link.outgoing.consumed()).is_some();
+        }
+        room
+    }
+}
+
+impl Netmod for Shm {
+    fn name(&self) -> &'static str {
+        "shm"
+    }
+
+    fn limits(&self) -> Limits {
+        Limits { frame: FRAME, eager: self.eager }
+    }
+
+    /// Empty: the meeting at start-up has told each rank all that it needs.
+    fn card(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn connect(&mut self, peer: Rank, _card: &[u8]) -> Result<()> {
+        match self.links.get(peer.index()).and_then(Option::as_ref).map(|link| &link.state) {
+            None => return Err(Error::peer_failed(peer, "shares no memory with this rank")),
+            Some(State::Down(cause)) => return Err(cause.clone()),
+            Some(State::Unused) => {
+                link(&mut self.links, peer).ring_bell(&self.node);
+                self.chores.dialled.push(peer);
+            }
+            Some(State::Up) => {}
+        }
+        self.chores.pending = true;
+        Ok(())
+    }
+
+    fn try_send(&mut self, peer: Rank, frame: Frame<'_>, _op: Option<OpId>) -> Outcome {
+        if !link(&mut self.links, peer).is_down() && self.push(peer, frame) { Outcome::Sent } else { Outcome::Refused }
+    }
+
+    unsafe fn offer(&mut self, peer: Rank, from: RawBuf, op: OpId) -> Ticket {
+        if let State::Down(cause) = &link(&mut self.links, peer).state {
+            self.common.completions.push((op, Err(cause.clone())));
+            self.chores.pending = true;
+            return Ticket::default();
+        }
+        [self.common.offers.insert(Offer { peer, memory: from, op }) as u64, from.address(), 0, 0]
+    }
+
+    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, into: RawBuf, op: OpId) {
+        link(&mut self.links, peer).bulk.add_fetch(ticket, into, op);
+        self.chores.note_transfers(peer);
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> bool {
+        self.poll_into(sink)
+    }
+
+    fn tick(&mut self, now: Instant) -> Option<Instant> {
+        if self.next_check.is_none_or(|due| due <= now) {
+            self.next_check = Some(now + CHECK_EVERY);
+            let count = self.in_use.len().div_ceil(CHECK_ROUNDS).max(LEAST_CHECKED).min(self.in_use.len());
+            for _ in 0..count {
+                self.checked = (self.checked + 1) % self.in_use.len();
+                let link = link(&mut self.links, self.in_use[self.checked]);
+                let what = match self.node.life(link.member) {
+                    _ if link.is_down() || link.member == self.node.me => continue,
+                    Life::Dead => "has died: its process has left the node's shared memory",
+                    Life::Alive(_) if link.incoming.is_closed() => "has closed its shm connection",
+                    Life::Alive(_) => continue,
+                };
+                self.chores.note_loss(link.peer, Error::peer_failed(link.peer, what));
+            }
+        }
+        self.next_check
+    }
+
+    fn arm(&mut self) -> Option<BorrowedFd<'_>> {
+        self.unwatch(|_| true);
+        self.bell.fall_asleep();
+        (self.chores.armed, self.chores.pending) = (true, true);
+        let can_copy = |&peer: &Rank| link(&mut self.links, peer).bulk.can_copy();
+        let has_work = self.chores.transferring.iter().any(can_copy)
+            || !(self.chores.dialled.is_empty() && self.chores.lost.is_empty() && self.common.completions.is_empty());
+        if has_work || self.bell.is_rung() || self.stall() {
+            return None;
+        }
+        self.sleeps += 1;
+        Some(self.node.wake_descriptor())
+    }
+
+    fn close_peer(&mut self, peer: Rank) {
+        if self.reaches(peer) && !link(&mut self.links, peer).is_down() {
+            self.cut_off(peer, Error::peer_failed(peer, "was cut off"));
+        }
+    }
+
+    fn describe(&self) -> Vec<String> {
+        let copy = if self.common.single_copy { "single copy" } else { "two copies" };
+        vec![format!("{} ranks on this node; {copy} for large messages", self.node.members.len())]
+    }
+
+    fn counters(&self) -> Vec<(&'static str, u64)> {
+        let Common { bytes_copied_once, bytes_streamed, .. } = self.common;
+        vec![("bytes_copied_once", bytes_copied_once), ("bytes_streamed", bytes_streamed), ("sleeps", self.sleeps)]
+    }
+}
+
+impl Drop for Shm {
+    fn drop(&mut self) {
+        for link in self.links.iter().flatten() {
+            // Closing an unused ring would only touch its page.
+            if !matches!(link.state, State::Unused) || link.outgoing.position() != 0 {
+                link.outgoing.close();
+            }
+            while link.bulk.revoke(&self.node, link.member) {
+                std::thread::yield_now();
+            }
+        }
+    }
+}

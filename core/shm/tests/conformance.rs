@@ -1,0 +1,26 @@
+//! Shared memory keeps the netmod contract, with and without single copy.
+#![cfg(not(loom))]
+
+use std::sync::Barrier;
+
+use nemra_netmod::{Netmod, Setup};
+use nemra_shm::{Meeting, Shm};
+
+fn opener(single_copy: bool) -> impl Fn(&Setup) -> Box<dyn Netmod> {
+    let barrier = Barrier::new(2);
+    move |setup| {
+        let meeting = Meeting::begin(setup).unwrap();
+        barrier.wait();
+        let mut params = setup.params.clone();
+        params.shm_single_copy = single_copy;
+        Box::new(Shm::open(meeting.finish().unwrap(), &params))
+    }
+}
+
+mod single_copy {
+    nemra_netmod::conformance_tests!(super::opener(true));
+}
+
+mod two_copies {
+    nemra_netmod::conformance_tests!(super::opener(false));
+}
