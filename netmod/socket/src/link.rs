@@ -95,6 +95,9 @@ pub(crate) struct Link {
     pub(crate) pulse: (Pulse, u64),
 }
 
+// The docs promise that an idle connection is small.
+const _: () = assert!(size_of::<Link>() <= 400);
+
 impl Link {
     pub(crate) fn new(peer: Rank, socket: Socket, reactor: &mut Reactor) -> Self {
         let mut link = Self {

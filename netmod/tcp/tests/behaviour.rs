@@ -35,6 +35,25 @@ fn frames_keep_their_order_when_the_busy_peer_changes() {
 }
 
 #[test]
+fn more_senders_than_receive_buffers_lose_nothing() {
+    let mut job = job(101, &[]);
+    let mut hub = Member::new(&job, 0);
+    job.params.tcp_uring = false;
+    let mut senders: Vec<_> = (1..=100).map(|rank| Member::new(&job, rank)).collect();
+    senders.iter_mut().for_each(|sender| connect(sender, &mut hub));
+    for word in 0..400 {
+        assert_ne!(senders[word as usize / 4].send(hub.rank, word, 50_000), Outcome::Refused);
+    }
+    while hub.words.len() < 400 {
+        hub.poll();
+        senders.iter_mut().for_each(|sender| _ = sender.poll());
+    }
+    // A stable sort keeps each sender's order.
+    hub.words.sort_by_key(|word| word / 4);
+    assert_eq!(hub.words, Vec::from_iter(0..400));
+}
+
+#[test]
 fn a_peer_that_does_not_read_is_not_dead() {
     scenarios::a_reader_pauses(&job(2, &[("peer_timeout", "1s")]), Duration::from_secs(6));
 }
@@ -114,4 +133,5 @@ fn a_rank_that_was_closed_before_it_dialled_is_told_so() {
     a.dial(&b);
     until([&mut a, &mut b], |[a, _]| !a.unreachable.is_empty());
     assert!(a.unreachable[0].to_string().contains("cut this rank off") && b.connected.is_empty());
+    assert!(b.netmod.connect(a.rank, &a.netmod.card()).is_err());
 }

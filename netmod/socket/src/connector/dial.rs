@@ -8,6 +8,7 @@ use nemra_uring::Readiness;
 
 use super::{Connector, GRACE, Opening, Standing};
 use crate::handshake::{self, Transcript, Verdict};
+use crate::link::Loss;
 use crate::reactor::{Reactor, Token};
 use crate::{Family, News, syscalls};
 
@@ -52,6 +53,7 @@ impl<F: Family> Connector<F> {
                 }
                 Ok(())
             }
+            Some(Standing::CutOff) => Err(Loss::CutOff.error(peer, F::NAME)),
             Some(_) => Ok(()),
         }
     }
