@@ -8,13 +8,11 @@ use nemra_netmod::{Atomic, Error, Frame, Header, OpId, Outcome, Rank, RawBuf, Re
 use crate::job::{HEADER, Job, pattern};
 
 const MIB: usize = 1 << 20;
-/// Keeps probes out of the counts.
-const QUIET: &[(&str, &str)] = &[("peer_timeout", "1h")];
 
 #[test]
 #[ignore = "needs an RDMA device"]
 fn a_small_send_is_one_inline_request_and_one_in_sixteen_is_signalled() {
-    let mut job = Job::star(2, QUIET);
+    let mut job = Job::star(2, &[]);
     let names = ["work_requests", "inline_sends", "signalled_sends", "bytes_copied", "registrations"];
     let cost = job.cost(names, |job| (0..320u64).for_each(|index| job.deliver(1, &index.to_le_bytes())));
     assert_eq!(cost, [320, 320, 20, 0, 0]);
@@ -23,7 +21,7 @@ fn a_small_send_is_one_inline_request_and_one_in_sixteen_is_signalled() {
 #[test]
 #[ignore = "needs an RDMA device"]
 fn a_burst_shares_doorbells_but_its_first_frame_leaves_at_once() {
-    let mut job = Job::star(2, QUIET);
+    let mut job = Job::star(2, &[]);
     let cost = job.cost(["work_requests", "doorbells"], |job| {
         let mut send = || job.0[0].netmod.try_send(Rank(1), Frame::new(HEADER, b"burst"), None);
         assert_eq!([send(), send()], [Outcome::Sent, Outcome::Queued]);
@@ -37,7 +35,7 @@ fn a_burst_shares_doorbells_but_its_first_frame_leaves_at_once() {
 #[ignore = "needs an RDMA device"]
 fn a_large_send_between_registered_buffers_is_one_read_that_copies_and_registers_nothing() {
     let (from, mut into) = (pattern(1, MIB), vec![0; MIB]);
-    let mut job = Job::star(2, QUIET);
+    let mut job = Job::star(2, &[]);
     job.register(0, RawBuf::of(&from), false);
     job.register(0, RawBuf::of(&from[1..9]), false);
     job.register(1, RawBuf::of_mut(&mut into), false);
@@ -49,7 +47,7 @@ fn a_large_send_between_registered_buffers_is_one_read_that_copies_and_registers
 #[ignore = "needs an RDMA device"]
 fn a_registered_buffer_may_exceed_soft_roces_longest_message() {
     let (from, mut into) = (pattern(4, 8 * MIB + 1), vec![0; 8 * MIB + 1]);
-    let mut job = Job::star(2, QUIET);
+    let mut job = Job::star(2, &[]);
     job.register(0, RawBuf::of(&from), false);
     job.register(1, RawBuf::of_mut(&mut into), false);
     assert_eq!(job.cost(["bytes_copied", "registrations"], |job| job.transfer(&from, &mut into)), [0, 0]);
@@ -59,7 +57,7 @@ fn a_registered_buffer_may_exceed_soft_roces_longest_message() {
 #[ignore = "needs an RDMA device"]
 fn read_only_memory_can_be_registered_and_sent() {
     static FROM: [u8; 20_000] = [3; 20_000];
-    let mut job = Job::star(2, QUIET);
+    let mut job = Job::star(2, &[]);
     job.register(0, RawBuf::of(&FROM), false);
     let [reads] = job.cost(["rdma_reads"], |job| job.transfer(&FROM, &mut [0; 20_000]));
     assert!(reads > 0);
@@ -69,7 +67,7 @@ fn read_only_memory_can_be_registered_and_sent() {
 #[ignore = "needs an RDMA device"]
 fn plain_memory_is_pinned_when_large_and_copied_when_small_but_never_at_the_offer() {
     let (from, mut into) = (pattern(2, 4 * MIB), vec![0; 4 * MIB]);
-    let mut job = Job::star(2, QUIET);
+    let mut job = Job::star(2, &[]);
     let pins = !job.0[0].pages_on_demand();
     let names = ["bytes_copied", "registrations"];
     let [copied, registrations] = job.cost(names, |job| job.transfer(&from, &mut into));
@@ -85,7 +83,7 @@ fn plain_memory_is_pinned_when_large_and_copied_when_small_but_never_at_the_offe
 #[ignore = "needs an RDMA device"]
 fn a_put_from_registered_memory_is_one_write_and_so_is_a_tiny_one_from_any() {
     let (from, mut target) = (pattern(3, MIB), vec![0; MIB]);
-    let mut job = Job::star(2, QUIET);
+    let mut job = Job::star(2, &[]);
     job.register(0, RawBuf::of(&from), false);
     let (_, to) = job.register(1, RawBuf::of_mut(&mut target), true);
     job.0[1].busy = true;
@@ -102,7 +100,7 @@ fn a_put_from_registered_memory_is_one_write_and_so_is_a_tiny_one_from_any() {
 fn a_rank_and_its_peer_update_one_word_through_the_adapter() {
     const EACH: usize = 150;
     let (mut word, mut previous) = ([0u64], [0u64; 2 * EACH]);
-    let mut job = Job::star(2, QUIET);
+    let mut job = Job::star(2, &[]);
     job.dial(0, 0);
     job.wait("the connection to itself", |job| job.0[0].log.connected.contains(&Rank(0)));
     let (_, at) = job.register(0, RawBuf::of_mut(bytemuck::cast_slice_mut(&mut word)), true);
@@ -158,7 +156,7 @@ impl Sink for Tally {
 #[test]
 #[ignore = "needs an RDMA device"]
 fn small_frames_allocate_nothing_once_warm() {
-    let mut job = Job::star(2, QUIET);
+    let mut job = Job::star(2, &[]);
     let mut round = || {
         for len in [8, 8, 8, 1000] {
             while job.0[0].netmod.try_send(Rank(1), Frame::new(HEADER, &[0; 1000][..len]), Some(OpId(0)))

@@ -48,10 +48,10 @@ fn remote_memory_works_while_the_target_has_no_room_for_frames() {
     let mut job = Job::star(2, SMALL);
     let (_, to) = job.register(1, RawBuf::of_mut(&mut target), true);
     job.0[1].busy = true;
-    while job.try_send(1, b"fills the queues") {}
+    let sent = (0..).take_while(|_| job.try_send(1, b"fills the queues")).count();
     job.put(1, &[5; 100], to).unwrap();
     job.0[1].busy = false;
-    job.wait("the frames", |job| job.try_send(1, b"room"));
+    job.wait("the frames", |job| job.0[1].log.frames.len() == sent);
     assert_eq!(target, [5; 100]);
 }
 
