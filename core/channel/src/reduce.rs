@@ -1,1 +1,277 @@
-//! Element-wise reductions.
+//! Element-wise reductions, on bytes of any alignment.
+
+use bytemuck::Pod;
+
+/// Declares an enum whose values travel as bytes.
+macro_rules! coded {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        #[repr(u8)]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant,)*
+        }
+
+        impl From<$name> for u8 {
+            fn from(value: $name) -> u8 {
+                value as u8
+            }
+        }
+
+        impl TryFrom<u8> for $name {
+            type Error = u8;
+
+            fn try_from(code: u8) -> Result<Self, u8> {
+                [$(Self::$variant),*].get(usize::from(code)).copied().ok_or(code)
+            }
+        }
+    };
+}
+
+coded! {
+    /// The type of the elements that a built-in reduction combines.
+    Scalar {
+        /// `i8`
+        I8,
+        /// `u8`
+        U8,
+        /// `i16`
+        I16,
+        /// `u16`
+        U16,
+        /// `i32`
+        I32,
+        /// `u32`
+        U32,
+        /// `i64`
+        I64,
+        /// `u64`
+        U64,
+        /// `f32`
+        F32,
+        /// `f64`
+        F64,
+    }
+}
+
+coded! {
+    /// A built-in reduction. The bitwise and logical ones are for integers only.
+    Op {
+        /// The sum. Integers wrap.
+        Sum,
+        /// The product. Integers wrap.
+        Product,
+        /// The least. A number is preferred to NaN.
+        Min,
+        /// The greatest. A number is preferred to NaN.
+        Max,
+        /// The bits that are set in both.
+        BitAnd,
+        /// The bits that are set in either.
+        BitOr,
+        /// The bits that are set in exactly one.
+        BitXor,
+        /// 1 if both are not zero, else 0.
+        LogicalAnd,
+        /// 1 if either is not zero, else 0.
+        LogicalOr,
+        /// 1 if exactly one is not zero, else 0.
+        LogicalXor,
+    }
+}
+
+impl Scalar {
+    /// The size of one element in bytes.
+    #[inline]
+    pub const fn size(self) -> usize {
+        match self {
+            Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 => 2,
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
+        }
+    }
+}
+
+/// The code for one operation on one type. It leaves alone the bytes after the last whole element.
+#[derive(Clone, Copy, Debug)]
+pub struct Kernel(unsafe fn(*mut u8, *const u8, *const u8, usize));
+
+impl Kernel {
+    /// `into[i] = into[i] op operand[i]`, as far as both reach.
+    #[inline]
+    pub fn fold(self, into: &mut [u8], operand: &[u8]) {
+        let (out, len) = (into.as_mut_ptr(), into.len().min(operand.len()));
+        // SAFETY: both slices hold `len` bytes, and cannot overlap.
+        unsafe { self.combine(out, out, operand.as_ptr(), len) }
+    }
+
+    /// `out[i] = left[i] op right[i]`, over `len` bytes.
+    ///
+    /// # Safety
+    /// For that length, `out` must be writable and the operands readable. Each operand is either `out` itself or
+    /// does not overlap it.
+    #[inline(always)]
+    pub unsafe fn combine(self, out: *mut u8, left: *const u8, right: *const u8, len: usize) {
+        // SAFETY: the caller vouches for the memory, and `choose` for the instructions.
+        unsafe { self.0(out, left, right, len) }
+    }
+}
+
+/// The kernel for `op` on `scalar`, unless that is a bitwise or logical operation on floating-point numbers.
+#[inline]
+pub fn kernel(op: Op, scalar: Scalar) -> Option<Kernel> {
+    macro_rules! with {
+        ($type:ty, |$left:ident, $right:ident| $result:expr) => {{
+            struct This;
+            impl Operator<$type> for This {
+                #[inline(always)]
+                fn apply($left: $type, $right: $type) -> $type {
+                    $result
+                }
+            }
+            Some(choose::<$type, This, { BLOCK / size_of::<$type>() }>())
+        }};
+    }
+    macro_rules! integer {
+        ($type:ty) => {
+            match op {
+                Op::Sum => with!($type, |a, b| a.wrapping_add(b)),
+                Op::Product => with!($type, |a, b| a.wrapping_mul(b)),
+                Op::Min => with!($type, |a, b| a.min(b)),
+                Op::Max => with!($type, |a, b| a.max(b)),
+                Op::BitAnd => with!($type, |a, b| a & b),
+                Op::BitOr => with!($type, |a, b| a | b),
+                Op::BitXor => with!($type, |a, b| a ^ b),
+                Op::LogicalAnd => with!($type, |a, b| ((a != 0) & (b != 0)).into()),
+                Op::LogicalOr => with!($type, |a, b| ((a != 0) | (b != 0)).into()),
+                Op::LogicalXor => with!($type, |a, b| ((a != 0) ^ (b != 0)).into()),
+            }
+        };
+    }
+    macro_rules! float {
+        ($type:ty) => {
+            match op {
+                Op::Sum => with!($type, |a, b| a + b),
+                Op::Product => with!($type, |a, b| a * b),
+                // Spelled out, since the standard `min` and `max` may return either of two zeros.
+                Op::Min => with!($type, |a, b| if (b < a) | a.is_nan() { b } else { a }),
+                Op::Max => with!($type, |a, b| if (b > a) | a.is_nan() { b } else { a }),
+                _ => None,
+            }
+        };
+    }
+    match scalar {
+        Scalar::I8 => integer!(i8),
+        Scalar::U8 => integer!(u8),
+        Scalar::I16 => integer!(i16),
+        Scalar::U16 => integer!(u16),
+        Scalar::I32 => integer!(i32),
+        Scalar::U32 => integer!(u32),
+        Scalar::I64 => integer!(i64),
+        Scalar::U64 => integer!(u64),
+        Scalar::F32 => float!(f32),
+        Scalar::F64 => float!(f64),
+    }
+}
+
+/// The bytes that are loaded before any is stored, which lets the compiler use vectors though operands may alias.
+const BLOCK: usize = 64;
+
+trait Operator<T> {
+    fn apply(left: T, right: T) -> T;
+}
+
+#[inline]
+fn choose<T: Pod, O: Operator<T>, const LANES: usize>() -> Kernel {
+    #[cfg(target_arch = "x86_64")]
+    if std::arch::is_x86_feature_detected!("avx2") {
+        return Kernel(run_avx2::<T, O, LANES>);
+    }
+    Kernel(run::<T, O, LANES>)
+}
+
+/// # Safety
+/// As for [`Kernel::combine`], on a processor with AVX2.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn run_avx2<T: Pod, O: Operator<T>, const LANES: usize>(out: *mut u8, a: *const u8, b: *const u8, len: usize) {
+    // SAFETY: the caller vouches for the memory.
+    unsafe { run::<T, O, LANES>(out, a, b, len) }
+}
+
+/// # Safety
+/// As for [`Kernel::combine`].
+#[inline(always)]
+unsafe fn run<T: Pod, O: Operator<T>, const LANES: usize>(out: *mut u8, left: *const u8, right: *const u8, len: usize) {
+    let mut at = 0;
+    // SAFETY: every access lies within `len` bytes and is unaligned, and any bits are a valid `T`.
+    unsafe {
+        while len - at >= BLOCK {
+            let mut block = left.add(at).cast::<[T; LANES]>().read_unaligned();
+            let other = right.add(at).cast::<[T; LANES]>().read_unaligned();
+            for lane in 0..LANES {
+                block[lane] = O::apply(block[lane], other[lane]);
+            }
+            out.add(at).cast::<[T; LANES]>().write_unaligned(block);
+            at += BLOCK;
+        }
+        while len - at >= size_of::<T>() {
+            let (a, b) = (left.add(at).cast::<T>().read_unaligned(), right.add(at).cast::<T>().read_unaligned());
+            out.add(at).cast::<T>().write_unaligned(O::apply(a, b));
+            at += size_of::<T>();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn folded<T: Pod>(op: Op, scalar: Scalar, left: &[T], right: &[T]) -> Vec<T> {
+        let mut odd = [&[0], bytemuck::cast_slice::<T, u8>(left)].concat();
+        kernel(op, scalar).unwrap().fold(&mut odd[1..], bytemuck::cast_slice(right));
+        bytemuck::pod_collect_to_vec(&odd[1..])
+    }
+
+    #[test]
+    fn integer_kernels_agree_with_wide_arithmetic_at_any_length_and_alignment() {
+        let mut random = fastrand::Rng::with_seed(1);
+        macro_rules! check {
+            ($($type:ident $scalar:ident),*) => {$(
+                for (op, len) in (0..).map_while(|code| Op::try_from(code).ok()).flat_map(|op| [(op, 3), (op, 150)]) {
+                    let mut values = || (0..len).map(|_| random.$type(..) * random.$type(0..2)).collect::<Vec<_>>();
+                    let (left, right) = (values(), values());
+                    let wide = left.iter().zip(&right).map(|(&a, &b)| (i128::from(a), i128::from(b)));
+                    let expected = wide.map(|(a, b)| match op {
+                        Op::Sum => a + b,
+                        Op::Product => a.wrapping_mul(b),
+                        Op::Min => a.min(b),
+                        Op::Max => a.max(b),
+                        Op::BitAnd => a & b,
+                        Op::BitOr => a | b,
+                        Op::BitXor => a ^ b,
+                        Op::LogicalAnd => (a != 0 && b != 0).into(),
+                        Op::LogicalOr => (a != 0 || b != 0).into(),
+                        Op::LogicalXor => ((a == 0) != (b == 0)).into(),
+                    } as $type);
+                    assert_eq!(folded(op, Scalar::$scalar, &left, &right), expected.collect::<Vec<_>>(), "{op:?}");
+                    assert_eq!(Scalar::$scalar.size(), size_of::<$type>());
+                }
+            )*};
+        }
+        check!(i8 I8, u8 U8, i16 I16, u16 U16, i32 I32, u32 U32, i64 I64, u64 U64);
+    }
+
+    #[test]
+    fn floats_prefer_a_number_to_nan_and_have_no_bitwise_kernels() {
+        let (left, right) = ([f32::NAN, 2.0, 3.0].repeat(7), [1.0, f32::NAN, -4.0].repeat(7));
+        assert_eq!(folded(Op::Min, Scalar::F32, &left, &right), [1.0, 2.0, -4.0].repeat(7));
+        assert_eq!(folded(Op::Max, Scalar::F32, &left, &right), [1.0, 2.0, 3.0].repeat(7));
+        assert_eq!(folded(Op::Sum, Scalar::F64, &[1.5; 9], &[4.0; 9]), [5.5; 9]);
+        assert_eq!(folded(Op::Product, Scalar::F64, &[1.5; 9], &[4.0; 9]), [6.0; 9]);
+        assert!(kernel(Op::BitOr, Scalar::F64).is_none());
+        assert_eq!(Scalar::try_from(u8::from(Scalar::F64)), Ok(Scalar::F64));
+    }
+}
