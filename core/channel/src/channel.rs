@@ -187,6 +187,12 @@ impl Channel {
         }
     }
 
+    /// Whether `flush` has anything to do.
+    #[inline(always)]
+    pub fn is_unflushed(&self) -> bool {
+        self.unflushed
+    }
+
     #[inline(never)]
     fn flush_netmods(&mut self) {
         self.unflushed = false;
@@ -199,9 +205,11 @@ impl Channel {
         self.transports.all().filter_map(|transport| transport.tick(now)).fold(own, Instant::min)
     }
 
-    /// Prepares for a sleep on the descriptors that it returns, unless there is work. `progress` must follow.
+    /// Prepares for a sleep on the descriptors that it returns, unless there is work.
+    ///
+    /// A `progress` in which nothing moved must come right before, and another after.
     pub fn arm(&mut self) -> Option<impl Iterator<Item = BorrowedFd<'_>>> {
-        if self.progress() || self.has_deferred() {
+        if !self.core.deferred.is_empty() || self.has_notices() {
             return None;
         }
         let mut descriptors = [None; 4];
@@ -209,10 +217,6 @@ impl Channel {
             *descriptor = Some(transport.arm()?);
         }
         Some(descriptors.into_iter().flatten())
-    }
-
-    fn has_deferred(&self) -> bool {
-        !self.core.deferred.is_empty() || self.has_notices()
     }
 
     /// Whether an operation has ended.

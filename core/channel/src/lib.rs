@@ -17,6 +17,7 @@ mod ops;
 mod outbox;
 mod receive;
 pub mod reduce;
+mod remote;
 mod report;
 mod routing;
 mod send;

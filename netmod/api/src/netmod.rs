@@ -80,7 +80,7 @@ pub trait Sink {
 /// 6. **Only the kernel or the adapter says that a peer is dead.** A peer that makes no call for minutes, even
 ///    before its first, is alive. One that drops its netmod is lost, like one that is killed.
 /// 7. **A peer's bytes are checked.** A malformed frame or ticket loses that peer, and harms nothing else.
-/// 8. **Once warm, small frames allocate nothing**, and an idle poll makes no system call.
+/// 8. **Once warm, small frames allocate nothing**, and an idle poll makes no system call where the kernel allows that.
 pub trait Netmod {
     /// The name that users select it by.
     fn name(&self) -> &'static str;

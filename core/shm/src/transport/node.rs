@@ -84,6 +84,11 @@ impl Node {
         self.members.iter().map(|member| Rank(member.rank))
     }
 
+    /// Whether all of the node's ranks have selected `shm`.
+    pub fn is_all_shm(&self) -> bool {
+        self.members.iter().all(|member| member.uses_shm != 0)
+    }
+
     /// Whether the node's ranks outnumber the CPUs that they may use.
     pub fn is_crowded(&self) -> bool {
         let in_use = |byte: usize| self.members.iter().fold(0u8, |union, member| union | member.cpus[byte]);

@@ -39,7 +39,7 @@ pub(super) fn a_short_fetch_takes_the_start_and_ends_the_offer(party: &mut Party
 pub(super) fn many_offers_are_fetched_in_reverse(party: &mut Party) {
     party.connect();
     let count = party.scaled(20_000, 300);
-    let data = |index: usize| pattern(index, if index % 100 == 0 { 100_000 } else { index % 300 });
+    let data = |index: usize| pattern(index, if index.is_multiple_of(100) { 100_000 } else { index % 300 });
     if party.is_first() {
         let ops: Vec<_> = (0..count).map(|index| party.offer(data(index))).collect();
         ops.into_iter().for_each(|op| party.result(op).expect("the offer is fetched"));

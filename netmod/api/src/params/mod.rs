@@ -26,6 +26,7 @@ pub struct Param {
     pub default: &'static str,
     /// What it does.
     pub help: &'static str,
+    show: fn(&Params) -> String,
     assign: fn(&mut Params, &str) -> Result<(), String>,
 }
 
@@ -82,6 +83,11 @@ impl Params {
     /// A parameter's value as it was typed, and where.
     pub fn origin(&self, param: &Param) -> (&str, Source) {
         self.overrides.get(param.name).map_or((param.default, Source::Default), |(text, source)| (text, *source))
+    }
+
+    /// A parameter's value in a form that is the same however it was typed.
+    pub fn canonical(&self, param: &Param) -> String {
+        (param.show)(self)
     }
 
     fn assign(&mut self, name: &str, text: &str, source: Source) -> Result<()> {

@@ -26,6 +26,7 @@ macro_rules! params {
             kind: <$type>::KIND,
             default: $default,
             help: $help,
+            show: |params| format!("{:?}", params.$name),
             assign: |params, text| Value::parse(text).map(|value| params.$name = value),
         },)*];
     };
@@ -40,6 +41,8 @@ params! {
         "How long a wait spins before it yields the CPU. It does not spin when ranks outnumber CPUs.";
     sleep_after: Duration = "2ms",
         "How long a wait in which nothing moves lasts before the rank sleeps.";
+    hang_report: Option<Duration> = "",
+        "After this long in one wait, a rank prints what it waits for and the unmatched messages that it holds.";
     peer_timeout: Duration = "10s",
         "How long a peer's kernel or adapter may stay silent before the peer counts as dead.";
     unexpected_bytes: Size = "64 MiB",
@@ -91,6 +94,10 @@ params! {
         "The partition key, such as `0x8001`. Unset, the port's first.";
     verbs_traffic_class: u8 = "0",
         "The traffic class of routed packets: on RoCE, the DSCP value times four.";
+    verbs_odp: bool = "true",
+        "Whether to use on-demand paging for unregistered memory, where the adapter has it.";
+    verbs_atomics: bool = "true",
+        "Whether the adapter does the atomics of segments that span nodes. Off suits large accumulates better.";
     verbs_eager: Size = "16 KiB",
         "The longest message that goes over verbs without waiting for its receive.";
     verbs_receive_memory: Size = "2 MiB",

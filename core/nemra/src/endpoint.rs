@@ -1,0 +1,77 @@
+//! A rank's one endpoint: the engines that its handles drive.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Instant;
+
+use nemra_channel::Channel;
+use nemra_netmod::Params;
+
+use crate::Error;
+use crate::error::without_unwinding;
+use crate::start::Cards;
+use crate::wait::Patience;
+
+/// A busy rank reads the clock, to run timers, once in this many polls.
+const POLLS_PER_TICK: u32 = 4096;
+
+pub(crate) type ErrorHandler = Box<dyn FnMut(&Error)>;
+
+pub(crate) struct Endpoint {
+    /// Before the rest, so that it is dropped before any memory that its operations use.
+    pub(crate) channel: Channel,
+    pub(crate) cards: Rc<RefCell<Cards>>,
+    pub(crate) patience: Patience,
+    pub(crate) error_handler: Option<ErrorHandler>,
+    /// How many of the channel's failures the launcher and the error handler have been told of.
+    failures_told: usize,
+    /// How many of them `Job::wait_until` has returned.
+    pub(crate) failures_returned: usize,
+    polls: u32,
+}
+
+impl Endpoint {
+    pub(crate) fn new(channel: Channel, cards: Rc<RefCell<Cards>>, params: &Params, crowded: bool) -> Self {
+        let patience = Patience::new(params, crowded);
+        Self { channel, cards, patience, error_handler: None, failures_told: 0, failures_returned: 0, polls: 0 }
+    }
+
+    /// Moves every operation on, and returns whether anything moved.
+    #[inline]
+    pub(crate) fn progress(&mut self) -> bool {
+        self.polls = self.polls.wrapping_add(1);
+        if self.polls.is_multiple_of(POLLS_PER_TICK) {
+            self.tick(Instant::now());
+        }
+        self.channel.progress()
+    }
+
+    /// Runs timers, and returns when to do so again.
+    #[cold]
+    pub(crate) fn tick(&mut self, now: Instant) -> Instant {
+        self.tell_failures();
+        if crate::hang::was_requested() {
+            self.report("was asked what it is doing");
+        }
+        self.channel.tick(now)
+    }
+
+    /// Makes an error ready for the user, whose error handler hears of a failure before any call returns it.
+    #[cold]
+    pub(crate) fn error(&mut self, cause: nemra_netmod::Error) -> Error {
+        self.tell_failures();
+        Error(cause)
+    }
+
+    pub(crate) fn tell_failures(&mut self) {
+        while let Some(cause) = self.channel.failures().get(self.failures_told) {
+            if let Some(peer) = cause.peer().filter(|_| self.failures_told == 0) {
+                self.cards.borrow_mut().bootstrap().blame(peer);
+            }
+            if let Some(handler) = &mut self.error_handler {
+                without_unwinding("the error handler", || handler(&Error(cause.clone())));
+            }
+            self.failures_told += 1;
+        }
+    }
+}

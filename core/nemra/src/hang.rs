@@ -1,0 +1,44 @@
+//! Letting a rank say what it waits for: after `hang_report`, or when the launcher asks with SIGUSR1.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nemra_bootstrap::{Bootstrap, EXPLAINS};
+use nemra_netmod::{Error, Result, notice};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+
+use crate::endpoint::Endpoint;
+use crate::group::describe_context;
+
+static REQUESTED: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn on_signal(_: nix::libc::c_int) {
+    REQUESTED.store(true, Ordering::Relaxed);
+}
+
+/// Takes SIGUSR1 under a launcher that may send it, unless the program has a use for it.
+pub(crate) fn listen_for_requests(bootstrap: &mut Bootstrap) -> Result<()> {
+    if bootstrap.name() != "pmi" {
+        return Ok(());
+    }
+    // SAFETY: one action only stores to an atomic, and the other is what the program itself had installed.
+    let install =
+        |action| unsafe { sigaction(Signal::SIGUSR1, &action) }.map_err(|cause| Error::system("handle SIGUSR1", cause));
+    let before = install(SigAction::new(SigHandler::Handler(on_signal), SaFlags::SA_RESTART, SigSet::empty()))?;
+    match before.handler() {
+        SigHandler::SigDfl => bootstrap.publish(EXPLAINS, &[1]),
+        _ => install(before).map(drop),
+    }
+}
+
+pub(crate) fn was_requested() -> bool {
+    REQUESTED.swap(false, Ordering::Relaxed)
+}
+
+impl Endpoint {
+    #[cold]
+    pub(crate) fn report(&self, occasion: &str) {
+        let lines = self.channel.report(describe_context);
+        let details = if lines.is_empty() { "has no send or receive pending".to_owned() } else { lines.join("\n  ") };
+        notice(self.channel.rank(), format_args!("{occasion}; it\n  {details}"));
+    }
+}

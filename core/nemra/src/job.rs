@@ -1,0 +1,231 @@
+//! A rank's membership of its job.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell, RefMut};
+use std::fmt;
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use nemra_netmod::{Rank, Region};
+
+use crate::endpoint::Endpoint;
+use crate::group::{Roster, no_such_rank};
+use crate::request::Pending;
+use crate::request::sealed::Of;
+use crate::start::Cards;
+use crate::wait::Phase;
+use crate::{Error, Group, Result, raw};
+
+/// This rank's end of a job, from [`init`](crate::init).
+///
+/// Dropping it shuts down, as [`shutdown`](Self::shutdown) does. During a panic it does not: the peers see a death.
+pub struct Job {
+    pub(crate) inner: Rc<Inner>,
+    world: Rc<Roster>,
+    /// A forked child must not speak for its parent.
+    process: u32,
+}
+
+/// What a job's handles share.
+pub(crate) struct Inner {
+    endpoint: RefCell<Endpoint>,
+    cards: Rc<RefCell<Cards>>,
+    /// Registered memory that was dropped while the endpoint was in use. It lives on until it is deregistered.
+    pub(crate) retired: RefCell<Vec<(Region, Box<dyn Any>)>>,
+    /// The empty list of the last scope, for the next.
+    pub(crate) scope_room: Cell<Vec<Option<raw::Request<'static>>>>,
+    pub(crate) this: Weak<Self>,
+}
+
+impl Inner {
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn endpoint(&self) -> RefMut<'_, Endpoint> {
+        self.try_endpoint().expect("a handler or callback called into nemra, which it must not")
+    }
+
+    #[inline(always)]
+    pub(crate) fn try_endpoint(&self) -> Option<RefMut<'_, Endpoint>> {
+        self.endpoint.try_borrow_mut().ok()
+    }
+}
+
+impl Job {
+    pub(crate) fn new(mut endpoint: Endpoint) -> Self {
+        let (world, cards) = (Roster::world(&mut endpoint), endpoint.cards.clone());
+        let inner = Rc::new_cyclic(|this| Inner {
+            endpoint: RefCell::new(endpoint),
+            cards,
+            retired: RefCell::default(),
+            scope_room: Cell::default(),
+            this: this.clone(),
+        });
+        Self { inner, world, process: std::process::id() }
+    }
+
+    /// This process's rank.
+    pub fn rank(&self) -> usize {
+        self.world.rank
+    }
+
+    /// The number of ranks.
+    pub fn size(&self) -> usize {
+        self.world.ranks.len()
+    }
+
+    /// The group of all ranks.
+    pub fn world(&self) -> Group<'_> {
+        Group { job: &self.inner, roster: self.world.clone() }
+    }
+
+    /// Moves every operation on and runs handlers, without waiting. Returns whether anything moved.
+    pub fn progress(&self) -> bool {
+        self.inner.endpoint().poll()
+    }
+
+    /// Makes progress until `done` returns true, as a handler may bring about. It must not call into nemra.
+    ///
+    /// Returns false if `timeout` passes first. Since nemra cannot know whom the condition needs, it is an error if
+    /// any rank fails that no earlier call of this method has reported.
+    pub fn wait_until(&self, timeout: Option<Duration>, mut done: impl FnMut() -> bool) -> Result<bool> {
+        let (mut endpoint, mut met) = (self.inner.endpoint(), false);
+        let ended = endpoint.wait_until(timeout, |endpoint, _| {
+            met = done();
+            met || endpoint.failures_returned < endpoint.channel.failures().len()
+        });
+        if met || !ended {
+            return Ok(met);
+        }
+        let cause = endpoint.channel.failures()[endpoint.failures_returned].clone();
+        endpoint.failures_returned += 1;
+        Err(endpoint.error(cause))
+    }
+
+    /// Waits until all of `requests` have finished. Returns false if `timeout` passes first; they stay pending.
+    ///
+    /// Each request's own `wait` then gives its outcome at once. To mix kinds of request, pass `&dyn Pending`s.
+    pub fn wait_all(&self, requests: &[impl Pending], timeout: Option<Duration>) -> bool {
+        let mut rest = requests;
+        self.inner.endpoint().wait_until(timeout, |endpoint, phase| {
+            while let [first, others @ ..] = rest {
+                let op = first.op(Of(&self.inner));
+                if let Some(op) = op.filter(|&op| !endpoint.channel.is_finished(op)) {
+                    if phase == Phase::Stuck {
+                        endpoint.channel.check_hopeless(op);
+                    }
+                    return false;
+                }
+                rest = others;
+            }
+            true
+        })
+    }
+
+    /// Waits until one of `requests` has finished, and returns the first such index.
+    ///
+    /// It is `None` if `timeout` passes first, or if none of them is active.
+    pub fn wait_any(&self, requests: &[impl Pending], timeout: Option<Duration>) -> Option<usize> {
+        let ops = || requests.iter().map(|request| request.op(Of(&self.inner)));
+        let (idle, mut found) = (ops().all(|op| op.is_none()), None);
+        self.inner.endpoint().wait_until(timeout, |endpoint, _| {
+            found = ops().position(|op| op.is_some_and(|op| endpoint.channel.is_finished(op)));
+            found.is_some() || idle
+        });
+        found
+    }
+
+    /// Like [`wait_all`](Self::wait_all), but it only makes progress once.
+    pub fn test_all(&self, requests: &[impl Pending]) -> bool {
+        let mut endpoint = self.inner.endpoint();
+        endpoint.poll();
+        requests.iter().filter_map(|request| request.op(Of(&self.inner))).all(|op| endpoint.channel.is_finished(op))
+    }
+
+    /// Like [`wait_any`](Self::wait_any), but it only makes progress once.
+    pub fn test_any(&self, requests: &[impl Pending]) -> Option<usize> {
+        let mut endpoint = self.inner.endpoint();
+        endpoint.poll();
+        requests
+            .iter()
+            .position(|request| request.op(Of(&self.inner)).is_some_and(|op| endpoint.channel.is_finished(op)))
+    }
+
+    /// Runs `handler` once for each peer that fails from now on, before any call returns that failure.
+    ///
+    /// It replaces an earlier handler. It must not call into nemra, and the rank ends if it panics.
+    pub fn on_failure(&self, handler: impl FnMut(&Error) + 'static) {
+        let earlier = self.inner.endpoint().error_handler.replace(Box::new(handler));
+        // Only now, since it may own a handle that needs the endpoint.
+        drop(earlier);
+    }
+
+    /// The ranks that this one knows to have failed, in the order in which it learnt of them.
+    pub fn failed_ranks(&self) -> Vec<usize> {
+        self.inner.endpoint().channel.failures().iter().filter_map(|cause| cause.peer()).map(Rank::index).collect()
+    }
+
+    /// The name of the netmod that carries this rank's messages to `peer`, or `self`. It connects if need be.
+    pub fn route(&self, peer: usize) -> Result<&'static str> {
+        let rank = *self.world.ranks.get(peer).ok_or_else(|| no_such_rank(peer, self.size()))?;
+        let (mut endpoint, mut route) = (self.inner.endpoint(), None);
+        endpoint.wait_until(None, |endpoint, _| {
+            route = if peer == self.rank() { Some(Ok("self")) } else { endpoint.channel.route(rank).transpose() };
+            route.is_some()
+        });
+        route.expect("the wait has ended").map_err(|cause| endpoint.error(cause))
+    }
+
+    /// What each netmod has done so far, as its name, a counter's name, and the count.
+    ///
+    /// The counters are for diagnosis: which there are depends on the netmod, and more may come.
+    pub fn counters(&self) -> Vec<(&'static str, &'static str, u64)> {
+        let mut endpoint = self.inner.endpoint();
+        let each = endpoint.channel.transports().all().map(|netmod| (netmod.name(), netmod.counters()));
+        each.flat_map(|(netmod, counters)| counters.into_iter().map(move |(name, count)| (netmod, name, count)))
+            .collect()
+    }
+
+    /// Prints `message`, asks the launcher to end all ranks, and exits with `code`, or 1 in place of 0.
+    pub fn abort(&self, code: i32, message: &str) -> ! {
+        self.inner.cards.borrow_mut().bootstrap().abort(code, message)
+    }
+
+    /// Leaves the job, once everything that this rank has sent is delivered and all live ranks are leaving too.
+    ///
+    /// Handlers run until then. Peers' receives from this rank fail, and tagged messages to it are dropped.
+    pub fn shutdown(mut self) -> Result<()> {
+        self.leave()
+    }
+
+    fn leave(&mut self) -> Result<()> {
+        if self.inner.cards.borrow().bootstrap.is_none() {
+            return Ok(());
+        }
+        let mut endpoint = self.inner.endpoint();
+        endpoint.channel.begin_shutdown();
+        endpoint.wait_until(None, |endpoint, _| endpoint.channel.advance_shutdown());
+        endpoint.tell_failures();
+        let bootstrap = self.inner.cards.borrow_mut().bootstrap.take();
+        bootstrap.map_or(Ok(()), |bootstrap| bootstrap.finish().map_err(Error))
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        if self.process != std::process::id() {
+            return std::mem::forget(self.inner.clone());
+        }
+        if std::thread::panicking() {
+            // Before the transports, so that the launcher hears of this rank's end before its peers can.
+            self.inner.cards.borrow_mut().bootstrap = None;
+        } else if let Err(error) = self.leave() {
+            nemra_netmod::notice(Rank(self.rank() as u32), error);
+        }
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("rank", &self.rank()).field("size", &self.size()).finish_non_exhaustive()
+    }
+}

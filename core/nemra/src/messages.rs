@@ -1,0 +1,270 @@
+//! Tagged sends and receives.
+
+use std::time::Duration;
+
+use bytemuck::Pod;
+use nemra_channel::{DONE, Key};
+use nemra_netmod::{OpId, RawBuf};
+
+use crate::buffer::{raw, raw_mut};
+use crate::endpoint::Endpoint;
+use crate::wait::Phase;
+use crate::{Buffer, BufferMut, Error, ErrorKind, Failure, Group, Receive, Request, Result, raw};
+
+/// The highest tag of a message. Those above are reserved for the library.
+pub const MAX_TAG: u32 = i32::MAX as u32;
+/// As the source of a receive, matches every member of the group.
+pub const ANY_SOURCE: Option<usize> = None;
+/// As the tag of a receive, matches every tag.
+pub const ANY_TAG: Option<u32> = None;
+
+/// What a receive got, or what a probe found.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    pub(crate) source: u32,
+    pub(crate) tag: u32,
+    pub(crate) bytes: usize,
+}
+
+impl Status {
+    /// The sender's rank in the group.
+    pub fn source(&self) -> usize {
+        self.source as usize
+    }
+
+    /// The message's tag.
+    pub fn tag(&self) -> u32 {
+        self.tag
+    }
+
+    /// The message's length in bytes.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// How many whole elements of type `T` the message holds.
+    pub fn count<T>(&self) -> usize {
+        self.bytes.checked_div(size_of::<T>()).unwrap_or(0)
+    }
+}
+
+impl<'job> Group<'job> {
+    /// Sends `data` to the member `to`, and returns once `data` may be reused.
+    ///
+    /// A short message is buffered. A long one to another rank waits for its receive, so two ranks that both send
+    /// before they receive need [`send_recv`](Self::send_recv) or [`isend`](Self::isend). Messages from one rank to
+    /// another match in the order in which they were sent.
+    #[inline]
+    pub fn send<T: Pod>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
+        // SAFETY: a slice is readable.
+        unsafe { self.send_bytes(to, tag, raw(data)) }
+    }
+
+    /// Like [`send`](Self::send), but returns only once a receive has matched the message.
+    pub fn ssend<T: Pod>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
+        // SAFETY: `data` stays borrowed until the request has finished.
+        unsafe { raw::issend(self, to, tag, data.as_ptr().cast(), size_of_val(data)) }?.wait().1
+    }
+
+    /// Receives the oldest message from `from` with `tag`, which may be [`ANY_SOURCE`] and [`ANY_TAG`].
+    ///
+    /// The message may be shorter than `into`. A longer one fills it, is used up, and is an error.
+    #[inline]
+    pub fn recv<T: Pod>(
+        &self,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+        into: &mut [T],
+    ) -> Result<Status> {
+        // SAFETY: a mutable slice is writable.
+        let (status, result) = unsafe { self.recv_bytes(from.into(), tag.into(), raw_mut(into)) };
+        result.map(|()| status)
+    }
+
+    /// Receives a message of any length into a new vector.
+    pub fn recv_vec<T: Pod>(
+        &self,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+    ) -> Result<(Vec<T>, Status)> {
+        let found = self.probe(from, tag)?;
+        if found.count::<T>() * size_of::<T>() != found.bytes {
+            let (bytes, name) = (found.bytes, std::any::type_name::<T>());
+            return Err(Error::invalid(format!(
+                "the next message has {bytes} bytes, which is no whole number of `{name}`"
+            )));
+        }
+        let no_memory =
+            |()| Error::new(ErrorKind::Exhausted, format!("no memory for a message of {} bytes", found.bytes));
+        let mut into = bytemuck::try_zeroed_vec(found.count::<T>()).map_err(no_memory)?;
+        self.recv(found.source(), found.tag, &mut into).map(|status| (into, status))
+    }
+
+    /// Sends and receives at once, both with `tag`, as neighbours in a ring or a grid do.
+    pub fn send_recv<T: Pod, U: Pod>(
+        &self,
+        to: usize,
+        data: &[T],
+        from: impl Into<Option<usize>>,
+        into: &mut [U],
+        tag: u32,
+    ) -> Result<Status> {
+        let from = from.into();
+        self.receive_key(from, Some(tag))?;
+        // SAFETY: both slices stay borrowed until both operations have finished.
+        let sent = unsafe { raw::isend(self, to, tag, data.as_ptr().cast(), size_of_val(data)) }?;
+        let received = self.recv(from, tag, into);
+        sent.wait().1.and(received)
+    }
+
+    /// Starts to send `data`, which the request owns until it has finished.
+    #[inline]
+    pub fn isend<B: Buffer>(&self, to: usize, tag: u32, data: B) -> Result<Request<'job, B>, Failure<B>> {
+        // SAFETY: the request keeps `data`, whose elements do not move, until the operation has finished.
+        Request::own(unsafe { raw::isend(self, to, tag, data.as_ptr().cast(), size_of_val(&*data)) }, data)
+    }
+
+    /// Like [`isend`](Self::isend), but it finishes only once a receive has matched the message.
+    pub fn issend<B: Buffer>(&self, to: usize, tag: u32, data: B) -> Result<Request<'job, B>, Failure<B>> {
+        // SAFETY: as in `isend`.
+        Request::own(unsafe { raw::issend(self, to, tag, data.as_ptr().cast(), size_of_val(&*data)) }, data)
+    }
+
+    /// Starts to receive into `into`, which the request owns until it has finished.
+    #[inline]
+    pub fn irecv<B: BufferMut>(
+        &self,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+        mut into: B,
+    ) -> Result<Receive<'job, B>, Failure<B>> {
+        let memory = raw_mut(&mut into);
+        // SAFETY: as in `isend`.
+        let started = unsafe { raw::irecv(self, from.into(), tag.into(), memory.as_ptr(), memory.len()) };
+        Request::own(started, into).map(Receive)
+    }
+
+    /// Waits for a message that [`recv`](Self::recv) would take, and describes it without taking it.
+    pub fn probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Result<Status> {
+        self.find(from.into(), tag.into(), None).map(|found| found.expect("the wait has no time-out"))
+    }
+
+    /// Like [`probe`](Self::probe), but gives up after `timeout`. With zero, it only makes progress once.
+    pub fn try_probe(
+        &self,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+        timeout: Duration,
+    ) -> Result<Option<Status>> {
+        self.find(from.into(), tag.into(), Some(timeout))
+    }
+
+    fn find(&self, from: Option<usize>, tag: Option<u32>, timeout: Option<Duration>) -> Result<Option<Status>> {
+        let key = self.receive_key(from, tag)?;
+        let (mut endpoint, mut found) = (self.job.endpoint(), Ok(None));
+        endpoint.wait_until(timeout, |Endpoint { channel, .. }, phase| {
+            found = if phase == Phase::Stuck { channel.check_senders(key).map(|()| None) } else { channel.probe(key) };
+            !matches!(found, Ok(None))
+        });
+        Ok(found.map_err(|cause| endpoint.error(cause))?.map(|found| self.status(found)))
+    }
+
+    fn status(&self, found: nemra_channel::Status) -> Status {
+        Status { source: self.roster.position(found.source).unwrap_or(0) as u32, tag: found.tag, bytes: found.len }
+    }
+
+    #[inline(always)]
+    pub(crate) fn send_key(&self, to: usize, tag: u32) -> Result<Key> {
+        Ok(Key::new(self.roster.context, self.member(to)?, checked(tag)?))
+    }
+
+    #[inline(always)]
+    pub(crate) fn receive_key(&self, from: Option<usize>, tag: Option<u32>) -> Result<Key> {
+        let source = from.map_or(Ok(Key::ANY_SOURCE), |from| self.member(from))?;
+        Ok(Key::new(self.roster.context, source, tag.map_or(Ok(Key::ANY_TAG), checked)?))
+    }
+
+    /// # Safety
+    /// `data` must be readable.
+    #[inline(always)]
+    pub(crate) unsafe fn send_bytes(&self, to: usize, tag: u32, data: RawBuf) -> Result<()> {
+        let key = self.send_key(to, tag)?;
+        let mut endpoint = self.job.endpoint();
+        // SAFETY: the caller vouches for `data`.
+        let data = unsafe { data.as_slice() };
+        match endpoint.channel.send_now(key, data) {
+            Some(DONE) if !endpoint.channel.is_unflushed() => Ok(()),
+            started => endpoint.finish_send(key, data, started),
+        }
+    }
+
+    /// # Safety
+    /// `into` must be writable.
+    #[inline(always)]
+    pub(crate) unsafe fn recv_bytes(
+        &self,
+        from: Option<usize>,
+        tag: Option<u32>,
+        into: RawBuf,
+    ) -> (Status, Result<()>) {
+        let key = match self.receive_key(from, tag) {
+            Ok(key) => key,
+            Err(error) => return (Status::default(), Err(error)),
+        };
+        if let Some(from) = from {
+            let endpoint = &mut *self.job.endpoint();
+            // SAFETY: the caller vouches for `into`.
+            if let Some(found) = unsafe { endpoint.channel.receive_now(key, into, endpoint.patience.direct_looks) } {
+                return (Status { source: from as u32, tag: found.tag, bytes: found.len }, Ok(()));
+            }
+        }
+        // SAFETY: as above.
+        unsafe { self.post_and_wait(key, into) }
+    }
+
+    /// # Safety
+    /// `into` must be writable.
+    #[inline(never)]
+    unsafe fn post_and_wait(&self, key: Key, into: RawBuf) -> (Status, Result<()>) {
+        let mut endpoint = self.job.endpoint();
+        // SAFETY: this returns only once the operation has finished.
+        let op = unsafe { endpoint.channel.receive(key, into) };
+        endpoint.wait_for(op, None);
+        let completion = endpoint.channel.collect(op);
+        (self.status(completion.status), completion.result.map_err(|cause| endpoint.error(cause)))
+    }
+}
+
+impl Endpoint {
+    /// The rest of a blocking send that did not leave at once.
+    #[inline(never)]
+    fn finish_send(&mut self, key: Key, data: &[u8], started: Option<OpId>) -> Result<()> {
+        if started.is_none() && key.peer == self.channel.rank() {
+            // The receive may come only after this call, so waiting for it could never end.
+            let copy = data.to_vec();
+            // SAFETY: the channel keeps `copy` until the operation has finished.
+            let op = unsafe { self.channel.send(key, RawBuf::of(&copy)) };
+            self.channel.detach(op, Box::new(copy));
+            return Ok(());
+        }
+        // SAFETY: this returns only once the operation has finished.
+        let op = started.unwrap_or_else(|| unsafe { self.channel.send(key, RawBuf::of(data)) });
+        self.finish(op)
+    }
+
+    /// Waits for an operation that has no status.
+    pub(crate) fn finish(&mut self, op: OpId) -> Result<()> {
+        self.wait_for(op, None);
+        self.channel.collect(op).result.map_err(|cause| self.error(cause))
+    }
+}
+
+#[inline(always)]
+fn checked(tag: u32) -> Result<u32> {
+    if tag <= MAX_TAG { Ok(tag) } else { Err(reserved(tag)) }
+}
+
+#[cold]
+fn reserved(tag: u32) -> Error {
+    Error::new(ErrorKind::InvalidTag, format!("tag {tag} is reserved for the library; use 0 to {MAX_TAG}"))
+}

@@ -1,0 +1,104 @@
+//! Operations on raw pointers, for bindings to other languages. The rest of nemra is built on these.
+//!
+//! # The contract
+//!
+//! Memory that an operation reads must stay readable and unchanged, and memory that it writes must stay writable and
+//! otherwise unused, until the operation has finished or the [`Job`] is gone. Dropping a request does not end its
+//! operation. A pointer may be null if its length is zero.
+
+mod persistent;
+mod request;
+
+use nemra_netmod::RawBuf;
+pub use persistent::{Persistent, recv_init, send_init, ssend_init};
+pub(crate) use request::Origin;
+pub use request::Request;
+
+use crate::{Builder, Group, Job, Result, Status};
+
+/// Joins a job that different threads may use, one at a time.
+///
+/// The job and its handles are still not `Send`. A binding that moves them must itself order all their uses.
+pub fn init_serialized(mut builder: Builder) -> Result<Job> {
+    builder.roaming = true;
+    builder.init()
+}
+
+/// [`Group::send`] of `len` bytes.
+///
+/// # Safety
+/// See [the contract](self#the-contract).
+#[inline(always)]
+pub unsafe fn send(group: &Group<'_>, to: usize, tag: u32, data: *const u8, len: usize) -> Result<()> {
+    // SAFETY: the caller keeps the contract.
+    unsafe { group.send_bytes(to, tag, RawBuf::new(data.cast_mut(), len)) }
+}
+
+/// [`Group::recv`] of up to `len` bytes. The status is also given for a message that was truncated.
+///
+/// # Safety
+/// See [the contract](self#the-contract).
+#[inline(always)]
+pub unsafe fn recv(
+    group: &Group<'_>,
+    from: Option<usize>,
+    tag: Option<u32>,
+    into: *mut u8,
+    len: usize,
+) -> (Status, Result<()>) {
+    // SAFETY: the caller keeps the contract.
+    unsafe { group.recv_bytes(from, tag, RawBuf::new(into, len)) }
+}
+
+/// [`Group::isend`] of `len` bytes.
+///
+/// # Safety
+/// See [the contract](self#the-contract).
+#[inline(always)]
+pub unsafe fn isend<'job>(
+    group: &Group<'job>,
+    to: usize,
+    tag: u32,
+    data: *const u8,
+    len: usize,
+) -> Result<Request<'job>> {
+    let key = group.send_key(to, tag)?;
+    // SAFETY: the caller keeps the contract.
+    let op = unsafe { group.job.endpoint().channel.send(key, RawBuf::new(data.cast_mut(), len)) };
+    Ok(Request::new(group.job, op))
+}
+
+/// [`Group::issend`] of `len` bytes.
+///
+/// # Safety
+/// See [the contract](self#the-contract).
+pub unsafe fn issend<'job>(
+    group: &Group<'job>,
+    to: usize,
+    tag: u32,
+    data: *const u8,
+    len: usize,
+) -> Result<Request<'job>> {
+    let key = group.send_key(to, tag)?;
+    // SAFETY: the caller keeps the contract.
+    let op = unsafe { group.job.endpoint().channel.send_synchronous(key, RawBuf::new(data.cast_mut(), len)) };
+    Ok(Request::new(group.job, op))
+}
+
+/// [`Group::irecv`] of up to `len` bytes.
+///
+/// # Safety
+/// See [the contract](self#the-contract).
+#[inline(always)]
+pub unsafe fn irecv<'job>(
+    group: &Group<'job>,
+    from: Option<usize>,
+    tag: Option<u32>,
+    into: *mut u8,
+    len: usize,
+) -> Result<Request<'job>> {
+    let key = group.receive_key(from, tag)?;
+    // SAFETY: the caller keeps the contract.
+    let op = unsafe { group.job.endpoint().channel.receive(key, RawBuf::new(into, len)) };
+    Ok(Request::receive(group.job, op, Origin::of(group, from)))
+}

@@ -1,0 +1,162 @@
+//! Requests that own their buffers.
+
+use std::fmt;
+use std::time::Duration;
+
+use nemra_netmod::OpId;
+
+use crate::{Failure, Result, Status, raw};
+
+pub(crate) mod sealed {
+    use crate::job::Inner;
+
+    /// The job that asks.
+    #[derive(Clone, Copy)]
+    pub struct Of<'a>(pub(crate) &'a Inner);
+
+    pub trait Operation {
+        /// The operation that is under way or uncollected, if any.
+        fn op(&self, job: Of<'_>) -> Option<nemra_netmod::OpId>;
+    }
+}
+
+/// A request of any kind, for [`Job::wait_all`](crate::Job::wait_all) and its relatives.
+///
+/// `None` and an inactive persistent request count as no request.
+pub trait Pending: sealed::Operation {}
+
+impl<P: Pending + ?Sized> Pending for &P {}
+
+impl<P: Pending + ?Sized> sealed::Operation for &P {
+    #[inline]
+    fn op(&self, job: sealed::Of<'_>) -> Option<OpId> {
+        (**self).op(job)
+    }
+}
+
+impl<P: Pending> Pending for Option<P> {}
+
+impl<P: Pending> sealed::Operation for Option<P> {
+    #[inline]
+    fn op(&self, job: sealed::Of<'_>) -> Option<OpId> {
+        self.as_ref()?.op(job)
+    }
+}
+
+/// An operation that is under way, and the buffers that it uses.
+///
+/// If it is dropped, the operation runs on, and the buffers are freed when it has finished.
+#[must_use = "a request gives its buffer and any error to `wait`"]
+pub struct Request<'job, B: 'static> {
+    raw: raw::Request<'job>,
+    /// Absent only while it is being handed back.
+    buffer: Option<B>,
+}
+
+impl<'job, B> Request<'job, B> {
+    /// Gives `buffer` to the operation that was started on it, or back to the caller if none was.
+    #[inline(always)]
+    pub(crate) fn own(started: Result<raw::Request<'job>>, buffer: B) -> Result<Self, Failure<B>> {
+        match started {
+            Ok(raw) => Ok(Self { raw, buffer: Some(buffer) }),
+            Err(error) => Err(Failure { error, buffer }),
+        }
+    }
+
+    /// Makes progress once, and returns whether the operation has finished.
+    pub fn test(&self) -> bool {
+        self.raw.test()
+    }
+
+    /// Waits for the operation, and returns false if `timeout` passes first. It then stays pending.
+    pub fn wait_for(&self, timeout: Duration) -> bool {
+        self.raw.wait_for(timeout)
+    }
+
+    /// Waits for the operation, and hands its buffers back.
+    #[inline]
+    pub fn wait(self) -> Result<B, Failure<B>> {
+        self.wait_with_status().map(|(buffer, _)| buffer)
+    }
+
+    #[inline(always)]
+    fn wait_with_status(mut self) -> Result<(B, Status), Failure<B>> {
+        let (status, result) = self.raw.finish();
+        let buffer = self.buffer.take().expect("only this takes it");
+        match result {
+            Ok(()) => Ok((buffer, status)),
+            Err(error) => Err(Failure { error, buffer }),
+        }
+    }
+}
+
+impl<B> Drop for Request<'_, B> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if !self.raw.is_done() {
+            self.raw.abandon(Box::new(self.buffer.take()));
+        }
+    }
+}
+
+impl<B> Pending for Request<'_, B> {}
+
+impl<B> sealed::Operation for Request<'_, B> {
+    #[inline]
+    fn op(&self, job: sealed::Of<'_>) -> Option<OpId> {
+        self.raw.op(job)
+    }
+}
+
+impl<B> fmt::Debug for Request<'_, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").finish_non_exhaustive()
+    }
+}
+
+/// A receive that is under way, and its buffer.
+///
+/// If it is dropped, it is cancelled. A message that had matched it by then is lost.
+#[must_use = "a receive gives its buffer and any error to `wait`"]
+pub struct Receive<'job, B: 'static>(pub(crate) Request<'job, B>);
+
+impl<B> Receive<'_, B> {
+    /// Makes progress once, and returns whether the receive has finished.
+    pub fn test(&self) -> bool {
+        self.0.test()
+    }
+
+    /// Waits for the receive, and returns false if `timeout` passes first. It then stays pending.
+    pub fn wait_for(&self, timeout: Duration) -> bool {
+        self.0.wait_for(timeout)
+    }
+
+    /// Waits for the receive. The buffer keeps its length, and the status says how much of it was filled.
+    #[inline]
+    pub fn wait(self) -> Result<(B, Status), Failure<B>> {
+        self.0.wait_with_status()
+    }
+
+    /// Cancels the receive, unless a message has matched it. Returns whether it was in time.
+    ///
+    /// If so, `wait` hands the buffer back with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled), and any
+    /// message that was on its way can still be received.
+    pub fn cancel(&self) -> bool {
+        matches!(self.0.raw.cancel(), Ok(true))
+    }
+}
+
+impl<B> Pending for Receive<'_, B> {}
+
+impl<B> sealed::Operation for Receive<'_, B> {
+    #[inline]
+    fn op(&self, job: sealed::Of<'_>) -> Option<OpId> {
+        self.0.op(job)
+    }
+}
+
+impl<B> fmt::Debug for Receive<'_, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Receive").finish_non_exhaustive()
+    }
+}

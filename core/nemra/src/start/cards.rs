@@ -1,0 +1,79 @@
+//! What ranks publish about themselves, fetched once and only when needed.
+
+use std::cell::RefCell;
+use std::collections::hash_map::{Entry, HashMap};
+use std::rc::Rc;
+
+use nemra_bootstrap::Bootstrap;
+use nemra_channel::Directory;
+use nemra_netmod::{Error, ErrorKind, Netmod, Rank, Result};
+
+/// Each netmod's name and card, and from a node's first rank the ranks of that node.
+type Card = (Vec<(String, Vec<u8>)>, Vec<u32>);
+
+pub(crate) struct Cards {
+    /// Gone once the rank has left the job.
+    pub(crate) bootstrap: Option<Bootstrap>,
+    local: Vec<Rank>,
+    fetched: HashMap<Rank, Card>,
+    nodes: Option<Rc<[u32]>>,
+}
+
+impl Cards {
+    pub(super) fn new(bootstrap: Bootstrap, local: Vec<Rank>) -> Self {
+        Self { bootstrap: Some(bootstrap), local, fetched: HashMap::new(), nodes: None }
+    }
+
+    pub(crate) fn bootstrap(&mut self) -> &mut Bootstrap {
+        self.bootstrap.as_mut().expect("the rank is in its job")
+    }
+
+    pub(super) fn publish(&mut self, netmods: &[Box<dyn Netmod>]) -> Result<()> {
+        let rank = self.bootstrap().rank();
+        let node = self.local.iter().filter(|_| self.local[0] == rank).map(|member| member.0).collect();
+        let card: Card = (netmods.iter().map(|netmod| (netmod.name().to_owned(), netmod.card())).collect(), node);
+        self.bootstrap().publish("card", &postcard::to_allocvec(&card).expect("lists of bytes serialise"))?;
+        self.bootstrap().barrier()
+    }
+
+    fn fetch(&mut self, rank: Rank) -> Result<&Card> {
+        Ok(match self.fetched.entry(rank) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(room) => {
+                let bytes = self.bootstrap.as_mut().expect("the rank is in its job").lookup(rank, "card")?;
+                room.insert(postcard::from_bytes(&bytes).map_err(|_| malformed(rank))?)
+            }
+        })
+    }
+
+    /// For each rank of the job, the first rank of its node. It takes one card from each other node.
+    pub(crate) fn nodes(&mut self) -> Result<Rc<[u32]>> {
+        if let Some(nodes) = &self.nodes {
+            return Ok(nodes.clone());
+        }
+        let mut nodes = vec![None; self.bootstrap().size() as usize];
+        self.local.iter().for_each(|member| nodes[member.index()] = Some(self.local[0].0));
+        for first in (0..nodes.len() as u32).map(Rank) {
+            if nodes[first.index()].is_none() {
+                for &member in self.fetch(first)?.1.iter().chain([&first.0]) {
+                    *nodes.get_mut(member as usize).ok_or_else(|| malformed(first))? = Some(first.0);
+                }
+            }
+        }
+        Ok(self.nodes.insert(nodes.into_iter().flatten().collect()).clone())
+    }
+}
+
+fn malformed(rank: Rank) -> Error {
+    Error::new(ErrorKind::Bootstrap, format!("{rank} has published a malformed card"))
+}
+
+/// The channel's view of the cards.
+pub(super) struct Shared(pub(super) Rc<RefCell<Cards>>);
+
+impl Directory for Shared {
+    fn card(&mut self, peer: Rank, netmod: &str) -> Result<Option<Vec<u8>>> {
+        let mut cards = self.0.borrow_mut();
+        Ok(cards.fetch(peer)?.0.iter().find(|(name, _)| name == netmod).map(|(_, card)| card.clone()))
+    }
+}

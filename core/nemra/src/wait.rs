@@ -1,0 +1,144 @@
+//! Waiting: spin, then yield the CPU, then sleep on the transports' descriptors.
+
+use std::time::{Duration, Instant};
+
+use nemra_netmod::{OpId, Params, sleep_on};
+
+use crate::endpoint::Endpoint;
+
+/// A spinning wait reads the clock once in this many polls, so a short one never does.
+const POLLS_PER_LOOK: u32 = 128;
+/// How often a blocking receive looks at its one peer before it polls everything.
+const DIRECT_LOOKS: u32 = 2000;
+/// How often a yielding wait runs timers.
+const TICK: Duration = Duration::from_millis(1);
+
+pub(crate) struct Patience {
+    spin: Duration,
+    sleep_after: Duration,
+    hang_report: Option<Duration>,
+    pub(crate) direct_looks: u32,
+}
+
+impl Patience {
+    /// On a crowded node, a spinning rank would keep the one that it waits for off the CPU.
+    pub(crate) fn new(params: &Params, crowded: bool) -> Self {
+        let spin = if crowded { Duration::ZERO } else { params.spin };
+        let direct_looks = if spin.is_zero() { 0 } else { DIRECT_LOOKS };
+        Self { spin, sleep_after: params.sleep_after, hang_report: params.hang_report, direct_looks }
+    }
+}
+
+/// How long one wait has lasted.
+struct Wait {
+    timeout: Option<Duration>,
+    /// Absent until the clock is first read.
+    times: Option<Times>,
+    /// Something has moved since it was last read.
+    moved: bool,
+    spinning: bool,
+}
+
+struct Times {
+    began: Instant,
+    idle_since: Instant,
+    ticked: Instant,
+    reported: bool,
+}
+
+/// Tells a wait's condition how the wait is going.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Awake,
+    /// Nothing has moved for long, and the wait has no time-out. It is time to ask whether it can ever end.
+    Stuck,
+}
+
+impl Endpoint {
+    /// Makes progress until `done`, and returns false if `timeout` passes first.
+    #[inline(always)]
+    pub(crate) fn wait_until(
+        &mut self,
+        timeout: Option<Duration>,
+        mut done: impl FnMut(&mut Self, Phase) -> bool,
+    ) -> bool {
+        if done(self, Phase::Awake) {
+            self.channel.flush();
+            return true;
+        }
+        let spinning = !self.patience.spin.is_zero() && timeout.is_none();
+        let mut wait = Wait { timeout, times: None, moved: false, spinning };
+        loop {
+            for _ in 0..if wait.spinning { POLLS_PER_LOOK } else { 1 } {
+                wait.moved |= self.progress();
+                if done(self, Phase::Awake) {
+                    return true;
+                }
+            }
+            match self.rest(&mut wait) {
+                None => return false,
+                Some(Phase::Stuck) if done(self, Phase::Stuck) => return true,
+                Some(_) => {}
+            }
+        }
+    }
+
+    /// Waits for one operation, which fails if it is a receive that nobody is left to match.
+    #[inline(always)]
+    pub(crate) fn wait_for(&mut self, op: OpId, timeout: Option<Duration>) -> bool {
+        self.wait_until(timeout, |endpoint, phase| {
+            if phase == Phase::Stuck {
+                endpoint.channel.check_hopeless(op);
+            }
+            endpoint.channel.is_finished(op)
+        })
+    }
+
+    /// Makes progress once, for a caller that may be calling in a loop.
+    #[inline]
+    pub(crate) fn poll(&mut self) -> bool {
+        let moved = self.progress();
+        if !moved && self.patience.spin.is_zero() {
+            std::thread::yield_now();
+        }
+        moved
+    }
+
+    /// Spends the time between two polls. `None` means that the wait has timed out.
+    #[inline(never)]
+    fn rest(&mut self, wait: &mut Wait) -> Option<Phase> {
+        let now = Instant::now();
+        let times = wait.times.get_or_insert(Times { began: now, idle_since: now, ticked: now, reported: false });
+        if std::mem::take(&mut wait.moved) {
+            times.idle_since = now;
+        }
+        let (waited, idle) = (now - times.began, now - times.idle_since);
+        let left = wait.timeout.unwrap_or(Duration::MAX).checked_sub(waited).filter(|left| !left.is_zero())?;
+        if !times.reported && self.patience.hang_report.is_some_and(|limit| waited >= limit) {
+            times.reported = true;
+            self.report(&format!("has been in one wait for {waited:.1?}"));
+        }
+
+        wait.spinning = idle < self.patience.spin;
+        if wait.spinning {
+            return Some(Phase::Awake);
+        }
+        if idle < self.patience.sleep_after || idle.is_zero() {
+            if now - times.ticked >= TICK {
+                times.ticked = now;
+                self.tick(now);
+            }
+            std::thread::yield_now();
+            return Some(Phase::Awake);
+        }
+        let timer = self.tick(now).saturating_duration_since(now);
+        if self.progress() {
+            wait.moved = true;
+            return Some(Phase::Awake);
+        }
+        let Some(descriptors) = self.channel.arm() else { return Some(Phase::Awake) };
+        sleep_on(descriptors, timer.min(left));
+        wait.moved = self.progress();
+        Some(if wait.moved || wait.timeout.is_some() { Phase::Awake } else { Phase::Stuck })
+    }
+}
