@@ -1,21 +1,22 @@
 //! Collectives as schedules of sends, receives and local steps, and the engine that runs them over the channel.
 //!
+//! A [`Collective`] describes one call. The algorithms turn its shape into this rank's schedule, which names memory
+//! only by offsets, so that it serves any buffers. The [`Engine`] binds a schedule to memory and runs it. Nothing
+//! here blocks, does I/O or reads a clock.
+//!
 //! This crate is internal to nemra: use the `nemra` crate.
 
-use nemra_channel::Channel;
-use nemra_netmod::Params;
+mod algorithms;
+mod collective;
+mod engine;
+mod layout;
+mod reduction;
+mod run;
+mod schedule;
+mod team;
 
-/// One rank's collectives.
-pub struct Engine;
-
-impl Engine {
-    /// An engine with nothing to run.
-    pub fn new(_: &Params) -> Self {
-        Self
-    }
-
-    /// Takes the channel's notices. Returns whether there was one.
-    pub fn advance(&mut self, channel: &mut Channel) -> bool {
-        std::iter::from_fn(|| channel.next_notice()).count() != 0
-    }
-}
+pub use collective::{Collective, Hook};
+pub use engine::{Engine, Prepared, TeamId};
+pub use layout::{Block, Layout};
+pub use reduction::{Combine, Reducer};
+pub use team::Team;

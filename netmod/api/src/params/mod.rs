@@ -1,5 +1,6 @@
 //! Run-time parameters: the table, and how it is set.
 
+pub mod algorithm;
 mod table;
 mod value;
 

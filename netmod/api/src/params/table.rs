@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Overrides, Param, Selection, Size, Value};
+use super::{Overrides, Param, Selection, Size, Value, algorithm};
 
 macro_rules! params {
     ($($name:ident: $type:ty = $default:literal, $help:literal;)*) => {
@@ -60,6 +60,27 @@ params! {
         "Without a launcher: how long ranks wait for each other at the meeting address.";
     key_file: Option<PathBuf> = "",
         "Without a launcher: a file that holds the job's secret, unless `NEMRA_KEY` does.";
+
+    coll_hierarchy: bool = "true",
+        "Whether collectives work within nodes before they work between them.";
+    coll_piece: Size = "256 KiB",
+        "The most that a long reduction receives before it combines it, so that the data stays in the cache.";
+    coll_barrier: algorithm::Barrier = "auto",
+        "The algorithm of barriers: `dissemination` or `binomial`.";
+    coll_broadcast: algorithm::Broadcast = "auto",
+        "The algorithm of broadcasts: `binomial` or `scatter_allgather`.";
+    coll_reduce: algorithm::Reduce = "auto",
+        "The algorithm of reductions to a root: `binomial` or `halving`.";
+    coll_allreduce: algorithm::Allreduce = "auto",
+        "The algorithm of allreduce: `recursive_doubling`, `halving`, `ring` or `binomial`.";
+    coll_reduce_scatter: algorithm::ReduceScatter = "auto",
+        "The algorithm of reduce-scatter: `recursive_doubling` or `pairwise`.";
+    coll_gather: algorithm::Gather = "auto",
+        "The algorithm of gathers and scatters with equal counts: `binomial` or `linear`.";
+    coll_allgather: algorithm::Allgather = "auto",
+        "The algorithm of allgather: `bruck` or `ring`.";
+    coll_all_to_all: algorithm::AllToAll = "auto",
+        "The algorithm of all-to-all with equal counts: `bruck` or `pairwise`.";
 
     shm_eager: Size = "64 KiB",
         "The longest message that goes through shared memory without waiting for its receive.";

@@ -1,0 +1,76 @@
+//! All-to-all. Blocks are by rank.
+
+use nemra_netmod::Params;
+use nemra_netmod::params::algorithm::AllToAll;
+
+use super::distances;
+use crate::schedule::{Builder, Span};
+
+/// Up to this length of a block, forwarding it several times costs less than a message of its own.
+const SHORT_BLOCK: usize = 256;
+/// How many exchanges are under way at once.
+const WINDOW: usize = 16;
+
+pub(super) fn build(plan: &mut Builder<'_>, params: &Params, me: usize, inputs: &[Span], outputs: &[Span], even: bool) {
+    let forward = match params.coll_all_to_all {
+        AllToAll::Auto => inputs.len() > WINDOW && inputs[me].len <= SHORT_BLOCK,
+        forced => forced == AllToAll::Bruck,
+    };
+    if even && forward {
+        bruck(plan, me, inputs, outputs);
+    } else if inputs[me].area == outputs[me].area {
+        swap(plan, me, outputs, even);
+    } else {
+        pairwise(plan, me, inputs, outputs, even);
+    }
+}
+
+/// Empty blocks among unequal ones cost no message, so that a sparse exchange connects only neighbours.
+fn pairwise(plan: &mut Builder<'_>, me: usize, inputs: &[Span], outputs: &[Span], even: bool) {
+    let size = inputs.len();
+    for distance in 1..size {
+        let (to, from) = ((me + distance) % size, (me + size - distance) % size);
+        if even || inputs[to].len != 0 {
+            plan.send(to, inputs[to]);
+        }
+        if even || outputs[from].len != 0 {
+            plan.receive(from, outputs[from]);
+        }
+        if distance % WINDOW == 0 {
+            plan.wait();
+        }
+    }
+    plan.copy(inputs[me], outputs[me]);
+}
+
+/// In place: the members whose ranks add up to the round's number swap blocks, which takes room for only one.
+fn swap(plan: &mut Builder<'_>, me: usize, blocks: &[Span], even: bool) {
+    let peers = (0..blocks.len()).map(|round| (round + blocks.len() - me) % blocks.len());
+    for peer in peers.filter(|&peer| peer != me && (even || blocks[peer].len != 0)) {
+        plan.scope(|plan| {
+            let incoming = plan.scratch(blocks[peer].len);
+            plan.send(peer, blocks[peer]);
+            plan.fetch(peer, incoming);
+            plan.copy(incoming, blocks[peer]);
+        });
+    }
+}
+
+/// A block that must travel `k` ranks on makes one hop for each bit of `k`.
+fn bruck(plan: &mut Builder<'_>, me: usize, inputs: &[Span], outputs: &[Span]) {
+    let (size, block) = (inputs.len(), inputs[me].len);
+    let slot = |span: Span, index: usize| span.part(index * block..(index + 1) * block);
+    let stage = plan.scratch(size * block);
+    (0..size).for_each(|way| plan.copy(inputs[(me + way) % size], slot(stage, way)));
+    for distance in distances(size) {
+        let hopping = || (0..size).filter(|way| way & distance != 0).enumerate();
+        plan.scope(|plan| {
+            let [outgoing, incoming] = [(); 2].map(|()| plan.scratch(hopping().count() * block));
+            hopping().for_each(|(index, way)| plan.copy(slot(stage, way), slot(outgoing, index)));
+            plan.send((me + distance) % size, outgoing);
+            plan.fetch((me + size - distance) % size, incoming);
+            hopping().for_each(|(index, way)| plan.copy(slot(incoming, index), slot(stage, way)));
+        });
+    }
+    (0..size).for_each(|way| plan.copy(slot(stage, way), outputs[(me + size - way) % size]));
+}

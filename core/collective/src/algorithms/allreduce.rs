@@ -1,0 +1,56 @@
+//! Allreduce: a reduction within each node, an allreduce among their leaders, and a broadcast within each node.
+
+use nemra_netmod::Params;
+use nemra_netmod::params::algorithm::Allreduce;
+
+use super::party::Party;
+use super::tree::Tree;
+use super::{LONG_REDUCTION, allgather, broadcast, halving, reduce, slabs};
+use crate::schedule::{Builder, Side, Span};
+
+pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, input: Span, output: Span) {
+    let (nodes, commutative) = (party.nodes(), plan.operands.commutative);
+    let algorithm = match params.coll_allreduce {
+        Allreduce::Auto if input.len < LONG_REDUCTION => Allreduce::RecursiveDoubling,
+        // Halving first moves the surplus members' whole input, which a ring avoids.
+        Allreduce::Auto if commutative && !nodes.is_power_of_two() && input.len / nodes >= LONG_REDUCTION => {
+            Allreduce::Ring
+        }
+        Allreduce::Ring if !commutative => Allreduce::Halving,
+        forced => forced,
+    };
+    let (among_leaders, pieces): (fn(&mut Builder<'_>, &Party, Span, Span), _) = match algorithm {
+        Allreduce::RecursiveDoubling => (halving::recursive_doubling, 1),
+        Allreduce::Auto | Allreduce::Halving => (halving::allreduce, 2),
+        Allreduce::Ring => (ring, nodes),
+        Allreduce::Binomial => (binomial, 1),
+    };
+    let (local, leaders) = (party.local(), party.leaders(0));
+    for slab in slabs(plan, params, input.len, pieces) {
+        let (input, output) = (input.part(slab.clone()), output.part(slab));
+        let partial = reduce::within_node(plan, params, &local, 0, input, output);
+        if let Some(leaders) = &leaders {
+            among_leaders(plan, leaders, partial, output);
+        }
+        broadcast::flat(plan, params, &local, 0, output);
+    }
+}
+
+fn binomial(plan: &mut Builder<'_>, party: &Party, input: Span, output: Span) {
+    let tree = Tree::new(party, 0);
+    tree.reduce(plan, party.me, input, output);
+    tree.spread(plan, |_| output);
+}
+
+/// Each share goes round once to be combined, beginning after its owner, and once more to be copied.
+fn ring(plan: &mut Builder<'_>, party: &Party, input: Span, output: Span) {
+    let (size, element) = (party.size(), plan.operands.size);
+    let share = |span: Span, seat: usize| span.share(seat % size..seat % size + 1, size, element);
+    let mut partial = share(input, party.me + size - 1);
+    for seat in (party.me..party.me + size - 1).rev() {
+        plan.send(party.after(1), partial);
+        partial = share(output, seat);
+        plan.absorb(party.before(1), Side::Left, share(input, seat), partial);
+    }
+    allgather::ring(plan, party, partial, |seat| share(output, seat));
+}

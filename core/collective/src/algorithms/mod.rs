@@ -1,0 +1,143 @@
+//! From a collective's arguments to this rank's schedule.
+//!
+//! Every choice depends only on what all members know alike, so that their schedules fit together.
+#![forbid(unsafe_code)]
+
+mod all_to_all;
+mod allgather;
+mod allreduce;
+mod barrier;
+mod broadcast;
+mod gather;
+mod halving;
+mod party;
+mod reduce;
+mod reduce_scatter;
+mod scan;
+mod tree;
+
+use std::ops::Range;
+
+use nemra_netmod::{Error, ErrorKind, Params, Result};
+
+use self::party::Party;
+use crate::collective::{Collective, Kind, Shape};
+use crate::layout::Layout;
+use crate::schedule::{Area, Builder, Schedule, Span};
+use crate::team::Team;
+
+/// No machine addresses more. The bound keeps all sums of lengths and offsets far from overflow.
+const MOST_BYTES: usize = 1 << 48;
+/// From this length on, a reduction is worth more rounds that move fewer bytes.
+const LONG_REDUCTION: usize = 16 << 10;
+
+/// Checks the arguments, and builds the schedule.
+pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -> Result<Schedule> {
+    let Shape { kind, in_place, root, len, operands } = collective.shape;
+    let (size, me) = (team.members.len(), team.me);
+    let check = Check(collective.shape);
+    if root >= size {
+        let text = format!("the root of the {} is rank {root}, but the group has only {size} ranks", kind.name());
+        return Err(Error::new(ErrorKind::InvalidRank, text));
+    }
+    check.length(len)?;
+
+    let source = if in_place { Area::Output } else { Area::Input };
+    let (input, output) = (Span { area: source, offset: 0, len }, Span { area: Area::Output, offset: 0, len });
+    let [sent, received] = collective.layouts.unwrap_or([Layout::Even(0); 2]);
+    let inputs = || check.blocks(sent, source, size);
+    let outputs = || check.blocks(received, Area::Output, size);
+    // A member's own bytes, which it copies to or from its `block`.
+    let own =
+        |span: Span, block: Span| if in_place { Ok(block) } else { check.own(span.len, block.len).map(|()| span) };
+
+    let party = Party::of(team, params.coll_hierarchy, operands.commutative);
+    let mut builder = Builder::new(&team.members, operands);
+    let plan = &mut builder;
+    match kind {
+        Kind::Barrier => barrier::build(plan, params, &party),
+        Kind::Broadcast => broadcast::build(plan, params, &party, root, output),
+        Kind::Reduce => reduce::build(plan, params, &party, root, input, output),
+        Kind::Allreduce => allreduce::build(plan, params, &party, input, output),
+        Kind::Scan => scan::inclusive(plan, params, me, size, input, output),
+        Kind::ExclusiveScan => scan::exclusive(plan, params, me, size, input, output),
+        Kind::ReduceScatter => {
+            let blocks = inputs()?;
+            check.consecutive(&blocks)?;
+            reduce_scatter::build(plan, params, &party, &blocks, Span { len: blocks[me].len, ..output });
+        }
+        Kind::Gather => {
+            let blocks = if me == root { outputs()? } else { Vec::new() };
+            let mine = if me == root { own(input, blocks[me])? } else { input };
+            gather::gather(plan, params, &party, root, mine, &blocks, received.even().is_some());
+        }
+        Kind::Scatter => {
+            let blocks = if me == root { inputs()? } else { Vec::new() };
+            let mine = if me == root { own(output, blocks[me])? } else { output };
+            gather::scatter(plan, params, &party, root, mine, &blocks, sent.even().is_some());
+        }
+        Kind::Allgather => {
+            let blocks = outputs()?;
+            allgather::build(plan, params, &party, own(input, blocks[me])?, &blocks);
+        }
+        Kind::AllToAll => {
+            let (inputs, outputs) = (inputs()?, outputs()?);
+            check.own(inputs[me].len, outputs[me].len)?;
+            all_to_all::build(plan, params, me, &inputs, &outputs, sent.even().and(received.even()).is_some());
+        }
+    }
+    Ok(builder.finish(kind))
+}
+
+/// Cuts `len` bytes between elements into slabs of up to `pieces` pieces, which are reduced one after the other.
+fn slabs(plan: &Builder<'_>, params: &Params, len: usize, pieces: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+    let size = plan.operands.size;
+    let slab = (params.coll_piece.0 / size).max(1).saturating_mul(size).saturating_mul(pieces);
+    // An empty reduction has one too, so that a member with another count gets an error.
+    (0..len.max(1)).step_by(slab).map(move |start| start..len.min(start.saturating_add(slab)))
+}
+
+/// 1, 2, 4 and so on, below `limit`.
+fn distances(limit: usize) -> impl Iterator<Item = usize> {
+    (0..).map(|round| 1 << round).take_while(move |&distance| distance < limit)
+}
+
+struct Check(Shape);
+
+impl Check {
+    fn require(&self, holds: bool, otherwise: impl FnOnce() -> String) -> Result<()> {
+        let refusal = || Error::new(ErrorKind::InvalidArgument, format!("the {} {}", self.0.kind.name(), otherwise()));
+        holds.then_some(()).ok_or_else(refusal)
+    }
+
+    fn length(&self, len: usize) -> Result<()> {
+        let size = self.0.operands.size;
+        self.require(len <= MOST_BYTES, || format!("was given {len} bytes, which no memory holds"))?;
+        self.require(len.is_multiple_of(size), || format!("was given {len} bytes: not whole elements of {size}"))
+    }
+
+    fn own(&self, len: usize, block: usize) -> Result<()> {
+        self.require(len == block, || format!("has both {len} and {block} bytes for this rank's own part; give one"))
+    }
+
+    fn blocks(&self, layout: Layout<'_>, area: Area, members: usize) -> Result<Vec<Span>> {
+        let blocks = layout.blocks(members);
+        let given = blocks.len();
+        self.require(given == members, || format!("needs a count for each of {members} ranks, and was given {given}"))?;
+        self.length(blocks.iter().fold(0, |sum, block| block.len.saturating_add(sum)))?;
+        let spans = blocks.into_iter().map(|block| {
+            self.length(block.len)?;
+            let offset = if block.len == 0 { 0 } else { block.offset };
+            self.require(offset.unsigned_abs() <= MOST_BYTES, || format!("was given the offset {offset}"))?;
+            Ok(Span { area, offset, len: block.len })
+        });
+        spans.collect()
+    }
+
+    fn consecutive(&self, blocks: &[Span]) -> Result<()> {
+        let mut end = 0;
+        let follows = |block: &Span| block.offset == std::mem::replace(&mut end, block.offset + block.len as isize);
+        let holds = blocks.iter().filter(|block| block.len != 0).all(follows);
+        self.require(holds, || "needs blocks that follow one another from offset 0".to_owned())
+    }
+}

@@ -1,0 +1,84 @@
+//! The members that take part in one stage of a collective, arranged by node.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use crate::team::Team;
+
+/// Members in a row, with each node's together. Algorithms name them by their *seat* in that row.
+pub(super) struct Party {
+    /// By seat, the rank in the group.
+    pub(super) ranks: Vec<usize>,
+    /// This rank's seat.
+    pub(super) me: usize,
+    /// The first seat of each node, and then the number of seats. Where nodes make no difference, each member counts
+    /// as one.
+    pub(super) bounds: Vec<usize>,
+}
+
+impl Party {
+    /// All members. Unless it may `reorder` them, only neighbours in rank count as sharing a node.
+    pub(super) fn of(team: &Team, by_node: bool, reorder: bool) -> Self {
+        let size = team.members.len();
+        let node = |rank: usize| team.nodes[team.members[rank].index()];
+        let mut ranks: Vec<_> = (0..size).collect();
+        if by_node && reorder {
+            let firsts: HashMap<_, _> = (0..size).rev().map(|rank| (node(rank), rank)).collect();
+            ranks.sort_by_cached_key(|&rank| firsts[&node(rank)]);
+        }
+        let starts_node = |&seat: &usize| seat % size == 0 || node(ranks[seat - 1]) != node(ranks[seat]);
+        let bounds: Vec<_> = (0..=size).filter(starts_node).collect();
+        let flat = Self::flat(ranks, team.me).expect("a rank is in its own team");
+        if by_node && bounds.len() > 2 { Self { bounds, ..flat } } else { flat }
+    }
+
+    fn flat(ranks: Vec<usize>, me: usize) -> Option<Self> {
+        Some(Self { me: ranks.iter().position(|&rank| rank == me)?, bounds: (0..=ranks.len()).collect(), ranks })
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.ranks.len()
+    }
+
+    pub(super) fn nodes(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    /// This rank, in the group.
+    pub(super) fn rank(&self) -> usize {
+        self.ranks[self.me]
+    }
+
+    /// The rank that sits `distance` seats after this one, in a circle.
+    pub(super) fn after(&self, distance: usize) -> usize {
+        self.ranks[(self.me + distance) % self.size()]
+    }
+
+    pub(super) fn before(&self, distance: usize) -> usize {
+        self.after(self.size() - distance)
+    }
+
+    /// The seat of `root` if it is here, and else the first.
+    pub(super) fn head(&self, root: usize) -> usize {
+        self.ranks.iter().position(|&rank| rank == root).unwrap_or(0)
+    }
+
+    pub(super) fn node_of(&self, seat: usize) -> usize {
+        self.bounds.partition_point(|&start| start <= seat) - 1
+    }
+
+    pub(super) fn seats(&self, node: usize) -> Range<usize> {
+        self.bounds[node]..self.bounds[node + 1]
+    }
+
+    /// The members on this rank's node.
+    pub(super) fn local(&self) -> Self {
+        Self::flat(self.ranks[self.seats(self.node_of(self.me))].to_vec(), self.rank()).expect("a rank is on its node")
+    }
+
+    /// The `head` of each node, if this rank is one of them.
+    pub(super) fn leaders(&self, root: usize) -> Option<Self> {
+        let nodes = (0..self.nodes()).map(|node| &self.ranks[self.seats(node)]);
+        Self::flat(nodes.map(|ranks| if ranks.contains(&root) { root } else { ranks[0] }).collect(), self.rank())
+    }
+}

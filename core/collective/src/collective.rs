@@ -1,0 +1,188 @@
+//! The description of one member's call.
+#![forbid(unsafe_code)]
+
+use std::ptr::null_mut;
+
+use nemra_netmod::Result;
+
+use crate::layout::Layout;
+use crate::reduction::{Code, Operands, Reducer};
+
+/// A step of the caller's that runs with each start of a collective. An error fails the collective.
+pub type Hook<'a> = dyn Fn() -> Result<()> + 'a;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Barrier,
+    Broadcast,
+    Reduce,
+    Allreduce,
+    ReduceScatter,
+    Scan,
+    ExclusiveScan,
+    Gather,
+    Scatter,
+    Allgather,
+    AllToAll,
+}
+
+impl Kind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Barrier => "barrier",
+            Self::Broadcast => "broadcast",
+            Self::Reduce => "reduce",
+            Self::Allreduce => "allreduce",
+            Self::ReduceScatter => "reduce-scatter",
+            Self::Scan => "scan",
+            Self::ExclusiveScan => "exclusive scan",
+            Self::Gather => "gather",
+            Self::Scatter => "scatter",
+            Self::Allgather => "allgather",
+            Self::AllToAll => "all-to-all",
+        }
+    }
+}
+
+/// With the layouts, all that a schedule depends on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Shape {
+    pub(crate) kind: Kind,
+    pub(crate) in_place: bool,
+    pub(crate) root: usize,
+    /// The length of the buffer that is not divided among the members.
+    pub(crate) len: usize,
+    pub(crate) operands: Operands,
+}
+
+/// What a schedule is run on.
+#[derive(Clone, Copy)]
+pub(crate) struct Binding<'a> {
+    pub(crate) input: *const u8,
+    pub(crate) output: *mut u8,
+    pub(crate) code: Option<Code<'a>>,
+    pub(crate) pack: Option<&'a Hook<'a>>,
+    pub(crate) unpack: Option<&'a Hook<'a>>,
+}
+
+/// One member's part in a collective on bytes: what to do, and with which memory.
+///
+/// Lengths are in bytes, and `root` is a rank in the group. An `input` of `None` means *in place*: the member's
+/// contribution is found in `output`. Arguments that only the root needs are ignored at the other members, and a
+/// pointer to no bytes may be null.
+#[derive(Clone, Copy)]
+pub struct Collective<'a> {
+    pub(crate) shape: Shape,
+    /// Of the input and of the output, if either is divided.
+    pub(crate) layouts: Option<[Layout<'a>; 2]>,
+    pub(crate) binding: Binding<'a>,
+}
+
+const UNDIVIDED: Layout<'_> = Layout::Even(0);
+
+impl<'a> Collective<'a> {
+    #[inline(always)]
+    fn new(kind: Kind, root: usize, input: Option<*const u8>, output: *mut u8, len: usize) -> Self {
+        let shape = Shape { kind, in_place: input.is_none(), root, len, operands: Operands::BYTES };
+        let binding = Binding { input: input.unwrap_or(output), output, code: None, pack: None, unpack: None };
+        Self { shape, layouts: None, binding }
+    }
+
+    #[inline(always)]
+    fn reducing(mut self, reducer: Reducer<'a>) -> Self {
+        (self.shape.operands, self.binding.code) = (reducer.operands, Some(reducer.code));
+        self
+    }
+
+    #[inline(always)]
+    fn divided(self, input: Layout<'a>, output: Layout<'a>) -> Self {
+        Self { layouts: Some([input, output]), ..self }
+    }
+
+    /// Ends at no member before all have started it.
+    #[inline]
+    pub fn barrier() -> Self {
+        Self::new(Kind::Barrier, 0, None, null_mut(), 0)
+    }
+
+    /// Copies the root's `buffer`, which is only read, to everybody else's.
+    #[inline]
+    pub fn broadcast(root: usize, buffer: *mut u8, len: usize) -> Self {
+        Self::new(Kind::Broadcast, root, None, buffer, len)
+    }
+
+    /// Combines all inputs into the root's `output`.
+    #[inline]
+    pub fn reduce(root: usize, input: Option<*const u8>, output: *mut u8, len: usize, reducer: Reducer<'a>) -> Self {
+        Self::new(Kind::Reduce, root, input, output, len).reducing(reducer)
+    }
+
+    /// Combines all inputs into every `output`.
+    #[inline]
+    pub fn allreduce(input: Option<*const u8>, output: *mut u8, len: usize, reducer: Reducer<'a>) -> Self {
+        Self::new(Kind::Allreduce, 0, input, output, len).reducing(reducer)
+    }
+
+    /// Combines all inputs, and leaves each member's block of the result at the start of its `output`. The blocks
+    /// must follow one another, and be the same at all members.
+    #[inline]
+    pub fn reduce_scatter(input: Option<*const u8>, layout: Layout<'a>, output: *mut u8, reducer: Reducer<'a>) -> Self {
+        Self::new(Kind::ReduceScatter, 0, input, output, 0).reducing(reducer).divided(layout, UNDIVIDED)
+    }
+
+    /// Combines the inputs of this member and of all before it.
+    #[inline]
+    pub fn scan(input: Option<*const u8>, output: *mut u8, len: usize, reducer: Reducer<'a>) -> Self {
+        Self::new(Kind::Scan, 0, input, output, len).reducing(reducer)
+    }
+
+    /// Combines the inputs of all members before this one. Rank 0's `output` is left alone.
+    #[inline]
+    pub fn exclusive_scan(input: Option<*const u8>, output: *mut u8, len: usize, reducer: Reducer<'a>) -> Self {
+        Self::new(Kind::ExclusiveScan, 0, input, output, len).reducing(reducer)
+    }
+
+    /// Copies each member's `len` bytes to its block of the root's `output`. In place, the root's are there already,
+    /// and another member's are at the start of its `output`.
+    #[inline]
+    pub fn gather(root: usize, input: Option<*const u8>, len: usize, output: *mut u8, layout: Layout<'a>) -> Self {
+        Self::new(Kind::Gather, root, input, output, len).divided(UNDIVIDED, layout)
+    }
+
+    /// Copies each block of the root's `input` to the `len` bytes at its member's `output`. With no `output`, the
+    /// root's block stays where it is, and another member receives at the start of its `input`.
+    #[inline]
+    pub fn scatter(root: usize, input: *const u8, layout: Layout<'a>, output: Option<*mut u8>, len: usize) -> Self {
+        let (input, output) = output.map_or((None, input.cast_mut()), |output| (Some(input), output));
+        Self::new(Kind::Scatter, root, input, output, len).divided(layout, UNDIVIDED)
+    }
+
+    /// Copies each member's `len` bytes to its block of every `output`. In place, they are in that block already.
+    #[inline]
+    pub fn allgather(input: Option<*const u8>, len: usize, output: *mut u8, layout: Layout<'a>) -> Self {
+        Self::new(Kind::Allgather, 0, input, output, len).divided(UNDIVIDED, layout)
+    }
+
+    /// Copies block `j` of member `i`'s input to block `i` of member `j`'s output.
+    #[inline]
+    pub fn all_to_all(input: Option<(*const u8, Layout<'a>)>, output: *mut u8, layout: Layout<'a>) -> Self {
+        let (input, sent) = input.unzip();
+        Self::new(Kind::AllToAll, 0, input, output, 0).divided(sent.unwrap_or(layout), layout)
+    }
+
+    /// Runs `pack` at each start, before any memory is read.
+    #[inline]
+    #[must_use]
+    pub fn with_pack(mut self, pack: &'a Hook<'a>) -> Self {
+        self.binding.pack = Some(pack);
+        self
+    }
+
+    /// Runs `unpack` each time that the output is complete, before the collective counts as finished.
+    #[inline]
+    #[must_use]
+    pub fn with_unpack(mut self, unpack: &'a Hook<'a>) -> Self {
+        self.binding.unpack = Some(unpack);
+        self
+    }
+}

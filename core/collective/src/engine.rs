@@ -1,0 +1,212 @@
+//! One rank's teams and runs, and the three ways to start a collective.
+
+use nemra_channel::{Channel, DONE};
+use nemra_netmod::{OpId, Params, Result};
+use slab::Slab;
+
+use crate::collective::Collective;
+use crate::run::{self, Line, Pace, Run, Transfer};
+use crate::schedule::LINE;
+use crate::team::Team;
+
+/// The most scratch memory that is kept for later collectives.
+const MOST_KEPT: usize = 16 << 20;
+
+/// A team that the engine knows.
+#[derive(Clone, Copy, Debug)]
+pub struct TeamId(usize);
+
+/// A persistent collective. It must go back to [`Engine::release`].
+#[derive(Clone, Copy, Debug)]
+pub struct Prepared(usize);
+
+/// Runs one rank's collectives. It must outlive the channel, which may use its scratch memory.
+///
+/// A start returns an operation of the channel, or [`DONE`]. That ends only when no step can touch the caller's
+/// memory any more, also on failure. The callbacks of a collective must not unwind.
+pub struct Engine {
+    params: Params,
+    /// With the number of its users: its owner, and each of its entries.
+    teams: Slab<(Team, usize)>,
+    entries: Slab<Entry>,
+    transfers: Slab<Transfer>,
+    spare: Spare,
+}
+
+/// A run that is waiting, or is persistent.
+struct Entry {
+    run: Run,
+    team: TeamId,
+    /// While it is active.
+    op: Option<OpId>,
+    persistent: bool,
+}
+
+/// Scratch memory that no run uses. The last is the most likely to be in the cache.
+#[derive(Default)]
+struct Spare {
+    buffers: Vec<Vec<Line>>,
+    bytes: usize,
+}
+
+impl Spare {
+    #[inline(always)]
+    fn take(&mut self) -> Vec<Line> {
+        let buffer = self.buffers.pop().unwrap_or_default();
+        self.bytes -= buffer.len() * LINE;
+        buffer
+    }
+
+    #[inline(always)]
+    fn give_back(&mut self, buffer: Vec<Line>) {
+        if !buffer.is_empty() && self.bytes + buffer.len() * LINE <= MOST_KEPT {
+            self.bytes += buffer.len() * LINE;
+            self.buffers.push(buffer);
+        }
+    }
+}
+
+impl Engine {
+    /// An engine with no teams. All ranks must give the same `coll_*` parameters.
+    pub fn new(params: &Params) -> Self {
+        let (teams, entries, transfers) = Default::default();
+        Self { params: params.clone(), teams, entries, transfers, spare: Spare::default() }
+    }
+
+    /// Takes on a team. If the caller has opened its context, a member's death fails all its collectives at once.
+    pub fn add_team(&mut self, team: Team) -> TeamId {
+        TeamId(self.teams.insert((team, 1)))
+    }
+
+    /// Gives a team up. Its context is forgotten once its collectives are over and released.
+    pub fn remove_team(&mut self, channel: &mut Channel, team: TeamId) {
+        self.teams[team.0].1 -= 1;
+        if self.teams[team.0].1 == 0 {
+            channel.forget_context(self.teams.remove(team.0).0.context);
+        }
+    }
+
+    /// Starts a collective that runs once. A caller that will only wait for it says how often a step may look for
+    /// a short message, in `spins`. An error means that the arguments are wrong, and nothing was started.
+    ///
+    /// # Safety
+    /// Until the operation ends, the collective's callbacks must stay alive, its input readable and unchanged, and
+    /// its output writable and otherwise unused. Input, output and the output's blocks must not overlap.
+    #[inline]
+    pub unsafe fn start(
+        &mut self,
+        channel: &mut Channel,
+        team: TeamId,
+        collective: &Collective<'_>,
+        spins: Option<u32>,
+    ) -> Result<OpId> {
+        let members = &mut self.teams[team.0].0;
+        let schedule = members.schedule(collective, &self.params)?.clone();
+        let mut scratch = if schedule.scratch == 0 { Vec::new() } else { self.spare.take() };
+        run::reserve(&mut scratch, &schedule)?;
+        // SAFETY: the operation ends with the run, and the caller vouches for that time.
+        let mut run = unsafe { Run::new(schedule, collective.binding, scratch, members.context, members.take_tag()) };
+        run.begin();
+        // Most short collectives end here, and never need an entry.
+        let pace = spins.map_or(Pace::Post, Pace::Spin);
+        if let Some(outcome) = run.resume(self.entries.vacant_key(), channel, &mut self.transfers, pace) {
+            self.spare.give_back(run.scratch);
+            return Ok(finished(channel, outcome));
+        }
+        let op = channel.start_external();
+        self.insert(Entry { run, team, op: Some(op), persistent: false });
+        channel.flush();
+        Ok(op)
+    }
+
+    /// Makes a persistent collective. Members must make theirs in the same order, and may start them in any.
+    pub fn prepare(&mut self, team: TeamId, collective: &Collective<'_>) -> Result<Prepared> {
+        let members = &mut self.teams[team.0].0;
+        let schedule = members.schedule(collective, &self.params)?.clone();
+        let mut scratch = Vec::new();
+        run::reserve(&mut scratch, &schedule)?;
+        let tag = members.take_persistent_tag()?;
+        // SAFETY: the run begins only in `restart`, whose caller vouches for it.
+        let run = unsafe { Run::new(schedule, collective.binding, scratch, members.context, tag) };
+        Ok(Prepared(self.insert(Entry { run, team, op: None, persistent: true })))
+    }
+
+    /// Starts a persistent collective. A caller that goes on to wait for it should call `hurry` first.
+    ///
+    /// # Safety
+    /// As for `start`, for the collective that was given to `prepare`.
+    ///
+    /// # Panics
+    /// If it is active.
+    #[inline]
+    pub unsafe fn restart(&mut self, channel: &mut Channel, prepared: Prepared) -> OpId {
+        let entry = &mut self.entries[prepared.0];
+        assert!(entry.op.is_none(), "the collective is active");
+        entry.run.begin();
+        if let Some(outcome) = entry.run.resume(prepared.0, channel, &mut self.transfers, Pace::Defer) {
+            return finished(channel, outcome);
+        }
+        channel.flush();
+        *entry.op.insert(channel.start_external())
+    }
+
+    /// Frees a persistent collective. If it is active, it runs to its end first.
+    pub fn release(&mut self, channel: &mut Channel, prepared: Prepared) {
+        let entry = &mut self.entries[prepared.0];
+        entry.persistent = false;
+        if entry.op.is_none() {
+            self.remove(channel, prepared.0);
+        }
+    }
+
+    /// Takes the channel's notices, and the steps that they allow. Returns whether there was one.
+    pub fn advance(&mut self, channel: &mut Channel) -> bool {
+        self.take_notices(channel, Pace::Post)
+    }
+
+    /// Like `advance`, for a caller that has nothing else to do: a step may look `spins` times for a short message.
+    #[inline]
+    pub fn hurry(&mut self, channel: &mut Channel, spins: u32) -> bool {
+        self.take_notices(channel, Pace::Spin(spins))
+    }
+
+    fn take_notices(&mut self, channel: &mut Channel, pace: Pace) -> bool {
+        let moved = channel.has_notices();
+        while let Some((token, completion)) = channel.next_notice() {
+            let Transfer { run: id, len } = self.transfers.remove(token as usize);
+            let entry = &mut self.entries[id];
+            if entry.run.transferred(completion, len)
+                && let Some(outcome) = entry.run.resume(id, channel, &mut self.transfers, pace)
+            {
+                channel.finish_external(entry.op.take().expect("a run that waits has an operation"), outcome);
+                if !entry.persistent {
+                    self.remove(channel, id);
+                }
+            }
+        }
+        channel.flush();
+        moved
+    }
+
+    fn insert(&mut self, entry: Entry) -> usize {
+        self.teams[entry.team.0].1 += 1;
+        self.entries.insert(entry)
+    }
+
+    fn remove(&mut self, channel: &mut Channel, id: usize) {
+        let entry = self.entries.remove(id);
+        self.spare.give_back(entry.run.scratch);
+        self.remove_team(channel, entry.team);
+    }
+}
+
+/// The operation of a run that ended within the call that started it.
+#[inline(always)]
+fn finished(channel: &mut Channel, outcome: Result<()>) -> OpId {
+    if outcome.is_ok() {
+        return DONE;
+    }
+    let op = channel.start_external();
+    channel.finish_external(op, outcome);
+    op
+}

@@ -1,0 +1,77 @@
+//! How the members' elements are combined.
+
+use nemra_channel::reduce::{Kernel, Op, Scalar, kernel};
+use nemra_netmod::{Error, ErrorKind, Result};
+
+/// A user's reduction. Given `left` and `right`, which hold equally many whole elements, it sets each element of
+/// `right` to `left op right`.
+pub type Combine<'a> = dyn Fn(&[u8], &mut [u8]) -> Result<()> + 'a;
+
+/// A reduction on bytes.
+#[derive(Clone, Copy)]
+pub struct Reducer<'a> {
+    pub(crate) code: Code<'a>,
+    pub(crate) operands: Operands,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Code<'a> {
+    Kernel(Kernel),
+    Callback(&'a Combine<'a>),
+}
+
+/// What a schedule must know of a reduction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Operands {
+    /// The size of an element.
+    pub(crate) size: usize,
+    pub(crate) commutative: bool,
+    /// The result can only replace the right operand.
+    pub(crate) two_address: bool,
+}
+
+impl Operands {
+    /// For collectives that only move data.
+    pub(crate) const BYTES: Self = Self { size: 1, commutative: true, two_address: false };
+}
+
+impl<'a> Reducer<'a> {
+    /// A built-in reduction. Bitwise and logical operations on floating-point numbers are an error.
+    #[inline]
+    pub fn builtin(op: Op, scalar: Scalar) -> Result<Self> {
+        let code = Code::Kernel(kernel(op, scalar).ok_or_else(|| undefined(op, scalar))?);
+        Ok(Self { code, operands: Operands { size: scalar.size(), ..Operands::BYTES } })
+    }
+
+    /// An associative reduction on elements of `size` bytes. Unless it is `commutative`, operands are combined in
+    /// the order of their ranks. An error from `combine` fails the collective.
+    ///
+    /// The library's own buffers are aligned to 64 bytes, and are only ever cut between elements.
+    #[inline]
+    pub fn custom(size: usize, commutative: bool, combine: &'a Combine<'a>) -> Self {
+        Self { code: Code::Callback(combine), operands: Operands { size: size.max(1), commutative, two_address: true } }
+    }
+
+    /// Sets each element of `right` to `left op right`, with no communication.
+    pub fn reduce_local(&self, left: &[u8], right: &mut [u8]) -> Result<()> {
+        let (len, size) = (right.len(), self.operands.size);
+        if left.len() != len || !len.is_multiple_of(size) {
+            let text = format!("cannot combine {} bytes with {len}: give equally many elements of {size}", left.len());
+            return Err(Error::new(ErrorKind::InvalidArgument, text));
+        }
+        match self.code {
+            Code::Kernel(kernel) => {
+                let right = right.as_mut_ptr();
+                // SAFETY: both slices hold `len` bytes, and cannot overlap.
+                unsafe { kernel.combine(right, left.as_ptr(), right, len) };
+                Ok(())
+            }
+            Code::Callback(combine) => combine(left, right),
+        }
+    }
+}
+
+#[cold]
+fn undefined(op: Op, scalar: Scalar) -> Error {
+    Error::new(ErrorKind::InvalidArgument, format!("{op:?} is for integers, and cannot reduce {scalar:?}"))
+}

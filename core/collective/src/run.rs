@@ -1,0 +1,230 @@
+//! A schedule that is bound to memory, and the taking of its steps.
+//!
+//! A run that fails goes on to the end of its schedule without touching data: it receives what is due, and sends
+//! messages of a wrong length, which fail their receivers in turn. So nobody is left waiting, and no message is left
+//! over. Only on a closed context does it stop short, since the channel then ends the other members' runs.
+
+use std::rc::Rc;
+
+use nemra_channel::{Channel, Completion, Context, DONE, Key};
+use nemra_netmod::{Error, ErrorKind, OpId, Rank, RawBuf, Result};
+use slab::Slab;
+
+use crate::collective::{Binding, Hook};
+use crate::reduction::Code;
+use crate::schedule::{LINE, Schedule, Span, Step};
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+pub(crate) struct Line(#[expect(dead_code, reason = "used through pointers")] [u8; LINE]);
+
+/// What to do about a short message that is all that a run waits for.
+#[derive(Clone, Copy)]
+pub(crate) enum Pace {
+    /// Post a receive.
+    Post,
+    /// Look for it this many times first, since the caller has nothing else to do.
+    Spin(u32),
+    /// Leave it to the next `advance`, whose caller may be able to spin.
+    Defer,
+}
+
+/// A send or receive that is under way. Its index is its token.
+pub(crate) struct Transfer {
+    pub(crate) run: usize,
+    /// The length that the channel should report: a send's is zero.
+    pub(crate) len: usize,
+}
+
+pub(crate) struct Run {
+    pub(crate) schedule: Rc<Schedule>,
+    /// Its lifetime is a promise of whoever started the run.
+    binding: Binding<'static>,
+    /// By `Area`.
+    bases: [*mut u8; 3],
+    pub(crate) scratch: Vec<Line>,
+    context: Context,
+    tag: u32,
+    next: usize,
+    pending: usize,
+    error: Option<Error>,
+}
+
+/// Makes sure that `scratch` is large enough for a schedule.
+#[inline(always)]
+pub(crate) fn reserve(scratch: &mut Vec<Line>, schedule: &Schedule) -> Result<()> {
+    #[cold]
+    fn grow(scratch: &mut Vec<Line>, schedule: &Schedule) -> Result<()> {
+        let (bytes, name) = (schedule.scratch, schedule.kind.name());
+        *scratch = Vec::new();
+        scratch.try_reserve_exact(bytes / LINE).map_err(|_| {
+            let text = format!("cannot allocate {bytes} bytes for the {name}; raise the memory limit, or send less");
+            Error::new(ErrorKind::Exhausted, text)
+        })?;
+        scratch.resize(bytes / LINE, Line([0; LINE]));
+        Ok(())
+    }
+    if scratch.len() * LINE < schedule.scratch { grow(scratch, schedule) } else { Ok(()) }
+}
+
+impl Run {
+    /// `scratch` has been through `reserve`.
+    ///
+    /// # Safety
+    /// From each `begin` until `resume` returns the outcome, the callbacks must stay alive, the memory that the
+    /// schedule reads must stay unchanged, and what it writes must be otherwise unused.
+    #[inline(always)]
+    pub(crate) unsafe fn new(
+        schedule: Rc<Schedule>,
+        binding: Binding<'_>,
+        mut scratch: Vec<Line>,
+        context: Context,
+        tag: u32,
+    ) -> Self {
+        // SAFETY: only the lifetime changes, for which the caller vouches.
+        let binding = unsafe { std::mem::transmute::<Binding<'_>, Binding<'static>>(binding) };
+        let bases = [binding.input.cast_mut(), binding.output, scratch.as_mut_ptr().cast()];
+        Self { schedule, binding, bases, scratch, context, tag, next: 0, pending: 0, error: None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn begin(&mut self) {
+        self.next = 0;
+        self.call(self.binding.pack);
+    }
+
+    /// Takes steps until one must wait. Returns the outcome if the run is over. `id` is the run's own index.
+    #[inline(always)]
+    pub(crate) fn resume(
+        &mut self,
+        id: usize,
+        channel: &mut Channel,
+        transfers: &mut Slab<Transfer>,
+        pace: Pace,
+    ) -> Option<Result<()>> {
+        if let Some(cause) = channel.context_failure(self.context) {
+            (self.error, self.next) = (Some(cause.clone()), self.schedule.steps.len());
+        }
+        let mut listen = |run: &mut Self, channel: &mut Channel, op: OpId, len: usize| {
+            run.pending += 1;
+            channel.listen(op, transfers.insert(Transfer { run: id, len }) as u32);
+        };
+        while let Some(step) = self.schedule.steps.get(self.next) {
+            match *step {
+                Step::Send(to, span) => {
+                    let data = if self.error.is_none() { self.memory(span) } else { distress(span.len) };
+                    // SAFETY: the memory is the run's until its outcome, which waits for this send. No step writes
+                    // it before the next `Wait`.
+                    let op = unsafe { channel.send(self.key(to), data) };
+                    if op != DONE {
+                        listen(self, channel, op, 0);
+                    }
+                }
+                Step::Receive(from, span) | Step::ReceiveLast(from, span) => {
+                    let (key, into) = (self.key(from), self.memory(span));
+                    let alone = self.pending == 0 && matches!(step, Step::ReceiveLast(..));
+                    if alone && let Pace::Defer = pace {
+                        listen(self, channel, DONE, 0);
+                        return None;
+                    }
+                    if alone
+                        && let Pace::Spin(spins) = pace
+                        // SAFETY: the memory is the run's.
+                        && let Some(status) = unsafe { channel.receive_now(key, into, spins) }
+                    {
+                        if status.len != span.len {
+                            self.fail(self.wrong_length(from, status.len, span.len));
+                        }
+                        self.next += 2;
+                        continue;
+                    }
+                    // SAFETY: the memory is the run's until its outcome, which waits for this receive. No step uses
+                    // it before the next `Wait`.
+                    let op = unsafe { channel.receive(key, into) };
+                    listen(self, channel, op, span.len);
+                }
+                Step::Wait if self.pending != 0 => return None,
+                Step::Wait => {}
+                Step::Copy { .. } | Step::Combine { .. } if self.error.is_some() => {}
+                // SAFETY: both spans are the run's, and equally long.
+                Step::Copy { from, to } => unsafe { self.address(from).copy_to(self.address(to), to.len) },
+                Step::Combine { out, left, right } => self.combine(out, left, right),
+            }
+            self.next += 1;
+        }
+        if self.pending != 0 {
+            return None;
+        }
+        self.call(self.binding.unpack);
+        Some(self.error.take().map_or(Ok(()), Err))
+    }
+
+    /// Notes the end of a transfer that should have had `len` bytes. Returns whether it was the last.
+    #[inline]
+    pub(crate) fn transferred(&mut self, Completion { status, result }: Completion, len: usize) -> bool {
+        match result {
+            Err(cause) if cause.kind() != ErrorKind::Truncated => self.fail(cause),
+            _ if status.len != len => self.fail(self.wrong_length(status.source, status.len, len)),
+            _ => {}
+        }
+        self.pending -= 1;
+        self.pending == 0
+    }
+
+    #[inline(always)]
+    fn combine(&mut self, out: Span, left: Span, right: Span) {
+        // SAFETY: the spans are the run's and equally long. Each operand is `out` or lies apart from it, and for a
+        // callback it is `right` that is `out`.
+        unsafe {
+            match self.binding.code.expect("only reductions combine") {
+                Code::Kernel(code) => code.combine(self.address(out), self.address(left), self.address(right), out.len),
+                Code::Callback(code) => {
+                    self.error = code(self.memory(left).as_slice(), self.memory(out).as_mut_slice()).err();
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn call(&mut self, hook: Option<&Hook<'_>>) {
+        if let (Some(hook), None) = (hook, &self.error) {
+            self.error = hook().err();
+        }
+    }
+
+    #[inline(always)]
+    fn key(&self, peer: Rank) -> Key {
+        Key::new(self.context, peer, self.tag)
+    }
+
+    #[inline(always)]
+    fn address(&self, span: Span) -> *mut u8 {
+        self.bases[span.area as usize].wrapping_offset(span.offset)
+    }
+
+    #[inline(always)]
+    fn memory(&self, span: Span) -> RawBuf {
+        RawBuf::new(self.address(span), span.len)
+    }
+
+    #[cold]
+    fn fail(&mut self, cause: Error) {
+        self.error.get_or_insert(cause);
+    }
+
+    #[cold]
+    fn wrong_length(&self, peer: Rank, got: usize, due: usize) -> Error {
+        let name = self.schedule.kind.name();
+        if got == distress(due).len() {
+            return Error::peer_failed(peer, format_args!("met an error in the {name}, or gave it another count"));
+        }
+        let kind = if got > due { ErrorKind::Truncated } else { ErrorKind::InvalidArgument };
+        Error::new(kind, format!("{peer} sent {got} bytes in the {name} where {due} were due; all counts must agree"))
+    }
+}
+
+/// What a run that has failed sends in place of `len` bytes.
+#[cold]
+fn distress(len: usize) -> RawBuf {
+    RawBuf::of(if len == 0 { &[0] } else { &[] })
+}

@@ -1,0 +1,199 @@
+//! One rank's steps in a collective, and the builder that the algorithms write them with.
+#![forbid(unsafe_code)]
+
+use std::ops::Range;
+
+use nemra_netmod::Rank;
+
+use crate::collective::Kind;
+use crate::reduction::Operands;
+
+/// The alignment of every piece of scratch memory.
+pub(crate) const LINE: usize = 64;
+/// The longest message that a waiting caller takes straight from shared memory.
+const SHORT: usize = 8 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Area {
+    Input,
+    Output,
+    Scratch,
+}
+
+/// Bytes of an area, whose address is known only at the start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub(crate) area: Area,
+    pub(crate) offset: isize,
+    pub(crate) len: usize,
+}
+
+impl Span {
+    pub(crate) const EMPTY: Self = Self { area: Area::Scratch, offset: 0, len: 0 };
+
+    pub(crate) fn part(self, bytes: Range<usize>) -> Self {
+        assert!(bytes.end <= self.len, "a part lies inside its span");
+        Self { offset: self.offset + bytes.start as isize, len: bytes.len(), ..self }
+    }
+
+    /// The parts `which` of `of` nearly equal ones, cut between elements of `size` bytes.
+    pub(crate) fn share(self, which: Range<usize>, of: usize, size: usize) -> Self {
+        let elements = self.len / size;
+        let cut = |index: usize| (elements / of * index + index.min(elements % of)) * size;
+        self.part(cut(which.start)..cut(which.end))
+    }
+
+    fn precedes(self, next: Self) -> bool {
+        self.area == next.area && self.offset + self.len as isize == next.offset
+    }
+}
+
+/// Steps are taken in order. Sends and receives only begin; between two ranks they match in that order.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Step {
+    Send(Rank, Span),
+    Receive(Rank, Span),
+    /// A short receive, which a `Wait` follows.
+    ReceiveLast(Rank, Span),
+    /// Until all sends and receives have ended.
+    Wait,
+    /// The two may overlap.
+    Copy {
+        from: Span,
+        to: Span,
+    },
+    /// Each operand is `out` or lies apart from it. With a two-address reduction, `right` is `out`.
+    Combine {
+        out: Span,
+        left: Span,
+        right: Span,
+    },
+}
+
+pub(crate) struct Schedule {
+    pub(crate) kind: Kind,
+    /// No send or receive is pending after the last.
+    pub(crate) steps: Box<[Step]>,
+    /// In bytes.
+    pub(crate) scratch: usize,
+}
+
+/// Which operand a peer's data is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Side {
+    Left,
+    Right,
+}
+
+impl Side {
+    pub(crate) fn of(peer: usize, me: usize) -> Self {
+        if peer < me { Self::Left } else { Self::Right }
+    }
+}
+
+/// Writes a schedule. It names peers by their rank in the group.
+pub(crate) struct Builder<'a> {
+    members: &'a [Rank],
+    pub(crate) operands: Operands,
+    steps: Vec<Step>,
+    pending: bool,
+    scratch_in_use: usize,
+    scratch: usize,
+}
+
+impl<'a> Builder<'a> {
+    pub(crate) fn new(members: &'a [Rank], operands: Operands) -> Self {
+        Self { members, operands, steps: Vec::new(), pending: false, scratch_in_use: 0, scratch: 0 }
+    }
+
+    pub(crate) fn finish(mut self, kind: Kind) -> Schedule {
+        self.wait();
+        Schedule { kind, steps: self.steps.into(), scratch: self.scratch }
+    }
+
+    pub(crate) fn send(&mut self, to: usize, span: Span) {
+        self.steps.push(Step::Send(self.members[to], span));
+        self.pending = true;
+    }
+
+    pub(crate) fn receive(&mut self, from: usize, span: Span) {
+        self.steps.push(Step::Receive(self.members[from], span));
+        self.pending = true;
+    }
+
+    pub(crate) fn wait(&mut self) {
+        if let Some(last) = self.steps.last_mut()
+            && let Step::Receive(from, span) = *last
+            && span.len <= SHORT
+        {
+            *last = Step::ReceiveLast(from, span);
+        }
+        if std::mem::take(&mut self.pending) {
+            self.steps.push(Step::Wait);
+        }
+    }
+
+    /// Receives, and waits for that and for all that was begun before.
+    pub(crate) fn fetch(&mut self, from: usize, span: Span) {
+        self.receive(from, span);
+        self.wait();
+    }
+
+    pub(crate) fn copy(&mut self, from: Span, to: Span) {
+        assert_eq!(from.len, to.len, "a copy keeps its length");
+        match self.steps.last_mut() {
+            _ if from == to || from.len == 0 => {}
+            Some(Step::Copy { from: source, to: target })
+                if from.area != to.area && source.precedes(from) && target.precedes(to) =>
+            {
+                source.len += from.len;
+                target.len += to.len;
+            }
+            _ => self.steps.push(Step::Copy { from, to }),
+        }
+    }
+
+    /// `out = left op right`
+    pub(crate) fn combine(&mut self, out: Span, left: Span, right: Span) {
+        assert!(out.len == left.len && out.len == right.len, "operands are equally long");
+        if out.len == 0 {
+        } else if !self.operands.two_address || out == right {
+            self.steps.push(Step::Combine { out, left, right });
+        } else {
+            let mark = self.scratch_in_use;
+            let result = if out == left { self.scratch(out.len) } else { out };
+            self.copy(right, result);
+            self.steps.push(Step::Combine { out: result, left, right: result });
+            self.copy(result, out);
+            self.scratch_in_use = mark;
+        }
+    }
+
+    /// Receives a peer's operand, and combines it with `mine` into `out`.
+    pub(crate) fn absorb(&mut self, from: usize, side: Side, mine: Span, out: Span) {
+        self.scope(|plan| {
+            let theirs = if mine == out { plan.scratch(out.len) } else { out };
+            plan.fetch(from, theirs);
+            match side {
+                Side::Left => plan.combine(out, theirs, mine),
+                Side::Right => plan.combine(out, mine, theirs),
+            }
+        });
+    }
+
+    /// Memory that is the caller's until the enclosing `scope` ends.
+    pub(crate) fn scratch(&mut self, len: usize) -> Span {
+        let offset = self.scratch_in_use;
+        self.scratch_in_use += len.next_multiple_of(LINE);
+        self.scratch = self.scratch.max(self.scratch_in_use);
+        Span { area: Area::Scratch, offset: offset as isize, len }
+    }
+
+    /// Runs `steps`, waits for them, and takes back their scratch memory for reuse.
+    pub(crate) fn scope(&mut self, steps: impl FnOnce(&mut Self)) {
+        let mark = self.scratch_in_use;
+        steps(self);
+        self.wait();
+        self.scratch_in_use = mark;
+    }
+}

@@ -1,0 +1,100 @@
+//! A group as its collectives see it: the members, the tags, and the schedules that it used last.
+#![forbid(unsafe_code)]
+
+use std::rc::Rc;
+
+use nemra_channel::{Context, Key};
+use nemra_netmod::{Error, ErrorKind, Params, Rank, Result};
+
+use crate::algorithms;
+use crate::collective::{Collective, Shape};
+use crate::layout::{Block, Layout};
+use crate::schedule::Schedule;
+
+const CACHED: usize = 16;
+/// Collectives that run once take the tags below this in turn, and wrap. The rest are for persistent ones.
+const PERSISTENT_TAGS: u32 = 1 << 31;
+
+/// The members of a group, and the context that carries their collectives.
+pub struct Team {
+    pub(crate) context: Context,
+    pub(crate) members: Rc<[Rank]>,
+    pub(crate) me: usize,
+    /// By rank in the job.
+    pub(crate) nodes: Rc<[u32]>,
+    next_tag: u32,
+    next_persistent_tag: u32,
+    /// The most recently used first.
+    cache: Vec<Cached>,
+}
+
+struct Cached {
+    shape: Shape,
+    layouts: Option<[(Option<usize>, Vec<Block>); 2]>,
+    schedule: Rc<Schedule>,
+}
+
+impl Cached {
+    #[inline(always)]
+    fn serves(&self, collective: &Collective<'_>) -> bool {
+        self.shape == collective.shape && collective.layouts.as_ref().is_none_or(|layouts| self.has(layouts))
+    }
+
+    fn has(&self, layouts: &[Layout<'_>; 2]) -> bool {
+        let mut pairs = self.layouts.iter().flatten().zip(layouts);
+        pairs.all(|((even, listed), layout)| *even == layout.even() && layout.listed().eq(listed.iter().copied()))
+    }
+}
+
+impl Team {
+    /// The team of `members`, in which this rank is number `me`. `nodes` has the node of every rank of the job.
+    pub fn new(context: Context, members: Rc<[Rank]>, me: usize, nodes: Rc<[u32]>) -> Self {
+        Self { context, members, me, nodes, next_tag: 0, next_persistent_tag: PERSISTENT_TAGS, cache: Vec::new() }
+    }
+
+    /// Counts as if `count` collectives of each form had gone before. All members must give the same.
+    #[must_use]
+    pub fn counting_from(self, count: u32) -> Self {
+        Self { next_tag: count % PERSISTENT_TAGS, next_persistent_tag: count | PERSISTENT_TAGS, ..self }
+    }
+
+    /// A tag comes round again after two billion collectives. Its last user is long over by then: all members have
+    /// started it, and it has moved whenever they did.
+    #[inline(always)]
+    pub(crate) fn take_tag(&mut self) -> u32 {
+        let tag = self.next_tag;
+        self.next_tag = (tag + 1) % PERSISTENT_TAGS;
+        tag
+    }
+
+    /// These never come round, since no member knows which of its requests the others have freed.
+    pub(crate) fn take_persistent_tag(&mut self) -> Result<u32> {
+        if self.next_persistent_tag == Key::ANY_TAG {
+            let text = "this group has created its 2,147,483,647 persistent collectives; use a duplicate of it";
+            return Err(Error::new(ErrorKind::Exhausted, text));
+        }
+        self.next_persistent_tag += 1;
+        Ok(self.next_persistent_tag - 1)
+    }
+
+    #[inline(always)]
+    pub(crate) fn schedule(&mut self, collective: &Collective<'_>, params: &Params) -> Result<&Rc<Schedule>> {
+        if !self.cache.first().is_some_and(|cached| cached.serves(collective)) {
+            self.bring_to_front(collective, params)?;
+        }
+        Ok(&self.cache[0].schedule)
+    }
+
+    #[inline(never)]
+    fn bring_to_front(&mut self, collective: &Collective<'_>, params: &Params) -> Result<()> {
+        if let Some(found) = self.cache.iter().position(|cached| cached.serves(collective)) {
+            self.cache[..=found].rotate_right(1);
+            return Ok(());
+        }
+        let schedule = Rc::new(algorithms::build(self, collective, params)?);
+        let layouts = collective.layouts.map(|both| both.map(|layout| (layout.even(), layout.listed().collect())));
+        self.cache.truncate(CACHED - 1);
+        self.cache.insert(0, Cached { shape: collective.shape, layouts, schedule });
+        Ok(())
+    }
+}
