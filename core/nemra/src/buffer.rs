@@ -10,7 +10,7 @@ use memmap2::MmapMut;
 use nemra_netmod::{RawBuf, Region};
 
 use crate::job::Inner;
-use crate::{Error, Job, Result};
+use crate::{Error, ErrorKind, Job, Result};
 
 mod sealed {
     /// The elements stay where they are while the value is moved, and nothing else can change them.
@@ -48,6 +48,12 @@ pub(crate) fn raw<T: Pod>(elements: &[T]) -> RawBuf {
 #[inline(always)]
 pub(crate) fn raw_mut<T: Pod>(elements: &mut [T]) -> RawBuf {
     RawBuf::new(elements.as_mut_ptr().cast(), size_of_val(elements))
+}
+
+/// The size of `len` elements, if any memory could hold them.
+pub(crate) fn byte_len<T>(len: usize) -> Result<usize> {
+    let too_many = |_| Error::new(ErrorKind::Exhausted, format!("cannot allocate {len} elements: no memory is that large"));
+    std::alloc::Layout::array::<T>(len).map(|layout| layout.size()).map_err(too_many)
 }
 
 /// Keeps the memory of `owner` registered with the RDMA adapter, if there is one, for as long as it lives.
@@ -117,7 +123,7 @@ impl Job {
     /// Allocates `len` zeroed elements for repeated large transfers.
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Registered<T>> {
         const { assert!(align_of::<T>() <= 4096) };
-        let bytes = len.saturating_mul(size_of::<T>());
+        let bytes = byte_len::<T>(len)?;
         let failure = |cause| Error(nemra_netmod::Error::system(format_args!("allocate {bytes} bytes"), cause));
         let mut map = MmapMut::map_anon(bytes).map_err(failure)?;
         let memory = RawBuf::of_mut(&mut map);

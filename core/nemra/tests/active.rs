@@ -1,0 +1,86 @@
+//! Active messages between real processes.
+
+mod common;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use common::{pattern, ranks, scaled};
+use nemra::{ErrorKind, Job, MAX_HANDLER};
+
+type Log = Rc<RefCell<Vec<(usize, Vec<u8>)>>>;
+
+fn record(job: &Job, tag: u8) -> Log {
+    let log = Log::default();
+    let shared = log.clone();
+    job.register(tag, move |message| shared.borrow_mut().push((message.source(), message.payload().to_vec()))).unwrap();
+    log
+}
+
+#[test]
+fn payloads_of_any_size_are_handled_in_order_and_replied_to() {
+    let lengths = [0, 8, scaled(3 << 20, 300_000), 49, 70_000, 1];
+    ranks(2).run(|job| {
+        let peer = 1 - job.rank();
+        job.register(0, |message| message.reply(MAX_HANDLER, message.payload()).unwrap()).unwrap();
+        let echoes = record(job, MAX_HANDLER);
+        lengths.iter().for_each(|&len| job.send_active(peer, 0, &pattern(len, len)).unwrap());
+        job.wait_until(None, || echoes.borrow().len() == lengths.len()).unwrap();
+        assert!(*echoes.borrow() == lengths.map(|len| (peer, pattern(len, len))));
+    });
+}
+
+#[test]
+fn a_handler_forwards_to_a_rank_that_it_has_never_talked_to() {
+    ranks(4).run(|job| {
+        let (next, home) = ((job.rank() + 1) % 4, record(job, 1));
+        job.register(0, move |message| message.send(next, (next == 0).into(), message.payload()).unwrap()).unwrap();
+        // The others serve from within their shutdown.
+        if job.rank() == 0 {
+            job.isend_active(0, 0, b"round".as_slice()).unwrap().wait().unwrap();
+            job.wait_until(None, || !home.borrow().is_empty()).unwrap();
+            assert_eq!(*home.borrow(), [(3, b"round".to_vec())]);
+        }
+    });
+}
+
+#[test]
+fn a_message_that_comes_before_its_handler_is_kept_for_it() {
+    let printed = ranks(2).run(|job| {
+        if job.rank() == 1 {
+            [(5, 1u8), (6, 2), (5, 3)].into_iter().for_each(|(tag, value)| job.send_active(0, tag, &[value]).unwrap());
+            return job.world().send::<u8>(0, 0, &[]).unwrap();
+        }
+        job.world().recv::<u8>(1, 0, &mut []).unwrap();
+        assert_eq!(*record(job, 5).borrow(), [(1, vec![1]), (1, vec![3])]);
+    });
+    // Between two hosts, only the first has rank 0.
+    assert!(scaled(0, 1) == 1 || printed.contains("found no handler; the first had tag 6, from rank 1"), "{printed}");
+}
+
+#[test]
+fn reserved_tags_second_handlers_and_unknown_ranks_are_refused() {
+    ranks(1).run(|job| {
+        let log = record(job, 7);
+        assert!(job.register(7, |_| unreachable!()).unwrap_err().to_string().contains("already has a handler"));
+        assert_eq!(job.register(MAX_HANDLER + 1, |_| ()).unwrap_err().kind(), ErrorKind::InvalidTag);
+        assert_eq!(job.send_active(0, u8::MAX, b"x").unwrap_err().kind(), ErrorKind::InvalidTag);
+        assert_eq!(job.send_active(1, 7, b"x").unwrap_err().kind(), ErrorKind::InvalidRank);
+        assert!(!job.wait_until(Some(Duration::from_millis(10)), || !log.borrow().is_empty()).unwrap());
+        job.send_active(0, 7, b"x").unwrap();
+        assert!(job.wait_until(None, || !log.borrow().is_empty()).unwrap());
+    });
+}
+
+#[test]
+fn a_handler_that_calls_into_nemra_ends_its_rank_with_the_reason_on_one_host() {
+    let printed = ranks(1).doomed(0).run_from_start(|| {
+        let job = Rc::new(nemra::init().unwrap());
+        let inner = job.clone();
+        job.register(0, move |_| drop(inner.world().send(0, 0, b"x"))).unwrap();
+        job.send_active(0, 0, b"x").unwrap();
+        job.progress();
+    });
+    assert!(printed.contains("called into nemra") && printed.contains("so this rank ends"), "{printed}");
+}

@@ -1,0 +1,304 @@
+//! Tagged messages between real processes.
+
+mod common;
+
+use std::time::Duration;
+
+use common::{Layout, counter, network, pattern, ranks, scaled};
+use nemra::{ANY_SOURCE, ANY_TAG, ErrorKind, MAX_TAG, Pending};
+
+const SHORT_WAIT: Duration = Duration::from_millis(20);
+
+/// Around every length at which a protocol changes.
+fn lengths() -> Vec<usize> {
+    let edges = [8, 16, 40, 48, 512, 8192, 16_384, 64_512, 65_536, 131_072];
+    let around = edges.into_iter().flat_map(|edge| [edge - 1, edge, edge + 1]);
+    [0, 1].into_iter().chain(around).chain([scaled(5 << 20, 600_000) + 3]).collect()
+}
+
+#[test]
+fn messages_of_every_length_arrive_whether_or_not_their_receive_came_first() {
+    ranks(2).run(|job| {
+        let (world, peer) = (job.world(), 1 - job.rank());
+        for len in lengths() {
+            let early = world.irecv(peer, 1, vec![0u8; len + 5]).unwrap();
+            let unexpected = world.isend(peer, 2, pattern(len + 1, len)).unwrap();
+            world.send_recv::<u8, u8>(peer, &[], peer, &mut [], 3).unwrap();
+            world.send(peer, 1, &pattern(len, len)).unwrap();
+
+            let (buffer, status) = early.wait().unwrap();
+            assert_eq!((status.source(), status.tag(), status.bytes()), (peer, 1, len));
+            assert!(buffer == [pattern(len, len), vec![0; 5]].concat(), "{len} bytes");
+            assert!(world.recv_vec::<u8>(peer, 2).unwrap().0 == pattern(len + 1, len), "{len} bytes");
+            unexpected.wait().unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_rank_sends_to_itself_at_any_length_even_without_shm() {
+    ranks(1).set("netmods", "tcp").run(|job| {
+        let world = job.world();
+        assert_eq!(job.route(0).unwrap(), "self");
+        for len in lengths() {
+            world.send(0, 0, &pattern(len, len)).unwrap();
+            assert!(world.recv_vec::<u8>(0, 0).unwrap().0 == pattern(len, len));
+        }
+    });
+}
+
+#[test]
+fn every_pair_of_a_mixed_job_talks_by_its_own_route() {
+    ranks(4).only(Layout::Mixed).run(|job| {
+        let (world, rank) = (job.world(), job.rank());
+        for step in 1..4 {
+            let (peer, mut heard) = (rank ^ step, vec![0u8; 200_000]);
+            world.send_recv(peer, &pattern(rank, 200_000), peer, &mut heard, 0).unwrap();
+            assert!(heard == pattern(peer, 200_000));
+            assert_eq!(job.route(peer).unwrap(), if step == 1 { "shm".to_owned() } else { network() });
+        }
+    });
+}
+
+#[test]
+fn selecting_tcp_alone_makes_local_ranks_use_it_on_one_host() {
+    for (first, second) in [("tcp", "tcp"), ("^shm,verbs,tipc", "shm,tcp")] {
+        ranks(2).only(Layout::Shm).set_for(0, "netmods", first).set_for(1, "netmods", second).run(|job| {
+            assert_eq!(job.route(1 - job.rank()).unwrap(), "tcp");
+        });
+    }
+}
+
+#[test]
+fn order_is_kept_across_protocols_and_wildcards() {
+    let count = scaled(600, 60);
+    let len = |index: usize| [4, 100_000, 20_000, 64, 4, 3000][index % 6];
+    ranks(3).run(|job| {
+        let world = job.world();
+        if job.rank() != 0 {
+            let send = |index| world.isend(0, index as u32 % 5, pattern(index + job.rank(), len(index))).unwrap();
+            return (0..count).map(send).collect::<Vec<_>>().into_iter().for_each(|sent| drop(sent.wait().unwrap()));
+        }
+        let (mut next, mut buffer) = ([0; 3], vec![0u8; 100_000]);
+        for _ in 0..2 * count {
+            let status = world.recv(ANY_SOURCE, ANY_TAG, &mut buffer).unwrap();
+            let index = next[status.source()];
+            assert_eq!(status.tag(), index as u32 % 5);
+            assert!(buffer[..status.bytes()] == pattern(index + status.source(), len(index)));
+            next[status.source()] += 1;
+        }
+    });
+}
+
+#[test]
+fn truncation_is_an_error_that_uses_up_the_message_and_spares_its_sender() {
+    ranks(2).run(|job| {
+        let world = job.world();
+        for len in [10, 30_000, 300_000] {
+            if job.rank() == 0 {
+                world.send(1, 0, &pattern(0, len)).unwrap();
+                continue;
+            }
+            let mut buffer = vec![0u8; len];
+            let error = world.recv(0, 0, &mut buffer[..len / 2]).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Truncated);
+            assert!(error.to_string().contains(&format!("{len} bytes from rank 0")), "{error}");
+            assert!(buffer == [&pattern(0, len)[..len / 2], &vec![0; len / 2]].concat());
+        }
+    });
+}
+
+#[test]
+fn a_synchronous_send_finishes_only_once_it_is_matched() {
+    ranks(2).run(|job| {
+        let world = job.world();
+        if job.rank() == 0 {
+            let sent = world.issend(1, 0, vec![7u8]).unwrap();
+            world.recv::<u8>(1, 1, &mut []).unwrap();
+            assert!(!sent.wait_for(SHORT_WAIT));
+            world.ssend::<u8>(1, 2, &[]).unwrap();
+            sent.wait().unwrap();
+        } else {
+            assert_eq!(world.probe(ANY_SOURCE, ANY_TAG).unwrap().bytes(), 1);
+            world.send::<u8>(0, 1, &[]).unwrap();
+            world.recv::<u8>(0, 2, &mut []).unwrap();
+            assert_eq!(world.recv_vec::<u8>(0, 0).unwrap().0, [7]);
+            assert_eq!(world.try_probe(ANY_SOURCE, ANY_TAG, Duration::ZERO).unwrap(), None);
+        }
+    });
+}
+
+#[test]
+fn persistent_requests_run_many_times_and_guard_their_buffers() {
+    ranks(2).run(|job| {
+        let (world, peer) = (job.world(), 1 - job.rank());
+        for len in [1, 50_000] {
+            let mut send = world.send_init(peer, 0, job.alloc::<u32>(len).unwrap()).unwrap();
+            let mut receive = world.recv_init(ANY_SOURCE, 0, vec![0u32; len]).unwrap();
+            for round in 0..5 {
+                send.buffer_mut().unwrap().fill(round);
+                receive.start().and(send.start()).unwrap();
+                assert_eq!(receive.start().unwrap_err().kind(), ErrorKind::InvalidArgument);
+                assert!(send.buffer_mut().is_err() && send.cancel().is_err());
+                assert!(job.wait_all(&[&send as &dyn Pending, &receive], None));
+                assert_eq!(send.wait().and(receive.wait()).unwrap().source(), peer);
+                assert!(receive.buffer().unwrap().iter().all(|&value| value == round));
+            }
+            assert_eq!(receive.into_buffer().unwrap().len(), len);
+        }
+    });
+}
+
+#[test]
+fn waits_for_any_and_all_time_out_and_leave_their_requests_pending() {
+    ranks(2).run(|job| {
+        let world = job.world();
+        if job.rank() == 1 {
+            for tag in [2, 0, 1] {
+                world.recv::<u8>(0, 9, &mut []).unwrap();
+                world.send(0, tag, &[tag]).unwrap();
+            }
+            return;
+        }
+        let mut receives = [0, 1, 2].map(|tag| world.irecv(1, tag, vec![9u32]).ok());
+        for expected in [2, 0, 1] {
+            assert!(!job.wait_all(&receives, Some(SHORT_WAIT)) && !job.test_all(&receives));
+            assert_eq!((job.wait_any(&receives, Some(SHORT_WAIT)), job.test_any(&receives)), (None, None));
+            world.send::<u8>(1, 9, &[]).unwrap();
+            assert_eq!(job.wait_any(&receives, None), Some(expected));
+            assert_eq!(receives[expected].take().unwrap().wait().unwrap().0, [expected as u32]);
+        }
+        assert_eq!(job.wait_any(&receives, None), None);
+    });
+}
+
+#[test]
+fn a_wildcard_receive_that_is_cancelled_while_messages_race_in_loses_none() {
+    let count = scaled(2000, 100) as u32;
+    ranks(3).only(Layout::Mixed).run(|job| {
+        let world = job.world();
+        if job.rank() != 0 {
+            return (0..count)
+                .for_each(|index| world.send(0, 0, &vec![index; if index % 50 == 0 { 20_000 } else { 1 }]).unwrap());
+        }
+        let (mut next, mut buffer, mut cancelled) = ([count, 0, 0], vec![0u32; 20_000], 0);
+        while next != [count; 3] {
+            let receive = world.irecv(ANY_SOURCE, 0, buffer).unwrap();
+            if fastrand::bool() {
+                receive.test();
+            }
+            let in_time = receive.cancel();
+            buffer = match receive.wait() {
+                Ok((buffer, status)) => {
+                    assert_eq!((in_time, buffer[0]), (false, next[status.source()]));
+                    next[status.source()] += 1;
+                    buffer
+                }
+                Err(failure) => {
+                    assert_eq!((in_time, failure.error().kind()), (true, ErrorKind::Cancelled));
+                    cancelled += 1;
+                    failure.into_buffer()
+                }
+            };
+        }
+        assert!(cancelled > 0);
+    });
+}
+
+#[test]
+fn a_rank_that_sends_and_shuts_down_at_once_reaches_a_late_receiver() {
+    ranks(2).run(|job| {
+        let world = job.world();
+        if job.rank() == 0 {
+            return [8, 40_000, 500_000]
+                .into_iter()
+                .for_each(|len| drop(world.isend(1, 0, pattern(len, len)).unwrap()));
+        }
+        std::thread::sleep(Duration::from_millis(300));
+        for len in [8, 40_000, 500_000] {
+            assert!(world.recv_vec::<u8>(0, 0).unwrap().0 == pattern(len, len));
+        }
+        let error = world.recv::<u8>(0, 0, &mut []).unwrap_err();
+        assert_eq!((error.to_string().as_str(), error.peer()), ("rank 0 has shut down", Some(0)));
+    });
+}
+
+#[test]
+fn shutdown_does_not_wait_for_messages_that_nobody_receives() {
+    ranks(2).run(|job| {
+        let unwanted = job.world().isend(1 - job.rank(), 0, vec![0u8; 500_000]).unwrap();
+        assert!(job.route(1 - job.rank()).is_ok() || unwanted.test());
+    });
+}
+
+#[test]
+fn bad_arguments_are_errors_that_hand_the_buffer_back() {
+    ranks(1).run(|job| {
+        let world = job.world();
+        let error = world.send(1, 0, &[0u8]).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidRank);
+        assert_eq!(error.to_string(), "there is no rank 1: the group has ranks 0 to 0");
+        assert_eq!(world.recv::<u8>(usize::MAX, 0, &mut []).unwrap_err().kind(), ErrorKind::InvalidRank);
+        assert_eq!(world.recv::<u8>(0, u32::MAX, &mut []).unwrap_err().kind(), ErrorKind::InvalidTag);
+        let failure = world.isend(0, MAX_TAG + 1, vec![5u8]).unwrap_err();
+        assert!(failure.to_string().contains("reserved"));
+        assert_eq!(failure.into_buffer(), [5]);
+        assert_eq!(job.alloc::<u64>(usize::MAX).unwrap_err().kind(), ErrorKind::Exhausted);
+
+        world.send(0, MAX_TAG, &[0u8; 3]).unwrap();
+        assert_eq!(world.recv_vec::<u16>(0, MAX_TAG).unwrap_err().kind(), ErrorKind::InvalidArgument);
+        assert_eq!(world.recv_vec::<u8>(0, MAX_TAG).unwrap().0.len(), 3);
+        assert!(world.recv::<u8>(0, 0, &mut []).unwrap_err().to_string().contains("for ever"));
+    });
+    for (name, value, hint) in [("netmod", "tcp", "`netmods`"), ("netmods", "tpc", "`tcp`"), ("spin", "fast", "50us")] {
+        let error = nemra::Builder::new().set(name, value).init().unwrap_err();
+        assert!(error.kind() == ErrorKind::Config && error.to_string().contains(hint), "{error}");
+    }
+}
+
+#[test]
+fn nodes_with_no_netmod_between_them_say_so_at_start_on_one_host() {
+    ranks(2).only(Layout::Network).set("netmods", "shm").run_from_start(|| {
+        assert!(nemra::init().unwrap_err().to_string().contains("no netmod"));
+    });
+}
+
+#[test]
+fn more_local_peers_than_are_polled_directly_are_all_served_on_one_host() {
+    ranks(20).only(Layout::Shm).run(|job| {
+        let (world, rank) = (job.world(), job.rank());
+        for round in 0..60 {
+            for step in 1..20 {
+                let (to, from, len) = ((rank + step) % 20, (rank + 20 - step) % 20, [8, 20_000][round % 2]);
+                let mut heard = vec![0u8; len];
+                world.send_recv(to, &vec![rank as u8; len], from, &mut heard, 0).unwrap();
+                assert!(heard.iter().all(|&byte| byte == from as u8));
+            }
+        }
+    });
+}
+
+#[test]
+fn a_netmod_connects_on_first_use_and_to_that_peer_only_on_one_host() {
+    ranks(2).only(Layout::Network).run(|job| {
+        assert_eq!(counter(job, "tcp", "connections"), 0);
+        job.world().send_recv::<u8, u8>(1 - job.rank(), &[], 1 - job.rank(), &mut [], 0).unwrap();
+        assert_eq!(counter(job, "tcp", "connections"), 1);
+    });
+}
+
+#[test]
+#[ignore = "takes 8 GiB of memory"]
+fn a_message_of_over_4_gib_arrives_whole_on_one_host() {
+    const LEN: usize = (1 << 32) + 1;
+    let block = pattern(0, (1 << 20) + 1);
+    ranks(2).run(|job| {
+        let (world, mut buffer) = (job.world(), vec![0u8; LEN]);
+        if job.rank() == 0 {
+            buffer.chunks_mut(block.len()).for_each(|chunk| chunk.copy_from_slice(&block[..chunk.len()]));
+            return world.send(1, 0, &buffer).unwrap();
+        }
+        assert_eq!(world.recv(0, 0, &mut buffer).unwrap().bytes(), LEN);
+        assert!(buffer.chunks(block.len()).all(|chunk| block.starts_with(chunk)));
+    });
+}

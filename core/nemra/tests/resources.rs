@@ -1,0 +1,173 @@
+//! What a rank uses, and how it gets on when the system denies it something.
+
+#[path = "common/allocations.rs"]
+mod allocations;
+mod common;
+
+use std::time::Duration;
+
+use common::{Layout, counter, pattern, ranks};
+use nemra::{ANY_SOURCE, Job};
+use nix::libc;
+use nix::sys::resource::{UsageWho, getrusage};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+fn deny(calls: &[libc::c_long]) {
+    let rules = calls.iter().map(|&call| (call, Vec::new())).collect();
+    let arch = std::env::consts::ARCH.try_into().unwrap();
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32), arch);
+    seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
+}
+
+fn swap_large_messages(job: &Job) {
+    let (peer, mut heard) = (1 - job.rank(), vec![0u8; 8 << 20]);
+    for round in 0..3 {
+        job.world().send_recv(peer, &pattern(job.rank() + round, 8 << 20), peer, &mut heard, 0).unwrap();
+        assert!(heard == pattern(peer + round, 8 << 20));
+    }
+}
+
+fn peak_memory() -> usize {
+    getrusage(UsageWho::RUSAGE_SELF).unwrap().max_rss() as usize * 1024
+}
+
+#[test]
+fn small_messages_allocate_nothing_once_warm() {
+    ranks(2).run(|job| {
+        let (world, peer) = (job.world(), 1 - job.rank());
+        job.register(0, |message| message.reply(1, message.payload()).unwrap()).unwrap();
+        job.register(1, |_| ()).unwrap();
+        let mut owned = Some(vec![0u64; 1]);
+        // Every form, expected and unexpected. A deeper round grows each queue beyond what a later one can need.
+        let mut round = |depth: usize| {
+            let receive = world.irecv(ANY_SOURCE, 1, owned.take().unwrap()).unwrap();
+            for _ in 0..depth {
+                job.send_active(peer, 0, &[0u64]).unwrap();
+                job.scope(|scope| scope.send(&world, peer, 0, &[0u8; 200])).unwrap();
+                world.send(peer, 2, &[0u64]).unwrap();
+            }
+            world.send(peer, 1, &[0u64]).unwrap();
+            owned = Some(receive.wait().unwrap().0);
+            (0..depth).for_each(|_| {
+                world.recv(peer, 2, &mut [0u64]).and(world.recv(peer, 0, &mut [0u8; 200])).unwrap();
+            });
+        };
+        // Also past the first timers, and a sleep.
+        job.wait_until(Some(Duration::from_millis(350)), || false).unwrap();
+        (0..20).for_each(|_| round(300));
+        assert_eq!(allocations::during(|| (0..5000).for_each(|_| round(1))), 0);
+        assert_eq!(allocations::during(|| drop(std::hint::black_box(vec![1]))), 1);
+        round(1);
+    });
+}
+
+#[test]
+fn a_blocked_receiver_sleeps() {
+    ranks(2).run(|job| {
+        let world = job.world();
+        world.send_recv::<u8, u8>(1 - job.rank(), &[], 1 - job.rank(), &mut [], 0).unwrap();
+        if job.rank() == 0 {
+            std::thread::sleep(Duration::from_secs(2));
+            return world.send::<u8>(1, 0, &[]).unwrap();
+        }
+        let cpu_micros = || {
+            let usage = getrusage(UsageWho::RUSAGE_SELF).unwrap();
+            let time = usage.user_time() + usage.system_time();
+            time.tv_sec() * 1_000_000 + time.tv_usec()
+        };
+        let before = cpu_micros();
+        world.recv::<u8>(0, 0, &mut []).unwrap();
+        // CPU time, which other work on the machine does not add to: 1% of the two seconds.
+        assert!(cpu_micros() - before < 20_000, "it used {} us", cpu_micros() - before);
+    });
+}
+
+#[test]
+fn a_flood_on_other_tags_stays_with_its_sender() {
+    const LEN: usize = 32 << 10;
+    const COUNT: usize = (1 << 30) / LEN;
+    ranks(2).set("unexpected_bytes", "8M").run(|job| {
+        let world = job.world();
+        if job.rank() == 0 {
+            let data: std::rc::Rc<[u8]> = pattern(0, LEN).into();
+            let sends: Vec<_> = (0..COUNT).map(|tag| world.isend(1, tag as u32 + 1, data.clone()).unwrap()).collect();
+            world.send::<u8>(1, 0, &[]).unwrap();
+            return sends.into_iter().for_each(|send| drop(send.wait().unwrap()));
+        }
+        world.recv::<u8>(0, 0, &mut []).unwrap();
+        let (expected, mut buffer) = (pattern(0, LEN), vec![0u8; LEN]);
+        for tag in (0..COUNT).rev() {
+            world.recv(0, tag as u32 + 1, &mut buffer).unwrap();
+            assert!(buffer == expected);
+        }
+        assert!(peak_memory() < 80 << 20, "the receiver grew to {} bytes", peak_memory());
+    });
+}
+
+#[test]
+fn a_hundred_thousand_sends_are_received_in_reverse() {
+    const COUNT: u32 = 100_000;
+    ranks(2).run(|job| {
+        let world = job.world();
+        if job.rank() == 0 {
+            let sends: Vec<_> = (0..COUNT).map(|tag| world.isend(1, tag, vec![tag]).unwrap()).collect();
+            return assert!(job.wait_all(&sends, None));
+        }
+        for tag in (0..COUNT).rev() {
+            assert_eq!(world.recv_vec::<u32>(ANY_SOURCE, tag).unwrap().0, [tag]);
+        }
+    });
+}
+
+#[test]
+fn too_many_unexpected_messages_are_an_error_that_names_the_limit() {
+    ranks(2).set("unexpected_messages", "100").run(|job| {
+        let world = job.world();
+        (0..200 * job.rank()).for_each(|_| drop(world.send(0, 0, b"x")));
+        let error = world.recv::<u8>(1 - job.rank(), 1, &mut []).unwrap_err();
+        assert!(job.rank() == 1 || error.to_string().contains("NEMRA_UNEXPECTED_MESSAGES"), "{error}");
+    });
+}
+
+#[test]
+fn large_messages_are_copied_once_where_that_is_allowed() {
+    ranks(2).only(Layout::Shm).run(|job| {
+        swap_large_messages(job);
+        assert_eq!(counter(job, "shm", "bytes_streamed"), 0);
+    });
+}
+
+#[test]
+fn denied_single_copy_falls_back_with_one_notice() {
+    let denied =
+        |rank| (rank == 1).then(|| deny(&[libc::SYS_process_vm_readv, libc::SYS_process_vm_writev])).unwrap_or(());
+    let printed = ranks(2).only(Layout::Shm).prepare(denied).run(swap_large_messages);
+    assert_eq!(printed.matches("cannot reach the memory of rank 0").count(), 1, "{printed}");
+}
+
+#[test]
+fn ranks_that_are_denied_membarrier_or_io_uring_still_run() {
+    let denied = |rank| (rank == 1).then(|| deny(&[libc::SYS_membarrier, libc::SYS_io_uring_setup])).unwrap_or(());
+    ranks(2).prepare(denied).run(|job| {
+        swap_large_messages(job);
+        for _ in 0..20 {
+            std::thread::sleep(Duration::from_millis(4) * job.rank() as u32);
+            job.world().send_recv::<u8, u8>(1 - job.rank(), &[], 1 - job.rank(), &mut [], 0).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_long_wait_reports_what_it_waits_for_and_what_it_holds() {
+    let printed = ranks(2).only(Layout::Shm).set_for(0, "hang_report", "100ms").run(|job| {
+        let world = job.world();
+        if job.rank() == 1 {
+            return world.send(0, 4, b"abc").and(world.recv::<u8>(0, 0, &mut [])).map(drop).unwrap();
+        }
+        world.probe(1, 4).unwrap();
+        assert!(!world.irecv(1, 3, vec![0u8]).unwrap().wait_for(Duration::from_millis(500)));
+        world.send::<u8>(1, 0, &[]).unwrap();
+    });
+    assert!(printed.contains("waits for a message from rank 1 with tag 3 in the world"), "{printed}");
+    assert!(printed.contains("holds 3 unmatched bytes from rank 1 with tag 4 in the world"), "{printed}");
+}
