@@ -15,6 +15,7 @@ use crate::matching::Posted;
 use crate::ops::{Activity, Completion, Ops};
 use crate::outbox::{Outbox, Route};
 use crate::receive::Held;
+use crate::remote::RemoteMemory;
 use crate::routing::{Transports, Via};
 use crate::shutdown::Departure;
 
@@ -33,6 +34,8 @@ pub struct Channel {
     pub(crate) unflushed: bool,
     pub(crate) netmods_busy: u32,
     pub(crate) shortcuts: u8,
+    /// Whether segments may have their atomics done by the adapter.
+    pub(crate) adapter_atomics: bool,
 }
 
 /// All that a transport's events may change. It cannot call a transport, so it defers what needs one.
@@ -44,6 +47,7 @@ pub(crate) struct Core {
     pub(crate) held: Held,
     pub(crate) handlers: Handlers,
     pub(crate) contexts: Contexts,
+    pub(crate) remote: RemoteMemory,
     pub(crate) watch: Watch,
     pub(crate) departure: Departure,
     pub(crate) deferred: VecDeque<Deferred>,
@@ -66,6 +70,10 @@ pub(crate) enum Deferred {
     /// Another rank says that this one is dead.
     Believe(Rank, Error),
     Close(Rank),
+    /// A flight of the adapter has ended.
+    Landed(u32, Result<()>),
+    /// The accesses to a peer's segments can take another step.
+    Remote(Rank),
 }
 
 impl Channel {
@@ -79,12 +87,20 @@ impl Channel {
             held: Held::new(params),
             handlers: Handlers::new(params),
             contexts: Contexts::default(),
+            remote: RemoteMemory::default(),
             watch: Watch::default(),
             departure: Departure::default(),
             deferred: VecDeque::new(),
             troubled: false,
         };
-        Self { transports, core, unflushed: false, netmods_busy: 0, shortcuts: 0 }
+        Self {
+            transports,
+            core,
+            unflushed: false,
+            netmods_busy: 0,
+            shortcuts: 0,
+            adapter_atomics: params.verbs_atomics,
+        }
     }
 
     /// This rank.
@@ -154,14 +170,20 @@ impl Channel {
                         self.dial(peer);
                     }
                 }
-                Deferred::Connected(peer, via) => self.adopt_route(peer, via),
+                Deferred::Connected(peer, via) => {
+                    self.adopt_route(peer, via);
+                    self.note_adapter_dial(peer, via, Ok(()));
+                }
+                Deferred::Landed(token, result) => self.land(token, result),
+                Deferred::Remote(peer) => self.advance_link(peer),
                 Deferred::Unreachable(peer, via, cause) => {
                     tracing::info!("{cause}");
                     if let Via::Netmod(index) = via
                         && self.core.outbox.peer(peer).route == Route::Dialling(via)
                     {
-                        self.dial_from(index + 1, peer, Some(cause));
+                        self.dial_from(index + 1, peer, Some(cause.clone()));
                     }
+                    self.note_adapter_dial(peer, via, Err(cause));
                 }
                 // SAFETY: whoever deferred the fetch keeps `into` writable until `op` finishes.
                 Deferred::Fetch { peer, via, ticket, into, op } => unsafe {

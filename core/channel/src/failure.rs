@@ -81,6 +81,7 @@ impl Core {
             self.ops.finish(op, Err(cause.clone()));
         }
         self.deferred.push_back(Deferred::Close(rank));
+        self.fail_remote(rank, &cause);
         self.troubled = true;
         if !self.departure.all_leaving {
             tracing::info!("{cause}");

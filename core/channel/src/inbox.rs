@@ -50,7 +50,10 @@ impl Sink for Inbox<'_> {
     }
 
     fn completed(&mut self, op: OpId, result: Result<()>) {
-        self.core.ops.finish(op, result);
+        match self.core.ops.take_flight(op) {
+            Some(token) => self.core.deferred.push_back(Deferred::Landed(token, result)),
+            None => self.core.ops.finish(op, result),
+        }
     }
 
     fn lost(&mut self, peer: Rank, cause: Error) {
@@ -78,6 +81,7 @@ impl Inbox<'_> {
                 let peer = core.outbox.peer(peer);
                 (peer.throttled, peer.allowance) = (header.word != 0, 0);
             }
+            wire::REMOTE => core.on_remote(peer, header.word, body)?,
             wire::DEATH => core.on_death(header.word, body)?,
             wire::LEAVING => core.on_leaving(peer),
             wire::TOKEN => core.departure.has_token = true,

@@ -29,5 +29,6 @@ pub use channel::Channel;
 pub use contexts::Traffic;
 pub use matching::{Context, Key};
 pub use ops::{Completion, DONE, Status};
+pub use remote::{Action, Atomics, Exposure, Segment, SegmentCard, Update};
 pub use routing::{Directory, Transports};
 pub use wire::USER_HANDLERS;

@@ -46,6 +46,7 @@ pub(crate) enum Activity {
     Send,
     Receive,
     ActiveMessage,
+    Remote,
     /// Driven by a floor above.
     External,
 }
@@ -59,6 +60,8 @@ enum Owner {
     Detached,
     /// It finds this token among the notices.
     Listener(u32),
+    /// It is a flight of the adapter, which has this token.
+    Flight(u32),
 }
 
 pub(crate) struct Op {
@@ -204,6 +207,19 @@ impl Ops {
             self.get(id).owner = Owner::Detached;
             self.kept.insert(id, keep);
         }
+    }
+
+    /// Marks an operation that a netmod will complete as a flight of the adapter.
+    pub(crate) fn track(&mut self, id: OpId, token: u32) {
+        self.get(id).owner = Owner::Flight(token);
+    }
+
+    /// Frees an operation if it is a flight, and returns its token.
+    pub(crate) fn take_flight(&mut self, id: OpId) -> Option<u32> {
+        let Owner::Flight(token) = self.get(id).owner else { return None };
+        self.get(id).owner = Owner::Caller;
+        self.abandon(id);
+        Some(token)
     }
 
     pub(crate) fn listen(&mut self, id: OpId, token: u32) {

@@ -68,6 +68,8 @@ pub(crate) enum Form {
     Frames,
     /// In further frames: the first has gone.
     Rest,
+    /// In frames that each repeat the prefix, and add their position in the data to the word.
+    Pieces,
     /// It stays here, and a ticket for it follows the prefix.
     Offer,
     /// A tagged message: in frames or as an offer, whichever suits when its turn comes.

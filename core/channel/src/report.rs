@@ -23,6 +23,7 @@ impl Channel {
                 Stage::Busy(Activity::Receive) => format!("the data of a message from {}", label(op.key)),
                 Stage::Busy(Activity::Send) => format!("its send to {}", label(op.key)),
                 Stage::Busy(Activity::ActiveMessage) => format!("its active message to {}", op.key.peer),
+                Stage::Busy(Activity::Remote) => format!("an access to a segment, with {}", op.key.peer),
                 _ => return None,
             };
             let route = core.outbox.peers.get(op.key.peer.index()).map(|peer| peer.route);

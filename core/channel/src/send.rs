@@ -185,6 +185,8 @@ fn send_next(transport: &mut dyn Netmod, to: Rank, outgoing: &mut Outgoing, thro
     let (mut handler, mut prefix, mut data) = (outgoing.header.handler, outgoing.prefix.bytes(), outgoing.data);
     if outgoing.form == Form::Rest {
         (handler, prefix, data) = (wire::MORE, &[], data.first(limits.frame));
+    } else if outgoing.form == Form::Pieces {
+        data = data.first((limits.frame - prefix.len()) / 64 * 64);
     } else if prefix.len() + data.len() > limits.frame {
         begin = Prefix::of(&Begin { len: (prefix.len() + data.len()) as u64, handler: handler.into() }).and(prefix);
         // Whole cache lines, so that later pieces are copied as aligned as the first.
@@ -196,7 +198,11 @@ fn send_next(transport: &mut dyn Netmod, to: Rank, outgoing: &mut Outgoing, thro
     let frame = Frame { header: Header { handler, ..outgoing.header }, prefix, payload: unsafe { data.as_slice() } };
     let outcome = transport.try_send(to, frame, outgoing.op.filter(|_| last));
     if outcome != Outcome::Refused {
-        (outgoing.form, outgoing.data) = (Form::Rest, outgoing.data.skip(data.len()));
+        outgoing.data = outgoing.data.skip(data.len());
+        match outgoing.form {
+            Form::Pieces => outgoing.header.word += data.len() as u64,
+            _ => outgoing.form = Form::Rest,
+        }
     }
     (outcome, last)
 }

@@ -26,6 +26,8 @@ pub(crate) const LEAVING: u8 = 230;
 pub(crate) const TOKEN: u8 = 231;
 /// That is true of all live ranks, and this is the sender's last frame.
 pub(crate) const BYE: u8 = 232;
+/// A piece of an access to a segment, or of its reply. The word is the piece's position.
+pub(crate) const REMOTE: u8 = 233;
 
 /// What a message costs its receiver beside its data, for the budget of unexpected messages.
 pub(crate) const ENVELOPE_BYTES: usize = 128;

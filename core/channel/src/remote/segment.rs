@@ -1,0 +1,225 @@
+//! Exposing memory to peers, and finding theirs.
+
+use std::any::Any;
+use std::rc::{Rc, Weak};
+
+use bytemuck::{Pod, Zeroable};
+use nemra_netmod::{Error, ErrorKind, Rank, RawBuf, Region, Remote, Result, notice};
+use nemra_shm::Shared;
+
+use crate::channel::Channel;
+
+/// Who does a segment's atomic updates. It is the same for all members, since an adapter's and a CPU's do not mix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Atomics {
+    /// Each member's own CPU: all share the memory.
+    Cpu,
+    /// The owner's RDMA adapter, also for the owner itself and its neighbours on the node.
+    Adapter,
+    /// The CPUs of the owner's node. The owner acts for ranks that do not share the memory, when it calls nemra.
+    Owner,
+}
+
+/// What a rank tells the other members about its part of a segment.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct SegmentCard {
+    id: u64,
+    address: u64,
+    len: u64,
+    /// Its place in the node's shared memory, or zero.
+    shared_at: u64,
+    key: u64,
+    /// The lowest rank that shares memory with the owner.
+    node: u32,
+    registered: u16,
+    adapter_atomics: u16,
+}
+
+/// Memory that peers may access.
+pub(super) struct Exposed {
+    pub(super) memory: RawBuf,
+    /// Other processes have it mapped.
+    pub(super) shared: bool,
+    /// Keeps it alive, also for replies that are still being sent from it.
+    pub(super) backing: Rc<dyn Any>,
+    region: Option<Region>,
+}
+
+/// This rank's part of a segment, open to peers until it is withdrawn.
+#[must_use]
+pub struct Exposure {
+    card: SegmentCard,
+}
+
+impl Exposure {
+    /// What the other members need.
+    pub fn card(&self) -> SegmentCard {
+        self.card
+    }
+}
+
+struct Target {
+    peer: Rank,
+    card: SegmentCard,
+    mapped: Option<RawBuf>,
+    /// Puts and gets go through the adapter.
+    by_adapter: bool,
+}
+
+/// Every member's part of a segment, as this rank reaches it.
+pub struct Segment {
+    targets: Vec<Target>,
+    atomics: Atomics,
+    /// What `mapped` points into.
+    _mappings: (Rc<dyn Any>, Vec<Shared>),
+}
+
+/// A checked range of one member's part.
+pub(super) struct Place {
+    pub(super) segment: u64,
+    pub(super) offset: usize,
+    pub(super) mapped: Option<RawBuf>,
+    pub(super) shared: bool,
+    pub(super) remote: Option<Remote>,
+}
+
+impl Segment {
+    /// Who does its atomic updates.
+    #[inline]
+    pub fn atomics(&self) -> Atomics {
+        self.atomics
+    }
+
+    /// The length of a member's part.
+    pub fn len_of(&self, member: usize) -> Option<usize> {
+        self.targets.get(member).map(|target| target.card.len as usize)
+    }
+
+    /// A member's part, if it is mapped in this process.
+    pub fn mapped(&self, member: usize) -> Option<RawBuf> {
+        self.targets.get(member)?.mapped
+    }
+
+    pub(super) fn remote(&self, member: usize, offset: usize) -> Option<Remote> {
+        let card = &self.targets[member].card;
+        (card.registered != 0).then(|| Remote { address: card.address.wrapping_add(offset as u64), key: card.key })
+    }
+
+    #[inline(always)]
+    pub(super) fn locate(&self, member: usize, offset: usize, len: usize) -> Result<(Rank, Place)> {
+        let target = self.targets.get(member);
+        let inside = |target: &&Target| offset.checked_add(len).is_some_and(|end| end as u64 <= target.card.len);
+        let target = target.filter(inside).ok_or_else(|| self.refusal(member, offset, len))?;
+        let mapped = target.mapped.map(|memory| memory.skip(offset).first(len));
+        let remote = if target.by_adapter { self.remote(member, offset) } else { None };
+        Ok((target.peer, Place { segment: target.card.id, offset, mapped, shared: target.card.shared_at != 0, remote }))
+    }
+
+    #[cold]
+    fn refusal(&self, member: usize, offset: usize, len: usize) -> Error {
+        let Some(size) = self.len_of(member) else {
+            let text = format!("there is no rank {member}: the segment has ranks 0 to {}", self.targets.len() - 1);
+            return Error::new(ErrorKind::InvalidRank, text);
+        };
+        let text = format!("{len} bytes at offset {offset} lie outside rank {member}'s {size} bytes of the segment");
+        Error::new(ErrorKind::OutOfBounds, text)
+    }
+}
+
+impl Channel {
+    /// Allocates `len` zeroed bytes that local peers can map, and exposes them.
+    pub fn expose_new(&mut self, len: usize) -> Result<Exposure> {
+        // Atomics work on whole words.
+        let padded = len.checked_next_multiple_of(8).unwrap_or(usize::MAX).max(8);
+        let (memory, shared_at, backing): (_, _, Rc<dyn Any>) = match &self.transports.shm {
+            Some(shm) => {
+                let shared = shm.node().allocate(padded)?;
+                (shared.memory(), shared.offset(), Rc::new(shared))
+            }
+            None => {
+                let mut words = vec![0u64; padded / 8];
+                (RawBuf::of_mut(bytemuck::cast_slice_mut(&mut words)), 0, Rc::new(words))
+            }
+        };
+        // SAFETY: `backing` owns the memory.
+        Ok(unsafe { self.expose_backed(memory, len, shared_at, backing) })
+    }
+
+    /// Exposes memory of the caller's.
+    ///
+    /// # Safety
+    /// `memory` must stay valid, and be open to peers' writes, until what `withdraw` returns is dead or the channel
+    /// is dropped.
+    pub unsafe fn expose(&mut self, memory: RawBuf) -> Exposure {
+        // SAFETY: the caller vouches for `memory`.
+        unsafe { self.expose_backed(memory, memory.len(), 0, Rc::new(())) }
+    }
+
+    /// # Safety
+    /// `memory` must stay valid for as long as `backing` lives.
+    unsafe fn expose_backed(&mut self, memory: RawBuf, len: usize, shared_at: u64, backing: Rc<dyn Any>) -> Exposure {
+        let rank = self.rank();
+        let node = (0..rank.0).find(|&other| self.transports.is_local(Rank(other))).unwrap_or(rank.0);
+        let (mut region, mut has_atomics) = (None, false);
+        if let Some((_, adapter)) = self.transports.adapter().filter(|_| !memory.is_empty()) {
+            has_atomics = adapter.has_atomics();
+            // SAFETY: the registration ends before `backing` is dropped.
+            let registered = unsafe { adapter.register(memory, true) };
+            region =
+                registered.inspect_err(|cause| notice(rank, format_args!("a segment does without RDMA: {cause}"))).ok();
+        }
+        let whole_words = (memory.address() | memory.len() as u64).is_multiple_of(8);
+        let remote = &mut self.core.remote;
+        remote.last_id += 1;
+        let card = SegmentCard {
+            id: remote.last_id,
+            address: memory.address(),
+            len: len as u64,
+            shared_at,
+            key: region.map_or(0, |region| region.key),
+            node,
+            registered: region.is_some().into(),
+            adapter_atomics: (self.adapter_atomics && has_atomics && region.is_some() && whole_words).into(),
+        };
+        remote.exposed.insert(card.id, Exposed { memory: memory.first(len), shared: shared_at != 0, backing, region });
+        Exposure { card }
+    }
+
+    /// Joins the cards of a segment's members, among which is that of `own`.
+    pub fn join_segment(&mut self, own: &Exposure, members: &[Rank], cards: &[SegmentCard]) -> Result<Segment> {
+        let (rank, has_adapter) = (self.rank(), self.transports.adapter().is_some());
+        let exposed = &self.core.remote.exposed[&own.card.id];
+        let (mut targets, mut mappings) = (Vec::new(), Vec::new());
+        for (&peer, &card) in members.iter().zip(cards) {
+            let shm = self.transports.shm.as_ref().filter(|shm| shm.reaches(peer));
+            let mut target = Target { peer, card, mapped: None, by_adapter: has_adapter && shm.is_none() };
+            if peer == rank {
+                (target.card, target.mapped) = (own.card, Some(exposed.memory));
+            } else if let Some(shm) = shm.filter(|_| card.shared_at != 0) {
+                let mapping = shm.node().map(card.shared_at, card.len as usize)?;
+                target.mapped = Some(mapping.memory());
+                mappings.push(mapping);
+            }
+            targets.push(target);
+        }
+
+        let one_node = cards.iter().all(|card| card.node == own.card.node);
+        let atomics = if one_node && (cards.len() == 1 || cards.iter().all(|card| card.shared_at != 0)) {
+            Atomics::Cpu
+        } else if !one_node && cards.iter().all(|card| card.adapter_atomics != 0) {
+            Atomics::Adapter
+        } else {
+            Atomics::Owner
+        };
+        Ok(Segment { targets, atomics, _mappings: (exposed.backing.clone(), mappings) })
+    }
+
+    /// Closes memory to peers. It is in use until the result is dead, for which its `Segment` must be dropped.
+    pub fn withdraw(&mut self, exposure: Exposure) -> Weak<dyn Any> {
+        let exposed = self.core.remote.exposed.remove(&exposure.card.id).expect("an exposure is withdrawn once");
+        exposed.region.into_iter().for_each(|region| self.deregister_memory(region));
+        Rc::downgrade(&exposed.backing)
+    }
+}
