@@ -3,13 +3,11 @@
 
 use std::ptr::null_mut;
 
-use nemra_netmod::Result;
-
 use crate::layout::Layout;
 use crate::reduction::{Code, Operands, Reducer};
 
 /// A step of the caller's that runs with each start of a collective. An error fails the collective.
-pub type Hook<'a> = dyn Fn() -> Result<()> + 'a;
+pub type Hook<'a> = dyn Fn() -> Result<(), String> + 'a;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {

@@ -1,5 +1,7 @@
 //! One rank's teams and runs, and the three ways to start a collective.
 
+use std::any::Any;
+
 use nemra_channel::{Channel, DONE};
 use nemra_netmod::{OpId, Params, Result};
 use slab::Slab;
@@ -23,7 +25,8 @@ pub struct Prepared(usize);
 /// Runs one rank's collectives. It must outlive the channel, which may use its scratch memory.
 ///
 /// A start returns an operation of the channel, or [`DONE`]. That ends only when no step can touch the caller's
-/// memory any more, also on failure. The callbacks of a collective must not unwind.
+/// memory any more, also on failure. The callbacks of a collective must not unwind. `keep` is dropped once they
+/// are no longer called.
 pub struct Engine {
     params: Params,
     /// With the number of its users: its owner, and each of its entries.
@@ -40,6 +43,8 @@ struct Entry {
     /// While it is active.
     op: Option<OpId>,
     persistent: bool,
+    /// What its callbacks need.
+    _keep: Option<Box<dyn Any>>,
 }
 
 /// Scratch memory that no run uses. The last is the most likely to be in the cache.
@@ -99,6 +104,7 @@ impl Engine {
         team: TeamId,
         collective: &Collective<'_>,
         spins: Option<u32>,
+        keep: Option<Box<dyn Any>>,
     ) -> Result<OpId> {
         let members = &mut self.teams[team.0].0;
         let schedule = members.schedule(collective, &self.params)?.clone();
@@ -114,13 +120,18 @@ impl Engine {
             return Ok(finished(channel, outcome));
         }
         let op = channel.start_external();
-        self.insert(Entry { run, team, op: Some(op), persistent: false });
+        self.insert(Entry { run, team, op: Some(op), persistent: false, _keep: keep });
         channel.flush();
         Ok(op)
     }
 
     /// Makes a persistent collective. Members must make theirs in the same order, and may start them in any.
-    pub fn prepare(&mut self, team: TeamId, collective: &Collective<'_>) -> Result<Prepared> {
+    pub fn prepare(
+        &mut self,
+        team: TeamId,
+        collective: &Collective<'_>,
+        keep: Option<Box<dyn Any>>,
+    ) -> Result<Prepared> {
         let members = &mut self.teams[team.0].0;
         let schedule = members.schedule(collective, &self.params)?.clone();
         let mut scratch = Vec::new();
@@ -128,7 +139,7 @@ impl Engine {
         let tag = members.take_persistent_tag()?;
         // SAFETY: the run begins only in `restart`, whose caller vouches for it.
         let run = unsafe { Run::new(schedule, collective.binding, scratch, members.context, tag) };
-        Ok(Prepared(self.insert(Entry { run, team, op: None, persistent: true })))
+        Ok(Prepared(self.insert(Entry { run, team, op: None, persistent: true, _keep: keep })))
     }
 
     /// Starts a persistent collective. A caller that goes on to wait for it should call `hurry` first.

@@ -18,5 +18,5 @@ mod team;
 pub use collective::{Collective, Hook};
 pub use engine::{Engine, Prepared, TeamId};
 pub use layout::{Block, Layout};
-pub use reduction::{Combine, Reducer};
+pub use reduction::{Combine, Reducer, reduce_local};
 pub use team::Team;

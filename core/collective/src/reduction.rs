@@ -5,7 +5,7 @@ use nemra_netmod::{Error, ErrorKind, Result};
 
 /// A user's reduction. Given `left` and `right`, which hold equally many whole elements, it sets each element of
 /// `right` to `left op right`.
-pub type Combine<'a> = dyn Fn(&[u8], &mut [u8]) -> Result<()> + 'a;
+pub type Combine<'a> = dyn Fn(&[u8], &mut [u8]) -> Result<(), String> + 'a;
 
 /// A reduction on bytes.
 #[derive(Clone, Copy)]
@@ -36,11 +36,11 @@ impl Operands {
 }
 
 impl<'a> Reducer<'a> {
-    /// A built-in reduction. Bitwise and logical operations on floating-point numbers are an error.
+    /// A built-in reduction, unless it is a bitwise or logical operation on floating-point numbers.
     #[inline]
-    pub fn builtin(op: Op, scalar: Scalar) -> Result<Self> {
-        let code = Code::Kernel(kernel(op, scalar).ok_or_else(|| undefined(op, scalar))?);
-        Ok(Self { code, operands: Operands { size: scalar.size(), ..Operands::BYTES } })
+    pub fn builtin(op: Op, scalar: Scalar) -> Option<Self> {
+        let code = Code::Kernel(kernel(op, scalar)?);
+        Some(Self { code, operands: Operands { size: scalar.size(), ..Operands::BYTES } })
     }
 
     /// An associative reduction on elements of `size` bytes. Unless it is `commutative`, operands are combined in
@@ -51,27 +51,28 @@ impl<'a> Reducer<'a> {
     pub fn custom(size: usize, commutative: bool, combine: &'a Combine<'a>) -> Self {
         Self { code: Code::Callback(combine), operands: Operands { size: size.max(1), commutative, two_address: true } }
     }
+}
 
-    /// Sets each element of `right` to `left op right`, with no communication.
-    pub fn reduce_local(&self, left: &[u8], right: &mut [u8]) -> Result<()> {
-        let (len, size) = (right.len(), self.operands.size);
-        if left.len() != len || !len.is_multiple_of(size) {
-            let text = format!("cannot combine {} bytes with {len}: give equally many elements of {size}", left.len());
-            return Err(Error::new(ErrorKind::InvalidArgument, text));
+/// Sets each element of `right` to `left op right`, with no communication.
+pub fn reduce_local(reducer: &Reducer<'_>, left: &[u8], right: &mut [u8]) -> Result<()> {
+    let (len, size) = (right.len(), reducer.operands.size);
+    if left.len() != len || !len.is_multiple_of(size) {
+        let text = format!("cannot combine {} bytes with {len}: give equally many elements of {size}", left.len());
+        return Err(Error::new(ErrorKind::InvalidArgument, text));
+    }
+    match reducer.code {
+        Code::Kernel(kernel) => {
+            let right = right.as_mut_ptr();
+            // SAFETY: both slices hold `len` bytes, and cannot overlap.
+            unsafe { kernel.combine(right, left.as_ptr(), right, len) };
+            Ok(())
         }
-        match self.code {
-            Code::Kernel(kernel) => {
-                let right = right.as_mut_ptr();
-                // SAFETY: both slices hold `len` bytes, and cannot overlap.
-                unsafe { kernel.combine(right, left.as_ptr(), right, len) };
-                Ok(())
-            }
-            Code::Callback(combine) => combine(left, right),
-        }
+        Code::Callback(combine) => combine(left, right).map_err(refusal),
     }
 }
 
+/// The error of a callback.
 #[cold]
-fn undefined(op: Op, scalar: Scalar) -> Error {
-    Error::new(ErrorKind::InvalidArgument, format!("{op:?} is for integers, and cannot reduce {scalar:?}"))
+pub(crate) fn refusal(why: String) -> Error {
+    Error::new(ErrorKind::InvalidArgument, why)
 }

@@ -11,7 +11,7 @@ use nemra_netmod::{Error, ErrorKind, OpId, Rank, RawBuf, Result};
 use slab::Slab;
 
 use crate::collective::{Binding, Hook};
-use crate::reduction::Code;
+use crate::reduction::{Code, refusal};
 use crate::schedule::{LINE, Schedule, Span, Step};
 
 #[derive(Clone, Copy)]
@@ -179,7 +179,7 @@ impl Run {
             match self.binding.code.expect("only reductions combine") {
                 Code::Kernel(code) => code.combine(self.address(out), self.address(left), self.address(right), out.len),
                 Code::Callback(code) => {
-                    self.error = code(self.memory(left).as_slice(), self.memory(out).as_mut_slice()).err();
+                    self.error = code(self.memory(left).as_slice(), self.memory(out).as_mut_slice()).err().map(refusal);
                 }
             }
         }
@@ -188,7 +188,7 @@ impl Run {
     #[inline(always)]
     fn call(&mut self, hook: Option<&Hook<'_>>) {
         if let (Some(hook), None) = (hook, &self.error) {
-            self.error = hook().err();
+            self.error = hook().err().map(refusal);
         }
     }
 

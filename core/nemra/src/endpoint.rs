@@ -4,11 +4,13 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Instant;
 
-use nemra_channel::Channel;
+use nemra_channel::{Channel, Context};
+use nemra_collective::Engine;
 use nemra_netmod::Params;
 
 use crate::Error;
 use crate::error::without_unwinding;
+use crate::group::FIRST_FREE;
 use crate::start::Cards;
 use crate::wait::Patience;
 
@@ -20,6 +22,9 @@ pub(crate) type ErrorHandler = Box<dyn FnMut(&Error)>;
 pub(crate) struct Endpoint {
     /// Before the rest, so that it is dropped before any memory that its operations use.
     pub(crate) channel: Channel,
+    pub(crate) engine: Engine,
+    /// Above those of every group that this rank has been in.
+    pub(crate) next_context: Context,
     pub(crate) cards: Rc<RefCell<Cards>>,
     pub(crate) patience: Patience,
     pub(crate) error_handler: Option<ErrorHandler>,
@@ -33,7 +38,17 @@ pub(crate) struct Endpoint {
 impl Endpoint {
     pub(crate) fn new(channel: Channel, cards: Rc<RefCell<Cards>>, params: &Params, crowded: bool) -> Self {
         let patience = Patience::new(params, crowded);
-        Self { channel, cards, patience, error_handler: None, failures_told: 0, failures_returned: 0, polls: 0 }
+        Self {
+            channel,
+            engine: Engine::new(params),
+            next_context: FIRST_FREE,
+            cards,
+            patience,
+            error_handler: None,
+            failures_told: 0,
+            failures_returned: 0,
+            polls: 0,
+        }
     }
 
     /// Moves every operation on, and returns whether anything moved.
@@ -43,7 +58,13 @@ impl Endpoint {
         if self.polls.is_multiple_of(POLLS_PER_TICK) {
             self.tick(Instant::now());
         }
-        self.channel.progress()
+        let moved = self.channel.progress();
+        if self.channel.has_notices() { self.engine.advance(&mut self.channel) } else { moved }
+    }
+
+    /// For each rank of the job, the first rank of its node.
+    pub(crate) fn nodes(&self) -> Result<Rc<[u32]>, Error> {
+        self.cards.borrow_mut().nodes().map_err(Error)
     }
 
     /// Runs timers, and returns when to do so again.

@@ -2,9 +2,10 @@
 
 use std::cell::OnceCell;
 use std::fmt;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
-use nemra_channel::{Context, Traffic};
+use nemra_channel::{Channel, Context, Traffic};
+use nemra_collective::{Team, TeamId};
 use nemra_netmod::Rank;
 use rustc_hash::FxHashMap;
 
@@ -12,7 +13,11 @@ use crate::endpoint::Endpoint;
 use crate::job::Inner;
 use crate::{Error, ErrorKind, Result};
 
+// A group has an even context for its users' messages, and the next for its collectives.
 const WORLD: Context = Context(0);
+/// Where the members of a subgroup meet. It is never opened.
+pub(crate) const FORMING: Context = Context(2);
+pub(crate) const FIRST_FREE: Context = Context(4);
 
 /// Some of a job's ranks, numbered from 0. Messages of different groups never mix.
 ///
@@ -34,20 +39,56 @@ pub(crate) struct Roster {
     /// Whether that is also its rank in the group.
     pub(crate) same_as_job: bool,
     positions: OnceCell<FxHashMap<Rank, usize>>,
+    /// Made for the first collective, since finding out the nodes takes look-ups.
+    team: OnceCell<TeamId>,
+    /// Empty for the world, which is never freed.
+    job: Weak<Inner>,
 }
 
 impl Roster {
     pub(crate) fn world(endpoint: &mut Endpoint) -> Rc<Self> {
         let channel = &mut endpoint.channel;
-        let ranks: Rc<[Rank]> = (0..channel.size()).map(Rank).collect();
-        channel.open_context(WORLD, ranks.clone(), Traffic::Messages);
-        Rc::new(Self {
-            context: WORLD,
-            rank: channel.rank().index(),
-            ranks,
-            same_as_job: true,
-            positions: OnceCell::new(),
-        })
+        let world = Self::of(Weak::new(), WORLD, channel.rank().index(), (0..channel.size()).map(Rank).collect());
+        world.open(channel);
+        Rc::new(world)
+    }
+
+    /// The roster of `ranks`, if this process is one of them.
+    pub(crate) fn new(job: &Inner, context: Context, ranks: Rc<[Rank]>) -> Option<Self> {
+        let me = job.endpoint().channel.rank();
+        Some(Self::of(job.this.clone(), context, ranks.iter().position(|&rank| rank == me)?, ranks))
+    }
+
+    fn of(job: Weak<Inner>, context: Context, rank: usize, ranks: Rc<[Rank]>) -> Self {
+        let same_as_job = ranks.iter().enumerate().all(|(position, rank)| position == rank.index());
+        Self { context, rank, ranks, same_as_job, positions: OnceCell::new(), team: OnceCell::new(), job }
+    }
+
+    fn collective_context(&self) -> Context {
+        Context(self.context.0 + 1)
+    }
+
+    pub(crate) fn open(&self, channel: &mut Channel) {
+        channel.open_context(self.context, self.ranks.clone(), Traffic::Messages);
+        channel.open_context(self.collective_context(), self.ranks.clone(), Traffic::Collectives);
+    }
+
+    /// Makes the channel drop whatever other members send in the group.
+    pub(crate) fn close(&self, channel: &mut Channel, cause: &nemra_netmod::Error) {
+        channel.close_context(self.context, cause.clone());
+        channel.close_context(self.collective_context(), cause.clone());
+    }
+
+    #[inline(always)]
+    pub(crate) fn team(&self, endpoint: &mut Endpoint) -> Result<TeamId> {
+        self.team.get().map_or_else(|| self.enrol(endpoint, 0), |team| Ok(*team))
+    }
+
+    /// Makes the team, whose collectives take the tags from `first_tag` on.
+    #[cold]
+    pub(crate) fn enrol(&self, endpoint: &mut Endpoint, first_tag: u32) -> Result<TeamId> {
+        let team = Team::new(self.collective_context(), self.ranks.clone(), self.rank, endpoint.nodes()?);
+        Ok(*self.team.get_or_init(|| endpoint.engine.add_team(team.counting_from(first_tag))))
     }
 
     /// A rank of the job, as a rank of the group.
@@ -56,6 +97,19 @@ impl Roster {
             return (rank.index() < self.ranks.len()).then_some(rank.index());
         }
         self.positions.get_or_init(|| self.ranks.iter().copied().zip(0..).collect()).get(&rank).copied()
+    }
+}
+
+impl Drop for Roster {
+    fn drop(&mut self) {
+        let Some(job) = self.job.upgrade() else { return };
+        let Some(mut endpoint) = job.try_endpoint() else { return };
+        let Endpoint { channel, engine, .. } = &mut *endpoint;
+        channel.forget_context(self.context);
+        match self.team.get() {
+            Some(&team) => engine.remove_team(channel, team),
+            None => channel.forget_context(self.collective_context()),
+        }
     }
 }
 
@@ -70,6 +124,11 @@ impl Group<'_> {
     #[inline]
     pub fn size(&self) -> usize {
         self.roster.ranks.len()
+    }
+
+    /// The rank that this group's member `rank` has in `other`, if it is a member there.
+    pub fn translate(&self, rank: usize, other: &Group<'_>) -> Result<Option<usize>> {
+        Ok(other.roster.position(self.member(rank)?))
     }
 
     /// A member's rank in the job.
@@ -92,5 +151,10 @@ pub(crate) fn no_such_rank(rank: usize, size: usize) -> Error {
 
 /// Says what a context is, for the report of a hang.
 pub(crate) fn describe_context(context: Context) -> String {
-    if context == WORLD { "in the world".to_owned() } else { format!("in group {}", context.0) }
+    let group = match Context(context.0 & !1) {
+        WORLD => "the world".to_owned(),
+        FORMING => "a subgroup that is being made".to_owned(),
+        Context(context) => format!("group {}", context / 2 - 1),
+    };
+    if context.0.is_multiple_of(2) { format!("in {group}") } else { format!("in a collective of {group}") }
 }

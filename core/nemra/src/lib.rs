@@ -40,6 +40,7 @@
 
 mod active;
 mod buffer;
+mod collectives;
 mod endpoint;
 mod error;
 mod group;
@@ -50,12 +51,17 @@ mod persistent;
 pub mod raw;
 mod request;
 mod scope;
+mod split;
 mod start;
 mod wait;
 
 pub use active::{ActiveMessage, MAX_HANDLER};
 pub use buffer::{Buffer, BufferMut, Registered};
 pub use bytemuck::{self, Pod};
+pub use collectives::{
+    BitAnd, BitOr, BitXor, Buffers, Custom, LogicalAnd, LogicalOr, LogicalXor, Max, Min, Product, Reduction, Slices,
+    Sum,
+};
 pub use error::{Error, ErrorKind, Failure, Result};
 pub use group::Group;
 pub use job::Job;

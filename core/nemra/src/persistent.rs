@@ -32,8 +32,8 @@ use crate::{Buffer, BufferMut, Failure, Group, Result, Status, raw};
 #[must_use]
 pub struct Persistent<'job, B: 'static> {
     raw: raw::Persistent<'job>,
-    /// Absent only while it is being handed back or dropped.
-    buffer: Option<Pinned<B>>,
+    /// Absent only while it is being handed back or dropped. It is pinned once for each of up to two buffers.
+    buffer: Option<Pinned<Pinned<B>>>,
 }
 
 impl<'job> Group<'job> {
@@ -74,11 +74,35 @@ impl<'job, B> Persistent<'job, B> {
         buffer: B,
         memory: RawBuf,
     ) -> Result<Self, Failure<B>> {
+        // SAFETY: the caller vouches for `memory`.
+        unsafe { Self::own_both(made, buffer, [memory, RawBuf::EMPTY]) }
+    }
+
+    /// # Safety
+    /// As for `own`.
+    pub(crate) unsafe fn own_both(
+        made: Result<raw::Persistent<'job>>,
+        buffer: B,
+        [first, second]: [RawBuf; 2],
+    ) -> Result<Self, Failure<B>> {
         match made {
-            // SAFETY: the caller vouches for `memory`.
-            Ok(raw) => Ok(Self { buffer: Some(unsafe { Pinned::new(raw.job, buffer, memory) }), raw }),
+            Ok(raw) => {
+                // SAFETY: the caller vouches for the memory.
+                let buffer = unsafe { Pinned::new(raw.job, Pinned::new(raw.job, buffer, first), second) };
+                Ok(Self { buffer: Some(buffer), raw })
+            }
             Err(error) => Err(Failure { error, buffer }),
         }
+    }
+
+    #[inline]
+    fn idle(&self) -> Result<&B> {
+        self.raw.check_inactive().map(|()| self.buffer.as_ref().expect("it is there").get().get())
+    }
+
+    #[inline]
+    fn idle_mut(&mut self) -> Result<&mut B> {
+        self.raw.check_inactive().map(|()| self.buffer.as_mut().expect("it is there").get_mut().get_mut())
     }
 
     /// Starts the operation. It is an error if it is active.
@@ -117,7 +141,7 @@ impl<'job, B> Persistent<'job, B> {
     /// Waits if it is active, and hands the buffer back.
     pub fn into_buffer(mut self) -> Result<B, Failure<B>> {
         let result = self.wait();
-        let buffer = self.buffer.take().expect("only this takes it").into_inner();
+        let buffer = self.buffer.take().expect("only this takes it").into_inner().into_inner();
         match result {
             Ok(_) => Ok(buffer),
             Err(error) => Err(Failure { error, buffer }),
@@ -129,7 +153,7 @@ impl<B: Buffer> Persistent<'_, B> {
     /// The elements. It is an error if the request is active.
     #[inline]
     pub fn buffer(&self) -> Result<&[B::Item]> {
-        self.raw.check_inactive().map(|()| &**self.buffer.as_ref().expect("it is there").get())
+        Ok(self.idle()?)
     }
 }
 
@@ -137,7 +161,25 @@ impl<B: BufferMut> Persistent<'_, B> {
     /// The elements, to change. It is an error if the request is active.
     #[inline]
     pub fn buffer_mut(&mut self) -> Result<&mut [B::Item]> {
-        self.raw.check_inactive().map(|()| &mut **self.buffer.as_mut().expect("it is there").get_mut())
+        Ok(self.idle_mut()?)
+    }
+}
+
+impl<I: Buffer, O: BufferMut> Persistent<'_, (I, O)> {
+    /// A collective's input and output. It is an error if the request is active.
+    #[inline]
+    #[expect(clippy::type_complexity, reason = "a pair of slices needs no name")]
+    pub fn buffers(&self) -> Result<(&[I::Item], &[O::Item])> {
+        self.idle().map(|(input, output)| (&**input, &**output))
+    }
+}
+
+impl<I: BufferMut, O: BufferMut> Persistent<'_, (I, O)> {
+    /// A collective's input and output, to change. It is an error if the request is active.
+    #[inline]
+    #[expect(clippy::type_complexity, reason = "a pair of slices needs no name")]
+    pub fn buffers_mut(&mut self) -> Result<(&mut [I::Item], &mut [O::Item])> {
+        self.idle_mut().map(|(input, output)| (&mut **input, &mut **output))
     }
 }
 

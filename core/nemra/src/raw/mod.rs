@@ -6,9 +6,14 @@
 //! otherwise unused, until the operation has finished or the [`Job`] is gone. Dropping a request does not end its
 //! operation. A pointer may be null if its length is zero.
 
+mod collectives;
 mod persistent;
 mod request;
 
+pub(crate) use collectives::{Keep, start_keeping};
+pub use collectives::{collective, collective_init, icollective, reduce_local};
+pub use nemra_channel::reduce::{Op, Scalar};
+pub use nemra_collective::{Block, Collective, Combine, Hook, Layout, Reducer};
 use nemra_netmod::RawBuf;
 pub use persistent::{Persistent, recv_init, send_init, ssend_init};
 pub(crate) use request::Origin;

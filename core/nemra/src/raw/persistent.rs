@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use nemra_channel::Key;
+use nemra_collective::{Collective, Prepared};
 use nemra_netmod::{OpId, RawBuf};
 
-use super::{Origin, Request};
+use super::{Keep, Origin, Request};
+use crate::endpoint::Endpoint;
 use crate::job::Inner;
 use crate::request::{Pending, sealed};
 use crate::{Error, Group, Result, Status};
@@ -14,6 +16,7 @@ enum Plan {
     Send(Key, RawBuf),
     SendSynchronous(Key, RawBuf),
     Receive(Key, RawBuf, Origin),
+    Collective(Prepared),
 }
 
 /// An operation that can be started many times. It is *active* from a `start` until the next `wait`.
@@ -74,6 +77,14 @@ impl<'job> Persistent<'job> {
         Self { job: group.job, plan, active: None }
     }
 
+    /// # Safety
+    /// As for [`collective_init`](super::collective_init).
+    pub(crate) unsafe fn collective(group: &Group<'job>, collective: &Collective<'_>, keep: Keep) -> Result<Self> {
+        let mut endpoint = group.job.endpoint();
+        let team = group.roster.team(&mut endpoint)?;
+        Ok(Self::new(group, Plan::Collective(endpoint.engine.prepare(team, collective, keep).map_err(Error)?)))
+    }
+
     /// Whether it has been started and not yet waited for.
     #[inline]
     pub fn is_active(&self) -> bool {
@@ -93,7 +104,7 @@ impl<'job> Persistent<'job> {
     #[inline]
     pub fn start(&mut self) -> Result<()> {
         self.check_inactive()?;
-        let channel = &mut self.job.endpoint().channel;
+        let Endpoint { channel, engine, .. } = &mut *self.job.endpoint();
         // SAFETY: whoever made the plan keeps the contract for each start.
         self.active = Some(unsafe {
             match &self.plan {
@@ -102,6 +113,7 @@ impl<'job> Persistent<'job> {
                 Plan::Receive(key, into, origin) => {
                     Request::receive(self.job, channel.receive(*key, *into), origin.clone())
                 }
+                Plan::Collective(prepared) => Request::new(self.job, engine.restart(channel, *prepared)),
             }
         });
         Ok(())
@@ -125,6 +137,10 @@ impl<'job> Persistent<'job> {
     /// As [`Request::wait`], after which it is not active. If it was not, it returns at once.
     #[inline]
     pub fn wait(&mut self) -> (Status, Result<()>) {
+        if let Plan::Collective(_) = self.plan {
+            let Endpoint { channel, engine, patience, .. } = &mut *self.job.endpoint();
+            engine.hurry(channel, patience.direct_looks);
+        }
         let outcome = self.active.as_mut().map_or((Status::default(), Ok(())), Request::finish);
         self.active = None;
         outcome
@@ -133,6 +149,17 @@ impl<'job> Persistent<'job> {
     /// As [`Request::cancel`]; false if it is not active.
     pub fn cancel(&self) -> Result<bool> {
         self.active.as_ref().map_or(Ok(false), Request::cancel)
+    }
+}
+
+impl Drop for Persistent<'_> {
+    fn drop(&mut self) {
+        if let Plan::Collective(prepared) = self.plan
+            && let Some(mut endpoint) = self.job.try_endpoint()
+        {
+            let Endpoint { channel, engine, .. } = &mut *endpoint;
+            engine.release(channel, prepared);
+        }
     }
 }
 

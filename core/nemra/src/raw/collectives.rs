@@ -1,0 +1,91 @@
+//! Collectives on bytes, in their three forms.
+
+use std::any::Any;
+
+use nemra_channel::DONE;
+use nemra_collective::{Collective, Reducer};
+use nemra_netmod::OpId;
+
+use super::{Persistent, Request};
+use crate::endpoint::Endpoint;
+use crate::{Error, Group, Result};
+
+/// What a collective's callbacks need, to be dropped when they are no longer called.
+pub(crate) type Keep = Option<Box<dyn Any>>;
+
+/// Takes part in a collective, and returns when this member's part is done.
+///
+/// ```
+/// use nemra::raw::{self, Collective, Op, Reducer, Scalar};
+/// # let job = nemra::init()?;
+/// let mut count = [1u32];
+/// let sum = Reducer::builtin(Op::Sum, Scalar::U32).expect("integers have a sum");
+/// // SAFETY: `count` has 4 bytes, and outlives the call.
+/// unsafe { raw::collective(&job.world(), &Collective::allreduce(None, count.as_mut_ptr().cast(), 4, sum)) }?;
+/// assert_eq!(count, [job.size() as u32]);
+/// # Ok::<(), nemra::Error>(())
+/// ```
+///
+/// # Safety
+/// [The contract](super#the-contract) holds for the collective's memory, of which the input, the output and the
+/// output's blocks must not overlap. Its callbacks must live as long, and must neither unwind nor call into nemra.
+#[inline]
+pub unsafe fn collective(group: &Group<'_>, collective: &Collective<'_>) -> Result<()> {
+    let mut endpoint = group.job.endpoint();
+    let spins = endpoint.patience.direct_looks;
+    // SAFETY: the caller keeps the contract.
+    let op = unsafe { start(&mut endpoint, group, collective, Some(spins), None) }?;
+    drop(endpoint);
+    if op == DONE { Ok(()) } else { Request::new(group.job, op).wait().1 }
+}
+
+/// Starts a collective. Its layouts are copied.
+///
+/// # Safety
+/// As for [`collective`], until the operation has finished.
+#[inline]
+pub unsafe fn icollective<'job>(group: &Group<'job>, collective: &Collective<'_>) -> Result<Request<'job>> {
+    // SAFETY: the caller keeps the contract.
+    unsafe { start_keeping(group, collective, None) }
+}
+
+/// Sets up a persistent collective. Its layouts are copied.
+///
+/// # Safety
+/// As for [`collective`], for each start.
+pub unsafe fn collective_init<'job>(group: &Group<'job>, collective: &Collective<'_>) -> Result<Persistent<'job>> {
+    // SAFETY: the caller keeps the contract.
+    unsafe { Persistent::collective(group, collective, None) }
+}
+
+/// Sets each element of `right` to `left op right`, with no communication.
+pub fn reduce_local(reducer: &Reducer<'_>, left: &[u8], right: &mut [u8]) -> Result<()> {
+    nemra_collective::reduce_local(reducer, left, right).map_err(Error)
+}
+
+/// # Safety
+/// As for [`icollective`].
+pub(crate) unsafe fn start_keeping<'job>(
+    group: &Group<'job>,
+    collective: &Collective<'_>,
+    keep: Keep,
+) -> Result<Request<'job>> {
+    // SAFETY: the caller keeps the contract.
+    let op = unsafe { start(&mut group.job.endpoint(), group, collective, None, keep) }?;
+    Ok(Request::new(group.job, op))
+}
+
+/// # Safety
+/// As for [`icollective`].
+#[inline(always)]
+unsafe fn start(
+    endpoint: &mut Endpoint,
+    group: &Group<'_>,
+    collective: &Collective<'_>,
+    spins: Option<u32>,
+    keep: Keep,
+) -> Result<OpId> {
+    let team = group.roster.team(endpoint)?;
+    // SAFETY: the caller keeps the contract.
+    unsafe { endpoint.engine.start(&mut endpoint.channel, team, collective, spins, keep) }.map_err(Error)
+}
