@@ -2,6 +2,11 @@
 
 #![deny(unsafe_code)]
 
+mod bench;
+mod columns;
+mod complaint;
+mod info;
+mod joining;
 mod run;
 
 use std::env;
@@ -11,9 +16,15 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// Starts parallel jobs on the nemra communication stack.
+const EXAMPLES: &str = "\
+Examples:
+  nemra run -n 4 ./solver    start four ranks on this machine
+  nemra bench                measure latency and bandwidth over shm and tcp
+  nemra info                 see which netmods this node can use";
+
+/// Starts, measures and explains parallel jobs on the nemra communication stack.
 #[derive(Parser)]
-#[command(name = "nemra", bin_name = "nemra", version, propagate_version = true)]
+#[command(name = "nemra", bin_name = "nemra", version, propagate_version = true, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -22,12 +33,17 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::RunArgs),
+    Bench(bench::BenchArgs),
+    Info(info::InfoArgs),
 }
 
 fn main() -> ExitCode {
-    match Cli::parse_from(arguments()).command {
-        Command::Run(args) => args.run(),
-    }
+    let outcome = match Cli::parse_from(arguments()).command {
+        Command::Run(args) => return args.run(),
+        Command::Bench(args) => args.run(),
+        Command::Info(args) => args.run(),
+    };
+    outcome.map_or_else(complaint::Complaint::report, |()| ExitCode::SUCCESS)
 }
 
 /// The command line, as clap should see it. Under the name of an MPI launcher, the command is `nemra run`.

@@ -45,6 +45,7 @@ mod endpoint;
 mod error;
 mod group;
 mod hang;
+pub mod info;
 mod job;
 mod messages;
 mod persistent;

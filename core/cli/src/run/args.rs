@@ -8,6 +8,7 @@ use clap::{Args, Command, value_parser};
 use nemra_netmod::params::Value;
 
 use super::{BindTo, Refusal, RunOptions, launch};
+use crate::joining::assignment;
 
 const MAX_RANKS: i64 = 16384;
 
@@ -110,10 +111,6 @@ impl RunArgs {
 
 fn pairs(words: &[String]) -> impl Iterator<Item = (String, String)> {
     words.chunks_exact(2).map(|pair| (pair[0].clone(), pair[1].clone()))
-}
-
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("expected NAME=VALUE")
 }
 
 /// A bare number counts seconds, as it does for Open MPI.

@@ -126,18 +126,20 @@ fn try_launch(options: &RunOptions) -> Result<u8, Refusal> {
 
 /// What the ranks get beside the launcher's own environment. Every parameter in either is checked.
 fn environment(options: &RunOptions) -> Result<Vec<(String, OsString)>, Refusal> {
-    let mut params = Params::from_env().map_err(Refusal::usage)?;
-    let mut variables = Vec::new();
+    let (mut params, mut variables, mut settings) = (Params::default(), Vec::new(), Vec::new());
     for (variable, value) in &options.variables {
         if let Some(name) = variable.strip_prefix("NEMRA_").filter(|_| variable != KEY_VARIABLE) {
             params.set(name, value).map_err(|error| Refusal::usage(format!("{variable}: {error}")))?;
+            settings.push((name, &**value));
         }
         variables.push((variable.clone(), OsString::from(value)));
     }
     for (name, value) in &options.settings {
         let param = params.set(name, value).and_then(|()| Param::find(name)).map_err(Refusal::usage)?;
         variables.push((param.variable(), value.into()));
+        settings.push((name, value));
     }
+    Params::load(settings).map_err(Refusal::usage)?;
     if let Some(folder) = mpi_library_folder() {
         const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
         let given = variables.iter().rev().find(|(name, _)| name == SEARCH_PATH).map(|(_, value)| value.clone());

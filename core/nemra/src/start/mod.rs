@@ -1,6 +1,7 @@
 //! Joining a job.
 
 mod cards;
+mod log;
 mod netmods;
 
 use std::cell::RefCell;
@@ -12,6 +13,7 @@ use nemra_channel::{Channel, Transports};
 use nemra_netmod::params::TABLE;
 use nemra_netmod::{Error as Cause, ErrorKind, Params, Rank, Setup};
 use nemra_shm::{Meeting, Shm};
+pub(crate) use netmods::open_alone;
 
 use crate::endpoint::Endpoint;
 use crate::{Error, Job, Result, hang};
@@ -53,15 +55,16 @@ impl Builder {
         self.join().map_err(Error)
     }
 
-    fn params(&self) -> Result<Params, Cause> {
-        let mut params = Params::from_env()?;
-        self.settings.iter().try_for_each(|(name, value)| params.set(name, value)).map(|()| params)
+    pub(crate) fn params(&self) -> Result<Params, Cause> {
+        Params::load(self.settings.iter().map(|(name, value)| (&**name, &**value)))
     }
 
     fn join(self) -> Result<Job, Cause> {
         let params = self.params()?;
         let mut bootstrap = Bootstrap::start(&params)?;
         let (rank, size) = (bootstrap.rank(), bootstrap.size());
+        log::install(params.log, rank);
+        tracing::info!("joined a job of {size} ({})", bootstrap.name());
         let setup = Setup { rank, size, key: bootstrap.key().clone(), params, roaming: self.roaming };
         hang::listen_for_requests(&mut bootstrap)?;
 

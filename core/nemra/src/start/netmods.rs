@@ -2,9 +2,18 @@
 
 use nemra_netmod::params::Selection;
 use nemra_netmod::{Error, ErrorKind, Netmod, Result, Setup, notice};
+use nemra_shm::{Meeting, Shm};
+
+/// Opens any netmod by name, for a job of one rank.
+pub(crate) fn open_alone(name: &str, setup: &Setup) -> Result<Box<dyn Netmod>> {
+    match name {
+        "shm" => Ok(Box::new(Shm::open(Meeting::begin(setup)?.finish()?, &setup.params))),
+        _ => open_one(name, setup),
+    }
+}
 
 /// Opens one of the netmods between nodes, by name.
-pub(crate) fn open_one(name: &str, setup: &Setup) -> Result<Box<dyn Netmod>> {
+fn open_one(name: &str, setup: &Setup) -> Result<Box<dyn Netmod>> {
     match name {
         "verbs" => nemra_netmod_verbs::open(setup),
         "tipc" => Ok(Box::new(nemra_netmod_tipc::open(setup)?)),
@@ -19,7 +28,10 @@ pub(super) fn open(setup: &Setup, needed: bool) -> Result<Vec<Box<dyn Netmod>>> 
     let mut netmods = Vec::new();
     for name in setup.params.netmods.chosen().filter(|&name| name != "shm" && (needed || by_name)) {
         match open_one(name, setup) {
-            Ok(netmod) => netmods.extend(needed.then_some(netmod)),
+            Ok(netmod) => {
+                tracing::info!("opened {name}: {}", netmod.describe().join(", "));
+                netmods.extend(needed.then_some(netmod));
+            }
             Err(cause) if by_name || cause.kind() == ErrorKind::Config => {
                 return Err(Error::new(cause.kind(), format!("{} cannot use the netmod {name}: {cause}", setup.rank)));
             }

@@ -1,10 +1,14 @@
 //! Run-time parameters: the table, and how it is set.
 
 pub mod algorithm;
+mod file;
+mod level;
 mod table;
 mod value;
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
 
 pub use table::{Params, TABLE};
 pub use value::{NETMODS, Selection, Size, Value};
@@ -48,22 +52,56 @@ impl Param {
 }
 
 /// Where a value came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Source {
-    /// The table.
+    /// Nothing has set it.
     Default,
+    /// The file of site defaults.
+    File {
+        /// Where it is.
+        path: PathBuf,
+        /// The line that sets the value, from 1.
+        line: usize,
+    },
     /// A `NEMRA_` variable.
     Environment,
     /// The program, or its command line.
     Program,
 }
 
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.write_str("default"),
+            Self::File { path, line } => write!(f, "{}:{line}", path.display()),
+            Self::Environment => f.write_str("environment"),
+            Self::Program => f.write_str("program"),
+        }
+    }
+}
+
 /// The text and source of the values that are not defaults.
 type Overrides = BTreeMap<&'static str, (String, Source)>;
 
 impl Params {
-    /// The defaults, overridden by the `NEMRA_` variables.
+    /// The defaults, overridden by the file of site defaults, and that by the `NEMRA_` variables.
     pub fn from_env() -> Result<Self> {
+        Self::load([])
+    }
+
+    /// Like [`from_env`](Self::from_env), with the program's `settings` on top. They too may name the file.
+    pub fn load<'a>(settings: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
+        let mut given = Self::from_variables()?;
+        settings.into_iter().try_for_each(|(name, text)| given.set(name, text))?;
+        let mut params = Self::default();
+        let required = given.config != params.config;
+        file::read(&mut params, &given.config, required)?;
+        given.overrides.into_iter().try_for_each(|(name, (text, source))| params.assign(name, &text, source))?;
+        Ok(params)
+    }
+
+    fn from_variables() -> Result<Self> {
         let mut params = Self::default();
         for (variable, text) in std::env::vars_os() {
             let variable = variable.to_string_lossy();
@@ -82,8 +120,8 @@ impl Params {
     }
 
     /// A parameter's value as it was typed, and where.
-    pub fn origin(&self, param: &Param) -> (&str, Source) {
-        self.overrides.get(param.name).map_or((param.default, Source::Default), |(text, source)| (text, *source))
+    pub fn origin(&self, param: &Param) -> (&str, &Source) {
+        self.overrides.get(param.name).map_or((param.default, &Source::Default), |(text, source)| (text, source))
     }
 
     /// A parameter's value in a form that is the same however it was typed.

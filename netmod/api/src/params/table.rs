@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use tracing::level_filters::LevelFilter;
+
 use super::{Overrides, Param, Selection, Size, Value, algorithm};
 
 macro_rules! params {
@@ -49,6 +51,10 @@ params! {
         "Memory for messages that arrive before their receive. Past it, the data stays with the senders.";
     unexpected_messages: u32 = "4000000",
         "The most messages that may wait for their receive. A peer that sends more is cut off, with an error.";
+    config: PathBuf = "/etc/nemra.toml",
+        "The TOML file of site defaults. The default one need not exist.";
+    log: LevelFilter = "off",
+        "Print events down to this level on standard error: `error`, `warn`, `info`, `debug` or `trace`.";
 
     rank: Option<u32> = "",
         "Without a launcher: this process's rank.";

@@ -1,0 +1,109 @@
+//! The results as an SVG: a panel for each test, with log axes and a line for each netmod.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use nemra_netmod::params::{NETMODS, Size};
+use plotters::coord::Shift;
+use plotters::prelude::*;
+
+use super::report::{Report, Row, Section};
+use super::test::Unit;
+use crate::complaint::{Complaint, Result};
+
+const PANEL: (u32, u32) = (520, 380);
+const FONT: &str = "sans-serif";
+/// In the order of `NETMODS`, and then for mixed routes. People who are colour-blind can tell them apart.
+const COLOURS: [RGBColor; 5] =
+    [RGBColor(0, 114, 178), RGBColor(0, 158, 115), RGBColor(204, 121, 167), RGBColor(213, 94, 0), RGBColor(70, 70, 70)];
+
+/// Finds out before the sweep whether the plot can be saved, and changes nothing.
+pub(super) fn check(path: &Path) -> Result<()> {
+    if path.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("svg")) {
+        return Err(Complaint::Usage(format!("plots are SVG; name the file {}", path.with_extension("svg").display())));
+    }
+    let is_new = !path.is_symlink() && !path.exists();
+    let opened = File::options().append(true).create(true).open(path);
+    let tidied = opened.and_then(|_| if is_new { fs::remove_file(path) } else { Ok(()) });
+    tidied.map_err(|cause| Complaint::Usage(cannot_write(path, cause)))
+}
+
+pub(super) fn save(report: &Report, path: &Path) -> Result<()> {
+    let svg = draw(report).map_err(|cause| Complaint::Failure(cannot_write(path, cause)))?;
+    fs::write(path, svg).map_err(|cause| Complaint::Failure(cannot_write(path, cause)))
+}
+
+fn cannot_write(path: &Path, cause: impl std::fmt::Display) -> String {
+    format!("cannot write the plot {}: {cause}", path.display())
+}
+
+type Drawn<T> = Result<T, DrawingAreaErrorKind<std::io::Error>>;
+
+fn draw(report: &Report) -> Drawn<String> {
+    let (sections, mut svg) = (Vec::from_iter(report.sections()), String::new());
+    let (down, across) = (sections.len().div_ceil(2), sections.len().min(2));
+    {
+        let size = (PANEL.0 * across as u32, PANEL.1 * down as u32);
+        let page = SVGBackend::with_string(&mut svg, size).into_drawing_area();
+        page.fill(&WHITE)?;
+        sections.iter().zip(page.split_evenly((down, across))).try_for_each(|(section, area)| panel(section, &area))?;
+        page.present()?;
+    }
+    Ok(svg)
+}
+
+/// Empty messages, such as a barrier's, are drawn at one byte's place only if there is nothing else.
+fn points(line: &[Row]) -> Vec<(f64, f64)> {
+    let drawable = line.iter().filter(|row| row.value > 0.0 && (row.bytes > 0 || line.len() == 1));
+    drawable.map(|row| (row.bytes.max(1) as f64, row.value)).collect()
+}
+
+fn panel(section: &Section<'_>, area: &DrawingArea<SVGBackend<'_>, Shift>) -> Drawn<()> {
+    let all = Vec::from_iter(section.lines.iter().flat_map(|line| points(line)));
+    let span = |of: fn(&(f64, f64)) -> f64| {
+        let values = || all.iter().map(of);
+        (values().reduce(f64::min).unwrap_or(1.0), values().reduce(f64::max).unwrap_or(1.0))
+    };
+    let ((left, right), (low, high)) = (span(|point| point.0), span(|point| point.1));
+    let (first, last) = (left.log2().floor() as i32, right.log2().ceil() as i32);
+    let step = [1, 2, 5].into_iter().find(|step| (last - first) / step < 7).unwrap_or(5);
+    let step = if step == 5 && last - first < 28 { 4 } else { step };
+    let sizes = (first..=last).filter(|power| (last - power) % step == 0).map(|power| 2f64.powi(power));
+    let (bottom, top) = (low.log10().floor() as i32, high.log10().floor() as i32 + 1);
+    let decades = Vec::from_iter((bottom..=top).map(|power| 10f64.powi(power)));
+
+    let across = (2f64.powi(first) / 1.5..2f64.powi(last) * 1.5).log_scale().with_key_points(sizes.collect());
+    let up = (decades[0]..decades[decades.len() - 1]).log_scale();
+    let minor = decades[..decades.len() - 1].iter().flat_map(|decade| (2..10).map(move |n| decade * f64::from(n)));
+    let up = up.with_key_points(decades.clone()).with_light_points(minor);
+    let mut chart = ChartBuilder::on(area)
+        .caption(&section.title, (FONT, 22))
+        .margin(14)
+        .margin_right(26)
+        .x_label_area_size(46)
+        .y_label_area_size(70)
+        .build_cartesian_2d(across, up)?;
+    let is_empty = section.lines.iter().copied().flatten().all(|row| row.bytes == 0);
+    let better = if section.unit == Unit::Microseconds { "lower" } else { "higher" };
+    chart
+        .configure_mesh()
+        .bold_line_style(RGBColor(205, 205, 205))
+        .light_line_style(RGBColor(240, 240, 240))
+        .label_style((FONT, 15))
+        .x_desc("message size")
+        .y_desc(format!("{} ({better} is better)", section.unit))
+        .x_label_formatter(&|bytes| Size(if is_empty { 0 } else { *bytes as usize }).to_string())
+        .y_label_formatter(&|value| format!("{value:.*}", (-value.log10().round()).max(0.0) as usize))
+        .draw()?;
+    for line in &section.lines {
+        let colour = COLOURS[NETMODS.iter().position(|name| *name == line[0].netmod).unwrap_or(NETMODS.len())];
+        chart
+            .draw_series(LineSeries::new(points(line), colour.filled().stroke_width(2)).point_size(3))?
+            .label(&line[0].netmod)
+            .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], colour.stroke_width(2)));
+    }
+    // Times and bandwidths rise with the size, and rates fall.
+    let corner =
+        if section.unit == Unit::Messages { SeriesLabelPosition::UpperRight } else { SeriesLabelPosition::UpperLeft };
+    chart.configure_series_labels().position(corner).label_font((FONT, 16)).background_style(WHITE.mix(0.85)).draw()
+}

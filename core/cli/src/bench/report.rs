@@ -1,0 +1,116 @@
+//! The results, as a table, CSV or JSON.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use nemra_netmod::params::Size;
+use serde::{Deserialize, Serialize};
+
+use super::pairs::Survey;
+use super::test::{Test, Unit};
+use super::timing::Timing;
+use crate::columns::columns;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Report {
+    pub(super) results: Vec<Row>,
+    /// One from each job that ran `pairs`.
+    #[serde(rename = "pairs")]
+    pub(super) surveys: Vec<Survey>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Row {
+    pub(super) test: Test,
+    pub(super) netmod: String,
+    pub(super) bytes: usize,
+    pub(super) value: f64,
+    pub(super) unit: Unit,
+    pub(super) p50: Option<f64>,
+    pub(super) p99: Option<f64>,
+    pub(super) p999: Option<f64>,
+    /// How many took part.
+    pub(super) ranks: usize,
+}
+
+impl Row {
+    pub(super) fn new(test: Test, netmod: &str, bytes: usize, ranks: usize, timing: &Timing) -> Self {
+        let unit = test.unit();
+        let [p50, p99, p999] = [2, 100, 1000].map(|rarity| timing.tail(rarity).map(|time| unit.figure(bytes, time)));
+        let value = unit.figure(bytes, timing.median);
+        Self { test, netmod: netmod.to_owned(), bytes, value, unit, p50, p99, p999, ranks }
+    }
+
+    /// Every field is a number or one of nemra's own words, so none needs quotes.
+    fn csv(&self) -> String {
+        let Self { test, netmod, bytes, value, unit, ranks, .. } = self;
+        let tail = [self.p50, self.p99, self.p999].map(|value| value.map(|it| it.to_string()).unwrap_or_default());
+        format!("{test},{netmod},{bytes},{value},{unit},{},{ranks}", tail.join(","))
+    }
+}
+
+/// The rows of one test.
+pub(super) struct Section<'a> {
+    pub(super) title: String,
+    pub(super) unit: Unit,
+    /// By netmod.
+    pub(super) lines: Vec<&'a [Row]>,
+}
+
+impl Report {
+    /// Adds another job's results, and keeps each test's rows together in the order of `tests`.
+    pub(super) fn merge(&mut self, other: Self, tests: &[Test]) {
+        self.results.extend(other.results);
+        self.results.sort_by_key(|row| tests.iter().position(|test| *test == row.test));
+        self.surveys.extend(other.surveys);
+    }
+
+    pub(super) fn sections(&self) -> impl Iterator<Item = Section<'_>> {
+        self.results.chunk_by(|a, b| a.test == b.test).map(|rows| {
+            let Row { test, ranks, unit, .. } = rows[0];
+            let title = if ranks == 2 { test.to_string() } else { format!("{test}, {ranks} ranks") };
+            Section { title, unit, lines: rows.chunk_by(|a, b| a.netmod == b.netmod).collect() }
+        })
+    }
+
+    pub(super) fn table(&self) -> String {
+        let mut text = String::new();
+        for Section { title, unit, lines } in self.sections() {
+            let heads = lines.iter().flat_map(|line| [format!("{:>10}", line[0].netmod), "p99".to_owned()]);
+            let mut rows = vec![["size".to_owned()].into_iter().chain(heads).collect()];
+            for bytes in BTreeSet::from_iter(lines.iter().copied().flatten().map(|row| row.bytes)) {
+                let found = lines.iter().map(|line| line.iter().find(|row| row.bytes == bytes));
+                let values = found.flat_map(|row| [row.map(|row| row.value), row.and_then(|row| row.p99)]);
+                let cells = values.map(|value| value.map_or("-".to_owned(), figure));
+                rows.push([Size(bytes).to_string()].into_iter().chain(cells).collect());
+            }
+            let _ = writeln!(text, "{title} ({unit})\n{}", columns(&rows, 0));
+        }
+        for survey in &self.surveys {
+            let _ = writeln!(text, "{}{}\n", survey.matrices(), survey.findings().join("\n"));
+        }
+        text.trim_end().to_owned() + "\n"
+    }
+
+    pub(super) fn csv(&self) -> String {
+        let (more, blanks) = if self.surveys.is_empty() { ("", "") } else { (",from,to,slow", ",,,") };
+        let mut text = format!("test,netmod,bytes,value,unit,p50,p99,p999,ranks{more}\n");
+        for row in &self.results {
+            let _ = writeln!(text, "{}{blanks}", row.csv());
+        }
+        for link in self.surveys.iter().flat_map(|survey| &survey.links) {
+            let _ = writeln!(text, "pairs-{},{},{},{}", link.row.csv(), link.from, link.to, link.slow);
+        }
+        text
+    }
+
+    pub(super) fn json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("plain data serialises") + "\n"
+    }
+}
+
+/// A figure for people: four digits, or three decimals at most.
+pub(super) fn figure(value: f64) -> String {
+    let decimals = [1000.0, 100.0, 10.0].iter().filter(|limit| value < **limit).count();
+    format!("{value:.decimals$}")
+}

@@ -1,0 +1,100 @@
+//! What each rank of a benchmark's job does.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use nemra::Job;
+use nemra_netmod::params::Size;
+
+use super::messages::{ActivePingPong, Arrivals, Link, PingPong, Stream};
+use super::pairs;
+use super::report::{Report, Row};
+use super::test::Test;
+use super::timing::{Crew, Timing, Workload};
+use crate::complaint::{Complaint, Result, say};
+use crate::joining::share;
+
+/// All that the ranks must agree on.
+pub(super) struct Plan {
+    pub(super) tests: Vec<Test>,
+    /// Empty for each test's own.
+    pub(super) sizes: Vec<usize>,
+    pub(super) batch: Duration,
+    pub(super) registered: bool,
+}
+
+impl Plan {
+    /// The arguments that ask for it.
+    pub(super) fn arguments(&self) -> Vec<String> {
+        let sizes = self.sizes.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
+        let mut words: Vec<_> = self.tests.iter().map(Test::to_string).collect();
+        words.extend((!sizes.is_empty()).then(|| format!("--sizes={sizes}")));
+        words.push(format!("--batch={}us", self.batch.as_micros()));
+        words.extend(self.registered.then(|| "--registered".to_owned()));
+        words
+    }
+}
+
+/// Runs the plan. Only rank 0's report is whole.
+pub(super) fn run(job: &Job, plan: &Plan) -> Result<Report> {
+    let mine = plan.arguments().join(" ");
+    let first = share(&job.world(), mine.clone())?;
+    if first != mine {
+        let rank = job.rank();
+        return Err(Complaint::Usage(format!("rank {rank} runs `{mine}`, but rank 0 `{first}`; give all the same")));
+    }
+    let sweep = Sweep { job, plan, arrivals: Arrivals::register(job)? };
+    let mut report = Report::default();
+    for &test in &plan.tests {
+        match test {
+            Test::Pairs => report.surveys.push(pairs::survey(job, plan)?),
+            _ => sweep.test(test, &mut report.results)?,
+        }
+        Crew::everyone(&job.world()).meet()?;
+    }
+    Ok(report)
+}
+
+struct Sweep<'job> {
+    job: &'job Job,
+    plan: &'job Plan,
+    arrivals: Rc<Arrivals>,
+}
+
+impl Sweep<'_> {
+    fn test(&self, test: Test, rows: &mut Vec<Row>) -> Result<()> {
+        let (job, sizes) = (self.job, test.sizes(&self.plan.sizes));
+        let (netmod, ranks) = (if job.rank() == 0 { job.route(job.size() - 1)? } else { "" }.to_owned(), 2);
+        if job.rank() == 0 {
+            let place = self.plan.tests.iter().position(|other| *other == test).unwrap_or(0) + 1;
+            say(&format!("measuring {test} over {netmod} (test {place} of {})", self.plan.tests.len()));
+        }
+        for bytes in sizes {
+            let timing = self.measure(test, bytes).map_err(|complaint| match complaint {
+                Complaint::Failure(why) => {
+                    Complaint::Failure(format!("rank {}, in {test} at {}: {why}", job.rank(), Size(bytes)))
+                }
+                other => other,
+            })?;
+            rows.extend(timing.map(|timing| Row::new(test, &netmod, bytes, ranks, &timing)));
+        }
+        Ok(())
+    }
+
+    /// `None` on a rank that has no part in it.
+    fn measure(&self, test: Test, bytes: usize) -> Result<Option<Timing>> {
+        let (job, last) = (self.job, self.job.size() - 1);
+        if job.rank() != 0 && job.rank() != last {
+            return Ok(None);
+        }
+        let link = Link::new(job, last - job.rank(), self.plan.registered);
+        let mut workload: Box<dyn Workload> = match test {
+            Test::Latency => Box::new(PingPong::new(link, bytes)?),
+            Test::Bandwidth | Test::Rate => Box::new(Stream::new(link, bytes, false)?),
+            Test::Bidirectional => Box::new(Stream::new(link, bytes, true)?),
+            Test::Active => Box::new(ActivePingPong::new(link, bytes, self.arrivals.clone())?),
+            _ => unreachable!("{test} is no test of two ranks' messages"),
+        };
+        Crew::pair(&job.world(), 0, last).time(&mut *workload, self.plan.batch).map(Some)
+    }
+}

@@ -1,0 +1,91 @@
+//! The tests, and what each one's figure means.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Test {
+    /// Half a round trip of blocking sends and receives
+    Latency,
+    /// Windows of 64 nonblocking messages, one way
+    Bandwidth,
+    /// The same windows, as messages a second
+    Rate,
+    /// Windows both ways at once, added up
+    Bidirectional,
+    /// Half a round trip of active messages
+    Active,
+    /// Latency and bandwidth between all pairs of ranks; points out slow links and nodes
+    Pairs,
+}
+
+impl Test {
+    pub(super) fn unit(self) -> Unit {
+        match self {
+            Self::Bandwidth | Self::Bidirectional => Unit::Megabytes,
+            Self::Rate => Unit::Messages,
+            _ => Unit::Microseconds,
+        }
+    }
+
+    /// The sizes to run at, given those that the user asked for, in ascending order.
+    pub(super) fn sizes(self, asked: &[usize]) -> Vec<usize> {
+        const SWEEP: [usize; 10] = [8, 64, 256, 1 << 10, 4 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20, 4 << 20];
+        let mut sizes = match (self, asked) {
+            (Self::Rate, []) => SWEEP[..5].to_vec(),
+            (Self::Pairs, []) => vec![8, 1 << 20],
+            (_, []) => SWEEP.to_vec(),
+            _ => asked.to_vec(),
+        };
+        sizes.dedup();
+        sizes
+    }
+
+    /// About how much memory the buffers of a job of `ranks` take in all.
+    pub(super) fn memory(self, bytes: usize, ranks: usize) -> usize {
+        let _ = ranks;
+        4 * bytes
+    }
+}
+
+impl fmt::Display for Test {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().expect("no test is hidden").get_name())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Unit {
+    #[serde(rename = "us")]
+    Microseconds,
+    #[serde(rename = "MB/s")]
+    Megabytes,
+    #[serde(rename = "Mmsg/s")]
+    Messages,
+}
+
+impl Unit {
+    /// The figure for operations of `bytes` that take `seconds` each.
+    pub(super) fn figure(self, bytes: usize, seconds: f64) -> f64 {
+        let exact = match self {
+            Self::Microseconds => seconds * 1e6,
+            Self::Megabytes => bytes as f64 / seconds / 1e6,
+            Self::Messages => 1.0 / seconds / 1e6,
+        };
+        // Further digits would be noise.
+        format!("{exact:.3e}").parse().expect("it is a number")
+    }
+}
+
+impl fmt::Display for Unit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Microseconds => "us",
+            Self::Megabytes => "MB/s",
+            Self::Messages => "Mmsg/s",
+        })
+    }
+}

@@ -1,0 +1,74 @@
+//! How `bench` and `info` fail.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, thread};
+
+use nemra::ErrorKind;
+
+/// How long the other ranks leave it to rank 0 to report a mistake that all of them probably see.
+const DEFERENCE: Duration = Duration::from_secs(1);
+
+pub(crate) type Result<T, E = Complaint> = std::result::Result<T, E>;
+
+#[derive(Debug)]
+pub(crate) enum Complaint {
+    /// The user asked for something that cannot be done.
+    Usage(String),
+    Failure(String),
+    /// Nothing is left to say.
+    Exit(ExitCode),
+}
+
+impl Complaint {
+    pub(crate) fn report(self) -> ExitCode {
+        let (status, message) = match self {
+            Self::Usage(message) => {
+                // If rank 0 fails too, the launcher ends this rank before it repeats the line.
+                if launcher_rank().is_some_and(|rank| rank > 0) {
+                    thread::sleep(DEFERENCE);
+                }
+                (2, message)
+            }
+            Self::Failure(message) => (1, message),
+            Self::Exit(status) => return status,
+        };
+        say(&message);
+        status.into()
+    }
+}
+
+impl From<nemra::Error> for Complaint {
+    #[cold]
+    fn from(error: nemra::Error) -> Self {
+        match error.kind() {
+            ErrorKind::Config | ErrorKind::Unavailable => Self::Usage(error.to_string()),
+            _ => Self::Failure(error.to_string()),
+        }
+    }
+}
+
+impl<B> From<nemra::Failure<B>> for Complaint {
+    fn from(failure: nemra::Failure<B>) -> Self {
+        nemra::Error::from(failure).into()
+    }
+}
+
+/// The rank that a launcher has given this process, which is known before it joins.
+pub(crate) fn launcher_rank() -> Option<u32> {
+    ["PMI_RANK", "PMIX_RANK"].into_iter().find_map(|variable| env::var(variable).ok()?.parse().ok())
+}
+
+/// Prints a line on standard error in one write, so that those of several ranks do not mix.
+pub(crate) fn say(message: &str) {
+    let _ = io::stderr().write_all(format!("nemra: {message}\n").as_bytes());
+}
+
+/// Prints a command's result. A closed pipe ends the command quietly.
+pub(crate) fn print(text: &str) -> Result<()> {
+    io::stdout().write_all(text.as_bytes()).map_err(|cause| match cause.kind() {
+        io::ErrorKind::BrokenPipe => Complaint::Exit((128 + libc::SIGPIPE as u8).into()),
+        _ => Complaint::Failure(format!("cannot write the result: {cause}")),
+    })
+}

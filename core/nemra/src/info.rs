@@ -1,0 +1,129 @@
+//! What this node can use, and how nemra is set up. `nemra info` prints it.
+//!
+//! ```
+//! for netmod in nemra::Builder::new().netmods()? {
+//!     match netmod.problem() {
+//!         None => println!("{}: {}", netmod.name(), netmod.details().join(", ")),
+//!         Some(problem) => println!("{} is unusable: {problem}", netmod.name()),
+//!     }
+//! }
+//! # Ok::<(), nemra::Error>(())
+//! ```
+
+pub use nemra_netmod::params::Source;
+use nemra_netmod::params::{NETMODS, Param, TABLE};
+use nemra_netmod::{JobKey, Limits, Rank, Setup};
+
+use crate::start::open_alone;
+use crate::{Builder, Error, Job, Result};
+
+/// A netmod, as this node has it. From [`Builder::netmods`].
+#[derive(Clone, Debug)]
+pub struct Netmod {
+    name: &'static str,
+    selected: bool,
+    opened: Result<(Vec<String>, Limits)>,
+}
+
+impl Netmod {
+    /// The name that selects it.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Whether the `netmods` parameter allows it.
+    pub fn is_selected(&self) -> bool {
+        self.selected
+    }
+
+    /// Why it is unusable, and the remedy.
+    pub fn problem(&self) -> Option<&Error> {
+        self.opened.as_ref().err()
+    }
+
+    /// Its devices, addresses and modes, a line each. They are for people: the wording may change.
+    pub fn details(&self) -> &[String] {
+        self.opened.as_ref().map_or(&[], |(details, _)| details)
+    }
+
+    /// The most bytes that it carries in one piece, if it is usable.
+    pub fn frame_limit(&self) -> Option<usize> {
+        self.opened.as_ref().ok().map(|(_, limits)| limits.frame)
+    }
+
+    /// The longest message that it sends without waiting for the receive, if it is usable.
+    pub fn eager_limit(&self) -> Option<usize> {
+        self.opened.as_ref().ok().map(|(_, limits)| limits.eager)
+    }
+}
+
+/// A parameter and its value. From [`Builder::parameters`].
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    row: &'static Param,
+    value: String,
+    source: Source,
+}
+
+impl Parameter {
+    /// The name, in lower case.
+    pub fn name(&self) -> &'static str {
+        self.row.name
+    }
+
+    /// The value, as it was typed. Empty means unset.
+    pub fn value(&self) -> &str {
+        &self.value
+    }
+
+    /// Where the value came from.
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// The value that it has unless it is set.
+    pub fn default(&self) -> &'static str {
+        self.row.default
+    }
+
+    /// What sort of value it takes, such as `size` or `duration`.
+    pub fn kind(&self) -> &'static str {
+        self.row.kind
+    }
+
+    /// What it does.
+    pub fn help(&self) -> &'static str {
+        self.row.help
+    }
+}
+
+impl Builder {
+    /// Every parameter, with the value that [`init`](Self::init) would use.
+    pub fn parameters(&self) -> Result<Vec<Parameter>> {
+        let params = self.params().map_err(Error)?;
+        let describe = |row| {
+            let (value, source) = params.origin(row);
+            Parameter { row, value: value.to_owned(), source: source.clone() }
+        };
+        Ok(TABLE.iter().map(describe).collect())
+    }
+
+    /// Every netmod, the best first. Each is opened with these settings and closed again, and connects to nothing.
+    pub fn netmods(&self) -> Result<Vec<Netmod>> {
+        let params = self.params().map_err(Error)?;
+        let setup = Setup { rank: Rank(0), size: 1, key: JobKey::generate(), params, roaming: self.roaming };
+        let probe = |name| Netmod {
+            name,
+            selected: setup.params.netmods.chosen().any(|chosen| chosen == name),
+            opened: open_alone(name, &setup).map(|netmod| (netmod.describe(), netmod.limits())).map_err(Error),
+        };
+        Ok(NETMODS.map(probe).into())
+    }
+}
+
+impl Job {
+    /// How the ranks found each other: `pmi`, `pmix` or `meeting`. It is `None` for a process that runs alone.
+    pub fn launcher(&self) -> Option<&'static str> {
+        Some(self.inner.endpoint().cards.borrow_mut().bootstrap().name()).filter(|name| *name != "singleton")
+    }
+}
