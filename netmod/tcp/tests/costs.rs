@@ -3,31 +3,11 @@
 #[path = "../../socket/testing/rig.rs"]
 mod rig;
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use nemra_netmod::Outcome;
+use nemra_netmod::conformance::Counting;
 use nemra_netmod_tcp::open;
 use nix::poll::{PollFd, PollFlags, poll};
 use rig::{Member, job, pair, transfer, until};
-
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: the system's allocator does the work.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -112,13 +92,13 @@ fn small_frames_allocate_nothing_once_warm() {
     for uring in ["true", "false"] {
         let (mut a, mut b) = pair(&job(2, &[("tcp_uring", uring)]));
         let mut allocations = || {
-            let before = ALLOCATIONS.get();
+            let before = Counting::allocations();
             for frames in [1, 1, 1, 1, 1, 1, 500, 1, 3000] {
                 burst(&mut a, &mut b, frames);
                 burst(&mut b, &mut a, frames);
             }
             let _ = (a.netmod.arm(), b.netmod.arm());
-            ALLOCATIONS.get() - before
+            Counting::allocations() - before
         };
         assert!(allocations() + allocations() > 0, "warming up should count");
         assert_eq!(allocations(), 0);

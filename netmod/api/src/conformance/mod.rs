@@ -4,6 +4,7 @@
 //! or processes on different hosts ([`Case::run`]). A case fails by panicking.
 
 mod bulk;
+mod counting;
 mod frames;
 mod loss;
 mod party;
@@ -12,6 +13,7 @@ mod remote;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 
+pub use counting::Counting;
 use party::Party;
 
 use crate::{Netmod, Rank, Setup};
