@@ -223,8 +223,9 @@ impl Run {
     }
 }
 
-/// What a run that has failed sends in place of `len` bytes.
+/// What a run that has failed sends in place of `len` bytes. The lengths are primes that no receiver is likely to
+/// expect, even one that was given another count.
 #[cold]
 fn distress(len: usize) -> RawBuf {
-    RawBuf::of(if len == 0 { &[0] } else { &[] })
+    RawBuf::of(if len == 251 { &[0; 241] } else { &[0; 251] })
 }

@@ -1,0 +1,28 @@
+//! Seeded random programs run on the real channel and schedules, over a fabric that delays, refuses and loses ranks.
+//!
+//! `TEST_SEEDS=FROM..TO` chooses the seeds, and so replays one that has failed.
+
+mod model;
+mod program;
+
+use std::panic::catch_unwind;
+
+#[test]
+fn random_programs_agree_with_the_model() {
+    let seeds = std::env::var("TEST_SEEDS").unwrap_or("0..3000".to_owned());
+    let (from, to) = seeds.split_once("..").expect("TEST_SEEDS is FROM..TO");
+    let mut totals = model::Totals::default();
+    for seed in from.parse().unwrap()..to.parse().unwrap() {
+        let record = catch_unwind(|| program::run(seed).check());
+        totals.add(record.unwrap_or_else(|_| panic!("replay with TEST_SEEDS={seed}..{}", seed + 1)));
+    }
+    eprintln!("{totals:?}");
+    assert!(std::env::var("TEST_SEEDS").is_ok() || totals.has_seen_everything());
+}
+
+#[test]
+fn a_seed_gives_the_same_run_every_time() {
+    for seed in 0..50 {
+        assert!(program::run(seed) == program::run(seed), "seed {seed}");
+    }
+}

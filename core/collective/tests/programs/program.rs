@@ -1,0 +1,363 @@
+//! Runs one random program, to its shutdown, and records what happened.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use fastrand::Rng;
+use nemra_channel::reduce::{Op, Scalar};
+use nemra_channel::{Action, Channel, Context, Directory, Key, Segment, Traffic, Transports, Update};
+use nemra_collective::{Collective, Engine, Reducer, Team, TeamId};
+use nemra_netmod::{Error, Limits, Netmod, OpId, Params, Rank, RawBuf, Result};
+use nemra_netmod_sim::{Config, Fabric, Sim};
+
+use crate::model::{Computed, Outcome, Received, Record, Sent};
+
+const CONTEXTS: [Context; 2] = [Context(0), Context(2)];
+const COLLECTIVES: Context = Context(1);
+/// One frame, several, and an offer.
+const LENGTHS: [usize; 5] = [8, 8, 100, 1500, 2500];
+const LONGEST: usize = 2500;
+/// Each rank writes its own stripe of every segment, after rank 0's counter.
+const STRIPE: usize = 1500;
+const PING: u8 = 0;
+const PONG: u8 = 1;
+
+struct Cards;
+
+impl Directory for Cards {
+    fn card(&mut self, peer: Rank, _: &str) -> Result<Option<Vec<u8>>> {
+        Ok(Some(peer.0.to_le_bytes().to_vec()))
+    }
+}
+
+/// Which entry of the record an operation belongs to.
+#[derive(Clone, Copy)]
+enum Entry {
+    Send(usize),
+    Receive(usize),
+    Computed(usize),
+}
+
+struct Process {
+    channel: Channel,
+    engine: Engine,
+    team: TeamId,
+    segment: Segment,
+    pending: Vec<(OpId, Entry)>,
+    collectives: usize,
+    /// By peer: what this rank last put in its stripe there, and the active messages that it has sent.
+    stripes: Vec<Vec<u8>>,
+    pings: Vec<u64>,
+    pongs: Rc<RefCell<Vec<Vec<u64>>>>,
+}
+
+/// The record owns every buffer, and outlives the processes.
+struct Simulation {
+    processes: Vec<Option<Process>>,
+    record: Record,
+    fabrics: [Fabric; 2],
+    random: Rng,
+    now: Instant,
+}
+
+pub(crate) fn run(seed: u64) -> Record {
+    let mut simulation = Simulation::new(seed);
+    let steps = simulation.random.usize(10..120);
+    let death = simulation.random.usize(0..3 * steps);
+    for step in 0..steps {
+        let rank = simulation.any_rank();
+        if step == death {
+            simulation.record.dead = Some(rank);
+            simulation.processes[rank.index()] = None;
+        } else if simulation.processes[rank.index()].is_some() {
+            simulation.act(rank);
+        }
+    }
+    simulation.conclude();
+    simulation.shut_down();
+    simulation.record
+}
+
+fn outcome(result: Result<()>) -> Outcome {
+    result.map_err(|error| (error.kind(), error.peer()))
+}
+
+impl Simulation {
+    fn new(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let ranks: Rc<[_]> = (0..random.u32(2..6)).map(Rank).collect();
+        let limits = Limits { frame: 1024, eager: 2000 };
+        let fabrics = [(); 2].map(|()| Fabric::new(Config { limits, ..Config::stormy(random.u64(..)) }));
+        // Some pairs must fall back to the second netmod.
+        (0..random.usize(0..4))
+            .for_each(|_| fabrics[0].cut(ranks[random.usize(..ranks.len())], ranks[random.usize(..ranks.len())]));
+        let mut params = Params::default();
+        params.set("unexpected_bytes", if random.bool() { "1k" } else { "1M" }).unwrap();
+        // The collectives' tags are about to wrap.
+        let first_tag = u32::MAX - random.u32(0..4);
+
+        let open = |&rank: &Rank| {
+            let netmods = fabrics.iter().map(|fabric| Box::new(Sim::open(fabric, rank)) as Box<dyn Netmod>).collect();
+            let mut channel = Channel::new(
+                rank,
+                ranks.len() as u32,
+                &params,
+                Transports { shm: None, netmods, directory: Box::new(Cards) },
+            );
+            let exposure = channel.expose_new(8 + STRIPE * ranks.len()).unwrap();
+            (channel, exposure)
+        };
+        let opened: Vec<_> = ranks.iter().map(open).collect();
+        let cards: Vec<_> = opened.iter().map(|(_, exposure)| exposure.card()).collect();
+        let processes = opened.into_iter().map(|(mut channel, exposure)| {
+            CONTEXTS.iter().for_each(|&context| channel.open_context(context, ranks.clone(), Traffic::Messages));
+            channel.open_context(COLLECTIVES, ranks.clone(), Traffic::Collectives);
+            let mut engine = Engine::new(&params);
+            let nodes = ranks.iter().map(|rank| rank.0 / 2 * 2).collect();
+            let team = engine.add_team(
+                Team::new(COLLECTIVES, ranks.clone(), channel.rank().index(), nodes).counting_from(first_tag),
+            );
+            let pongs = Rc::new(RefCell::new(vec![Vec::new(); ranks.len()]));
+            let heard = pongs.clone();
+            channel
+                .register(PING, Box::new(|mut replies, from, payload| drop(replies.send(from, PONG, payload))))
+                .unwrap();
+            let note = move |_: nemra_channel::Replies<'_>, from: Rank, payload: &[u8]| {
+                heard.borrow_mut()[from.index()].push(bytemuck::pod_read_unaligned(&payload[..8]));
+            };
+            channel.register(PONG, Box::new(note)).unwrap();
+            let segment = channel.join_segment(&exposure, &ranks, &cards).unwrap();
+            let (stripes, pings) = (vec![vec![0; STRIPE]; ranks.len()], vec![0; ranks.len()]);
+            Some(Process { channel, engine, team, segment, pending: Vec::new(), collectives: 0, stripes, pings, pongs })
+        });
+        Self { processes: processes.collect(), record: Record::default(), fabrics, random, now: Instant::now() }
+    }
+
+    fn at(&mut self, rank: Rank) -> &mut Process {
+        self.processes[rank.index()].as_mut().unwrap()
+    }
+
+    fn any_rank(&mut self) -> Rank {
+        Rank(self.random.u32(..self.processes.len() as u32))
+    }
+
+    fn survivors(&self) -> Vec<Rank> {
+        self.processes.iter().flatten().map(|process| process.channel.rank()).collect()
+    }
+
+    /// Random bytes of a random length that begin with `number`.
+    fn data(&mut self, number: u64) -> Vec<u8> {
+        let mut data = vec![0; self.random.choice(LENGTHS).unwrap()];
+        self.random.fill(&mut data);
+        data[..8].copy_from_slice(&number.to_ne_bytes());
+        data
+    }
+
+    fn act(&mut self, rank: Rank) {
+        let (peer, context, tag) = (self.any_rank(), CONTEXTS[self.random.usize(0..5) / 4], self.random.u32(0..2));
+        match self.random.u8(0..20) {
+            0..=3 => self.send(rank, Key::new(context, peer, tag)),
+            4..=7 => {
+                let source = if self.random.bool() { peer } else { Key::ANY_SOURCE };
+                let key = Key::new(context, source, if self.random.bool() { tag } else { Key::ANY_TAG });
+                let room = self.random.choice([LONGEST, LONGEST, LONGEST, 8, 1200]).unwrap();
+                self.receive(rank, key, room);
+            }
+            8 => {
+                let choice = self.random.usize(..);
+                let Process { channel, pending, .. } = self.at(rank);
+                pending.get(choice % pending.len().max(1)).map(|&(op, _)| channel.cancel(op));
+            }
+            9 => self.ping(rank, peer),
+            10 | 11 => self.access(rank, peer),
+            12 => self.allreduce(rank),
+            _ => {
+                self.now += Duration::from_millis(self.random.u64(0..30));
+                self.progress(rank);
+            }
+        }
+    }
+
+    fn send(&mut self, from: Rank, key: Key) {
+        let (index, synchronous) = (self.record.sends.len(), self.random.u8(0..5) == 0);
+        let data = self.data(index as u64);
+        let (memory, process) = (RawBuf::of(&data), self.at(from));
+        // SAFETY: the record keeps the buffer.
+        let op = unsafe {
+            if synchronous { process.channel.send_synchronous(key, memory) } else { process.channel.send(key, memory) }
+        };
+        process.pending.push((op, Entry::Send(index)));
+        self.record.sends.push(Sent { from, key, data, outcome: None });
+    }
+
+    fn receive(&mut self, at: Rank, key: Key, room: usize) {
+        let (index, mut data) = (self.record.receives.len(), vec![0; room]);
+        // SAFETY: the record keeps the buffer.
+        let op = unsafe { self.at(at).channel.receive(key, RawBuf::of_mut(&mut data)) };
+        self.at(at).pending.push((op, Entry::Receive(index)));
+        self.record.receives.push(Received { at, key, data, status: None, outcome: None, unmatched: false });
+    }
+
+    /// Starts an operation on `data`, which must be `expected` when it has finished.
+    fn compute(
+        &mut self,
+        at: Rank,
+        mut data: Vec<u8>,
+        expected: Option<Vec<u8>>,
+        start: impl FnOnce(&mut Process, RawBuf) -> Result<OpId>,
+    ) {
+        let (index, process) = (self.record.computed.len(), self.at(at));
+        let started =
+            start(process, RawBuf::of_mut(&mut data)).map(|op| process.pending.push((op, Entry::Computed(index))));
+        self.record.computed.push(Computed { at, data, expected, outcome: started.is_err().then(|| outcome(started)) });
+    }
+
+    fn ping(&mut self, rank: Rank, peer: Rank) {
+        let number = self.at(rank).pings[peer.index()];
+        self.at(rank).pings[peer.index()] += 1;
+        let data = self.data(number);
+        // SAFETY: the record keeps the buffer.
+        self.compute(rank, data.clone(), Some(data), |process, data| unsafe {
+            process.channel.send_active(peer, PING, data)
+        });
+    }
+
+    /// Accesses in frames keep their order, so a get sees this rank's last put.
+    fn access(&mut self, rank: Rank, peer: Rank) {
+        static ONE: [u8; 8] = 1u64.to_ne_bytes();
+        let (member, offset) = (peer.index(), 8 + STRIPE * rank.index());
+        match self.random.u8(0..3) {
+            0 => {
+                let mut data = self.data(0);
+                data.truncate(STRIPE);
+                self.at(rank).stripes[member][..data.len()].copy_from_slice(&data);
+                // SAFETY: the record keeps the buffer.
+                self.compute(rank, data.clone(), Some(data), |it, data| unsafe {
+                    it.channel.put(&it.segment, member, offset, data, None)
+                });
+                self.compute(rank, Vec::new(), Some(Vec::new()), |it, _| Ok(it.channel.flush_remote(peer)));
+            }
+            1 => {
+                let expected = self.at(rank).stripes[member].clone();
+                // SAFETY: as above.
+                self.compute(rank, vec![0; STRIPE], Some(expected), |it, into| unsafe {
+                    it.channel.get(&it.segment, member, offset, into)
+                });
+                // A later put could otherwise change the stripe while it is being read.
+                self.run_until(|this| this.record.computed.last().unwrap().outcome.is_some());
+            }
+            _ => self.compute(rank, vec![0; 8], None, |it, previous| {
+                let update =
+                    Update { action: Action::Fold(Op::Sum), scalar: Scalar::U64, operand: RawBuf::of(&ONE), previous };
+                // SAFETY: as above.
+                unsafe { it.channel.update(&it.segment, 0, 0, update) }
+            }),
+        }
+    }
+
+    fn allreduce(&mut self, rank: Rank) {
+        let (size, turn) = (self.processes.len(), self.at(rank).collectives);
+        self.at(rank).collectives += 1;
+        let share = |rank: usize| (rank * 7 + turn) as u8;
+        let (len, sum) = (LENGTHS[turn % LENGTHS.len()], (0..size).map(share).fold(0, u8::wrapping_add));
+        self.compute(rank, vec![share(rank.index()); len], Some(vec![sum; len]), |it, data| {
+            let collective =
+                Collective::allreduce(None, data.as_ptr(), len, Reducer::builtin(Op::Sum, Scalar::U8).unwrap());
+            // SAFETY: the record keeps the buffer.
+            unsafe { it.engine.start(&mut it.channel, it.team, &collective, None, None) }
+        });
+    }
+
+    fn progress(&mut self, rank: Rank) -> bool {
+        let Process { channel, engine, pending, .. } = self.processes[rank.index()].as_mut().unwrap();
+        channel.tick(self.now);
+        let moved = channel.progress() | engine.advance(channel);
+        pending.retain(|&(op, entry)| {
+            if !channel.is_finished(op) {
+                return true;
+            }
+            let completion = channel.collect(op);
+            let ended = Some(outcome(completion.result));
+            match entry {
+                Entry::Send(index) => self.record.sends[index].outcome = ended,
+                Entry::Computed(index) => self.record.computed[index].outcome = ended,
+                Entry::Receive(index) => {
+                    let receive = &mut self.record.receives[index];
+                    (receive.outcome, receive.status) = (ended, Some(completion.status));
+                }
+            }
+            false
+        });
+        moved
+    }
+
+    fn round(&mut self) -> bool {
+        self.now += Duration::from_millis(100);
+        self.survivors().into_iter().fold(false, |moved, rank| self.progress(rank) | moved)
+    }
+
+    fn run_until(&mut self, done: impl Fn(&Self) -> bool) {
+        for _ in 0..1000 {
+            if done(self) {
+                return;
+            }
+            self.round();
+        }
+        panic!("an operation hangs");
+    }
+
+    /// Runs until nothing more will happen. The calm outlasts any run of refusals.
+    fn settle(&mut self) {
+        let (mut calm, mut rounds) = (0, 0);
+        while calm < 15 {
+            calm = if self.round() || !self.fabrics.iter().all(Fabric::is_quiet) { 0 } else { calm + 1 };
+            rounds += 1;
+            assert!(rounds < 10_000, "the ranks never come to rest");
+        }
+    }
+
+    /// Catches up on collectives, cancels what stays unmatched, and receives what is left.
+    fn conclude(&mut self) {
+        let collectives = self.processes.iter().flatten().map(|process| process.collectives).max().unwrap();
+        for rank in self.survivors() {
+            (self.at(rank).collectives..collectives).for_each(|_| self.allreduce(rank));
+        }
+        self.settle();
+        for rank in self.survivors() {
+            for (op, entry) in self.at(rank).pending.clone() {
+                if let Entry::Receive(index) = entry {
+                    self.record.receives[index].unmatched = self.at(rank).channel.cancel(op);
+                }
+            }
+            for key in CONTEXTS.map(|context| Key::new(context, Key::ANY_SOURCE, Key::ANY_TAG)) {
+                while let Ok(Some(_)) = self.at(rank).channel.probe(key) {
+                    self.receive(rank, key, LONGEST);
+                }
+            }
+        }
+        self.run_until(|this| this.processes.iter().flatten().all(|process| process.pending.is_empty()));
+    }
+
+    /// Ranks leave at different times, and vanish as soon as they may.
+    fn shut_down(&mut self) {
+        let mut leaving = vec![false; self.processes.len()];
+        for _ in 0..100_000 {
+            let Some(rank) = self.random.choice(self.survivors()) else { return };
+            self.now += Duration::from_millis(10);
+            if !std::mem::replace(&mut leaving[rank.index()], true) {
+                let failed: Vec<_> = self.at(rank).channel.failures().iter().map(Error::peer).collect();
+                assert_eq!(failed, Vec::from_iter(self.record.dead.map(Some)), "{rank} is wrong about who has died");
+                self.at(rank).channel.begin_shutdown();
+            }
+            self.progress(rank);
+            if self.at(rank).channel.advance_shutdown() {
+                let Process { pings, pongs, .. } = self.processes[rank.index()].take().unwrap();
+                let echoes =
+                    (0..).zip(pings).zip(pongs.take()).map(|((peer, sent), replies)| (rank, Rank(peer), sent, replies));
+                self.record.echoes.extend(echoes);
+            }
+        }
+        panic!("the shutdown hangs");
+    }
+}

@@ -1,0 +1,53 @@
+//! Rounds and bytes, with the algorithms that are chosen by default.
+
+use nemra_channel::reduce::Scalar;
+use nemra_collective::Collective;
+use nemra_netmod_sim::Config;
+
+use crate::world::{World, address};
+use crate::{sum, total};
+
+#[test]
+fn barrier_and_short_allreduce_on_1024_ranks_take_logarithmic_rounds() {
+    // With 16 ranks on a node: four rounds in, six between the nodes, and four out.
+    for (per_node, rounds) in [(1, 10), (16, 14)] {
+        let nodes: Vec<_> = (0..1024).map(|rank| rank / per_node).collect();
+        let mut world = World::new(Config::CALM, &nodes, &[], 0);
+        let mut values = vec![[1]; 1024];
+        let mut both = || [world.run(|_| Collective::barrier()), world.run(|rank| total(&mut values[rank]))];
+        // The first time, ranks connect.
+        both();
+        assert_eq!(both(), [rounds; 2]);
+        assert_eq!(values, vec![[1024 * 1024]; 1024]);
+    }
+}
+
+#[test]
+fn long_collectives_send_each_byte_about_twice_at_most() {
+    const LEN: usize = 1 << 20;
+    for size in [2, 8, 12] {
+        let mut world = World::flat(Config::CALM, size, &[]);
+        let mut values = vec![vec![1u64; LEN / 8]; size];
+        let mut most_sent = |describe: &dyn Fn(&mut [u64]) -> Collective<'static>| {
+            let before = world.bytes_sent();
+            world.run(|rank| describe(&mut values[rank]));
+            world.bytes_sent().iter().zip(before).map(|(after, before)| after - before).max().unwrap()
+        };
+        let bound = 2 * LEN * (size - 1) / size + LEN / 100;
+        assert!((bound - LEN / 50..bound).contains(&most_sent(&total)), "allreduce on {size}");
+        assert!(most_sent(&|data| Collective::reduce(1, None, address(data), LEN, sum(Scalar::U64))) < bound);
+        assert!(most_sent(&|data| Collective::broadcast(1, address(data), LEN)) < bound, "broadcast on {size}");
+        assert!(values.iter().flatten().all(|&value| value == (size * size) as u64));
+    }
+}
+
+#[test]
+fn only_the_first_rank_of_each_node_talks_to_other_nodes() {
+    let nodes: Vec<_> = (0..12).map(|rank| rank % 3).collect();
+    let (mut world, mut values) = (World::new(Config::CALM, &nodes, &[], 0), [[1]; 12]);
+    world.run(|rank| total(&mut values[rank]));
+    for (rank, peer) in (3..12).flat_map(|rank| (0..12).map(move |peer| (rank, peer))) {
+        let route = world.at(rank).channel.route(nemra_netmod::Rank(11 - peer as u32)).unwrap();
+        assert!(route.is_none() || nodes[rank] == nodes[peer], "{rank} talked to {peer}");
+    }
+}

@@ -1,0 +1,120 @@
+//! Deaths, mistakes and awkward orders.
+
+use std::cell::Cell;
+
+use nemra_channel::reduce::Scalar;
+use nemra_collective::Collective;
+use nemra_netmod::{ErrorKind, Rank};
+use nemra_netmod_sim::Config;
+
+use crate::world::{World, address};
+use crate::{sum, total};
+
+#[test]
+fn a_death_at_any_moment_fails_all_survivors_and_names_the_rank() {
+    for seed in 0..300 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (size, count) = (random.usize(2..12), [1, 600, 5000][random.usize(..3)]);
+        let nodes: Vec<_> = (0..size).map(|_| random.u32(..size as u32)).collect();
+        let (mut world, victim) = (World::new(Config::stormy(seed), &nodes, &[], 0), random.usize(..size));
+        let mut values = vec![vec![1; count]; size];
+        let first = world.start(|rank| total(&mut values[rank]));
+        (0..random.u32(..30)).for_each(|_| world.round());
+        world.members[victim] = None;
+        let second = world.start(|_| Collective::barrier());
+        let named = Some(Rank((size - 1 - victim) as u32));
+        for (outcome, rank) in world.finish(first).0.into_iter().zip((0..size).filter(|&rank| rank != victim)) {
+            match outcome {
+                Ok(()) => assert_eq!(values[rank], vec![size as u64; count], "seed {seed}"),
+                Err(error) => assert_eq!(error.peer(), named, "seed {seed}: {error}"),
+            }
+        }
+        assert!(world.finish(second).0.into_iter().all(|outcome| outcome.unwrap_err().peer() == named), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_wrong_count_fails_everybody_and_leaves_the_group_usable() {
+    for (size, odd) in (2..10).flat_map(|size| [0, 999, 1001].map(|odd| (size, odd))) {
+        let mut world = World::flat(Config::stormy(size as u64), size, &[]);
+        let mut values = vec![vec![1; 1000]; size];
+        values[1] = vec![1; odd];
+        let ops = world.start(|rank| total(&mut values[rank]));
+        assert!(world.finish(ops).0.iter().all(Result::is_err) && world.is_tidy(), "{size} ranks, {odd} elements");
+        let mut values = vec![[1]; size];
+        world.run(|rank| total(&mut values[rank]));
+        assert_eq!(values, vec![[size as u64]; size]);
+    }
+}
+
+#[test]
+fn a_member_that_shuts_down_instead_fails_the_others() {
+    let mut world = World::flat(Config::stormy(1), 7, &[]);
+    let (mut leaver, mut values) = (world.members[3].take().unwrap(), vec![vec![1; 1000]; 7]);
+    leaver.channel.begin_shutdown();
+    let ops = world.start(|rank| total(&mut values[rank]));
+    world.members[3] = Some(leaver);
+    assert!(world.finish(ops).0.into_iter().all(|outcome| outcome.unwrap_err().kind() == ErrorKind::PeerFailed));
+}
+
+#[test]
+fn persistent_collectives_start_in_any_order_and_run_their_hooks_each_time() {
+    let mut world = World::flat(Config::stormy(2), 6, &[]);
+    let [values, results] = [(); 2].map(|()| vec![[Cell::new(0u64), Cell::new(0)]; 6]);
+    let step = Cell::new(0);
+    let hooks = |(index, (value, result)): (usize, (_, _))| {
+        let (value, result, step): (&Cell<u64>, &Cell<u64>, _) = (value, result, &step);
+        let set = |cell: &Cell<u64>, to| {
+            cell.set(to);
+            Ok(())
+        };
+        (move || set(value, step.get() + index as u64 % 2), move || set(result, value.get()))
+    };
+    let hooks: Vec<_> = values.iter().flatten().zip(results.iter().flatten()).enumerate().map(hooks).collect();
+    let mut prepare = |rank: usize, which: usize| {
+        let (it, (pack, unpack)) = (world.at(rank), &hooks[2 * rank + which]);
+        let collective = Collective::allreduce(None, values[rank][which].as_ptr().cast(), 8, sum(Scalar::U64));
+        it.engine.prepare(it.team, &collective.with_pack(pack).with_unpack(unpack), None).unwrap()
+    };
+    let prepared: Vec<_> = (0..6).map(|rank| [prepare(rank, 0), prepare(rank, 1)]).collect();
+    for round in 0..50 {
+        step.set(round);
+        let ops = (0..12).map(|index| {
+            let (rank, it) = (index / 2, world.at(index / 2));
+            // SAFETY: the values and hooks outlive the collectives, which are over before the next round.
+            (rank, unsafe { it.engine.restart(&mut it.channel, prepared[rank][(rank + index) % 2]) })
+        });
+        let ops = ops.collect();
+        world.finish(ops).0.into_iter().for_each(Result::unwrap);
+        assert!(results.iter().all(|[a, b]| [a.get(), b.get()] == [6 * round, 6 * round + 6]));
+    }
+}
+
+#[test]
+fn many_in_flight_keep_apart_while_the_tags_wrap_and_persistent_tags_run_out() {
+    let mut world = World::new(Config::stormy(3), &[0, 0, 1, 1, 2], &[], i32::MAX as u32 - 20);
+    let mut values: Vec<_> = (0..100).map(|number| vec![vec![number; 1 + number as usize % 30]; 5]).collect();
+    let ops = values.iter_mut().flat_map(|values| world.start(|rank| total(&mut values[rank]))).collect();
+    world.finish(ops).0.into_iter().for_each(Result::unwrap);
+    assert!((0..).zip(&values).all(|(number, values)| values.iter().flatten().all(|&value| value == 5 * number)));
+    let it = world.at(0);
+    let mut prepare = || it.engine.prepare(it.team, &Collective::barrier(), None);
+    assert!((0..20).all(|_| prepare().is_ok()));
+    assert_eq!(prepare().unwrap_err().kind(), ErrorKind::Exhausted);
+}
+
+#[test]
+fn cancelling_sums_have_the_same_bits_on_all_ranks_and_in_all_runs() {
+    let algorithms = ["recursive_doubling", "halving", "ring", "binomial"];
+    for (size, algorithm) in (3..=9).flat_map(|size| algorithms.map(|algorithm| (size, algorithm))) {
+        let run = |seed| {
+            let mut world = World::flat(Config::stormy(seed), size, &[("coll_allreduce", algorithm)]);
+            let row = |rank: usize| (0..20).map(|index| [1e16, 1.0, -1e16f64][(rank + index) % 3].to_bits()).collect();
+            let mut values: Vec<Vec<u64>> = (0..size).map(row).collect();
+            world.run(|rank| Collective::allreduce(None, address(&mut values[rank]), 160, sum(Scalar::F64)));
+            values
+        };
+        let results: Vec<_> = (0..8).flat_map(run).collect();
+        assert!(results.iter().all(|result| *result == results[0]), "{algorithm} on {size}");
+    }
+}

@@ -1,0 +1,18 @@
+//! Collectives on simulated ranks.
+
+mod costs;
+mod faults;
+mod reference;
+mod world;
+
+use nemra_channel::reduce::{Op, Scalar};
+use nemra_collective::{Collective, Reducer};
+
+fn sum(scalar: Scalar) -> Reducer<'static> {
+    Reducer::builtin(Op::Sum, scalar).unwrap()
+}
+
+/// An allreduce in place.
+fn total(values: &mut [u64]) -> Collective<'static> {
+    Collective::allreduce(None, world::address(values), size_of_val(values), sum(Scalar::U64))
+}

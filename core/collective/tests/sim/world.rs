@@ -1,0 +1,115 @@
+//! Many ranks in one thread, with real channels on a simulated fabric.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use nemra_channel::{Channel, Context, Directory, Traffic, Transports};
+use nemra_collective::{Collective, Engine, Team, TeamId};
+use nemra_netmod::{OpId, Params, Rank, Result};
+use nemra_netmod_sim::{Config, Fabric, Sim};
+
+pub(crate) const CONTEXT: Context = Context(1);
+
+struct Cards;
+
+impl Directory for Cards {
+    fn card(&mut self, peer: Rank, _: &str) -> Result<Option<Vec<u8>>> {
+        Ok(Some(peer.0.to_le_bytes().to_vec()))
+    }
+}
+
+pub(crate) struct Member {
+    pub(crate) channel: Channel,
+    pub(crate) engine: Engine,
+    pub(crate) team: TeamId,
+}
+
+pub(crate) struct World {
+    /// A dead one is `None`.
+    pub(crate) members: Vec<Option<Member>>,
+    now: Instant,
+}
+
+impl World {
+    /// A member for each of `nodes`, whose ranks in the job run the other way. `count` is where the tags begin.
+    pub(crate) fn new(config: Config, nodes: &[u32], settings: &[(&str, &str)], count: u32) -> Self {
+        let (fabric, size, mut params) = (Fabric::new(config), nodes.len() as u32, Params::default());
+        settings.iter().for_each(|(name, value)| params.set(name, value).unwrap());
+        let (ranks, nodes): (Rc<[_]>, Rc<[_]>) =
+            ((0..size).rev().map(Rank).collect(), nodes.iter().rev().copied().collect());
+        let member = |(me, &rank)| {
+            let transports =
+                Transports { shm: None, netmods: vec![Box::new(Sim::open(&fabric, rank))], directory: Box::new(Cards) };
+            let (mut channel, mut engine) = (Channel::new(rank, size, &params, transports), Engine::new(&params));
+            channel.open_context(CONTEXT, ranks.clone(), Traffic::Collectives);
+            let team = engine.add_team(Team::new(CONTEXT, ranks.clone(), me, nodes.clone()).counting_from(count));
+            Some(Member { channel, engine, team })
+        };
+        Self { members: ranks.iter().enumerate().map(member).collect(), now: Instant::now() }
+    }
+
+    /// Each member on a node of its own.
+    pub(crate) fn flat(config: Config, size: usize, settings: &[(&str, &str)]) -> Self {
+        Self::new(config, &(0..size as u32).collect::<Vec<_>>(), settings, 0)
+    }
+
+    pub(crate) fn at(&mut self, rank: usize) -> &mut Member {
+        self.members[rank].as_mut().unwrap()
+    }
+
+    /// Starts a collective at every live member. The test keeps the buffers until it has called `finish`.
+    pub(crate) fn start<'a>(&mut self, mut describe: impl FnMut(usize) -> Collective<'a>) -> Vec<(usize, OpId)> {
+        let live = self.members.iter_mut().enumerate().filter_map(|(rank, member)| Some((rank, member.as_mut()?)));
+        // SAFETY: see above.
+        live.map(|(rank, it)| (rank, unsafe { it.engine.start(&mut it.channel, it.team, &describe(rank), None, None) }))
+            .map(|(rank, op)| (rank, op.unwrap()))
+            .collect()
+    }
+
+    /// All receive, and only then do all send: data makes one hop.
+    pub(crate) fn round(&mut self) {
+        self.now += Duration::from_millis(5);
+        for member in self.members.iter_mut().flatten() {
+            member.channel.tick(self.now);
+            member.channel.progress();
+        }
+        for member in self.members.iter_mut().flatten() {
+            member.engine.advance(&mut member.channel);
+        }
+    }
+
+    /// The outcomes at the live members, and how many rounds they took.
+    pub(crate) fn finish(&mut self, mut ops: Vec<(usize, OpId)>) -> (Vec<Result<()>>, usize) {
+        ops.retain(|&(rank, _)| self.members[rank].is_some());
+        let mut rounds = 0;
+        while !ops.iter().all(|&(rank, op)| self.at(rank).channel.is_finished(op)) {
+            assert!(rounds < 50_000, "the collective hangs");
+            self.round();
+            rounds += 1;
+        }
+        (ops.into_iter().map(|(rank, op)| self.at(rank).channel.collect(op).result).collect(), rounds)
+    }
+
+    /// Runs a collective that must succeed, and counts its rounds.
+    pub(crate) fn run<'a>(&mut self, describe: impl FnMut(usize) -> Collective<'a>) -> usize {
+        let ops = self.start(describe);
+        let (outcomes, rounds) = self.finish(ops);
+        outcomes.into_iter().for_each(Result::unwrap);
+        rounds
+    }
+
+    /// By member.
+    pub(crate) fn bytes_sent(&mut self) -> Vec<usize> {
+        let counters = self.members.iter_mut().flatten().flat_map(|it| it.channel.transports().netmods[0].counters());
+        counters.filter(|(name, _)| *name == "bytes_sent").map(|(_, count)| count as usize).collect()
+    }
+
+    /// Whether no member waits for a message or holds one.
+    pub(crate) fn is_tidy(&self) -> bool {
+        self.members.iter().flatten().all(|member| member.channel.report(|_| String::new()).is_empty())
+    }
+}
+
+pub(crate) fn address<T>(elements: &mut [T]) -> *mut u8 {
+    elements.as_mut_ptr().cast()
+}
