@@ -12,6 +12,7 @@ use crate::endpoint::Endpoint;
 use crate::group::{Roster, no_such_rank};
 use crate::request::Pending;
 use crate::request::sealed::Of;
+use crate::segment::Dropped;
 use crate::start::Cards;
 use crate::wait::Phase;
 use crate::{Error, Group, Result, raw};
@@ -34,6 +35,7 @@ pub(crate) struct Inner {
     pub(crate) retired: RefCell<Vec<(Region, Box<dyn Any>)>>,
     /// The empty list of the last scope, for the next.
     pub(crate) scope_room: Cell<Vec<Option<raw::Request<'static>>>>,
+    pub(crate) dropped_segments: RefCell<Vec<Dropped>>,
     pub(crate) this: Weak<Self>,
 }
 
@@ -58,6 +60,7 @@ impl Job {
             cards,
             retired: RefCell::default(),
             scope_room: Cell::default(),
+            dropped_segments: RefCell::default(),
             this: this.clone(),
         });
         Self { inner, world, process: std::process::id() }

@@ -10,6 +10,7 @@ use crate::reduce::{Op, Scalar, kernel};
 
 /// What an update does to each element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Action {
     /// Nothing. The update has no operand.
     Read,

@@ -9,15 +9,18 @@
 mod collectives;
 mod persistent;
 mod request;
+mod segments;
 
 pub(crate) use collectives::{Keep, start_keeping};
 pub use collectives::{collective, collective_init, icollective, reduce_local};
+pub use nemra_channel::Action;
 pub use nemra_channel::reduce::{Op, Scalar};
 pub use nemra_collective::{Block, Collective, Combine, Hook, Layout, Reducer};
 use nemra_netmod::RawBuf;
 pub use persistent::{Persistent, recv_init, send_init, ssend_init};
 pub(crate) use request::Origin;
 pub use request::Request;
+pub use segments::{address, expose, get, lock, put, unlock, update};
 
 use crate::{Builder, Group, Job, Result, Status};
 

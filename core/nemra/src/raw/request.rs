@@ -134,6 +134,11 @@ impl<'job> Request<'job> {
         }
     }
 
+    /// Leaves collecting the operation to the caller.
+    pub(crate) fn into_op(mut self) -> OpId {
+        std::mem::replace(&mut self.op, DONE)
+    }
+
     #[inline(always)]
     pub(crate) fn is_done(&self) -> bool {
         self.op == DONE

@@ -1,0 +1,91 @@
+//! Segments of the caller's memory, and accesses on raw pointers.
+
+use nemra_channel::reduce::Scalar;
+use nemra_channel::{Action, Update};
+use nemra_netmod::RawBuf;
+
+use super::Request;
+use crate::{Group, Result, Segment};
+
+/// Like [`Group::segment`], of `len` bytes that the caller already has. Members may mix the two.
+///
+/// Other members of the node cannot map this memory, so the owner serves their accesses.
+///
+/// # Safety
+/// The memory must stay valid until [`Segment::free`] has returned or the job is gone. Peers may write it at any
+/// time until then, so the caller must order its own uses against theirs, and hold no reference across a call.
+pub unsafe fn expose<'job>(group: &Group<'job>, start: *mut u8, len: usize) -> Result<Segment<'job>> {
+    // SAFETY: the caller vouches for the memory, and `free` returns only once it is no longer in use.
+    Segment::create(group, |channel| Ok(unsafe { channel.expose(RawBuf::new(start, len)) }))
+}
+
+/// Where a member's part lies in this process, until the segment is freed or dropped.
+///
+/// That is known for this rank's own part, and for those of its node that nemra has allocated.
+pub fn address(segment: &Segment<'_>, rank: usize) -> Option<*mut u8> {
+    segment.parts().ok()?.data.mapped(rank).map(RawBuf::as_ptr)
+}
+
+/// [`Segment::iput`] of `len` bytes.
+///
+/// # Safety
+/// See [the contract](super#the-contract).
+#[inline]
+pub unsafe fn put<'job>(
+    segment: &Segment<'job>,
+    rank: usize,
+    offset: usize,
+    data: *const u8,
+    len: usize,
+) -> Result<Request<'job>> {
+    // SAFETY: the caller keeps the contract.
+    unsafe { segment.start_put(rank, offset, RawBuf::new(data.cast_mut(), len), None) }.map(|op| segment.request(op))
+}
+
+/// [`Segment::iget`] of `len` bytes.
+///
+/// # Safety
+/// See [the contract](super#the-contract).
+#[inline]
+pub unsafe fn get<'job>(
+    segment: &Segment<'job>,
+    rank: usize,
+    offset: usize,
+    into: *mut u8,
+    len: usize,
+) -> Result<Request<'job>> {
+    // SAFETY: the caller keeps the contract.
+    unsafe { segment.start_get(rank, offset, RawBuf::new(into, len)) }.map(|op| segment.request(op))
+}
+
+/// Starts to update `len` bytes of elements, each atomically, as [`Segment::fetch_accumulate`] does.
+///
+/// `operand` is null for [`Action::Read`], and `previous` is null if the former values are not wanted.
+///
+/// # Safety
+/// See [the contract](super#the-contract). The operand, `previous` and the elements must not overlap.
+#[inline]
+pub unsafe fn update<'job>(
+    segment: &Segment<'job>,
+    rank: usize,
+    offset: usize,
+    (action, scalar): (Action, Scalar),
+    operand: *const u8,
+    previous: *mut u8,
+    len: usize,
+) -> Result<Request<'job>> {
+    let update =
+        Update { action, scalar, operand: RawBuf::new(operand.cast_mut(), len), previous: RawBuf::new(previous, len) };
+    // SAFETY: the caller keeps the contract.
+    unsafe { segment.start_update(&segment.parts()?.data, rank, offset, update) }.map(|op| segment.request(op))
+}
+
+/// Takes a member's lock, as [`Segment::lock_exclusive`] or [`Segment::lock_shared`] does, with no guard.
+pub fn lock(segment: &Segment<'_>, rank: usize, exclusive: bool) -> Result<()> {
+    segment.acquire(rank, exclusive)
+}
+
+/// Flushes a member's part, and releases a lock that [`lock`] took with the same arguments.
+pub fn unlock(segment: &Segment<'_>, rank: usize, exclusive: bool) -> Result<()> {
+    segment.release(rank, exclusive)
+}

@@ -1,0 +1,237 @@
+//! Segments: memory that the other members of a group can read, write and update.
+
+mod access;
+mod atomic;
+mod lock;
+
+use std::fmt;
+
+pub use atomic::{Accumulation, Replace};
+use bytemuck::{Pod, Zeroable};
+pub use lock::SegmentLock;
+pub use nemra_channel::Atomics;
+use nemra_channel::{Channel, Exposure, SegmentCard};
+use nemra_netmod::OpId;
+
+use crate::job::Inner;
+use crate::{Error, ErrorKind, Group, Max, Result, raw};
+
+/// Memory of which each member of a group has a part, and which all can access without the owner's program.
+///
+/// A place is a member's rank and an offset in bytes. Since peers write it at any time, a segment gives only copies
+/// and atomic updates, never a slice. Accesses that are not atomic and race give a mix of the values involved.
+///
+/// Members on the same node use plain loads and stores, and an RDMA adapter works by itself. Over any other netmod,
+/// the owner serves an access when it next calls nemra.
+///
+/// ```
+/// # let job = nemra::init()?;
+/// let world = job.world();
+/// let mut board = world.segment(8 + 4 * world.size())?;
+///
+/// // Take a ticket at rank 0, and write into that slot.
+/// let ticket = board.fetch_add(0, 0, 1)? as usize;
+/// board.put(0, 8 + 4 * ticket, &[world.rank() as u32])?;
+/// board.fence()?;
+///
+/// let mut order = vec![0u32; world.size()];
+/// board.get(0, 8, &mut order)?;
+/// assert_eq!(order[ticket], world.rank() as u32);
+/// board.free()?;
+/// # Ok::<(), nemra::Error>(())
+/// ```
+///
+/// Dropping it flushes, and does not wait for the other members: this rank's part stays until all have let go.
+pub struct Segment<'job> {
+    /// The segment's own, so that its collectives cannot come between the program's.
+    group: Group<'job>,
+    /// Absent once it is freed.
+    parts: Option<Parts>,
+    atomics: Atomics,
+}
+
+pub(crate) struct Parts {
+    pub(crate) data: nemra_channel::Segment,
+    /// Each member's lock.
+    locks: nemra_channel::Segment,
+    own: [Exposure; 2],
+}
+
+/// This rank's part of a dropped segment, and the barrier that shows when the other members have let go of it.
+pub(crate) struct Dropped {
+    barrier: OpId,
+    own: [Exposure; 2],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Introduction {
+    cards: [SegmentCard; 2],
+    ready: u64,
+}
+
+impl<'job> Group<'job> {
+    /// Creates a segment in which this member has `len` zeroed bytes. All members call it, each with its own length.
+    pub fn segment(&self, len: usize) -> Result<Segment<'job>> {
+        Segment::create(self, |channel| channel.expose_new(len))
+    }
+}
+
+impl<'job> Segment<'job> {
+    pub(crate) fn create(
+        group: &Group<'job>,
+        expose: impl FnOnce(&mut Channel) -> nemra_netmod::Result<Exposure>,
+    ) -> Result<Self> {
+        let (job, group) = (group.job, group.duplicate()?);
+        release_dropped(job);
+        let mut own = Vec::new();
+        let exposed = {
+            let channel = &mut job.endpoint().channel;
+            let data = expose(channel).map(|data| own.push(data));
+            data.and_then(|()| channel.expose_new(lock::BYTES)).map(|locks| own.push(locks)).map_err(Error)
+        };
+        match Self::join(&group, &own, exposed) {
+            Ok([data, locks]) => {
+                let (atomics, own) = (data.atomics(), own.try_into().ok().expect("both are exposed"));
+                Ok(Self { group, parts: Some(Parts { data, locks, own }), atomics })
+            }
+            Err(error) => {
+                withdraw(job, own);
+                Err(error)
+            }
+        }
+    }
+
+    /// Exchanges cards and maps the local members' parts. If one member fails, all do.
+    fn join(group: &Group<'_>, own: &[Exposure], exposed: Result<()>) -> Result<[nemra_channel::Segment; 2]> {
+        let mut all = vec![Introduction::zeroed(); group.size()];
+        if let [data, locks] = own {
+            all[group.rank()] = Introduction { cards: [data.card(), locks.card()], ready: 1 };
+        }
+        group.allgather(&mut all)?;
+        exposed?;
+        let failed =
+            |rank| Error::new(ErrorKind::Exhausted, format!("rank {rank} of the group has no memory for the segment"));
+        all.iter().position(|member| member.ready == 0).map_or(Ok(()), |rank| Err(failed(rank)))?;
+
+        let [data, locks] = [0, 1].map(|part| {
+            let cards: Vec<_> = all.iter().map(|member| member.cards[part]).collect();
+            group.job.endpoint().channel.join_segment(&own[part], &group.roster.ranks, &cards).map_err(Error)
+        });
+        let mut culprit = [if data.is_ok() && locks.is_ok() { 0 } else { group.rank() + 1 }];
+        group.allreduce(&mut culprit, Max)?;
+        let joined = [data?, locks?];
+        culprit[0].checked_sub(1).map_or(Ok(joined), |rank| Err(failed(rank)))
+    }
+
+    /// The length of a member's part, in bytes.
+    pub fn len(&self, rank: usize) -> Result<usize> {
+        self.group.member(rank)?;
+        Ok(self.parts()?.data.len_of(rank).unwrap_or_default())
+    }
+
+    /// Who does its atomic updates. This is fixed at creation, and the same at all members.
+    pub fn atomics(&self) -> Atomics {
+        self.atomics
+    }
+
+    /// Returns once this rank's earlier puts and updates of a member's part have taken effect there.
+    #[inline]
+    pub fn flush(&self, rank: usize) -> Result<()> {
+        let peer = self.parts().and_then(|_| self.group.member(rank))?;
+        let op = self.group.job.endpoint().channel.flush_remote(peer);
+        self.finish(op)
+    }
+
+    /// [`flush`](Self::flush) for all members at once.
+    pub fn flush_all(&self) -> Result<()> {
+        self.parts()?;
+        let mut endpoint = self.group.job.endpoint();
+        let peers = endpoint.channel.unflushed_peers().filter(|&peer| self.group.roster.position(peer).is_some());
+        let ops: Vec<_> =
+            peers.collect::<Vec<_>>().into_iter().map(|peer| endpoint.channel.flush_remote(peer)).collect();
+        endpoint.poll();
+        ops.into_iter().map(|op| endpoint.finish(op)).fold(Ok(()), Result::and)
+    }
+
+    /// Returns once all members have called it, and all that they did before has taken effect.
+    pub fn fence(&self) -> Result<()> {
+        self.parts()?;
+        // The barrier is entered even after a failure, since the others would wait for it.
+        self.flush_all().and(self.group.barrier())
+    }
+
+    /// Frees the segment, once all members have freed or dropped it. Every later access is an error.
+    pub fn free(&mut self) -> Result<()> {
+        let fenced = self.fence();
+        if let Some(Parts { own, data, locks }) = self.parts.take() {
+            drop((data, locks));
+            withdraw(self.group.job, own);
+        }
+        fenced
+    }
+
+    #[inline(always)]
+    pub(crate) fn parts(&self) -> Result<&Parts> {
+        self.parts.as_ref().ok_or_else(|| Error::new(ErrorKind::OutOfBounds, "the segment has been freed"))
+    }
+
+    #[inline(always)]
+    pub(crate) fn job(&self) -> &'job Inner {
+        self.group.job
+    }
+
+    /// Waits for an access. It makes progress even if that is done, since a caller may spin on what it reads.
+    #[inline(always)]
+    fn finish(&self, op: OpId) -> Result<()> {
+        let mut endpoint = self.group.job.endpoint();
+        if op == nemra_channel::DONE {
+            endpoint.poll();
+            return Ok(());
+        }
+        endpoint.finish(op)
+    }
+}
+
+impl Drop for Segment<'_> {
+    fn drop(&mut self) {
+        // Without the steps below, this rank's part simply stays until the job ends.
+        if self.parts.is_none() || std::thread::panicking() || self.group.job.try_endpoint().is_none() {
+            return;
+        }
+        let _ = self.flush_all();
+        // SAFETY: a barrier has no memory.
+        let barrier = unsafe { raw::icollective(&self.group, &raw::Collective::barrier()) };
+        if let (Ok(barrier), Some(Parts { own, .. })) = (barrier, self.parts.take()) {
+            self.group.job.dropped_segments.borrow_mut().push(Dropped { barrier: barrier.into_op(), own });
+        }
+        release_dropped(self.group.job);
+    }
+}
+
+impl fmt::Debug for Segment<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Segment").field("group", &self.group).field("atomics", &self.atomics).finish_non_exhaustive()
+    }
+}
+
+/// Frees the parts of dropped segments that all members have let go of.
+fn release_dropped(job: &Inner) {
+    let finished = |dropped: &mut Dropped| job.endpoint().channel.is_finished(dropped.barrier);
+    let released: Vec<_> = job.dropped_segments.borrow_mut().extract_if(.., finished).collect();
+    for Dropped { barrier, own } in released {
+        // After a member's failure the survivors may still be using it.
+        if job.endpoint().channel.collect(barrier).result.is_ok() {
+            withdraw(job, own);
+        }
+    }
+}
+
+/// Closes memory to peers, and waits for replies that are still being sent from it.
+fn withdraw(job: &Inner, own: impl IntoIterator<Item = Exposure>) {
+    let mut endpoint = job.endpoint();
+    for exposure in own {
+        let memory = endpoint.channel.withdraw(exposure);
+        endpoint.wait_until(None, |_, _| memory.strong_count() == 0);
+    }
+}
