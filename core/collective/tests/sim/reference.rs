@@ -15,7 +15,7 @@ fn compose(left: u64, right: u64) -> u64 {
     u64::from(a.wrapping_mul(c)) << 32 | u64::from(b.wrapping_mul(c).wrapping_add(d))
 }
 
-fn on_bytes(op: fn(u64, u64) -> u64) -> impl Fn(&[u8], &mut [u8]) -> Result<(), String> {
+fn on_bytes(op: Operator) -> impl Fn(&[u8], &mut [u8]) -> Result<(), String> {
     move |left, right| {
         cast_slice_mut(right).iter_mut().zip(cast_slice(left)).for_each(|(right, left)| *right = op(*left, *right));
         Ok(())
@@ -33,10 +33,11 @@ struct Trial<'a> {
     in_place: bool,
     even: bool,
     reducer: Reducer<'a>,
-    op: fn(u64, u64) -> u64,
+    op: Operator,
 }
 
 type Buffers = Vec<Vec<u64>>;
+type Operator = fn(u64, u64) -> u64;
 
 impl Trial<'_> {
     fn buffers(&mut self, len: impl Fn(usize) -> usize) -> Buffers {
@@ -100,7 +101,7 @@ fn range(block: Block) -> std::ops::Range<usize> {
 
 fn for_all(parameter: &str, algorithms: &[&str], check: impl Fn(&mut Trial<'_>)) {
     let (added, composed) = (on_bytes(u64::wrapping_add), on_bytes(compose));
-    let reducers: [(_, fn(u64, u64) -> u64); 3] = [
+    let reducers: [(_, Operator); 3] = [
         (sum(Scalar::U64), u64::wrapping_add),
         (Reducer::custom(8, false, &composed), compose),
         (Reducer::custom(8, true, &added), u64::wrapping_add),
