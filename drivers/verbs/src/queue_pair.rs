@@ -105,12 +105,16 @@ impl QueuePair {
         qkey: u32,
     ) -> io::Result<Self> {
         let pair = Self::create(ibv_qp_type::IBV_QPT_UD, domain, completions, None, shape)?;
-        pair.enter(IBV_QPS_INIT, Mask::IBV_QP_PORT | Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_QKEY, |it| {
+        pair.start_datagrams(at, qkey).map(|()| pair)
+    }
+
+    /// Makes a datagram queue pair ready for use again after [`reset`](Self::reset).
+    pub fn start_datagrams(&self, at: Attachment, qkey: u32) -> io::Result<()> {
+        self.enter(IBV_QPS_INIT, Mask::IBV_QP_PORT | Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_QKEY, |it| {
             (it.port_num, it.pkey_index, it.qkey) = (at.port, at.pkey_index, qkey);
         })?;
-        pair.enter(IBV_QPS_RTR, Mask(0), |_| ())?;
-        pair.enter(IBV_QPS_RTS, Mask::IBV_QP_SQ_PSN, |_| ())?;
-        Ok(pair)
+        self.enter(IBV_QPS_RTR, Mask(0), |_| ())?;
+        self.enter(IBV_QPS_RTS, Mask::IBV_QP_SQ_PSN, |_| ())
     }
 
     fn create(
@@ -184,6 +188,11 @@ impl QueuePair {
     /// Enters the error state: the peer gets no more answers, and every posted request completes as flushed.
     pub fn abort(&self) -> io::Result<()> {
         self.enter(IBV_QPS_ERR, Mask(0), |_| ())
+    }
+
+    /// Discards what is posted, and stops. It keeps its number, and completions that are already queued may stay.
+    pub fn reset(&self) -> io::Result<()> {
+        self.enter(IBV_QPS_RESET, Mask(0), |_| ())
     }
 
     /// The number by which peers and completions name it.

@@ -119,10 +119,12 @@ fn pkey_index(table: &[u16], wanted: u16) -> Option<u16> {
 /// The longest acknowledgement time-out with which a silent peer is given up within `peer_timeout`.
 ///
 /// All tries together take at most 40% of it, since adapters commonly wait twice as long as they are told, and a
-/// probe may leave an eighth of it late.
+/// probe may leave an eighth of it late. It is also how long a lost packet can stall a connection, so it has a cap.
 pub(super) fn ack_timeout(peer_timeout: Duration) -> u8 {
+    /// The code for 4.3 s.
+    const LONGEST: u32 = 20;
     let each = peer_timeout.as_nanos() * 2 / 5 / u128::from(RETRIES + 1);
-    (each / 4096).max(1).ilog2().clamp(8, 31) as u8
+    (each / 4096).max(1).ilog2().clamp(8, LONGEST) as u8
 }
 
 #[cfg(test)]
@@ -215,8 +217,13 @@ pub(super) mod tests {
     }
 
     #[test]
+    fn a_lost_packet_is_sent_again_within_seconds_whatever_the_peer_timeout() {
+        assert!(Duration::from_nanos(4096 << ack_timeout(Duration::from_secs(3600))) < Duration::from_secs(5));
+    }
+
+    #[test]
     fn retries_end_within_the_peer_timeout_even_at_half_speed() {
-        for timeout in [100, 3000, 10_000, 600_000].map(Duration::from_millis) {
+        for timeout in [100, 3000, 10_000, 120_000].map(Duration::from_millis) {
             let nominal = Duration::from_nanos(4096 << ack_timeout(timeout)) * u32::from(RETRIES + 1);
             assert!(nominal * 2 + timeout / 8 < timeout && nominal * 5 >= timeout, "{timeout:?}: {nominal:?}");
         }

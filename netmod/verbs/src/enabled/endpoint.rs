@@ -79,7 +79,7 @@ impl Verbs {
         let greeter = Greeter::new(&adapter, &completions, key.clone())?;
         let beacon = adapter.beacon_address(adapter.choice.gid.gid).ok_or(io::ErrorKind::Unsupported.into());
         let beacon = beacon.and_then(Beacon::new);
-        let memory = Memory::new(&adapter.domain);
+        let memory = Memory::new(&adapter.domain, params.verbs_odp);
         Ok(Self {
             peers: Peers::new(*size),
             card: Card::new(&adapter.choice, greeter.number(), beacon.as_ref().map_or(0, Beacon::service)),
@@ -151,11 +151,10 @@ impl Verbs {
                 }
             }
             (Work::Send(peer, _) | Work::Transfer(peer), Err(status)) => self.request_failed(peer, status),
+            (Work::GreetingIn(_) | Work::GreetingOut, _) if self.greeter.stopped => {}
             (Work::GreetingIn(slot), Ok(len)) => self.on_datagram(slot, len, sink),
             (Work::GreetingOut, Ok(_)) => self.greeter.sent(),
-            (Work::GreetingIn(_) | Work::GreetingOut, Err(status)) => {
-                self.greeter.fault.get_or_insert_with(|| status.to_string());
-            }
+            (Work::GreetingIn(_) | Work::GreetingOut, Err(_)) => self.greeter.stop(),
         }
     }
 
@@ -172,7 +171,11 @@ impl Verbs {
     }
 
     fn has_news(&self) -> bool {
-        self.stirred || !self.shared.done.is_empty() || !self.failing.is_empty() || !self.unreachable.is_empty()
+        self.stirred
+            || self.greeter.stopped
+            || !self.shared.done.is_empty()
+            || !self.failing.is_empty()
+            || !self.unreachable.is_empty()
     }
 }
 
@@ -257,7 +260,7 @@ impl Netmod for Verbs {
         if moved {
             self.report_unreachable(sink);
         }
-        let fresh = self.taken == 0;
+        let (fresh, was_stopped) = (self.taken == 0, self.greeter.stopped);
         self.take_completions();
         let count = mem::take(&mut self.taken);
         for index in 0..count {
@@ -266,6 +269,10 @@ impl Netmod for Verbs {
         self.polled += count as u64;
         if !self.failing.is_empty() {
             self.reap(fresh && count < POLL_BATCH, sink);
+        }
+        // Only a poll that began after the stop can have seen the last stale completion.
+        if was_stopped && fresh && count < POLL_BATCH {
+            self.greeter.restart(&self.adapter);
         }
         // Before any fetch is reported, so that its `Done` has left by then.
         self.flush();

@@ -73,6 +73,8 @@ pub(super) struct Greeter {
     posted: VecDeque<Rc<AddressHandle>>,
     next_slot: u32,
     waiting: VecDeque<(Sealed, Rc<AddressHandle>, u32)>,
+    /// Whether a failure has stopped it. Until it is restarted, its completions are stale.
+    pub(super) stopped: bool,
     /// Why it can make no more connections.
     pub(super) fault: Option<String>,
 }
@@ -88,10 +90,31 @@ impl Greeter {
             posted: VecDeque::new(),
             next_slot: 0,
             waiting: VecDeque::new(),
+            stopped: false,
             fault: None,
         };
         (0..SHAPE.receives).try_for_each(|slot| greeter.listen(slot)).map_err(failed)?;
         Ok(greeter)
+    }
+
+    /// Acts on a failed request, which disables the queue pair. Soft-RoCE fails a send while its link is down.
+    pub(super) fn stop(&mut self) {
+        self.stopped = true;
+        match self.pair.reset() {
+            Ok(()) => self.posted.clear(),
+            Err(cause) => self.fault = Some(cause.to_string()),
+        }
+    }
+
+    /// Goes on under the same number, which peers have in its card. The discarded greetings count as lost.
+    #[cold]
+    pub(super) fn restart(&mut self, adapter: &Adapter) {
+        self.stopped = false;
+        let started = self.pair.start_datagrams(adapter.attachment(), QKEY);
+        match started.and_then(|()| (0..SHAPE.receives).try_for_each(|slot| self.listen(slot))) {
+            Ok(()) => self.pump(),
+            Err(cause) => self.fault = Some(cause.to_string()),
+        }
     }
 
     pub(super) fn number(&self) -> u32 {
@@ -126,7 +149,8 @@ impl Greeter {
     }
 
     fn pump(&mut self) {
-        while self.posted.len() < SHAPE.sends as usize
+        while !self.stopped
+            && self.posted.len() < SHAPE.sends as usize
             && let Some((sealed, address, number)) = self.waiting.pop_front()
         {
             let offset = (SHAPE.receives + self.next_slot) as usize * SLOT;
@@ -145,7 +169,7 @@ impl Greeter {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.posted.is_empty() || self.fault.is_some()
+        (self.posted.is_empty() && self.waiting.is_empty()) || self.fault.is_some()
     }
 }
 

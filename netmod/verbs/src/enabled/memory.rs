@@ -92,7 +92,7 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub(super) fn new(domain: &Domain) -> Self {
+    pub(super) fn new(domain: &Domain, may_page: bool) -> Self {
         let limits = domain.device().limits();
         // SAFETY: peers learn the key only with offers, and can only read with it.
         let everything = || unsafe { domain.register_on_demand(Access::LOCAL_WRITE | Access::REMOTE_READ) }.ok();
@@ -103,7 +103,7 @@ impl Memory {
             starts: FxHashMap::default(),
             next_id: 0,
             longest: 0,
-            on_demand: limits.on_demand_paging.then(everything).flatten().map(Rc::new),
+            on_demand: (may_page && limits.on_demand_paging).then(everything).flatten().map(Rc::new),
             budget: Rc::new(Cell::new(budget)),
             piece: (budget / 4).clamp(WORTH_PINNING, LONGEST_PIECE).min(limits.region_len as usize),
         }

@@ -1,8 +1,6 @@
 //! What decides speed on hardware, counted.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
+use nemra_netmod::conformance::Counting;
 use nemra_netmod::{Atomic, Error, Frame, Header, OpId, Outcome, Rank, RawBuf, Result, Sink};
 
 use crate::job::{HEADER, Job, pattern};
@@ -118,24 +116,6 @@ fn a_rank_and_its_peer_update_one_word_through_the_adapter() {
     assert!(previous.into_iter().eq(0..2 * EACH as u64));
 }
 
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-struct Counting;
-
-// SAFETY: it hands every call to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(memory, layout) }
-    }
-}
-
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
@@ -175,7 +155,16 @@ fn small_frames_allocate_nothing_once_warm() {
         }
     };
     (0..50).for_each(|_| round());
-    let before = ALLOCATIONS.get();
+    let before = Counting::allocations();
     (0..100).for_each(|_| round());
-    assert_eq!(ALLOCATIONS.get(), before);
+    assert_eq!(Counting::allocations(), before);
+}
+
+#[test]
+#[ignore = "needs an RDMA device"]
+fn without_on_demand_paging_a_plain_buffer_is_pinned() {
+    let (from, mut into) = (pattern(5, MIB), vec![0; MIB]);
+    let mut job = Job::star(2, &[("verbs_odp", "false")]);
+    assert!(!job.0[0].pages_on_demand());
+    assert_ne!(job.cost(["registrations"], |job| job.transfer(&from, &mut into)), [0]);
 }
