@@ -17,7 +17,7 @@ Examples:
   nemra bench                                          latency and bandwidth over shm and tcp
   nemra bench rate --netmods shm --sizes 8,4K --format csv
   nemra bench latency bandwidth --sizes 1..4M --plot sweep.svg
-  nemra bench allreduce allreduce-persistent -n 8
+  nemra bench barrier allreduce -n 8                   each blocking and persistent
   srun --mpi=pmi2 -N 16 nemra bench pairs              find slow links and nodes
 
 Between two hosts, with the same secret in `key` on both:

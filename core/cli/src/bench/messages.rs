@@ -8,7 +8,7 @@ use nemra::{Group, Job};
 
 use super::memory::{Memory, allocate, fill, has_ends, is_filled, mark_ends, require};
 use super::timing::Workload;
-use crate::complaint::{Complaint, Result};
+use crate::complaint::Result;
 
 const DATA: u32 = 1;
 const ACKNOWLEDGE: u32 = 2;
@@ -197,7 +197,7 @@ impl<'job> ActivePingPong<'job> {
     }
 
     #[inline(always)]
-    fn exchange(link: &Link<'_>, arrivals: &Arrivals, tag: u8, data: &[u8]) -> Result<(), Complaint> {
+    fn exchange(link: &Link<'_>, arrivals: &Arrivals, tag: u8, data: &[u8]) -> Result<()> {
         let number = arrivals.sent.get() + 1;
         arrivals.sent.set(number);
         if link.leads {

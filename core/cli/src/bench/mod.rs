@@ -4,10 +4,12 @@
 //! itself as a job for each, and merges what their first ranks hand over.
 
 mod args;
+mod collectives;
 mod memory;
 mod messages;
 mod pairs;
 mod plot;
+mod remote;
 mod report;
 mod sweep;
 mod test;
@@ -108,7 +110,7 @@ fn compare(plan: &Plan, ranks: u32, settings: &[(String, String)], output: &Outp
     let mut report = Report::default();
     for netmod in netmods(&builder(settings))? {
         match run_job(plan, ranks, settings, netmod) {
-            Ok(more) => report.merge(more, &plan.tests),
+            Ok(more) => report.merge(more),
             // What the earlier jobs measured is still worth having.
             Err(complaint) if !report.results.is_empty() => return output.deliver(&report).and(Err(complaint)),
             Err(complaint) => return Err(complaint),

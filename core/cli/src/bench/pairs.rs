@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::messages::{Link, PingPong, Stream};
 use super::report::{Row, figure};
 use super::sweep::Plan;
-use super::test::Test;
+use super::test::{Test, Unit};
 use super::timing::Crew;
 use crate::columns::columns;
 use crate::complaint::{Result, say};
@@ -83,20 +83,20 @@ fn turns(hosts: &[String]) -> Vec<Vec<(usize, usize)>> {
 impl Measured {
     /// Less is better.
     fn cost(&self) -> f64 {
-        if self.row.test == Test::Latency { self.row.value } else { self.row.value.recip() }
+        if self.row.unit == Unit::Microseconds { self.row.value } else { self.row.value.recip() }
     }
 }
 
 impl Survey {
     fn judge(hosts: Vec<String>, mut links: Vec<Measured>) -> Self {
         // Loopback is no measure for a network, even on the same netmod.
-        let kind = |link: &Measured| (link.row.test as u8, link.row.netmod.clone(), hosts[link.from] == hosts[link.to]);
+        let kind = |link: &Measured| (link.row.unit as u8, link.row.netmod.clone(), hosts[link.from] == hosts[link.to]);
         links.sort_by(|a, b| kind(a).cmp(&kind(b)).then(a.cost().total_cmp(&b.cost())));
         for alike in links.chunk_by_mut(|a, b| kind(a) == kind(b)) {
             let good = alike[(alike.len() - 1) / 4].cost();
             alike.iter_mut().for_each(|link| link.slow = link.cost() > SLOW * good);
         }
-        links.sort_by_key(|link| (link.row.test as u8, link.from, link.to));
+        links.sort_by_key(|link| (link.row.unit as u8, link.from, link.to));
 
         // For each host, all the others, and those to which a link is slow.
         let mut reach = BTreeMap::<_, [BTreeSet<_>; 2]>::new();
@@ -164,7 +164,17 @@ mod tests {
         let link = |(from, to)| {
             let netmod = if names[from..=from] == names[to..=to] { "shm" } else { "tcp" }.to_owned();
             let (value, unit) = (value(from, to), test.unit());
-            let row = Row { test, netmod, bytes: 8, value, unit, p50: None, p99: None, p999: None, ranks: 2 };
+            let row = Row {
+                test: test.to_string(),
+                netmod,
+                bytes: 8,
+                value,
+                unit,
+                p50: None,
+                p99: None,
+                p999: None,
+                ranks: 2,
+            };
             Measured { row, from, to, slow: false }
         };
         Survey::judge(hosts(names), turns(&hosts(names)).concat().into_iter().map(link).collect()).findings()

@@ -21,7 +21,7 @@ pub(super) struct Report {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Row {
-    pub(super) test: Test,
+    pub(super) test: String,
     pub(super) netmod: String,
     pub(super) bytes: usize,
     pub(super) value: f64,
@@ -38,7 +38,7 @@ impl Row {
         let unit = test.unit();
         let [p50, p99, p999] = [2, 100, 1000].map(|rarity| timing.tail(rarity).map(|time| unit.figure(bytes, time)));
         let value = unit.figure(bytes, timing.median);
-        Self { test, netmod: netmod.to_owned(), bytes, value, unit, p50, p99, p999, ranks }
+        Self { test: test.to_string(), netmod: netmod.to_owned(), bytes, value, unit, p50, p99, p999, ranks }
     }
 
     /// Every field is a number or one of nemra's own words, so none needs quotes.
@@ -58,16 +58,17 @@ pub(super) struct Section<'a> {
 }
 
 impl Report {
-    /// Adds another job's results, and keeps each test's rows together in the order of `tests`.
-    pub(super) fn merge(&mut self, other: Self, tests: &[Test]) {
+    /// Adds the results of another job that ran the same tests, and keeps each test's rows together.
+    pub(super) fn merge(&mut self, other: Self) {
+        let order = Vec::from_iter(other.results.iter().map(|row| row.test.clone()));
         self.results.extend(other.results);
-        self.results.sort_by_key(|row| tests.iter().position(|test| *test == row.test));
+        self.results.sort_by_cached_key(|row| order.iter().position(|test| *test == row.test));
         self.surveys.extend(other.surveys);
     }
 
     pub(super) fn sections(&self) -> impl Iterator<Item = Section<'_>> {
         self.results.chunk_by(|a, b| a.test == b.test).map(|rows| {
-            let Row { test, ranks, unit, .. } = rows[0];
+            let Row { ref test, ranks, unit, .. } = rows[0];
             let title = if ranks == 2 { test.to_string() } else { format!("{test}, {ranks} ranks") };
             Section { title, unit, lines: rows.chunk_by(|a, b| a.netmod == b.netmod).collect() }
         })
@@ -109,8 +110,11 @@ impl Report {
     }
 }
 
-/// A figure for people: four digits, or three decimals at most.
+/// A figure for people: four digits, or three below 1.
 pub(super) fn figure(value: f64) -> String {
-    let decimals = [1000.0, 100.0, 10.0].iter().filter(|limit| value < **limit).count();
+    if value == 0.0 {
+        return "0".to_owned();
+    }
+    let decimals = [1000.0, 100.0, 10.0, 0.1, 0.01, 0.001].iter().filter(|limit| value < **limit).count();
     format!("{value:.decimals$}")
 }

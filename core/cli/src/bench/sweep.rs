@@ -1,5 +1,6 @@
 //! What each rank of a benchmark's job does.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -7,10 +8,10 @@ use nemra::Job;
 use nemra_netmod::params::Size;
 
 use super::messages::{ActivePingPong, Arrivals, Link, PingPong, Stream};
-use super::pairs;
 use super::report::{Report, Row};
 use super::test::Test;
 use super::timing::{Crew, Timing, Workload};
+use super::{collectives, pairs, remote};
 use crate::complaint::{Complaint, Result, say};
 use crate::joining::share;
 
@@ -63,26 +64,35 @@ struct Sweep<'job> {
 
 impl Sweep<'_> {
     fn test(&self, test: Test, rows: &mut Vec<Row>) -> Result<()> {
-        let (job, sizes) = (self.job, test.sizes(&self.plan.sizes));
-        let (netmod, ranks) = (if job.rank() == 0 { job.route(job.size() - 1)? } else { "" }.to_owned(), 2);
+        let Self { job, plan, .. } = *self;
+        let ranks = if test.is_collective() { job.size() } else { 2 };
+        let peers = (job.size() + 1 - ranks..job.size()).filter(|_| job.rank() == 0);
+        let routes = peers.map(|peer| job.route(peer)).collect::<Result<BTreeSet<_>, _>>()?;
+        let netmod = Vec::from_iter(routes).join("+");
         if job.rank() == 0 {
-            let place = self.plan.tests.iter().position(|other| *other == test).unwrap_or(0) + 1;
-            say(&format!("measuring {test} over {netmod} (test {place} of {})", self.plan.tests.len()));
+            let place = plan.tests.iter().position(|other| *other == test).unwrap_or(0) + 1;
+            say(&format!("measuring {test} over {netmod} (test {place} of {})", plan.tests.len()));
         }
-        for bytes in sizes {
-            let timing = self.measure(test, bytes).map_err(|complaint| match complaint {
-                Complaint::Failure(why) => {
-                    Complaint::Failure(format!("rank {}, in {test} at {}: {why}", job.rank(), Size(bytes)))
-                }
-                other => other,
-            })?;
-            rows.extend(timing.map(|timing| Row::new(test, &netmod, bytes, ranks, &timing)));
+        for persistent in [false].into_iter().chain(test.is_collective().then_some(true)) {
+            let name = if persistent { format!("{test}-persistent") } else { test.to_string() };
+            for bytes in test.sizes(&plan.sizes) {
+                let timing = match test {
+                    Test::Put | Test::Get | Test::Atomic => remote::time(job, plan, test, bytes),
+                    _ if test.is_collective() => collectives::time(job, plan, test, bytes, persistent).map(Some),
+                    _ => self.between_two(test, bytes),
+                };
+                let timing = timing.map_err(|complaint| match complaint {
+                    Complaint::Failure(why) => Complaint::Failure(format!("in {name} at {}: {why}", Size(bytes))),
+                    other => other,
+                })?;
+                rows.extend(timing.map(|it| Row { test: name.clone(), ..Row::new(test, &netmod, bytes, ranks, &it) }));
+            }
         }
         Ok(())
     }
 
     /// `None` on a rank that has no part in it.
-    fn measure(&self, test: Test, bytes: usize) -> Result<Option<Timing>> {
+    fn between_two(&self, test: Test, bytes: usize) -> Result<Option<Timing>> {
         let (job, last) = (self.job, self.job.size() - 1);
         if job.rank() != 0 && job.rank() != last {
             return Ok(None);

@@ -5,8 +5,9 @@ use std::fmt;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+use super::collectives::Shape;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(super) enum Test {
     /// Half a round trip of blocking sends and receives
     Latency,
@@ -18,6 +19,25 @@ pub(super) enum Test {
     Bidirectional,
     /// Half a round trip of active messages
     Active,
+    /// A put and its flush
+    Put,
+    /// A blocking get
+    Get,
+    /// A fetch-add of 8 bytes
+    Atomic,
+    /// This and the collectives below run on all ranks, blocking and then persistent
+    Barrier,
+    #[value(alias = "bcast")]
+    Broadcast,
+    Reduce,
+    Allreduce,
+    Gather,
+    Scatter,
+    Allgather,
+    #[value(alias = "all-to-all")]
+    Alltoall,
+    ReduceScatter,
+    Scan,
     /// Latency and bandwidth between all pairs of ranks; points out slow links and nodes
     Pairs,
 }
@@ -31,10 +51,19 @@ impl Test {
         }
     }
 
+    pub(super) fn is_collective(self) -> bool {
+        (Self::Barrier as u8..=Self::Scan as u8).contains(&(self as u8))
+    }
+
     /// The sizes to run at, given those that the user asked for, in ascending order.
     pub(super) fn sizes(self, asked: &[usize]) -> Vec<usize> {
         const SWEEP: [usize; 10] = [8, 64, 256, 1 << 10, 4 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20, 4 << 20];
         let mut sizes = match (self, asked) {
+            (Self::Barrier, _) => vec![0],
+            (Self::Atomic, _) => vec![size_of::<u64>()],
+            (_, [_, ..]) if self.is_collective() => {
+                asked.iter().map(|it| it.next_multiple_of(size_of::<f64>())).collect()
+            }
             (Self::Rate, []) => SWEEP[..5].to_vec(),
             (Self::Pairs, []) => vec![8, 1 << 20],
             (_, []) => SWEEP.to_vec(),
@@ -46,8 +75,11 @@ impl Test {
 
     /// About how much memory the buffers of a job of `ranks` take in all.
     pub(super) fn memory(self, bytes: usize, ranks: usize) -> usize {
-        let _ = ranks;
-        4 * bytes
+        if !self.is_collective() {
+            return 4 * bytes;
+        }
+        let each = (0..ranks).map(|rank| Shape { test: self, rank, ranks, count: bytes }.lengths());
+        each.fold(0, |all: usize, (input, output)| all.saturating_add(input + output))
     }
 }
 

@@ -76,8 +76,8 @@ mod tests {
 
     #[test]
     fn ranks_that_outnumber_cpus_are_bound_only_on_request() {
-        assert_eq!(bind(6, None), [[]; 6]);
+        assert_eq!(bind(6, None), [[0usize; 0]; 6]);
         assert_eq!(bind(6, Some(BindTo::Core)), [[2], [7], [10], [3], [11], [2]]);
-        assert_eq!(bind(2, Some(BindTo::None)), [[]; 2]);
+        assert_eq!(bind(2, Some(BindTo::None)), [[0usize; 0]; 2]);
     }
 }

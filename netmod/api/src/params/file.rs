@@ -38,7 +38,10 @@ impl Reader<'_> {
         let table = DeTable::parse(self.text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             let line = self.text.lines().nth(self.line(offset) - 1).unwrap_or_default().trim();
-            let shown: String = line.chars().take(80).map(|it| if it.is_control() { ' ' } else { it }).collect();
+            // Such as the no-break space that a line copied from a web page may have.
+            let is_invisible = |it: char| it.is_control() || (it.is_whitespace() && it != ' ');
+            let show = |it: char| if is_invisible(it) { it.escape_default().to_string() } else { it.to_string() };
+            let shown: String = line.chars().take(80).map(show).collect();
             self.mistake(offset, format_args!("`{shown}`: {}; write each setting as name = \"value\"", error.message()))
         })?;
         self.table("", table.get_ref())

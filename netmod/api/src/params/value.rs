@@ -23,7 +23,8 @@ impl Value for Size {
     const KIND: &'static str = "size";
 
     fn parse(text: &str) -> Result<Self, String> {
-        let bytes = parse_size::Config::new().with_binary().parse_size(text.trim()).ok();
+        let bytes =
+            parse_size::Config::new().with_binary().parse_size(text.replace(char::is_whitespace, " ").trim()).ok();
         let bytes = bytes.and_then(|bytes| isize::try_from(bytes).ok());
         bytes.map(|bytes| Self(bytes as usize)).ok_or_else(|| "expected a size such as 4096, 64k or 2 MiB".to_owned())
     }
