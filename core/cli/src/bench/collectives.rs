@@ -25,7 +25,7 @@ pub(super) fn time(job: &Job, plan: &Plan, test: Test, bytes: usize, persistent:
     if !persistent {
         let room = |len| allocate(job, len * size_of::<f64>(), plan.registered);
         let (mut input, mut output) = (room(inputs)?, room(outputs)?);
-        let (input, output) = (cast_slice_mut(&mut **input), cast_slice_mut(&mut **output));
+        let (input, output) = (cast_slice_mut(&mut input), cast_slice_mut(&mut output));
         return shape.time(world, plan, Blocking { world, test, input, output });
     }
     // A persistent request registers its buffers anyway, and these start on a page.

@@ -31,17 +31,22 @@ pub(super) fn has_ends<T: Copy + PartialEq>(data: &[T], mark: T) -> bool {
     data.len().checked_sub(1).is_none_or(|last| data[0] == mark && data[last] == mark)
 }
 
-/// Bytes that are never zero, with a period that divides no power of two.
-pub(super) fn pattern(seed: usize) -> impl Iterator<Item = u8> {
-    (1..=251).cycle().skip(seed % 251)
+/// The pattern's period divides no power of two, so data that lands in the wrong page or slot shows.
+const PERIOD: usize = 251;
+
+/// One period, from `start` on. No byte is zero.
+fn pattern(start: usize) -> [u8; PERIOD] {
+    std::array::from_fn(|at| 1 + ((start + at) % PERIOD) as u8)
 }
 
-pub(super) fn fill(data: &mut [u8], seed: usize) {
-    data.iter_mut().zip(pattern(seed)).for_each(|(byte, value)| *byte = value);
+pub(super) fn fill(data: &mut [u8], start: usize) {
+    let pattern = pattern(start);
+    data.chunks_mut(PERIOD).for_each(|chunk| chunk.copy_from_slice(&pattern[..chunk.len()]));
 }
 
-pub(super) fn is_filled(data: &[u8], seed: usize) -> bool {
-    data.iter().copied().eq(pattern(seed).take(data.len()))
+pub(super) fn is_filled(data: &[u8], start: usize) -> bool {
+    let pattern = pattern(start);
+    data.chunks(PERIOD).all(|chunk| pattern.starts_with(chunk))
 }
 
 #[inline(always)]
@@ -52,4 +57,21 @@ pub(super) fn require(holds: bool) -> Result<()> {
 #[cold]
 fn wrong_data() -> Complaint {
     Complaint::Failure("the data that arrived is not what was sent".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_wrong_or_misplaced_byte_is_noticed() {
+        let mut data = [0; 600];
+        fill(&mut data, 0);
+        assert!(is_filled(&data, 0) && is_filled(&data[256..], 256) && !is_filled(&data[256..], 0));
+        for at in 0..data.len() {
+            let mut damaged = data;
+            damaged[at] = 0;
+            assert!(!is_filled(&damaged, 0));
+        }
+    }
 }

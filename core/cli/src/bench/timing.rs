@@ -10,7 +10,7 @@ use crate::complaint::Result;
 const BATCHES: usize = 9;
 /// The rounds that are timed singly: at least enough for a 99th percentile, unless they would take too long.
 const TAIL_ROUNDS: Range<u64> = 100..1_000_000;
-const TAIL_BATCHES: f64 = 50.0;
+const TAIL_BATCHES: f64 = 25.0;
 const AGREE: u32 = 101;
 
 /// One test at one size.
