@@ -18,9 +18,9 @@ use crate::{Error, Group, Result, Status};
 pub(crate) enum Origin {
     /// The operation is no receive.
     None,
-    SameAsJob,
+    World,
     Named(u32),
-    /// Only this rare case holds a count on the group.
+    /// Only a wildcard holds a count on its group, whose members decide whether it can still be matched.
     Member(Rc<Roster>),
 }
 
@@ -29,7 +29,7 @@ impl Origin {
     pub(crate) fn of(group: &Group<'_>, from: Option<usize>) -> Self {
         match from {
             Some(from) => Self::Named(from as u32),
-            None if group.roster.same_as_job => Self::SameAsJob,
+            None if group.roster.is_world() => Self::World,
             None => Self::Member(group.roster.clone()),
         }
     }
@@ -38,7 +38,7 @@ impl Origin {
     fn rank(&self, sender: Rank) -> u32 {
         match self {
             Self::None => 0,
-            Self::SameAsJob => sender.0,
+            Self::World => sender.0,
             Self::Named(rank) => *rank,
             Self::Member(roster) => roster.position(sender).unwrap_or(0) as u32,
         }
@@ -134,13 +134,13 @@ impl<'job> Request<'job> {
         }
     }
 
-    /// Leaves collecting the operation to the caller.
-    pub(crate) fn into_op(mut self) -> OpId {
-        std::mem::replace(&mut self.op, DONE)
+    pub(crate) fn is_receive(&self) -> bool {
+        !matches!(self.origin, Origin::None)
     }
 
+    /// Whether it succeeded as it started, so that it has no outcome to wait for. Any later wait flushes it.
     #[inline(always)]
-    pub(crate) fn is_done(&self) -> bool {
+    pub fn is_done(&self) -> bool {
         self.op == DONE
     }
 }

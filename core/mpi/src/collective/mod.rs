@@ -1,0 +1,107 @@
+//! Collectives. Each is described once, and that description serves its three forms.
+
+/// Exports the blocking, nonblocking and persistent form of each collective. The body gets the [`Form`].
+macro_rules! collectives {
+    ($($blocking:ident $nonblocking:ident $init:ident($($arg:ident: $type:ty),* $(,)?) |$form:ident| $body:block)*) => {
+        functions! {$(
+            fn $blocking($($arg: $type),*) {
+                let $form = Form::Blocking;
+                $body
+            }
+            fn $nonblocking($($arg: $type,)* request: *mut MPI_Request) {
+                let $form = Form::Nonblocking(request);
+                $body
+            }
+            fn $init($($arg: $type,)* info: MPI_Info, request: *mut MPI_Request) {
+                let $form = info.hints().map(|()| Form::Persistent(request))?;
+                $body
+            }
+        )*}
+    };
+}
+
+pub(crate) mod movement;
+pub(crate) mod reductions;
+
+use nemra::raw::{self, Collective};
+
+use crate::abi::*;
+use crate::comm::Comm;
+use crate::datatype::data::Data;
+use crate::error::{Error, Result};
+use crate::export::Arg;
+use crate::request::{self, Buffers, Request, Work};
+
+#[derive(Clone, Copy)]
+enum Form {
+    Blocking,
+    Nonblocking(Arg<*mut MPI_Request>),
+    Persistent(Arg<*mut MPI_Request>),
+}
+
+impl Form {
+    /// `collective` must use no memory and no callback but those of `buffers`.
+    #[inline(always)]
+    fn run(self, comm: &Comm, collective: &Collective<'_>, mut buffers: Buffers) -> Result<()> {
+        let (input, output) = (&buffers.input, &buffers.output);
+        if input.start == output.start && input.len > 0 && output.len > 0 {
+            return Err(Error::new(MPI_ERR_BUFFER, "arguments `sendbuf` and `recvbuf` are the same; use MPI_IN_PLACE"));
+        }
+        match self {
+            Self::Blocking => {
+                buffers.pack();
+                // SAFETY: the buffers outlive the call.
+                unsafe { raw::collective(&comm.group, collective) }?;
+                buffers.output.unpack(buffers.result_len);
+                request::tend();
+                Ok(())
+            }
+            Self::Nonblocking(request) => request.set_with(|| start(comm, collective, buffers)),
+            Self::Persistent(request) => request.set_with(|| prepare(comm, collective, buffers)),
+        }
+    }
+}
+
+fn start(comm: &Comm, collective: &Collective<'_>, mut buffers: Buffers) -> Result<MPI_Request> {
+    buffers.pack();
+    // SAFETY: the request keeps the library's buffers, and the contract covers the program's.
+    let started = unsafe { raw::icollective(&comm.group, collective) }?;
+    if buffers.is_plain() {
+        return Ok(request::silent(comm, started));
+    }
+    Ok(Request::task(comm, Work::Once(Some(started)), buffers, false).register())
+}
+
+fn prepare(comm: &Comm, collective: &Collective<'_>, buffers: Buffers) -> Result<MPI_Request> {
+    // SAFETY: as in `start`.
+    let prepared = unsafe { raw::collective_init(&comm.group, collective) }?;
+    Ok(Request::task(comm, Work::Persistent(prepared), buffers, false).register())
+}
+
+impl Buffers {
+    /// With no `input`, the collective is in place.
+    #[inline(always)]
+    fn of(input: Option<Data>, output: Data) -> Self {
+        Self { in_place: input.is_none(), ..Self::new(input.unwrap_or(Data::NONE), output) }
+    }
+
+    #[inline(always)]
+    fn source(&self) -> Option<*const u8> {
+        (!self.in_place).then_some(self.input.start)
+    }
+}
+
+impl Arg<*const void> {
+    #[inline(always)]
+    fn unless_in_place(self) -> Option<Arg<*mut void>> {
+        Some(self.cast_mut()).filter(|buffer| buffer.raw() != MPI_IN_PLACE)
+    }
+}
+
+impl Comm {
+    /// The root's rank, and whether it is this member.
+    #[inline(always)]
+    fn root(&self, root: Arg<int>) -> Result<(usize, bool)> {
+        root.below(self.group.size(), MPI_ERR_ROOT).map(|root| (root, root == self.group.rank()))
+    }
+}

@@ -1,0 +1,170 @@
+//! Starting, ending, memory, and facts about the library.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ptr::NonNull;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use nemra::{Builder, Job, Registered};
+use nix::sys::pthread::{Pthread, pthread_self};
+use nix::time::ClockId;
+
+use crate::abi::*;
+use crate::comm::{self, COMMS};
+use crate::error::{Error, Result};
+use crate::table::Serial;
+use crate::window::WINDOWS;
+use crate::{attribute, messages, probe, request};
+
+static JOB: Serial<Cell<Option<NonNull<Job>>>> = Serial(Cell::new(None));
+/// The thread level and the main thread. Any thread may ask for these, or whether the job has ended, at any time.
+static STARTED: OnceLock<(int, Pthread)> = OnceLock::new();
+static FINALIZED: AtomicBool = AtomicBool::new(false);
+/// What `MPI_Alloc_mem` gave out, by address.
+static ALLOCATED: Serial<RefCell<BTreeMap<usize, Registered<u8>>>> = Serial(RefCell::new(BTreeMap::new()));
+
+#[inline(always)]
+pub(crate) fn job() -> Result<&'static Job> {
+    // SAFETY: it is freed only by `finalize`, which first empties the tables of all that borrows it.
+    JOB.get().map(|job| unsafe { job.as_ref() }).ok_or_else(not_running)
+}
+
+#[cold]
+fn not_running() -> Error {
+    let when = if FINALIZED.load(SeqCst) { "after MPI_Finalize" } else { "before MPI_Init" };
+    Error::new(MPI_ERR_OTHER, format!("it was called {when}"))
+}
+
+fn init(level: int) -> Result<()> {
+    if STARTED.get().is_some() {
+        return Err(Error::new(MPI_ERR_OTHER, "MPI can be initialised only once in a process"));
+    }
+    let started =
+        if level >= MPI_THREAD_SERIALIZED { nemra::raw::init_serialized(Builder::new()) } else { nemra::init() };
+    JOB.set(Some(Box::leak(Box::new(started?)).into()));
+    comm::create_predefined(job()?)?;
+    STARTED.get_or_init(|| (level, pthread_self()));
+    Ok(())
+}
+
+fn finalize() -> Result<()> {
+    job()?;
+    // Libraries hang their own clean-up on these, and may still communicate in it.
+    attribute::delete_all(MPI_COMM_SELF)?;
+    attribute::delete_all(MPI_COMM_WORLD)?;
+    messages::detach_buffer()?;
+    probe::give_up_all();
+    request::give_up_all();
+    // Peers may use a window that was not freed until they leave too.
+    std::mem::forget(WINDOWS.take_all());
+    drop(COMMS.take_all());
+    let job = JOB.take().ok_or_else(not_running)?;
+    FINALIZED.store(true, SeqCst);
+    // SAFETY: `init` leaked this box, and nothing that borrows from it can be reached any more.
+    Ok(unsafe { Box::from_raw(job.as_ptr()) }.shutdown()?)
+}
+
+/// Ends the job. What the program has printed is flushed first, since the launcher may kill this rank at once.
+pub(crate) fn abort(code: int, message: &str) -> ! {
+    // SAFETY: a null stream means all of them.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    if let Ok(job) = job() {
+        job.abort(code, message);
+    }
+    eprintln!("nemra: {message}");
+    std::process::exit(if code as u8 == 0 { 1 } else { code })
+}
+
+fn started() -> Result<(int, Pthread)> {
+    STARTED.get().copied().ok_or_else(not_running)
+}
+
+fn seconds(time: nix::Result<nix::sys::time::TimeSpec>) -> Result<f64> {
+    time.map(|time| Duration::from(time).as_secs_f64()).map_err(|cause| Error::new(MPI_ERR_OTHER, cause.desc()))
+}
+
+functions! {
+    fn MPI_Init(_argc: *mut int, _argv: *mut *mut *mut c_char) {
+        init(MPI_THREAD_SINGLE)
+    }
+
+    fn MPI_Init_thread(_argc: *mut int, _argv: *mut *mut *mut c_char, required: int, provided: *mut int) {
+        let level = required.raw().clamp(MPI_THREAD_SINGLE, MPI_THREAD_SERIALIZED);
+        provided.set_with(|| init(level).map(|()| level))
+    }
+
+    fn MPI_Finalize() {
+        finalize()
+    }
+
+    fn MPI_Abort(_comm: MPI_Comm, errorcode: int) {
+        abort(errorcode.raw(), &format!("MPI_Abort was called with the code {}", errorcode.raw()))
+    }
+
+    fn MPI_Initialized(flag: *mut int) {
+        flag.set_flag(STARTED.get().is_some())
+    }
+
+    fn MPI_Finalized(flag: *mut int) {
+        flag.set_flag(FINALIZED.load(SeqCst))
+    }
+
+    fn MPI_Query_thread(provided: *mut int) {
+        provided.set(started()?.0)
+    }
+
+    fn MPI_Is_thread_main(flag: *mut int) {
+        flag.set_flag(started()?.1 == pthread_self())
+    }
+
+    fn MPI_Get_version(version: *mut int, subversion: *mut int) {
+        version.set(MPI_VERSION)?;
+        subversion.set(MPI_SUBVERSION)
+    }
+
+    fn MPI_Get_library_version(version: *mut c_char, resultlen: *mut int) {
+        let verbs = if cfg!(feature = "verbs") { "with" } else { "without" };
+        let text = format!("nemra {}, MPICH ABI, built {verbs} verbs", env!("CARGO_PKG_VERSION"));
+        resultlen.set(version.set_text(text, MPI_MAX_LIBRARY_VERSION_STRING)?)
+    }
+
+    fn MPI_Get_processor_name(name: *mut c_char, resultlen: *mut int) {
+        let host = nix::unistd::gethostname().map_err(|cause| Error::new(MPI_ERR_OTHER, cause.desc()))?;
+        resultlen.set(name.set_text(host.as_encoded_bytes(), MPI_MAX_PROCESSOR_NAME)?)
+    }
+
+    fn MPI_Wtime() -> f64 {
+        seconds(ClockId::CLOCK_MONOTONIC.now())
+    }
+
+    fn MPI_Wtick() -> f64 {
+        seconds(ClockId::CLOCK_MONOTONIC.res())
+    }
+
+    fn MPI_Alloc_mem(size: MPI_Aint, _info: MPI_Info, baseptr: *mut void) {
+        let len = usize::try_from(size.raw()).map_err(|_| size.error(MPI_ERR_ARG, "is negative"))?;
+        let no_memory = |cause: nemra::Error| Error::new(MPI_ERR_NO_MEM, cause.to_string());
+        let mut memory = job()?.alloc::<u8>(len.max(1)).map_err(no_memory)?;
+        baseptr.cast().set(memory.as_mut_ptr())?;
+        ALLOCATED.borrow_mut().insert(memory.as_ptr().addr(), memory);
+        Ok(())
+    }
+
+    fn MPI_Free_mem(base: *mut void) {
+        let known = ALLOCATED.borrow_mut().remove(&base.raw().addr()).is_some() || base.raw().is_null();
+        if known { Ok(()) } else { Err(base.error(MPI_ERR_BASE, "is not from MPI_Alloc_mem, or has been freed")) }
+    }
+}
+
+/// Only profilers give this a meaning. The library ignores further arguments, as C's calling convention allows.
+#[unsafe(no_mangle)]
+extern "C" fn MPI_Pcontrol(_level: int) -> int {
+    MPI_SUCCESS
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn PMPI_Pcontrol(_level: int) -> int {
+    MPI_SUCCESS
+}

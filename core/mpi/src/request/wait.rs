@@ -1,0 +1,232 @@
+//! Waiting for requests and testing them.
+
+use nemra::raw;
+
+use super::{FINISHED, FROM_NOBODY, Kind, REQUESTS, Request, key, owned, tend, unknown};
+use crate::abi::*;
+use crate::environment::job;
+use crate::error::{self, Error, Result};
+use crate::export::Arg;
+use crate::status::Status;
+
+type Handles = Arg<*mut MPI_Request>;
+type Statuses = Arg<*mut MPI_Status>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// Null, or persistent and not started.
+    Idle,
+    Running,
+    Finished,
+}
+
+/// Sends what nemra holds back for a batch, as every wait must.
+#[inline(always)]
+pub(crate) fn flush() -> Result<()> {
+    job()?.wait_all(&[] as &[raw::Request<'_>], None);
+    Ok(())
+}
+
+fn state(handle: Arg<MPI_Request>) -> Result<State> {
+    match (handle.raw(), REQUESTS.borrow().get(key(handle.raw()))) {
+        (MPI_REQUEST_NULL, _) => Ok(State::Idle),
+        (FINISHED | FROM_NOBODY, _) => Ok(State::Finished),
+        (_, None) => Err(unknown(handle)),
+        (_, Some(request)) if !request.is_active() => Ok(State::Idle),
+        (_, Some(request)) => Ok(if request.is_finished() { State::Finished } else { State::Running }),
+    }
+}
+
+/// Waits for one request, reports its status, and frees it unless it is persistent.
+#[inline(always)]
+fn complete(place: Handles, status: Statuses) -> Result<()> {
+    let handle = place.get()?;
+    let (found, result) = match handle.raw() {
+        FINISHED => (Status::EMPTY, Ok(())),
+        FROM_NOBODY => (Status::FROM_NOBODY, Ok(())),
+        MPI_REQUEST_NULL => {
+            status.report_empty();
+            return Ok(());
+        }
+        other => {
+            let mut requests = REQUESTS.borrow_mut();
+            let request = requests.get_mut(key(other)).ok_or_else(|| unknown(handle))?;
+            if let Some(task) = request.persistent() {
+                let (found, result) = task.finish();
+                status.report(found);
+                return result.map_err(|error| owned(error, &request.comm));
+            }
+            requests.remove(key(other)).finish()
+        }
+    };
+    status.report(found);
+    place.set(MPI_REQUEST_NULL).and(result)
+}
+
+#[inline(always)]
+fn complete_one(place: Handles, status: Statuses) -> Result<()> {
+    if place.get()?.raw() == FINISHED {
+        flush()?;
+    }
+    let result = complete(place, status);
+    tend();
+    result
+}
+
+/// Completes the requests at `indices`. The statuses' error fields are written only if some request fails.
+#[inline(always)]
+fn complete_many(requests: Handles, indices: impl Iterator<Item = usize>, statuses: Statuses) -> Result<()> {
+    let mut failure = None;
+    for (nth, index) in indices.enumerate() {
+        let result = complete(requests.at(index), statuses.nth(nth));
+        if result.is_err() || failure.is_some() {
+            note_outcome(&mut failure, result, index, statuses, nth);
+        }
+    }
+    tend();
+    flush().and(failure.map_or(Ok(()), Err))
+}
+
+#[cold]
+#[inline(never)]
+fn note_outcome(failure: &mut Option<Error>, result: Result<()>, index: usize, statuses: Statuses, nth: usize) {
+    let Err(Error(mut error)) = result else { return statuses.nth(nth).report_error(MPI_SUCCESS) };
+    error.message = format!("request {index}: {}: {}", error::describe(error.class), error.message);
+    statuses.nth(nth).report_error(error::record(error.class, error.message.clone()));
+    if failure.is_none() {
+        (0..nth).for_each(|earlier| statuses.nth(earlier).report_error(MPI_SUCCESS));
+        if error.class != MPI_ERR_REQUEST {
+            error.class = MPI_ERR_IN_STATUS;
+        }
+        *failure = Some(Error(error));
+    }
+}
+
+/// Finds up to `most` finished requests, after waiting for one if `block`. It is `None` if none is active.
+fn finished(count: Arg<int>, requests: Handles, most: usize, block: bool) -> Result<Option<Vec<usize>>> {
+    let (job, count) = (job()?, count.count()?);
+    if !block || most > 1 {
+        job.progress();
+    }
+    loop {
+        let (mut found, mut running) = (Vec::new(), false);
+        for index in 0..count {
+            match state(requests.at(index).get()?)? {
+                State::Idle => {}
+                State::Running => running = true,
+                State::Finished => found.push(index),
+            }
+            if found.len() == most {
+                break;
+            }
+        }
+        if !found.is_empty() || !running || !block {
+            return Ok((running || !found.is_empty()).then_some(found));
+        }
+        let (table, handles) = (REQUESTS.borrow(), requests.slice(count)?);
+        let pending: Vec<_> = handles.iter().filter_map(|&handle| table.get(key(handle))?.pending()).collect();
+        job.wait_any(&pending, None);
+    }
+}
+
+fn any(found: Option<Vec<usize>>, requests: Handles, index: Arg<*mut int>, status: Statuses) -> Result<()> {
+    index.set(MPI_UNDEFINED)?;
+    match found.as_deref() {
+        None => status.report_empty(),
+        Some([]) => {}
+        Some([first, ..]) => index.set_size(*first).and_then(|()| complete_one(requests.at(*first), status))?,
+    }
+    Ok(())
+}
+
+fn some(
+    found: Option<Vec<usize>>,
+    requests: Handles,
+    outcount: Arg<*mut int>,
+    indices: Arg<*mut int>,
+    statuses: Statuses,
+) -> Result<()> {
+    let Some(found) = found else { return outcount.set(MPI_UNDEFINED) };
+    outcount.set_size(found.len())?;
+    indices.fill(found.iter().map(|&index| index as int))?;
+    complete_many(requests, found.into_iter(), statuses)
+}
+
+/// Gives a finished request's status, and keeps its outcome for the wait that is still to come.
+fn peek(handle: MPI_Request) -> Status {
+    let mut requests = REQUESTS.borrow_mut();
+    let Some(request) = requests.try_remove(key(handle)) else {
+        return if handle == FROM_NOBODY { Status::FROM_NOBODY } else { Status::EMPTY };
+    };
+    let (mut task, comm) = request.into_task();
+    let outcome = task.finish();
+    let status = task.settled.insert(outcome).0;
+    let slot = requests.insert(Request { kind: Kind::Task(task), comm });
+    assert_eq!(slot, key(handle), "a slab reuses the slot that was freed last");
+    status
+}
+
+functions! {
+    fn MPI_Wait(request: *mut MPI_Request, status: *mut MPI_Status) {
+        complete_one(request, status)
+    }
+
+    fn MPI_Waitall(count: int, requests: *mut MPI_Request, statuses: *mut MPI_Status) {
+        complete_many(requests, 0..requests.slice(count.count()?)?.len(), statuses)
+    }
+
+    fn MPI_Waitany(count: int, requests: *mut MPI_Request, index: *mut int, status: *mut MPI_Status) {
+        any(finished(count, requests, 1, true)?, requests, index, status)
+    }
+
+    fn MPI_Waitsome(
+        incount: int, requests: *mut MPI_Request, outcount: *mut int, indices: *mut int, statuses: *mut MPI_Status,
+    ) {
+        some(finished(incount, requests, usize::MAX, true)?, requests, outcount, indices, statuses)
+    }
+
+    fn MPI_Test(request: *mut MPI_Request, flag: *mut int, status: *mut MPI_Status) {
+        let handle = request.get()?;
+        let done = state(handle)? != State::Running || {
+            job()?.progress();
+            state(handle)? != State::Running
+        };
+        flag.set_flag(done)?;
+        if done { complete_one(request, status) } else { Ok(()) }
+    }
+
+    fn MPI_Testall(count: int, requests: *mut MPI_Request, flag: *mut int, statuses: *mut MPI_Status) {
+        job()?.progress();
+        for index in 0..count.count()? {
+            if state(requests.at(index).get()?)? == State::Running {
+                return flag.set_flag(false);
+            }
+        }
+        flag.set_flag(true)?;
+        complete_many(requests, 0..count.count()?, statuses)
+    }
+
+    fn MPI_Testany(count: int, requests: *mut MPI_Request, index: *mut int, flag: *mut int, status: *mut MPI_Status) {
+        let found = finished(count, requests, 1, false)?;
+        flag.set_flag(found.as_ref().is_none_or(|found| !found.is_empty()))?;
+        any(found, requests, index, status)
+    }
+
+    fn MPI_Testsome(
+        incount: int, requests: *mut MPI_Request, outcount: *mut int, indices: *mut int, statuses: *mut MPI_Status,
+    ) {
+        some(finished(incount, requests, usize::MAX, false)?, requests, outcount, indices, statuses)
+    }
+
+    fn MPI_Request_get_status(request: MPI_Request, flag: *mut int, status: *mut MPI_Status) {
+        job()?.progress();
+        let state = state(request)?;
+        match state {
+            State::Idle => status.report_empty(),
+            State::Running => {}
+            State::Finished => status.report(peek(request.raw())),
+        }
+        tend();
+        flag.set_flag(state != State::Running)
+    }
+}

@@ -1,0 +1,83 @@
+/* Remote memory, in windows of the library's memory and of the program's. */
+#include "check.h"
+
+static int *memory;
+static MPI_Win win;
+
+static void fences_order_puts_and_gets(void) {
+    MPI_Datatype spaced = spaced_int();
+    int values[2] = {rank, 7}, got[4] = {-1, -1, -1, -1};
+    MPI_Win_fence(MPI_MODE_NOPRECEDE, win);
+    MPI_Put(values, 2, MPI_INT, next, 4, 2, spaced, win), MPI_Put(values, 2, MPI_INT, MPI_PROC_NULL, 0, 2, MPI_INT, win);
+    MPI_Accumulate(&values[1], 1, MPI_INT, 0, 1, 1, MPI_INT, MPI_SUM, win);
+    MPI_Win_fence(0, win);
+    CHECK(memory[4] == previous && memory[5] == 0 && memory[6] == 7 && memory[1] == (rank ? 0 : 7 * size));
+    MPI_Get(got, 2, spaced, next, 4, 2, spaced, win);
+    MPI_Type_free(&spaced), MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    CHECK(got[0] == rank && got[1] == -1 && got[2] == 7);
+}
+
+static void locks_exclude_and_atomics_count(void) {
+    int value, one = 1, zero = 0, mine = rank + 1, winners;
+    MPI_Request request;
+    EACH(round, 10) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+        MPI_Rget(&value, 1, MPI_INT, 0, 0, 1, MPI_INT, win, &request), MPI_Wait(&request, IGNORE);
+        value++, MPI_Put(&value, 1, MPI_INT, 0, 0, 1, MPI_INT, win), MPI_Win_unlock(0, win);
+    }
+    MPI_Barrier(WORLD), MPI_Win_lock_all(0, win);
+    MPI_Fetch_and_op(&one, &value, MPI_INT, 0, 0, MPI_SUM, win), MPI_Win_flush(0, win);
+    MPI_Compare_and_swap(&mine, &zero, &value, MPI_INT, 0, 2, win), MPI_Win_flush_all(win);
+    value = value == 0, MPI_Allreduce(&value, &winners, 1, MPI_INT, MPI_SUM, WORLD);
+    MPI_Get_accumulate(NULL, 0, MPI_INT, &value, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_NO_OP, win), MPI_Win_unlock_all(win);
+    CHECK(value == 11 * size && winners == 1);
+}
+
+static void a_target_waits_for_its_origins(void) {
+    MPI_Group all, origin, target;
+    MPI_Win_get_group(win, &all), MPI_Group_incl(all, 1, &previous, &origin), MPI_Group_incl(all, 1, &next, &target);
+    MPI_Win_post(origin, 0, win), MPI_Win_start(target, 0, win);
+    MPI_Put(&next, 1, MPI_INT, next, 7, 1, MPI_INT, win);
+    MPI_Win_complete(win), MPI_Win_wait(win);
+    CHECK(memory[7] == rank);
+    MPI_Group_free(&all), MPI_Group_free(&origin), MPI_Group_free(&target);
+}
+
+static void misuse_is_an_error(void) {
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    FAILS(MPI_ERR_LOCKTYPE, MPI_Win_lock(0, 0, 0, win));
+    /* The standard does not oblige a library to notice the rest. */
+    if (!on_nemra) return;
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Put(&rank, 1, MPI_INT, 0, 0, 1, MPI_INT, win));
+    MPI_Win_lock_all(0, win);
+    FAILS(MPI_ERR_RMA_RANGE, MPI_Put(&rank, 1, MPI_INT, 0, 8, 1, MPI_INT, win));
+    MPI_Win_unlock_all(win);
+}
+
+static void check_and_free(void) {
+    memset(memory, 0, 32), MPI_Barrier(WORLD);
+    fences_order_puts_and_gets(), MPI_Barrier(WORLD);
+    locks_exclude_and_atomics_count(), MPI_Barrier(WORLD);
+    a_target_waits_for_its_origins(), misuse_is_an_error(), MPI_Win_free(&win);
+}
+
+static void both_kinds_of_window_work(void) {
+    MPI_Win_allocate(32, 4, MPI_INFO_NULL, WORLD, &memory, &win), check_and_free();
+    MPI_Alloc_mem(32, MPI_INFO_NULL, &memory);
+    MPI_Win_create(memory, 32, 4, MPI_INFO_NULL, WORLD, &win), check_and_free(), MPI_Free_mem(memory);
+}
+
+static void a_shared_window_is_contiguous(void) {
+    int members, mine, unit, *first;
+    MPI_Aint bytes;
+    MPI_Comm node;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_size(node, &members), MPI_Comm_rank(node, &mine);
+    MPI_Win_allocate_shared(4, 4, MPI_INFO_NULL, node, &memory, &win);
+    MPI_Win_shared_query(win, 0, &bytes, &unit, &first);
+    MPI_Win_fence(0, win), *memory = mine + 1, MPI_Win_fence(0, win);
+    EACH(i, members) CHECK(bytes == 4 && first[i] == i + 1);
+    MPI_Win_free(&win), MPI_Comm_free(&node);
+}
+
+MAIN(MPI_THREAD_SINGLE, both_kinds_of_window_work, a_shared_window_is_contiguous)
