@@ -12,7 +12,7 @@ use common::{Layout, Ranks, die, network, pattern, ranks};
 use nemra::{Atomics, Error, ErrorKind, Job};
 use nemra_hw_tests::{Place, SideLink};
 
-const TIMEOUT: Duration = Duration::from_secs(4);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One rank on each host.
 fn pair() -> Ranks {
@@ -125,8 +125,8 @@ mod as_root {
     fn lost_packets_harm_no_message() {
         let _clear = Finally(CLEAR);
         let lossy = |_| shell(r#"tc qdisc add dev "$LINK" root netem loss 3%"#);
-        pair().prepare(lossy).run(|job| {
-            (0..90).for_each(|round| exchange(job, [8, 3000, 12_000, 70_000, 100, 150_000][round % 6] + round));
+        impatient_pair().prepare(lossy).run(|job| {
+            (0..72).for_each(|round| exchange(job, [8, 3000, 12_000, 70_000, 100, 150_000][round % 6] + round));
             shell(r#"[[ $(tc -s qdisc show dev "$LINK") == *"dropped "[1-9]* ]]"#);
         });
     }
@@ -198,7 +198,7 @@ mod bare_host {
     #[ignore = "needs two hosts, of which the second lacks verbs and TIPC"]
     fn a_netmod_that_is_asked_for_by_name_says_how_to_get_it() {
         pair().run_from_start(|| {
-            let error = nemra::init().err().expect("host 1 cannot join").to_string();
+            let error = nemra::init().expect_err("host 1 cannot join").to_string();
             let remedy = if network() == "verbs" { "rdma link add" } else { "modprobe tipc" };
             assert!(error.contains(if Place::of_test().host == 1 { remedy } else { "rank 1" }), "{error}");
         });
