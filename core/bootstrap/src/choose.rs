@@ -35,6 +35,11 @@ pub(crate) fn launcher(params: &Params) -> Result<Membership> {
     if env::var_os("PMIX_NAMESPACE").is_some() {
         return pmix::join();
     }
+    if env::var_os("PMI_PORT").is_some() {
+        return Err(failure(format!(
+            "the launcher offers PMI only on a port; start it without `-pmi-port`; {RUN_ALONE}"
+        )));
+    }
     for (variable, problem) in TASK_COUNTS {
         if let Some(tasks @ 2..) = number(variable) {
             return Err(failure(format!("a launcher started {tasks} tasks ({variable}), but {problem}; {RUN_ALONE}")));

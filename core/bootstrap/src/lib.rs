@@ -68,14 +68,16 @@ impl Bootstrap {
     ///
     /// It returns once all ranks have called it. Under a launcher, a process can join only once.
     pub fn start(params: &Params) -> Result<Self> {
-        let new = |job, key| Self { job, key, published: HashMap::new(), rounds: 0 };
-        if let Some(address) = &params.meet {
-            let key = meeting::read_key(params)?;
-            return Ok(new(meeting::join(address, &key, params)?, key));
-        }
-        let mut bootstrap = new(choose::launcher(params)?, JobKey::generate());
-        let secret = bootstrap.broadcast(Rank(0), &[nonce(), nonce()].concat())?;
-        bootstrap.key = JobKey::from_secret(&secret);
+        let (job, key) = match &params.meet {
+            Some(address) => {
+                meeting::read_key(params).and_then(|key| Ok((meeting::join(address, &key, params)?, key)))?
+            }
+            None => (choose::launcher(params)?, JobKey::from_secret(&[])),
+        };
+        let mut bootstrap = Self { job, key, published: HashMap::new(), rounds: 0 };
+        // Jobs may share a user's secret, and a meeting's traffic is in the clear: the key needs both parts.
+        let random = bootstrap.broadcast(Rank(0), &[nonce(), nonce()].concat())?;
+        bootstrap.key = JobKey::from_secret(&bootstrap.key.prove("job key", &[&random]));
         Ok(bootstrap)
     }
 

@@ -303,3 +303,17 @@ fn ranks_start_under_slurm_with_pmi2() {
 fn ranks_start_under_slurm_with_pmix() {
     assert_ne!(check_launcher(&[WITH_SLURM, "srun", "--mpi=pmix"], "pmix"), 0);
 }
+
+#[test]
+fn jobs_that_share_a_secret_have_different_keys() {
+    let secret = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&secret, "the same for both jobs").unwrap();
+    let mut params = Params::default();
+    for (name, value) in
+        [("meet", "127.0.0.1:7700"), ("rank", "0"), ("size", "1"), ("key_file", secret.path().to_str().unwrap())]
+    {
+        params.set(name, value).unwrap();
+    }
+    let [first, second] = [(); 2].map(|()| Bootstrap::start(&params).unwrap().key().prove("test", &[]));
+    assert_ne!(first, second);
+}

@@ -92,7 +92,7 @@ impl Core {
         } else {
             let remedy = "register the handler earlier, or raise NEMRA_UNEXPECTED_BYTES";
             let what = format_args!("was cut off: too many active messages wait for a handler of tag {tag}; {remedy}");
-            self.cut_off(source, Error::peer_failed(source, what));
+            self.fail_peer(source, Error::peer_failed(source, what));
         }
     }
 }

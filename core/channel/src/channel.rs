@@ -18,6 +18,7 @@ use crate::receive::Held;
 use crate::remote::RemoteMemory;
 use crate::routing::{Transports, Via};
 use crate::shutdown::Departure;
+use crate::unwind::abort_on_panic;
 
 /// For how many polls the netmods count as busy after something moved in one.
 const NETMOD_MEMORY: u32 = 256;
@@ -67,8 +68,8 @@ pub(crate) enum Deferred {
         into: RawBuf,
         op: OpId,
     },
-    /// Another rank says that this one is dead.
-    Believe(Rank, Error),
+    /// Other ranks have reported deaths.
+    Judge,
     Close(Rank),
     /// A flight of the adapter has ended.
     Landed(u32, Result<()>),
@@ -121,12 +122,14 @@ impl Channel {
     /// Polls every transport once, and sends what waits. Returns whether anything moved.
     #[inline]
     pub fn progress(&mut self) -> bool {
-        let moved = self.poll();
-        if self.has_work() { self.work() | moved } else { moved }
+        abort_on_panic(|| {
+            let moved = self.poll();
+            if self.has_work() { self.work() | moved } else { moved }
+        })
     }
 
     #[inline(always)]
-    fn poll(&mut self) -> bool {
+    pub(crate) fn poll(&mut self) -> bool {
         let mut moved = false;
         if let Some(shm) = &mut self.transports.shm {
             moved = shm.poll_into(&mut Inbox { core: &mut self.core, via: Via::Shm });
@@ -189,12 +192,7 @@ impl Channel {
                 Deferred::Fetch { peer, via, ticket, into, op } => unsafe {
                     self.transports.get(via).fetch(peer, ticket, into, op);
                 },
-                Deferred::Believe(peer, _) if self.core.outbox.peer(peer).has_failed() => {}
-                Deferred::Believe(peer, cause) => {
-                    // The news may have overtaken the peer's last messages.
-                    self.poll();
-                    self.core.fail_peer(peer, cause);
-                }
+                Deferred::Judge => self.judge_accusations(),
                 Deferred::Close(peer) => self.transports.all().for_each(|transport| transport.close_peer(peer)),
             }
         }
@@ -218,13 +216,13 @@ impl Channel {
     #[inline(never)]
     fn flush_netmods(&mut self) {
         self.unflushed = false;
-        self.transports.netmods.iter_mut().for_each(|netmod| netmod.flush());
+        abort_on_panic(|| self.transports.netmods.iter_mut().for_each(|netmod| netmod.flush()));
     }
 
     /// Runs timers, and returns when to do so again. Call it before each sleep, and now and then while busy.
     pub fn tick(&mut self, now: Instant) -> Instant {
         let own = self.core.tick_watch(now);
-        self.transports.all().filter_map(|transport| transport.tick(now)).fold(own, Instant::min)
+        abort_on_panic(|| self.transports.all().filter_map(|transport| transport.tick(now)).fold(own, Instant::min))
     }
 
     /// Prepares for a sleep on the descriptors that it returns, unless there is work.

@@ -80,13 +80,19 @@ impl Channel {
         Ok(())
     }
 
-    /// Like `check_senders`, for an operation. It fails the operation, if that is a receive that cannot be matched.
-    pub fn check_hopeless(&mut self, op: OpId) {
-        if !self.is_finished(op) && self.core.ops.get(op).stage == Stage::Posted {
-            let key = self.core.ops.get(op).key;
-            if let Err(cause) = self.check_senders(key) {
-                self.core.fail_posted(op, cause);
+    /// Like `check_senders`, for a caller that waits for any of `ops`: if all are such receives, it fails one.
+    pub fn check_hopeless(&mut self, ops: impl IntoIterator<Item = OpId>) {
+        let mut doomed = None;
+        for op in ops {
+            if self.is_finished(op) || self.core.ops.get(op).stage != Stage::Posted {
+                return;
             }
+            let key = self.core.ops.get(op).key;
+            let Err(cause) = self.check_senders(key) else { return };
+            doomed.get_or_insert((op, cause));
+        }
+        if let Some((op, cause)) = doomed {
+            self.core.fail_posted(op, cause);
         }
     }
 }

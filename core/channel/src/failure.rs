@@ -3,16 +3,19 @@
 //! Transports report the loss of connected peers. So that no death goes unseen, a rank also connects to peers that
 //! it has long waited for, and to its next live neighbour. Those links form a ring, along which the news reaches all.
 
+use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
 use nemra_netmod::{Error, Rank};
 
 use crate::channel::{Channel, Core, Deferred};
-use crate::outbox::{Life, Route};
+use crate::outbox::{Life, Outbox, Route};
 use crate::wire;
 
 /// How long a peer is waited for before it is dialled, at least.
 const PATIENCE: Duration = Duration::from_millis(100);
+/// Enough polls to empty the longest ring of shared memory, and for a busy netmod to look at its quiet peers.
+const LAST_POLLS: u32 = 32;
 
 #[derive(Default)]
 pub(crate) struct Watch {
@@ -23,7 +26,22 @@ pub(crate) struct Watch {
     /// In the order in which they became known.
     failures: Vec<Error>,
     /// The ones that other ranks are told of.
-    deaths: Vec<(Rank, String)>,
+    deaths: Vec<Death>,
+    /// What other ranks have reported since the last poll.
+    accusations: Vec<Death>,
+}
+
+/// A rank's failure, as one witness saw it.
+struct Death {
+    dead: Rank,
+    witness: Rank,
+    what: String,
+}
+
+impl Death {
+    fn tell(&self, peer: Rank, outbox: &mut Outbox) {
+        outbox.post(peer, wire::DEATH, u64::from(self.witness.0) << 32 | u64::from(self.dead.0), self.what.as_bytes());
+    }
 }
 
 impl Channel {
@@ -31,6 +49,29 @@ impl Channel {
     #[inline]
     pub fn failures(&self) -> &[Error] {
         &self.core.watch.failures
+    }
+
+    /// Acts on the deaths that others have reported.
+    ///
+    /// A live rank that is cut off sees each of its peers vanish, and reports that. So the most accused is judged
+    /// first, and the word of a failed witness counts for nothing.
+    pub(crate) fn judge_accusations(&mut self) {
+        if self.core.watch.accusations.is_empty() {
+            return;
+        }
+        // The news may have overtaken the last messages of the dead.
+        for _ in 0..LAST_POLLS {
+            self.poll();
+        }
+        let mut accusations = std::mem::take(&mut self.core.watch.accusations);
+        let accused: Vec<_> = accusations.iter().map(|death| death.dead).collect();
+        accusations.sort_by_cached_key(|death| Reverse(accused.iter().filter(|&&dead| dead == death.dead).count()));
+        for death in accusations {
+            if self.failure(death.witness).is_none() {
+                let cause = Error::peer_failed(death.dead, &death.what);
+                self.core.condemn(death, cause);
+            }
+        }
     }
 
     /// Why `peer` has failed, if it has.
@@ -55,18 +96,23 @@ impl Core {
         *self.watch.next_round.insert(now + PATIENCE)
     }
 
-    /// A peer is dead: cuts it off, and tells the others.
+    /// A peer is dead or has misbehaved: cuts it off, and tells the others.
     pub(crate) fn fail_peer(&mut self, peer: Rank, cause: Error) {
+        let text = cause.to_string();
+        let what = text.strip_prefix(&format!("{peer} ")).unwrap_or(&text).to_owned();
+        self.condemn(Death { dead: peer, witness: self.rank, what }, cause);
+    }
+
+    fn condemn(&mut self, death: Death, cause: Error) {
         // Once everybody is leaving, a connection that closes is no news.
-        if !self.outbox.peer(peer).has_failed() && !self.departure.all_leaving {
-            let text = cause.to_string();
-            let what = text.strip_prefix(&format!("{peer} ")).unwrap_or(&text).to_owned();
+        let is_news = !self.outbox.peer(death.dead).has_failed() && !self.departure.all_leaving;
+        self.cut_off(death.dead, cause);
+        if is_news {
             for other in self.outbox.select(|other| matches!(other.route, Route::Up(_))) {
-                self.outbox.post(other, wire::DEATH, peer.0.into(), what.as_bytes());
+                death.tell(other, &mut self.outbox);
             }
-            self.watch.deaths.push((peer, what));
+            self.watch.deaths.push(death);
         }
-        self.cut_off(peer, cause);
     }
 
     /// Ends all dealings with a peer, and fails what needs it.
@@ -93,15 +139,15 @@ impl Core {
 
     /// Brings a peer that has just connected up to date.
     pub(crate) fn tell_deaths(&mut self, peer: Rank) {
-        for (dead, what) in &self.watch.deaths {
-            self.outbox.post(peer, wire::DEATH, dead.0.into(), what.as_bytes());
-        }
+        self.watch.deaths.iter().for_each(|death| death.tell(peer, &mut self.outbox));
     }
 
     pub(crate) fn on_death(&mut self, word: u64, what: &[u8]) -> Option<()> {
-        let dead = Rank(u32::try_from(word).ok().filter(|&dead| (dead as usize) < self.outbox.peers.len())?);
-        if dead != self.rank && !self.outbox.peer(dead).has_failed() {
-            self.deferred.push_back(Deferred::Believe(dead, Error::peer_failed(dead, String::from_utf8_lossy(what))));
+        let (dead, witness) = (Rank(word as u32), Rank((word >> 32) as u32));
+        self.outbox.peers.get(witness.index())?;
+        if !self.outbox.peers.get(dead.index())?.has_failed() && dead != self.rank {
+            self.watch.accusations.push(Death { dead, witness, what: String::from_utf8_lossy(what).into_owned() });
+            self.deferred.push_back(Deferred::Judge);
         }
         Some(())
     }

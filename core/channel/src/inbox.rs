@@ -66,7 +66,7 @@ impl Inbox<'_> {
     fn other_frame(&mut self, peer: Rank, header: Header, body: &[u8]) {
         if !self.core.outbox.peer(peer).has_failed() && self.dispatch(peer, header, body).is_none() {
             let what = format_args!("was cut off: it sent a malformed frame for handler {}", header.handler);
-            self.core.cut_off(peer, Error::peer_failed(peer, what));
+            self.core.fail_peer(peer, Error::peer_failed(peer, what));
         }
     }
 
@@ -106,7 +106,7 @@ impl Inbox<'_> {
             Target::Copy(Header { handler, word }, copy)
         } else {
             let what = format_args!("was cut off: there is no memory here for its message of {len} bytes");
-            core.cut_off(peer, Error::peer_failed(peer, what));
+            core.fail_peer(peer, Error::peer_failed(peer, what));
             return Some(());
         };
         core.outbox.peer(peer).assembly = Some(Assembly { missing: len, target });

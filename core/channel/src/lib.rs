@@ -22,6 +22,7 @@ mod report;
 mod routing;
 mod send;
 mod shutdown;
+mod unwind;
 mod wire;
 
 pub use active::{Handler, Replies};

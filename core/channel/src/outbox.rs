@@ -44,6 +44,8 @@ pub(crate) struct Peer {
     /// We have asked the same of it.
     pub(crate) throttling: bool,
     pub(crate) backlog: VecDeque<Outgoing>,
+    /// How many entries have left the backlog.
+    pub(crate) dequeued: u64,
     pub(crate) assembly: Option<Assembly>,
 }
 
@@ -113,6 +115,7 @@ impl Outbox {
             throttled: false,
             throttling: false,
             backlog: VecDeque::new(),
+            dequeued: 0,
             assembly: None,
         };
         Self { peers: (0..size).map(peer).collect(), waiting: Vec::new(), buffers: Buffers::default(), sealed: false }

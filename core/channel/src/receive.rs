@@ -200,7 +200,7 @@ impl Core {
         if held.queue.len() >= held.most_messages {
             let most = held.most_messages;
             let what = format!("was cut off: {most} messages wait for a receive; raise NEMRA_UNEXPECTED_MESSAGES");
-            return self.cut_off(key.peer, Error::peer_failed(key.peer, what));
+            return self.fail_peer(key.peer, Error::peer_failed(key.peer, what));
         }
         held.bytes += message.cost();
         held.queue.push(key, message);

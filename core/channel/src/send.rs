@@ -7,6 +7,7 @@ use crate::matching::Key;
 use crate::ops::{Activity, DONE, Stage};
 use crate::outbox::{Form, Life, Outgoing, Route};
 use crate::routing::Via;
+use crate::unwind::abort_on_panic;
 use crate::wire::{self, Begin, ENVELOPE_BYTES, Offer, Prefix};
 
 /// How much a rank sends to a peer between two polls, in which it would hear that the peer is short of memory.
@@ -66,7 +67,8 @@ impl Channel {
     #[inline(never)]
     fn send_on_netmod(&mut self, index: u8, key: Key, frame: Frame<'_>) -> Option<OpId> {
         let op = self.core.ops.start(Stage::Busy(activity(frame.header.handler)), key, RawBuf::EMPTY);
-        let outcome = self.transports.netmods[usize::from(index)].try_send(key.peer, frame, Some(op));
+        let outcome =
+            abort_on_panic(|| self.transports.netmods[usize::from(index)].try_send(key.peer, frame, Some(op)));
         if outcome == Outcome::Queued {
             self.unflushed = true;
             return Some(op);
@@ -102,7 +104,7 @@ impl Channel {
     pub(crate) fn submit(&mut self, to: Rank, outgoing: Outgoing) {
         let peer = self.core.outbox.peer(to);
         peer.backlog.push_back(outgoing);
-        if peer.backlog.len() == 1 && self.pump(to).blocked {
+        if peer.backlog.len() == 1 && abort_on_panic(|| self.pump(to)).blocked {
             self.core.outbox.waiting.push(to);
         }
     }
@@ -146,6 +148,7 @@ impl Channel {
                 }
                 self.core.outbox.buffers.give_back(std::mem::take(&mut outgoing.copy));
                 peer.backlog.pop_front();
+                peer.dequeued += 1;
             }
         }
         peer.unpolled = peer.unpolled.saturating_sub(unspent) + sent;

@@ -19,6 +19,8 @@ pub(crate) struct Departure {
     pub(crate) has_token: bool,
     token_sent_to: Option<Rank>,
     pub(crate) all_leaving: bool,
+    /// It comes early if the rank that held the token could not reach this one.
+    heard_bye: bool,
     /// Peers whose goodbye may still be missing.
     awaited: Vec<Rank>,
 }
@@ -30,6 +32,7 @@ impl Channel {
         let cause = Error::new(ErrorKind::Cancelled, "this rank has shut down");
         core.fail_posted_if(&cause, |_| true);
         (core.departure.cause, core.troubled) = (Some(cause), true);
+        core.departure.all_leaving = core.departure.heard_bye;
         let mut contexts: Vec<_> = core.held.queue.iter().map(|(key, _)| key.context()).collect();
         contexts.dedup();
         contexts.into_iter().for_each(|context| core.discard_held(context));
@@ -41,7 +44,10 @@ impl Channel {
     /// Takes the next step of leaving, and returns whether the channel may be dropped. Call it after each progress.
     pub fn advance_shutdown(&mut self) -> bool {
         let core = &mut self.core;
-        if !core.deferred.is_empty() || core.ops.any_pending() {
+        if !core.deferred.is_empty()
+            || core.ops.any_pending()
+            || core.outbox.peers.iter().any(|peer| !peer.backlog.is_empty())
+        {
             return false;
         }
         if !core.departure.all_leaving {
@@ -115,6 +121,7 @@ impl Core {
     pub(crate) fn on_bye(&mut self, rank: Rank) {
         self.on_leaving(rank);
         self.outbox.peer(rank).life = Life::Gone(Error::peer_failed(rank, "has shut down"));
-        self.departure.all_leaving |= self.departure.cause.is_some();
+        self.departure.heard_bye = true;
+        self.departure.all_leaving = self.departure.cause.is_some();
     }
 }

@@ -415,3 +415,16 @@ fn no_rank_or_child_of_one_outlives_the_launcher() {
 
     run(script("-n 2", "hang & echo $!")).lines().into_iter().for_each(|pid| await_state(pid, "ZX"));
 }
+
+#[test]
+fn a_program_in_a_group_of_its_own_gets_signals_and_its_time_to_act() {
+    let dir = tempfile::tempdir().unwrap();
+    let saved = dir.path().join("saved");
+    let program =
+        format!("trap 'sleep 0.3; touch {}; exit' TERM; init; echo ready; exec >&- 2>&-; hang & wait", saved.display());
+    let mut job = script("-n 1", &format!("set -m; ({program}) & exec >&- 2>&-; wait")).spawn().unwrap();
+    BufReader::new(job.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    kill(Pid::from_raw(job.id() as i32), Signal::SIGTERM).unwrap();
+    assert_eq!(Ended::of(job).status, 128 + 15);
+    assert!(saved.exists());
+}

@@ -52,7 +52,8 @@ pub(crate) fn raw_mut<T: Pod>(elements: &mut [T]) -> RawBuf {
 
 /// The size of `len` elements, if any memory could hold them.
 pub(crate) fn byte_len<T>(len: usize) -> Result<usize> {
-    let too_many = |_| Error::new(ErrorKind::Exhausted, format!("cannot allocate {len} elements: no memory is that large"));
+    let too_many =
+        |_| Error::new(ErrorKind::Exhausted, format!("cannot allocate {len} elements: no memory is that large"));
     std::alloc::Layout::array::<T>(len).map(|layout| layout.size()).map_err(too_many)
 }
 

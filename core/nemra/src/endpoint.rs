@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nemra_channel::{Channel, Context};
 use nemra_collective::Engine;
@@ -16,6 +16,8 @@ use crate::wait::Patience;
 
 /// A busy rank reads the clock, to run timers, once in this many polls.
 const POLLS_PER_TICK: u32 = 4096;
+/// How often an idle one runs them.
+const TICK: Duration = Duration::from_millis(1);
 
 pub(crate) type ErrorHandler = Box<dyn FnMut(&Error)>;
 
@@ -33,11 +35,12 @@ pub(crate) struct Endpoint {
     /// How many of them `Job::wait_until` has returned.
     pub(crate) failures_returned: usize,
     polls: u32,
+    next_tick: Instant,
 }
 
 impl Endpoint {
-    pub(crate) fn new(channel: Channel, cards: Rc<RefCell<Cards>>, params: &Params, crowded: bool) -> Self {
-        let patience = Patience::new(params, crowded);
+    pub(crate) fn new(channel: Channel, cards: Rc<RefCell<Cards>>, params: &Params) -> Self {
+        let patience = Patience::new(params);
         Self {
             channel,
             engine: Engine::new(params),
@@ -48,6 +51,7 @@ impl Endpoint {
             failures_told: 0,
             failures_returned: 0,
             polls: 0,
+            next_tick: Instant::now(),
         }
     }
 
@@ -74,7 +78,15 @@ impl Endpoint {
         if crate::hang::was_requested() {
             self.report("was asked what it is doing");
         }
+        self.next_tick = now + TICK;
         self.channel.tick(now)
+    }
+
+    #[inline]
+    pub(crate) fn tick_if_due(&mut self, now: Instant) {
+        if now >= self.next_tick {
+            self.tick(now);
+        }
     }
 
     /// Makes an error ready for the user, whose error handler hears of a failure before any call returns it.

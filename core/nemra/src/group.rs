@@ -37,7 +37,7 @@ pub(crate) struct Roster {
     /// Each member's rank in the job.
     pub(crate) ranks: Rc<[Rank]>,
     /// Whether that is also its rank in the group.
-    pub(crate) same_as_job: bool,
+    same_as_job: bool,
     positions: OnceCell<FxHashMap<Rank, usize>>,
     /// Made for the first collective, since finding out the nodes takes look-ups.
     team: OnceCell<TeamId>,
@@ -62,6 +62,11 @@ impl Roster {
     fn of(job: Weak<Inner>, context: Context, rank: usize, ranks: Rc<[Rank]>) -> Self {
         let same_as_job = ranks.iter().enumerate().all(|(position, rank)| position == rank.index());
         Self { context, rank, ranks, same_as_job, positions: OnceCell::new(), team: OnceCell::new(), job }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_world(&self) -> bool {
+        self.context == WORLD
     }
 
     fn collective_context(&self) -> Context {

@@ -7,6 +7,7 @@ use nemra_netmod::{Error, Result, notice};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 use crate::endpoint::Endpoint;
+use crate::error::without_unwinding;
 use crate::group::describe_context;
 
 static REQUESTED: AtomicBool = AtomicBool::new(false);
@@ -39,6 +40,6 @@ impl Endpoint {
     pub(crate) fn report(&self, occasion: &str) {
         let lines = self.channel.report(describe_context);
         let details = if lines.is_empty() { "has no send or receive pending".to_owned() } else { lines.join("\n  ") };
-        notice(self.channel.rank(), format_args!("{occasion}; it\n  {details}"));
+        without_unwinding("the log", || notice(self.channel.rank(), format_args!("{occasion}; it\n  {details}")));
     }
 }

@@ -114,7 +114,7 @@ impl Job {
                 let op = first.op(Of(&self.inner));
                 if let Some(op) = op.filter(|&op| !endpoint.channel.is_finished(op)) {
                     if phase == Phase::Stuck {
-                        endpoint.channel.check_hopeless(op);
+                        endpoint.channel.check_hopeless([op]);
                     }
                     return false;
                 }
@@ -130,7 +130,10 @@ impl Job {
     pub fn wait_any(&self, requests: &[impl Pending], timeout: Option<Duration>) -> Option<usize> {
         let ops = || requests.iter().map(|request| request.op(Of(&self.inner)));
         let (idle, mut found) = (ops().all(|op| op.is_none()), None);
-        self.inner.endpoint().wait_until(timeout, |endpoint, _| {
+        self.inner.endpoint().wait_until(timeout, |endpoint, phase| {
+            if phase == Phase::Stuck {
+                endpoint.channel.check_hopeless(ops().flatten());
+            }
             found = ops().position(|op| op.is_some_and(|op| endpoint.channel.is_finished(op)));
             found.is_some() || idle
         });

@@ -48,6 +48,8 @@ mod hang;
 pub mod info;
 mod job;
 mod messages;
+#[cfg(doctest)]
+mod misuse;
 mod persistent;
 pub mod raw;
 mod request;

@@ -27,8 +27,9 @@ pub struct Scope<'env> {
 impl Job {
     /// Runs `body`, and then waits for every operation that it started in the scope. The first error is returned.
     ///
-    /// If `body` fails or panics, receives that have not matched are cancelled. A panic ends the rank if the other
-    /// operations do not finish within two seconds, since their memory is about to be freed.
+    /// If `body` fails, the scope waits for its sends, which cannot be taken back, and then cancels the receives that
+    /// have not matched. A panic cancels those at once, and ends the rank if the other operations do not finish within
+    /// two seconds, since their memory is about to be freed.
     ///
     /// ```
     /// # let job = nemra::init()?;
@@ -50,14 +51,11 @@ impl Job {
         let scope = Scope { job: &self.inner, requests, env: PhantomData };
         let outcome = body(&scope);
         if outcome.is_err() {
+            // Peers that fail in the same way wait for their sends too, and those need this rank's receives.
+            scope.finish(|request| !request.is_receive());
             scope.cancel_receives();
         }
-        let mut first_error = None;
-        for request in scope.requests.borrow_mut().iter_mut() {
-            if let Some((_, Err(error))) = request.as_mut().map(raw::Request::finish) {
-                first_error.get_or_insert(error);
-            }
-        }
+        let first_error = scope.finish(|_| true);
         self.inner.scope_room.set(recycle(scope.requests.take()));
         outcome.and_then(|value| first_error.map_or(Ok(value), |error| Err(error.into())))
     }
@@ -100,6 +98,18 @@ impl<'env> Scope<'env> {
         let mut requests = self.requests.borrow_mut();
         requests.push(Some(request));
         requests.len() - 1
+    }
+
+    /// Waits for the requests that `picks` chooses, and returns the first error.
+    #[inline]
+    fn finish(&self, picks: impl Fn(&raw::Request<'_>) -> bool) -> Option<Error> {
+        let mut first_error = None;
+        for request in self.requests.borrow_mut().iter_mut().flatten().filter(|request| picks(request)) {
+            if let (_, Err(error)) = request.finish() {
+                first_error.get_or_insert(error);
+            }
+        }
+        first_error
     }
 
     fn cancel_receives(&self) {

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use nemra_netmod::{OpId, Params, sleep_on};
+use nemra_shm::Shm;
 
 use crate::endpoint::Endpoint;
 
@@ -10,22 +11,20 @@ use crate::endpoint::Endpoint;
 const POLLS_PER_LOOK: u32 = 128;
 /// How often a blocking receive looks at its one peer before it polls everything.
 const DIRECT_LOOKS: u32 = 2000;
-/// How often a yielding wait runs timers.
-const TICK: Duration = Duration::from_millis(1);
 
 pub(crate) struct Patience {
     spin: Duration,
+    /// Whether spinning pays, as of the last wait that lasted.
+    spins: bool,
     sleep_after: Duration,
     hang_report: Option<Duration>,
     pub(crate) direct_looks: u32,
 }
 
 impl Patience {
-    /// On a crowded node, a spinning rank would keep the one that it waits for off the CPU.
-    pub(crate) fn new(params: &Params, crowded: bool) -> Self {
-        let spin = if crowded { Duration::ZERO } else { params.spin };
-        let direct_looks = if spin.is_zero() { 0 } else { DIRECT_LOOKS };
-        Self { spin, sleep_after: params.sleep_after, hang_report: params.hang_report, direct_looks }
+    pub(crate) fn new(params: &Params) -> Self {
+        let Params { spin, sleep_after, hang_report, .. } = *params;
+        Self { spin, spins: false, sleep_after, hang_report, direct_looks: 0 }
     }
 }
 
@@ -42,7 +41,6 @@ struct Wait {
 struct Times {
     began: Instant,
     idle_since: Instant,
-    ticked: Instant,
     reported: bool,
 }
 
@@ -66,7 +64,7 @@ impl Endpoint {
             self.channel.flush();
             return true;
         }
-        let spinning = !self.patience.spin.is_zero() && timeout.is_none();
+        let spinning = self.patience.spins && timeout.is_none();
         let mut wait = Wait { timeout, times: None, moved: false, spinning };
         loop {
             for _ in 0..if wait.spinning { POLLS_PER_LOOK } else { 1 } {
@@ -88,30 +86,47 @@ impl Endpoint {
     pub(crate) fn wait_for(&mut self, op: OpId, timeout: Option<Duration>) -> bool {
         self.wait_until(timeout, |endpoint, phase| {
             if phase == Phase::Stuck {
-                endpoint.channel.check_hopeless(op);
+                endpoint.channel.check_hopeless([op]);
             }
             endpoint.channel.is_finished(op)
         })
     }
 
-    /// Makes progress once, for a caller that may be calling in a loop.
+    /// Makes progress once, for a caller that tests now and then.
     #[inline]
     pub(crate) fn poll(&mut self) -> bool {
+        let moved = self.spin_once();
+        if !moved {
+            self.tick_if_due(Instant::now());
+        }
+        moved
+    }
+
+    /// Makes progress once, for a caller that may be spinning.
+    #[inline]
+    pub(crate) fn spin_once(&mut self) -> bool {
         let moved = self.progress();
-        if !moved && self.patience.spin.is_zero() {
+        if !moved && self.is_crowded() {
             std::thread::yield_now();
         }
         moved
+    }
+
+    /// On a crowded node, a spinning rank would keep the one that it waits for off the CPU.
+    #[inline]
+    fn is_crowded(&mut self) -> bool {
+        self.channel.transports().shm.as_ref().is_some_and(Shm::is_crowded)
     }
 
     /// Spends the time between two polls. `None` means that the wait has timed out.
     #[inline(never)]
     fn rest(&mut self, wait: &mut Wait) -> Option<Phase> {
         let now = Instant::now();
-        let times = wait.times.get_or_insert(Times { began: now, idle_since: now, ticked: now, reported: false });
+        let times = wait.times.get_or_insert(Times { began: now, idle_since: now, reported: false });
         if std::mem::take(&mut wait.moved) {
             times.idle_since = now;
         }
+        self.tick_if_due(now);
         let (waited, idle) = (now - times.began, now - times.idle_since);
         let left = wait.timeout.unwrap_or(Duration::MAX).checked_sub(waited).filter(|left| !left.is_zero())?;
         if !times.reported && self.patience.hang_report.is_some_and(|limit| waited >= limit) {
@@ -119,15 +134,13 @@ impl Endpoint {
             self.report(&format!("has been in one wait for {waited:.1?}"));
         }
 
-        wait.spinning = idle < self.patience.spin;
+        let spins = !self.patience.spin.is_zero() && !self.is_crowded();
+        (self.patience.spins, self.patience.direct_looks) = (spins, if spins { DIRECT_LOOKS } else { 0 });
+        wait.spinning = spins && idle < self.patience.spin;
         if wait.spinning {
             return Some(Phase::Awake);
         }
         if idle < self.patience.sleep_after || idle.is_zero() {
-            if now - times.ticked >= TICK {
-                times.ticked = now;
-                self.tick(now);
-            }
             std::thread::yield_now();
             return Some(Phase::Awake);
         }

@@ -84,3 +84,17 @@ fn a_handler_that_calls_into_nemra_ends_its_rank_with_the_reason_on_one_host() {
     });
     assert!(printed.contains("called into nemra") && printed.contains("so this rank ends"), "{printed}");
 }
+
+#[test]
+fn what_a_handler_sends_to_a_new_peer_just_before_shutdown_is_delivered() {
+    ranks(3).run_from_start(|| {
+        let job = nemra::init().unwrap();
+        let (log, rank) = (record(&job, 1), job.rank());
+        job.register(0, |message| message.send(2, 1, b"late").unwrap()).unwrap();
+        if rank == 0 {
+            job.send_active(0, 0, b"").map(|()| job.progress()).unwrap();
+        }
+        job.shutdown().unwrap();
+        assert_eq!(log.borrow().len(), usize::from(rank == 2));
+    });
+}

@@ -108,3 +108,70 @@ fn a_panic_is_a_death_and_no_shutdown() {
         assert_eq!(job.failed_ranks(), [1]);
     });
 }
+
+#[test]
+fn hopeless_wildcards_also_end_a_wait_for_any_and_outlive_their_group() {
+    ranks(2).run(|job| {
+        let group = job.world().duplicate().unwrap();
+        if job.rank() == 0 {
+            let receives = [0, 1].map(|tag| group.irecv(ANY_SOURCE, tag, vec![0u8]).unwrap());
+            drop(group);
+            assert_eq!(job.wait_any(&receives, None), Some(0));
+            receives.into_iter().for_each(|receive| assert!(receive.wait().is_err()));
+        }
+    });
+}
+
+#[test]
+fn survivors_whose_scopes_fail_alike_do_not_wait_for_each_other() {
+    ranks(3).doomed(2).run(|job| {
+        let world = job.world();
+        if job.rank() == 2 {
+            (0..2).for_each(|peer| world.recv::<u8>(peer, 0, &mut []).map(drop).unwrap());
+            die();
+        }
+        assert!(world.send::<u8>(2, 0, &[]).and(world.probe(2, 0)).is_err());
+        let (peer, data, mut ghost, mut lost) = (1 - job.rank(), vec![1u8; 200_000], vec![0u8; 200_000], [0u8]);
+        let failed = job.scope(|scope| {
+            scope.recv(&world, peer, 1, &mut ghost)?;
+            scope.send(&world, peer, 1, &data)?;
+            scope.recv(&world, 2, 1, &mut lost)?.wait().map(drop)
+        });
+        assert_names(&failed.unwrap_err(), 2);
+    });
+}
+
+#[test]
+fn a_rank_that_tests_only_now_and_then_notices_a_death_within_a_few_tests_on_one_host() {
+    ranks(2).doomed(1).run(|job| {
+        let world = job.world();
+        if job.rank() == 1 {
+            world.recv::<u8>(0, 0, &mut []).unwrap();
+            die();
+        }
+        let receive = world.send::<u8>(1, 0, &[]).map(|()| world.irecv(1, 0, vec![0u8]).unwrap()).unwrap();
+        let tests = (0..).take_while(|_| !receive.test()).inspect(|_| std::thread::sleep(Duration::from_millis(50)));
+        assert!(tests.count() < 500);
+    });
+}
+
+#[test]
+fn a_rank_that_is_cut_off_takes_nobody_with_it_on_one_host() {
+    ranks(3).only(common::Layout::Shm).set_for(0, "unexpected_messages", "50").run(|job| {
+        let world = job.world();
+        world.duplicate().and_then(|_| (0..3).try_for_each(|peer| job.route(peer).map(drop))).unwrap();
+        if job.rank() == 2 {
+            world.recv::<u8>(1, 0, &mut []).unwrap();
+            (0..100).for_each(|_| drop(world.send(0, 0, b"x")));
+            return assert!(world.probe(0, 0).is_err() && world.probe(1, 0).is_err());
+        }
+        if job.rank() == 1 {
+            world.send::<u8>(2, 0, &[]).unwrap();
+        }
+        assert_names(&world.probe(2, 1).unwrap_err(), 2);
+        // Long enough for rank 2 to notice, and to blame the others.
+        assert!(world.try_probe(1 - job.rank(), 9, Duration::from_millis(500)).is_ok());
+        world.send_recv::<u8, u8>(1 - job.rank(), &[], 1 - job.rank(), &mut [], 2).unwrap();
+        assert_eq!(job.failed_ranks(), [2]);
+    });
+}

@@ -302,3 +302,13 @@ fn a_message_of_over_4_gib_arrives_whole_on_one_host() {
         assert!(buffer.chunks(block.len()).all(|chunk| block.starts_with(chunk)));
     });
 }
+
+#[test]
+fn a_launcher_that_offers_pmi_only_on_a_port_is_an_error_on_one_host() {
+    if std::env::var_os("PMI_PORT").is_some() {
+        return assert!(nemra::init().unwrap_err().to_string().contains("-pmi-port"));
+    }
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    again.args(["--exact", std::thread::current().name().unwrap()]).env("PMI_PORT", "localhost:1");
+    assert!(again.output().unwrap().status.success());
+}

@@ -139,15 +139,22 @@ fn large_messages_are_copied_once_where_that_is_allowed() {
 
 #[test]
 fn denied_single_copy_falls_back_with_one_notice() {
-    let denied =
-        |rank| (rank == 1).then(|| deny(&[libc::SYS_process_vm_readv, libc::SYS_process_vm_writev])).unwrap_or(());
+    let denied = |rank| {
+        if rank == 1 {
+            deny(&[libc::SYS_process_vm_readv, libc::SYS_process_vm_writev])
+        }
+    };
     let printed = ranks(2).only(Layout::Shm).prepare(denied).run(swap_large_messages);
     assert_eq!(printed.matches("cannot reach the memory of rank 0").count(), 1, "{printed}");
 }
 
 #[test]
 fn ranks_that_are_denied_membarrier_or_io_uring_still_run() {
-    let denied = |rank| (rank == 1).then(|| deny(&[libc::SYS_membarrier, libc::SYS_io_uring_setup])).unwrap_or(());
+    let denied = |rank| {
+        if rank == 1 {
+            deny(&[libc::SYS_membarrier, libc::SYS_io_uring_setup])
+        }
+    };
     ranks(2).prepare(denied).run(|job| {
         swap_large_messages(job);
         for _ in 0..20 {

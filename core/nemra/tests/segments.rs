@@ -236,3 +236,34 @@ fn a_death_fails_accesses_to_its_part_and_waits_for_its_lock() {
         assert_eq!(segment.fence().unwrap_err().peer(), Some(1));
     });
 }
+
+#[test]
+fn members_may_drop_a_segment_and_shut_down_while_another_frees_it() {
+    ranks(4).run(|job| {
+        let mut segment = job.world().segment(8).unwrap();
+        if job.rank() == 2 {
+            assert!(job.world().recv::<u8>(1, 0, &mut []).is_err());
+            segment.free().unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_free_that_fails_leaves_the_part_to_the_survivors() {
+    ranks(3).doomed(2).run(|job| {
+        let world = job.world();
+        let mut segment = world.segment(8).unwrap();
+        segment.put(job.rank(), 0, &[7u64]).unwrap();
+        if job.rank() == 2 {
+            (0..2).for_each(|peer| world.recv::<u8>(peer, 0, &mut []).map(drop).unwrap());
+            die();
+        }
+        world.send::<u8>(2, 0, &[]).unwrap();
+        if job.rank() == 0 {
+            assert_eq!(segment.free().unwrap_err().peer(), Some(2));
+            return world.send::<u8>(1, 0, &[]).unwrap();
+        }
+        world.recv::<u8>(0, 0, &mut []).unwrap();
+        assert_eq!(segment.fetch_add(0, 0, 0).unwrap(), 7);
+    });
+}

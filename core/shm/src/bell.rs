@@ -7,6 +7,8 @@ use crate::sync::{AtomicU32, AtomicU64, fence};
 #[derive(Clone, Copy)]
 pub(crate) struct Bell<'a> {
     pub(crate) asleep: &'a AtomicU32,
+    /// How many of the node's ranks are.
+    pub(crate) sleepers: &'a AtomicU32,
     pub(crate) words: &'a [AtomicU64],
 }
 
@@ -22,7 +24,7 @@ impl Bell<'_> {
     pub(crate) fn claim_wake(&self) -> bool {
         // Pairs with the fence in `fall_asleep`: the owner sees the change, or this sees it asleep.
         fence(SeqCst);
-        self.asleep.load(Relaxed) != 0 && self.asleep.swap(0, Relaxed) != 0
+        self.wake_up()
     }
 
     #[inline(always)]
@@ -44,12 +46,19 @@ impl Bell<'_> {
 
     /// Asks to be woken. The owner must then look once more at all that it waits for.
     pub(crate) fn fall_asleep(&self) {
-        self.asleep.store(1, Relaxed);
+        if self.asleep.swap(1, Relaxed) == 0 {
+            self.sleepers.fetch_add(1, Relaxed);
+        }
         // Pairs with the fence in `claim_wake`.
         fence(SeqCst);
     }
 
-    pub(crate) fn wake_up(&self) {
-        self.asleep.store(0, Relaxed);
+    /// Marks the owner awake, and returns whether it was not.
+    pub(crate) fn wake_up(&self) -> bool {
+        let slept = self.asleep.load(Relaxed) != 0 && self.asleep.swap(0, Relaxed) != 0;
+        if slept {
+            self.sleepers.fetch_sub(1, Relaxed);
+        }
+        slept
     }
 }

@@ -17,7 +17,7 @@ fn ring() -> (Producer<'static>, Consumer<'static>) {
 }
 
 fn bell() -> Bell<'static> {
-    Bell { asleep: leak(), words: leak::<[_; 1]>() }
+    Bell { asleep: leak(), sleepers: leak(), words: leak::<[_; 1]>() }
 }
 
 #[test]

@@ -179,8 +179,9 @@ fn running_out_of_descriptors_on_either_side_names_the_limit() {
     for remedy in ["the limit is 64 open files; raise `ulimit -n`", "its limit of open files; raise `ulimit -n`"] {
         a.dial(&b);
         until([&mut a, &mut b], |[a, _]| !a.unreachable.is_empty());
-        let cause = a.unreachable.remove(0).to_string();
-        assert!(cause.contains(remedy), "{cause}");
+        let cause = a.unreachable.remove(0);
+        // Naming the peer would have it announced as dead.
+        assert!(cause.to_string().contains(remedy) && cause.peer().is_none(), "{cause}");
         hoard.pop();
     }
     setrlimit(Resource::RLIMIT_NOFILE, soft, hard).unwrap();

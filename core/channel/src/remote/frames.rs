@@ -9,7 +9,7 @@ use nemra_netmod::{Error, ErrorKind, Header, OpId, Rank, RawBuf};
 use super::{Access, Action, Update, What};
 use crate::channel::{Channel, Core};
 use crate::ops::Activity;
-use crate::outbox::{Form, Outgoing};
+use crate::outbox::{Form, Outgoing, Peer};
 use crate::wire::{self, Prefix};
 
 const PUT: u8 = 0;
@@ -44,6 +44,8 @@ pub(super) struct Asked {
     /// Stays writable until `op` finishes.
     into: RawBuf,
     missed: bool,
+    /// How many entries must have left the peer's backlog for the whole request to have.
+    sent_after: u64,
 }
 
 impl Fields {
@@ -104,7 +106,9 @@ impl Channel {
 
     /// The last reply comes after the last piece of `data` has been sent, so `op` covers both.
     fn ask(&mut self, peer: Rank, fields: Fields, data: RawBuf, into: RawBuf, op: OpId) {
-        let token = self.core.remote.asked.insert(Asked { peer, op, into, missed: false }) as u32;
+        let Peer { dequeued, backlog, .. } = self.core.outbox.peer(peer);
+        let sent_after = *dequeued + backlog.len() as u64 + 1;
+        let token = self.core.remote.asked.insert(Asked { peer, op, into, missed: false, sent_after }) as u32;
         self.submit(peer, Fields { token, ..fields }.carrying(0, data, None));
     }
 }
@@ -179,6 +183,8 @@ impl Core {
         // SAFETY: `into` stays writable until the operation finishes, below.
         unsafe { asked.into.part(position, len)?.fill(data) };
         if position + len == asked.into.len() {
+            // An early end would free an operand that the backlog still points to.
+            (self.outbox.peer(peer).dequeued >= asked.sent_after).then_some(())?;
             let Asked { op, missed, .. } = self.remote.asked.remove(fields.token as usize);
             let miss =
                 || Error::new(ErrorKind::OutOfBounds, format!("{peer} has freed a segment that was still accessed"));

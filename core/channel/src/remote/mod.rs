@@ -22,6 +22,7 @@ use crate::active::check_tag;
 use crate::channel::{Channel, Core, Deferred};
 use crate::ops::{Activity, DONE};
 use crate::outbox::{Form, Outgoing};
+use crate::unwind::abort_on_panic;
 
 /// The state of remote memory, on both the asking and the owning side.
 #[derive(Default)]
@@ -168,11 +169,9 @@ impl Channel {
     fn access(&mut self, peer: Rank, place: Place, what: What) -> OpId {
         let op = self.core.ops.start_plain(Activity::Remote, peer);
         let access = Access { peer, segment: place.segment, offset: place.offset, remote: place.remote, what, op };
-        if access.remote.is_some() {
-            self.through_adapter(access)
-        } else {
-            self.through_frames(access)
-        }
+        abort_on_panic(|| {
+            if access.remote.is_some() { self.through_adapter(access) } else { self.through_frames(access) }
+        });
         op
     }
 

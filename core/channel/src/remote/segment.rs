@@ -51,12 +51,18 @@ pub(super) struct Exposed {
 #[must_use]
 pub struct Exposure {
     card: SegmentCard,
+    borrowed: bool,
 }
 
 impl Exposure {
     /// What the other members need.
     pub fn card(&self) -> SegmentCard {
         self.card
+    }
+
+    /// Whether the memory is the caller's.
+    pub fn is_borrowed(&self) -> bool {
+        self.borrowed
     }
 }
 
@@ -154,7 +160,7 @@ impl Channel {
     /// is dropped.
     pub unsafe fn expose(&mut self, memory: RawBuf) -> Exposure {
         // SAFETY: the caller vouches for `memory`.
-        unsafe { self.expose_backed(memory, memory.len(), 0, Rc::new(())) }
+        Exposure { borrowed: true, ..unsafe { self.expose_backed(memory, memory.len(), 0, Rc::new(())) } }
     }
 
     /// # Safety
@@ -184,7 +190,7 @@ impl Channel {
             adapter_atomics: (self.adapter_atomics && has_atomics && region.is_some() && whole_words).into(),
         };
         remote.exposed.insert(card.id, Exposed { memory: memory.first(len), shared: shared_at != 0, backing, region });
-        Exposure { card }
+        Exposure { card, borrowed: false }
     }
 
     /// Joins the cards of a segment's members, among which is that of `own`.

@@ -76,8 +76,8 @@ impl Update {
     pub(super) unsafe fn as_addition(&self) -> Option<u64> {
         match (self.action, self.scalar, self.len()) {
             (Action::Read, Scalar::I64 | Scalar::U64 | Scalar::F64, 8) => Some(0),
-            // SAFETY: the caller vouches for the operand.
             (Action::Fold(Op::Sum), Scalar::I64 | Scalar::U64, 8) => {
+                // SAFETY: the caller vouches for the operand.
                 Some(bytemuck::pod_read_unaligned(unsafe { self.operand.as_slice() }))
             }
             _ => None,

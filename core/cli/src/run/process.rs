@@ -3,7 +3,7 @@
 //! Each rank leads a process group, so that a signal reaches a wrapper script and the program behind it alike.
 
 use std::fs::{self, File};
-use std::io::{self, PipeWriter};
+use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -15,7 +15,7 @@ use nix::sys::prctl::set_pdeathsig;
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, killpg, signal};
 use nix::sys::socket::{setsockopt, sockopt};
-use nix::unistd::{Pid, getpgid, getppid};
+use nix::unistd::{Pid, getpgid, getpgrp, getppid};
 
 /// From `fcntl.h`; the `libc` crate lacks it.
 const F_SETSIG: libc::c_int = 10;
@@ -68,7 +68,10 @@ impl Spawner {
         command.env("PMI_FD", setup.socket.to_string()).process_group(0);
         // SAFETY: `apply` only makes system calls: it neither allocates nor locks.
         unsafe { command.pre_exec(move || Ok(setup.apply()?)) };
-        Ok((Process { child: command.spawn()?, status: None, _lifeline: lifeline }, socket))
+        Ok((
+            Process { child: command.spawn()?, status: None, inner_group: None, rank_lifeline, _lifeline: lifeline },
+            socket,
+        ))
     }
 }
 
@@ -133,6 +136,9 @@ impl Setup {
 pub(super) struct Process {
     child: Child,
     status: Option<ExitStatus>,
+    /// The group of the program, if a wrapper has given it one of its own.
+    inner_group: Option<Pid>,
+    rank_lifeline: PipeReader,
     _lifeline: PipeWriter,
 }
 
@@ -147,6 +153,26 @@ impl Process {
         self.status = self.child.try_wait().unwrap_or(Some(ExitStatus::from_raw(libc::SIGKILL)));
     }
 
+    /// Extends signals and the lifeline to the group of the rank's program. Wrappers such as `timeout` start a new one.
+    pub(super) fn follow(&mut self, program: Pid) {
+        if let (None, Some(leader), Ok(group)) = (self.inner_group, self.leader(), getpgid(Some(program)))
+            && group != leader
+            && group != getpgrp()
+        {
+            self.inner_group = Some(group);
+            // SAFETY: the command takes an integer, and the descriptor is open.
+            unsafe { libc::fcntl(self.rank_lifeline.as_raw_fd(), libc::F_SETOWN, -group.as_raw()) };
+        }
+    }
+
+    /// Whether any process is left in the rank's groups.
+    pub(super) fn lingers(&self) -> bool {
+        self.inner_group
+            .into_iter()
+            .chain([Pid::from_raw(self.child.id() as i32)])
+            .any(|group| killpg(group, None).is_ok())
+    }
+
     /// The leader, until it is reaped and its number may be reused.
     fn leader(&self) -> Option<Pid> {
         self.status.is_none().then(|| Pid::from_raw(self.child.id() as i32))
@@ -156,13 +182,15 @@ impl Process {
         if let Some(leader) = self.leader() {
             // The leader may have moved to another group.
             let _ = killpg(leader, signal).or_else(|_| kill(leader, signal));
+            let _ = self.inner_group.map(|group| killpg(group, signal));
         }
     }
 
     /// Signals one process: `member` if it is still in the group, else the leader.
     pub(super) fn signal_one(&self, member: Option<Pid>, signal: Signal) {
         if let Some(leader) = self.leader() {
-            let _ = kill(member.filter(|member| getpgid(Some(*member)) == Ok(leader)).unwrap_or(leader), signal);
+            let is_member = |member: &Pid| getpgid(Some(*member)) == Ok(self.inner_group.unwrap_or(leader));
+            let _ = kill(member.filter(is_member).unwrap_or(leader), signal);
         }
     }
 }

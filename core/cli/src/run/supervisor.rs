@@ -22,6 +22,9 @@ const TIME_TO_EXIT: Duration = Duration::from_secs(1);
 /// How long they have to act on a signal that the launcher was sent.
 const TIME_TO_HANDLE: Duration = Duration::from_secs(5);
 
+/// Processes that are not the launcher's children end without an event.
+const LOOK_AGAIN: Duration = Duration::from_millis(20);
+
 const TIMED_OUT: u8 = 124;
 
 /// Event tokens. A rank's is its number.
@@ -91,7 +94,11 @@ impl<'a> Supervisor<'a> {
             self.dispatch(&mut events, self.deadline.into_iter().chain(judge_again).min())?;
             judge_again = self.judge();
             let is_due = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
-            if self.processes.iter().all(|process| process.status().is_some()) {
+            let all_exited = self.processes.iter().all(|process| process.status().is_some());
+            if all_exited && self.phase == Phase::Ending && self.processes.iter().any(Process::lingers) {
+                // A signal ends a wrapper script at once, but the program behind it has its time to act.
+                judge_again = Some(Instant::now() + LOOK_AGAIN);
+            } else if all_exited {
                 self.console.finish();
                 if self.output_done || (is_due && self.phase == Phase::Killed) {
                     return Ok(self.status.unwrap_or(0));
@@ -114,7 +121,13 @@ impl<'a> Supervisor<'a> {
             match event.data() {
                 SIGNALS => child_ended = self.read_signals()?,
                 CONSOLE => self.read_console()?,
-                rank => self.server.serve(rank as usize),
+                rank => {
+                    let silent = self.server.clients[rank as usize].speaker.is_none();
+                    self.server.serve(rank as usize);
+                    if let Some(program) = self.server.clients[rank as usize].speaker.filter(|_| silent) {
+                        self.processes[rank as usize].follow(program);
+                    }
+                }
             }
         }
         if child_ended {

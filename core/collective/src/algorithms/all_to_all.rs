@@ -25,28 +25,32 @@ pub(super) fn build(plan: &mut Builder<'_>, params: &Params, me: usize, inputs: 
     }
 }
 
+/// In each round, the members whose ranks add up to its number exchange. Members that work in place and members that
+/// do not must share this order.
+fn partners(me: usize, size: usize) -> impl Iterator<Item = usize> {
+    (0..size).map(move |round| (round + size - me) % size)
+}
+
 /// Empty blocks among unequal ones cost no message, so that a sparse exchange connects only neighbours.
 fn pairwise(plan: &mut Builder<'_>, me: usize, inputs: &[Span], outputs: &[Span], even: bool) {
     let size = inputs.len();
-    for distance in 1..size {
-        let (to, from) = ((me + distance) % size, (me + size - distance) % size);
-        if even || inputs[to].len != 0 {
-            plan.send(to, inputs[to]);
+    for (round, peer) in partners(me, size).enumerate() {
+        if peer != me && (even || inputs[peer].len != 0) {
+            plan.send(peer, inputs[peer]);
         }
-        if even || outputs[from].len != 0 {
-            plan.receive(from, outputs[from]);
+        if peer != me && (even || outputs[peer].len != 0) {
+            plan.receive(peer, outputs[peer]);
         }
-        if distance % WINDOW == 0 {
+        if (round + 1) % WINDOW == 0 {
             plan.wait();
         }
     }
     plan.copy(inputs[me], outputs[me]);
 }
 
-/// In place: the members whose ranks add up to the round's number swap blocks, which takes room for only one.
+/// In place: one exchange at a time, which takes room for only one block.
 fn swap(plan: &mut Builder<'_>, me: usize, blocks: &[Span], even: bool) {
-    let peers = (0..blocks.len()).map(|round| (round + blocks.len() - me) % blocks.len());
-    for peer in peers.filter(|&peer| peer != me && (even || blocks[peer].len != 0)) {
+    for peer in partners(me, blocks.len()).filter(|&peer| peer != me && (even || blocks[peer].len != 0)) {
         plan.scope(|plan| {
             let incoming = plan.scratch(blocks[peer].len);
             plan.send(peer, blocks[peer]);

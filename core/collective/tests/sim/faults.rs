@@ -118,3 +118,21 @@ fn cancelling_sums_have_the_same_bits_on_all_ranks_and_in_all_runs() {
         assert!(results.iter().all(|result| *result == results[0]), "{algorithm} on {size}");
     }
 }
+
+#[test]
+fn members_of_an_all_to_all_may_differ_in_working_in_place() {
+    const SIZE: usize = 40;
+    const BLOCK: usize = 300;
+    let blocks =
+        |value: &dyn Fn(usize) -> usize| (0..SIZE).flat_map(|other| [value(other) as u8; BLOCK]).collect::<Vec<_>>();
+    let inputs: Vec<_> = (0..SIZE).map(|rank| blocks(&|to| rank * 3 + to)).collect();
+    let (mut outputs, layout) = (inputs.clone(), nemra_collective::Layout::Even(BLOCK));
+    World::flat(Config::CALM, SIZE, &[]).run(|rank| {
+        Collective::all_to_all(
+            (rank != 0).then(|| (inputs[rank].as_ptr(), layout)),
+            address(&mut outputs[rank]),
+            layout,
+        )
+    });
+    assert!((0..SIZE).all(|rank| outputs[rank] == blocks(&|from| from * 3 + rank)));
+}

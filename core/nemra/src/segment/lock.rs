@@ -4,23 +4,12 @@
 //! ones in its high half. An exclusive request is granted when all before it are released, and a shared one when all
 //! exclusive ones before it are. That takes only additions, which every adapter has.
 
-use std::time::Duration;
-
-use nemra_channel::Action;
-use nemra_channel::reduce::Op;
-
 use super::Segment;
+use super::control::Word;
 use crate::Result;
 
-pub(super) const BYTES: usize = 16;
-const REQUESTS: usize = 0;
-const RELEASES: usize = 8;
 const EXCLUSIVE: u64 = 1;
 const SHARED: u64 = 1 << 32;
-
-/// A waiter looks this often without a pause, and then pauses for ever longer, up to the limit.
-const EAGER_LOOKS: u32 = 200;
-const LONGEST_PAUSE: Duration = Duration::from_millis(5);
 
 /// A lock on one member's part of a segment. Dropping it unlocks, and ignores any error.
 ///
@@ -44,37 +33,14 @@ impl<'job> Segment<'job> {
         self.acquire(rank, false).map(|()| SegmentLock { segment: self, rank, exclusive: false })
     }
 
-    fn count(&self, rank: usize, word: usize, amount: u64) -> Result<u64> {
-        self.update_word(&self.parts()?.locks, rank, word, Action::Fold(Op::Sum), amount)
-    }
-
     pub(crate) fn acquire(&self, rank: usize, exclusive: bool) -> Result<()> {
-        let before = self.count(rank, REQUESTS, if exclusive { EXCLUSIVE } else { SHARED })?;
-        for look in 0u32.. {
-            let released = self.count(rank, RELEASES, 0)?;
-            if released == before || (!exclusive && released as u32 == before as u32) {
-                break;
-            }
-            let mut endpoint = self.job().endpoint();
-            // A dead member may have been a holder, or be ahead in the queue.
-            let is_member = |peer| self.group.roster.position(peer).is_some();
-            if let Some(cause) =
-                endpoint.channel.failures().iter().find(|cause| cause.peer().is_some_and(is_member)).cloned()
-            {
-                return Err(endpoint.error(cause));
-            }
-            if let Some(late) = look.checked_sub(EAGER_LOOKS) {
-                endpoint.wait_until(
-                    Some(Duration::from_micros(late.into()).saturating_mul(10).min(LONGEST_PAUSE)),
-                    |_, _| false,
-                );
-            }
-        }
-        Ok(())
+        let before = self.count(rank, Word::LockRequests, if exclusive { EXCLUSIVE } else { SHARED })?;
+        let is_granted = |released| released == before || (!exclusive && released as u32 == before as u32);
+        self.watch(|| self.count(rank, Word::LockReleases, 0).map(is_granted))
     }
 
     pub(crate) fn release(&self, rank: usize, exclusive: bool) -> Result<()> {
-        self.flush(rank).and(self.count(rank, RELEASES, if exclusive { EXCLUSIVE } else { SHARED })).map(drop)
+        self.flush(rank).and(self.count(rank, Word::LockReleases, if exclusive { EXCLUSIVE } else { SHARED })).map(drop)
     }
 }
 

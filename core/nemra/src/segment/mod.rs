@@ -2,7 +2,9 @@
 
 mod access;
 mod atomic;
+mod control;
 mod lock;
+mod release;
 
 use std::fmt;
 
@@ -12,9 +14,11 @@ pub use lock::SegmentLock;
 pub use nemra_channel::Atomics;
 use nemra_channel::{Channel, Exposure, SegmentCard};
 use nemra_netmod::OpId;
+pub(crate) use release::Dropped;
+use release::{release_dropped, withdraw};
 
 use crate::job::Inner;
-use crate::{Error, ErrorKind, Group, Max, Result, raw};
+use crate::{Error, ErrorKind, Group, Max, Result};
 
 /// Memory of which each member of a group has a part, and which all can access without the owner's program.
 ///
@@ -52,14 +56,8 @@ pub struct Segment<'job> {
 
 pub(crate) struct Parts {
     pub(crate) data: nemra_channel::Segment,
-    /// Each member's lock.
-    locks: nemra_channel::Segment,
-    own: [Exposure; 2],
-}
-
-/// This rank's part of a dropped segment, and the barrier that shows when the other members have let go of it.
-pub(crate) struct Dropped {
-    barrier: OpId,
+    /// Each member's control words.
+    control: nemra_channel::Segment,
     own: [Exposure; 2],
 }
 
@@ -88,12 +86,12 @@ impl<'job> Segment<'job> {
         let exposed = {
             let channel = &mut job.endpoint().channel;
             let data = expose(channel).map(|data| own.push(data));
-            data.and_then(|()| channel.expose_new(lock::BYTES)).map(|locks| own.push(locks)).map_err(Error)
+            data.and_then(|()| channel.expose_new(control::BYTES)).map(|control| own.push(control)).map_err(Error)
         };
         match Self::join(&group, &own, exposed) {
-            Ok([data, locks]) => {
+            Ok([data, control]) => {
                 let (atomics, own) = (data.atomics(), own.try_into().ok().expect("both are exposed"));
-                Ok(Self { group, parts: Some(Parts { data, locks, own }), atomics })
+                Ok(Self { group, parts: Some(Parts { data, control, own }), atomics })
             }
             Err(error) => {
                 withdraw(job, own);
@@ -105,8 +103,8 @@ impl<'job> Segment<'job> {
     /// Exchanges cards and maps the local members' parts. If one member fails, all do.
     fn join(group: &Group<'_>, own: &[Exposure], exposed: Result<()>) -> Result<[nemra_channel::Segment; 2]> {
         let mut all = vec![Introduction::zeroed(); group.size()];
-        if let [data, locks] = own {
-            all[group.rank()] = Introduction { cards: [data.card(), locks.card()], ready: 1 };
+        if let [data, control] = own {
+            all[group.rank()] = Introduction { cards: [data.card(), control.card()], ready: 1 };
         }
         group.allgather(&mut all)?;
         exposed?;
@@ -114,13 +112,13 @@ impl<'job> Segment<'job> {
             |rank| Error::new(ErrorKind::Exhausted, format!("rank {rank} of the group has no memory for the segment"));
         all.iter().position(|member| member.ready == 0).map_or(Ok(()), |rank| Err(failed(rank)))?;
 
-        let [data, locks] = [0, 1].map(|part| {
+        let [data, control] = [0, 1].map(|part| {
             let cards: Vec<_> = all.iter().map(|member| member.cards[part]).collect();
             group.job.endpoint().channel.join_segment(&own[part], &group.roster.ranks, &cards).map_err(Error)
         });
-        let mut culprit = [if data.is_ok() && locks.is_ok() { 0 } else { group.rank() + 1 }];
+        let mut culprit = [if data.is_ok() && control.is_ok() { 0 } else { group.rank() + 1 }];
         group.allreduce(&mut culprit, Max)?;
-        let joined = [data?, locks?];
+        let joined = [data?, control?];
         culprit[0].checked_sub(1).map_or(Ok(joined), |rank| Err(failed(rank)))
     }
 
@@ -150,7 +148,7 @@ impl<'job> Segment<'job> {
         let peers = endpoint.channel.unflushed_peers().filter(|&peer| self.group.roster.position(peer).is_some());
         let ops: Vec<_> =
             peers.collect::<Vec<_>>().into_iter().map(|peer| endpoint.channel.flush_remote(peer)).collect();
-        endpoint.poll();
+        endpoint.spin_once();
         ops.into_iter().map(|op| endpoint.finish(op)).fold(Ok(()), Result::and)
     }
 
@@ -159,16 +157,6 @@ impl<'job> Segment<'job> {
         self.parts()?;
         // The barrier is entered even after a failure, since the others would wait for it.
         self.flush_all().and(self.group.barrier())
-    }
-
-    /// Frees the segment, once all members have freed or dropped it. Every later access is an error.
-    pub fn free(&mut self) -> Result<()> {
-        let fenced = self.fence();
-        if let Some(Parts { own, data, locks }) = self.parts.take() {
-            drop((data, locks));
-            withdraw(self.group.job, own);
-        }
-        fenced
     }
 
     #[inline(always)]
@@ -186,52 +174,15 @@ impl<'job> Segment<'job> {
     fn finish(&self, op: OpId) -> Result<()> {
         let mut endpoint = self.group.job.endpoint();
         if op == nemra_channel::DONE {
-            endpoint.poll();
+            endpoint.spin_once();
             return Ok(());
         }
         endpoint.finish(op)
     }
 }
 
-impl Drop for Segment<'_> {
-    fn drop(&mut self) {
-        // Without the steps below, this rank's part simply stays until the job ends.
-        if self.parts.is_none() || std::thread::panicking() || self.group.job.try_endpoint().is_none() {
-            return;
-        }
-        let _ = self.flush_all();
-        // SAFETY: a barrier has no memory.
-        let barrier = unsafe { raw::icollective(&self.group, &raw::Collective::barrier()) };
-        if let (Ok(barrier), Some(Parts { own, .. })) = (barrier, self.parts.take()) {
-            self.group.job.dropped_segments.borrow_mut().push(Dropped { barrier: barrier.into_op(), own });
-        }
-        release_dropped(self.group.job);
-    }
-}
-
 impl fmt::Debug for Segment<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Segment").field("group", &self.group).field("atomics", &self.atomics).finish_non_exhaustive()
-    }
-}
-
-/// Frees the parts of dropped segments that all members have let go of.
-fn release_dropped(job: &Inner) {
-    let finished = |dropped: &mut Dropped| job.endpoint().channel.is_finished(dropped.barrier);
-    let released: Vec<_> = job.dropped_segments.borrow_mut().extract_if(.., finished).collect();
-    for Dropped { barrier, own } in released {
-        // After a member's failure the survivors may still be using it.
-        if job.endpoint().channel.collect(barrier).result.is_ok() {
-            withdraw(job, own);
-        }
-    }
-}
-
-/// Closes memory to peers, and waits for replies that are still being sent from it.
-fn withdraw(job: &Inner, own: impl IntoIterator<Item = Exposure>) {
-    let mut endpoint = job.endpoint();
-    for exposure in own {
-        let memory = endpoint.channel.withdraw(exposure);
-        endpoint.wait_until(None, |_, _| memory.strong_count() == 0);
     }
 }

@@ -79,11 +79,11 @@ impl Builder {
         if networked {
             cards.publish(&netmods)?;
         }
-        let (cards, crowded) = (Rc::new(RefCell::new(cards)), node.is_crowded());
+        let cards = Rc::new(RefCell::new(cards));
         let shm = Some(Shm::open(node, &setup.params));
         let transports = Transports { shm, netmods, directory: Box::new(cards::Shared(cards.clone())) };
         let channel = Channel::new(rank, size, &setup.params, transports);
-        Ok(Job::new(Endpoint::new(channel, cards, &setup.params, crowded)))
+        Ok(Job::new(Endpoint::new(channel, cards, &setup.params)))
     }
 }
 

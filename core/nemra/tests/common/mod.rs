@@ -109,7 +109,10 @@ impl Ranks {
         let number = JOBS.replace(JOBS.get() + 1);
         let Ok(own) = env::var("TEST_JOB") else {
             // Between hosts, a job on one node would test nothing new.
-            let layouts = self.layouts.iter().filter(|&&layout| Place::get().is_none() || self.layouts.len() == 1 || layout != Layout::Shm);
+            let layouts = self
+                .layouts
+                .iter()
+                .filter(|&&layout| Place::get().is_none() || self.layouts.len() == 1 || layout != Layout::Shm);
             return layouts.map(|&layout| self.supervise(number, layout)).collect();
         };
         if own != number.to_string() {
@@ -126,7 +129,9 @@ impl Ranks {
         let place = Place::get().filter(|_| layout != Layout::Shm);
         let half = |rank: usize| rank * 2 / self.size;
         let (meet, key) = match &place {
-            Some(place) => (format!("{}:{}", place.address, 20_000 + number * 3 + layout as usize), format!("{test} on two hosts")),
+            Some(place) => {
+                (format!("{}:{}", place.address, 20_000 + number * 3 + layout as usize), format!("{test} on two hosts"))
+            }
             None => (free_address(), format!("{test} {} {number} {layout:?}", process::id())),
         };
         let mut output = tempfile::NamedTempFile::new().unwrap();
@@ -159,7 +164,8 @@ impl Ranks {
             thread::sleep(Duration::from_millis(2));
             running.retain_mut(|(rank, child)| {
                 let Some(status) = child.try_wait().unwrap() else { return true };
-                problem = problem.take().or(is_wrong(*rank, status).then(|| format!("rank {rank} ended with {status}")));
+                problem =
+                    problem.take().or(is_wrong(*rank, status).then(|| format!("rank {rank} ended with {status}")));
                 false
             });
             problem = problem.or((Instant::now() > deadline).then(|| "the job timed out".to_owned()));
@@ -193,5 +199,9 @@ pub(crate) fn pattern(seed: usize, len: usize) -> Vec<u8> {
 /// The value of one of a netmod's counters.
 pub(crate) fn counter(job: &Job, netmod: &str, name: &str) -> u64 {
     let counters = job.counters();
-    counters.iter().find(|(owner, counter, _)| (*owner, *counter) == (netmod, name)).unwrap_or_else(|| panic!("{counters:?}")).2
+    counters
+        .iter()
+        .find(|(owner, counter, _)| (*owner, *counter) == (netmod, name))
+        .unwrap_or_else(|| panic!("{counters:?}"))
+        .2
 }

@@ -9,7 +9,7 @@ use super::pool;
 use crate::bell::Bell;
 use crate::claims::Claims;
 use crate::ring::{Control, Ring, Slot};
-use crate::sync::{AtomicU32, AtomicU64, Padded};
+use crate::sync::{AtomicU64, Padded};
 
 const LINES: usize = size_of::<Padded<u8>>();
 
@@ -30,6 +30,7 @@ impl Layout {
         self.members.div_ceil(64)
     }
 
+    /// The bells follow two words of the whole node.
     fn bell_at(self, member: usize) -> usize {
         LINES + member * (8 + 8 * self.bell_words()).next_multiple_of(LINES)
     }
@@ -78,7 +79,8 @@ impl Mapping {
 
     pub(super) fn bell(&self, member: usize) -> Bell<'static> {
         let at = self.layout.bell_at(member);
-        Bell { asleep: &self.array::<AtomicU32>(at, 1)[0], words: self.array(at + 8, self.layout.bell_words()) }
+        let (asleep, sleepers) = (&self.array(at, 1)[0], &self.array(size_of::<AtomicU64>(), 1)[0]);
+        Bell { asleep, sleepers, words: self.array(at + 8, self.layout.bell_words()) }
     }
 
     pub(super) fn claims(&self, from: usize, to: usize) -> &'static Claims {

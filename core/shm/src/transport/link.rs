@@ -157,13 +157,18 @@ impl Link {
         self.refused_at = Some(self.outgoing.last_consumed());
     }
 
+    /// Takes back all blocks, from a peer that is dead. One that is only cut off may still read them.
+    pub(super) fn reclaim_all(&mut self, pool: &mut Pool) {
+        self.lent.drain(..).for_each(|(_, block)| pool.give_back(block));
+    }
+
     /// Returns to the pool the blocks that the peer has finished with.
     pub(super) fn reclaim(&mut self, pool: &mut Pool) {
         if self.lent.is_empty() {
             return;
         }
         let position = self.outgoing.position();
-        let in_flight = if self.is_down() { 0 } else { position.wrapping_sub(self.outgoing.consumed()) };
+        let in_flight = position.wrapping_sub(self.outgoing.consumed());
         while let Some(&(lent_at, block)) = self.lent.front()
             && position.wrapping_sub(lent_at) > in_flight
         {

@@ -89,11 +89,11 @@ impl Node {
         self.members.iter().all(|member| member.uses_shm != 0)
     }
 
-    /// Whether the node's ranks outnumber the CPUs that they may use.
-    pub fn is_crowded(&self) -> bool {
+    /// By how many the node's ranks outnumber the CPUs that they may use.
+    pub(super) fn surplus(&self) -> u32 {
         let in_use = |byte: usize| self.members.iter().fold(0u8, |union, member| union | member.cpus[byte]);
         let cpus: u32 = (0..self.members[self.me].cpus.len()).map(|byte| in_use(byte).count_ones()).sum();
-        self.members.len() > cpus as usize
+        (self.members.len() as u32).saturating_sub(cpus)
     }
 
     pub(super) fn life(&self, member: usize) -> Life {

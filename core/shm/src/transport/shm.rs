@@ -57,6 +57,7 @@ pub struct Shm {
     /// Every member can use `membarrier`. Otherwise no ring is watched, and every send fences.
     pub(super) light_fences: bool,
     eager: usize,
+    surplus: u32,
     next_check: Option<Instant>,
     checked: usize,
     sleeps: u64,
@@ -101,6 +102,7 @@ impl Shm {
             passed_over: 0,
             light_fences: node.members.iter().all(|member| member.light_fences != 0),
             eager: params.shm_eager.0,
+            surplus: node.surplus(),
             next_check: None,
             checked: 0,
             sleeps: 0,
@@ -111,6 +113,12 @@ impl Shm {
     /// The node that this rank is on.
     pub fn node(&self) -> &Node {
         &self.node
+    }
+
+    /// Whether the node's ranks that are not asleep outnumber the CPUs that they may use.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.surplus != 0 && self.bell.sleepers.load(Ordering::Relaxed) < self.surplus
     }
 
     /// Whether frames can go to `peer`. They can do so straight after `connect`, which never has to wait.
@@ -170,6 +178,9 @@ impl Shm {
         link.outgoing.close();
         link.is_watched = false;
         link.refused_at = None;
+        if let Life::Dead = self.node.life(link.member) {
+            link.reclaim_all(&mut self.common.pool);
+        }
         self.watched.retain(|&watched| watched != peer);
         let Common { offers, completions, .. } = &mut self.common;
         offers.retain(|_, offer| {
@@ -295,7 +306,7 @@ impl Netmod for Shm {
 
     fn describe(&self) -> Vec<String> {
         let copy = if self.common.single_copy { "single copy" } else { "two copies" };
-        vec![format!("{} ranks on this node; {copy} for large messages", self.node.members.len())]
+        vec![format!("{copy} for large messages")]
     }
 
     fn counters(&self) -> Vec<(&'static str, u64)> {

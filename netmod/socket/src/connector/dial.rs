@@ -15,13 +15,16 @@ use crate::{Family, News, syscalls};
 /// A live rank keeps a guest for [`GRACE`] at least. What hangs up sooner this often in a row is something else.
 const HASTY_RESETS: u32 = 16;
 
+/// Marks a refusal by a peer that has proved itself. No socket call gives this kind.
+const TURNED_AWAY: io::ErrorKind = io::ErrorKind::QuotaExceeded;
+
 /// The attempts to reach one peer.
 #[derive(Default)]
 pub(super) struct Dial {
     attempts: Vec<u64>,
     /// Why the others have failed.
     failures: Vec<String>,
-    /// A limit of this process that one of them met.
+    /// A cause that is not the peer's death: a limit of this process, or a refusal by the peer itself.
     shortage: Option<Error>,
 }
 
@@ -166,8 +169,10 @@ impl<F: Family> Connector<F> {
                 let Some(&verdict) = attempt.opening.read(1)?.first() else { return Ok(false) };
                 return match Verdict::parse(verdict).ok_or_else(impostor)? {
                     Verdict::Welcome => Ok(true),
-                    Verdict::CutOff => Err(io::Error::other("it has cut this rank off")),
-                    Verdict::Full => Err(io::Error::other("it is at its limit of open files; raise `ulimit -n`")),
+                    Verdict::CutOff => Err(io::Error::new(TURNED_AWAY, "it has cut this rank off")),
+                    Verdict::Full => {
+                        Err(io::Error::new(TURNED_AWAY, "it is at its limit of open files; raise `ulimit -n`"))
+                    }
                 };
             }
         }
@@ -177,8 +182,9 @@ impl<F: Family> Connector<F> {
     fn note_failure(&mut self, peer: Rank, address: &F::Address, error: io::Error) {
         let dial = self.dials.entry(peer).or_default();
         dial.failures.push(format!("{address}: {error}"));
+        let turned_away = error.kind() == TURNED_AWAY;
         let error = Error::system(format_args!("dial {peer} over {}", F::NAME), error);
-        if error.kind() == ErrorKind::Exhausted {
+        if turned_away || error.kind() == ErrorKind::Exhausted {
             dial.shortage = Some(error);
         }
     }

@@ -1,0 +1,5 @@
+//! A job that only starts and shuts down, for timing that.
+
+fn main() -> nemra::Result<()> {
+    nemra::init()?.shutdown()
+}

@@ -1,0 +1,50 @@
+//! The words that nemra keeps beside each member's part, and waiting for one to change.
+
+use std::time::Duration;
+
+use nemra_channel::Action;
+use nemra_channel::reduce::Op;
+
+use super::Segment;
+use crate::Result;
+
+pub(super) const BYTES: usize = 32;
+
+/// A waiter looks this often without a pause, and then pauses for ever longer, up to the limit.
+const EAGER_LOOKS: u32 = 200;
+const LONGEST_PAUSE: Duration = Duration::from_millis(5);
+
+/// By offset.
+#[derive(Clone, Copy)]
+pub(super) enum Word {
+    LockRequests = 0,
+    LockReleases = 8,
+    /// At the first member: how many have let go of the segment.
+    Leavers = 16,
+    /// Not zero once all have.
+    Unused = 24,
+}
+
+impl Segment<'_> {
+    /// Adds to one of a member's words, and returns its former value.
+    pub(super) fn count(&self, rank: usize, word: Word, amount: u64) -> Result<u64> {
+        self.update_word(&self.parts()?.control, rank, word as usize, Action::Fold(Op::Sum), amount)
+    }
+
+    /// Looks until `is_over`, since a store to memory wakes nobody. A failed member may be what is waited for.
+    pub(super) fn watch(&self, mut is_over: impl FnMut() -> Result<bool>) -> Result<()> {
+        let mut looks = 0u32;
+        while !is_over()? {
+            let mut endpoint = self.job().endpoint();
+            let mut failures = endpoint.channel.failures().iter();
+            let is_member = |peer| self.group.roster.position(peer).is_some();
+            if let Some(cause) = failures.find(|cause| cause.peer().is_some_and(is_member)).cloned() {
+                return Err(endpoint.error(cause));
+            }
+            looks = looks.saturating_add(1);
+            let pause = Duration::from_micros(10).saturating_mul(looks.saturating_sub(EAGER_LOOKS));
+            endpoint.wait_until(Some(pause.min(LONGEST_PAUSE)), |_, _| false);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! Safe programs that try to free memory which a transfer still uses. `ci/test memcheck` runs them under Valgrind.
+//!
+//! Each case also refills freed memory with a marker, so that it fails without Valgrind too.
+
+mod common;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use common::{Layout, pattern, ranks};
+use nemra::{Group, Job, Sum};
+
+/// One frame, several, and an offer.
+const LENGTHS: [usize; 3] = [64, 20_000, 100_000];
+const MARKER: u8 = 0x5a;
+
+fn meet(world: &Group<'_>) {
+    world.send_recv::<u8, u8>(1 - world.rank(), &[], 1 - world.rank(), &mut [], 99).unwrap();
+}
+
+/// Runs `misuse` on rank 0, and `answer` on rank 1 once any memory that it freed has been reused.
+fn attempt(misuse: impl Fn(&Job, usize), answer: impl Fn(&Group<'_>, usize)) {
+    ranks(2).set("shm_single_copy", "false").run(|job| {
+        let world = job.world();
+        for len in LENGTHS {
+            if job.rank() == 0 {
+                misuse(job, len);
+            }
+            let reused = vec![vec![MARKER; len]; 4];
+            meet(&world);
+            if job.rank() == 1 {
+                answer(&world, len);
+            }
+            meet(&world);
+            assert!(reused.concat().iter().all(|&byte| byte == MARKER));
+        }
+    });
+}
+
+fn send(world: &Group<'_>, len: usize) {
+    world.send(0, 0, &pattern(len, len)).unwrap();
+}
+
+fn expect(world: &Group<'_>, len: usize) {
+    assert!(world.recv_vec::<u8>(0, 0).unwrap().0 == pattern(len, len));
+}
+
+#[test]
+fn forgotten_receives_keep_their_buffers() {
+    attempt(|job, len| std::mem::forget(job.world().irecv(1, 0, vec![0u8; len])), send);
+    let persistent = |job: &Job, len| {
+        let mut receive = job.world().recv_init(1, 0, vec![0u8; len]).unwrap();
+        receive.start().unwrap();
+        std::mem::forget(receive);
+    };
+    attempt(persistent, send);
+}
+
+#[test]
+fn dropped_sends_keep_their_buffers() {
+    attempt(|job, len| drop(job.world().issend(1, 0, pattern(len, len))), expect);
+    attempt(|job, len| job.world().ssend_init(1, 0, pattern(len, len)).unwrap().start().unwrap(), expect);
+}
+
+#[test]
+fn a_receive_that_is_dropped_after_it_matched_keeps_its_buffer() {
+    ranks(2).set("shm_single_copy", "false").run(|job| {
+        let world = job.world();
+        if job.rank() == 1 {
+            send(&world, 100_000);
+            return meet(&world);
+        }
+        world.probe(1, 0).unwrap();
+        drop(world.irecv(1, 0, vec![0u8; 100_000]));
+        let reused = vec![MARKER; 100_000];
+        meet(&world);
+        assert!(reused.iter().all(|&byte| byte == MARKER));
+    });
+}
+
+#[test]
+fn a_panic_cancels_receives_and_leaves_their_messages_for_later() {
+    ranks(2).run(|job| {
+        let world = job.world();
+        if job.rank() == 1 {
+            meet(&world);
+            return (0..2).for_each(|_| send(&world, 64));
+        }
+        let unwound = catch_unwind(AssertUnwindSafe(|| {
+            let (_owned, mut lent) = (world.irecv(1, 0, vec![0u8; 64]), vec![0u8; 64]);
+            job.scope(|scope| -> nemra::Result<()> {
+                let _ = scope.recv(&world, 1, 0, &mut lent)?;
+                panic!("as the test intends")
+            })
+        }));
+        assert!(unwound.is_err());
+        meet(&world);
+        (0..2).for_each(|_| assert!(world.recv_vec::<u8>(1, 0).unwrap().0 == pattern(64, 64)));
+    });
+}
+
+#[test]
+fn a_panic_in_a_scope_that_cannot_drain_ends_the_rank() {
+    let printed = ranks(2).only(Layout::Shm).doomed(0).run(|job| {
+        let (world, data) = (job.world(), vec![0u8; 1 << 20]);
+        if job.rank() == 1 {
+            return assert!(world.recv::<u8>(0, 1, &mut []).is_err());
+        }
+        let scope = || job.scope(|scope| scope.send(&world, 1, 0, &data).map(|()| panic!("as the test intends")));
+        drop(catch_unwind(AssertUnwindSafe(scope)));
+    });
+    assert!(printed.contains("transfers cannot be stopped"), "{printed}");
+}
+
+#[test]
+fn dropped_collectives_and_gets_keep_their_buffers() {
+    attempt(
+        |job, len| drop(job.world().iallreduce(vec![1u8; len], Sum)),
+        |world, len| assert!(world.iallreduce(vec![2u8; len], Sum).unwrap().wait().unwrap() == vec![3; len]),
+    );
+    ranks(2).run(|job| {
+        let segment = job.world().segment(100_000).unwrap();
+        drop(segment.iget(1 - job.rank(), 0, job.alloc::<u8>(100_000).unwrap()));
+        drop(segment.iget(1 - job.rank(), 0, vec![1u8; 100_000]));
+        let reused = vec![MARKER; 100_000];
+        drop(segment);
+        assert!(reused.iter().all(|&byte| byte == MARKER));
+    });
+}
