@@ -45,9 +45,10 @@ static void a_target_waits_for_its_origins(void) {
 
 static void misuse_is_an_error(void) {
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-    FAILS(MPI_ERR_LOCKTYPE, MPI_Win_lock(0, 0, 0, win));
-    /* The standard does not oblige a library to notice the rest. */
+    CHECK(MPI_Win_lock(0, 0, 0, win) != MPI_SUCCESS);
+    /* The standard leaves open which of these a library notices, and how it classes them. */
     if (!on_nemra) return;
+    FAILS(MPI_ERR_LOCKTYPE, MPI_Win_lock(0, 0, 0, win));
     FAILS(MPI_ERR_RMA_SYNC, MPI_Put(&rank, 1, MPI_INT, 0, 0, 1, MPI_INT, win));
     MPI_Win_lock_all(0, win);
     FAILS(MPI_ERR_RMA_RANGE, MPI_Put(&rank, 1, MPI_INT, 0, 8, 1, MPI_INT, win));
