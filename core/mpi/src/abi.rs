@@ -42,7 +42,8 @@ types! {
     MPI_Win_errhandler_function = MPI_Comm_errhandler_function, "MPI_Comm_errhandler_function @";
     MPI_Copy_function = unsafe extern "C" fn(int, int, *mut void, *mut void, *mut void, *mut int) -> int,
         "int @(int, int, void *, void *, void *, int *)";
-    MPI_Delete_function = unsafe extern "C" fn(int, int, *mut void, *mut void) -> int, "int @(int, int, void *, void *)";
+    MPI_Delete_function = unsafe extern "C" fn(int, int, *mut void, *mut void) -> int,
+        "int @(int, int, void *, void *)";
     MPI_Comm_copy_attr_function = MPI_Copy_function, "MPI_Copy_function @";
     MPI_Comm_delete_attr_function = MPI_Delete_function, "MPI_Delete_function @";
     MPI_Type_copy_attr_function = MPI_Copy_function, "MPI_Copy_function @";

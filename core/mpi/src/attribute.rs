@@ -186,7 +186,8 @@ unsafe extern "C" fn copy_value(
 /// The same functions for each kind of object.
 macro_rules! attribute_functions {
     ($($kind:ident($object:ident: $type:ty, $copy:ty, $delete:ty):
-        $create_key:ident $free_key:ident $set:ident $get:ident $remove:ident $(, $set_name:ident $get_name:ident)?;)*) => {
+        $create_key:ident $free_key:ident $set:ident $get:ident $remove:ident
+        $(, $set_name:ident $get_name:ident)?;)*) => {
         functions! {$(
             fn $create_key(copy_fn: Option<$copy>, delete_fn: Option<$delete>, keyval: *mut int, state: *mut void) {
                 Kind::$kind.create_key(copy_fn, delete_fn, keyval, state)

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::export::Arg;
 use crate::table::Table;
 use crate::topology::Grid;
-use crate::{attribute, group, info};
+use crate::{attribute, group, info, window};
 
 pub(crate) static COMMS: Table<Comm> = Table::new(MPI_COMM_WORLD, "a communicator", MPI_ERR_COMM);
 
@@ -137,13 +137,15 @@ functions! {
     }
 
     fn MPI_Comm_split_type(comm: MPI_Comm, split_type: int, key: int, info: MPI_Info, newcomm: *mut MPI_Comm) {
-        let colour = match split_type.raw() {
-            MPI_COMM_TYPE_SHARED => Some(0),
-            MPI_UNDEFINED => None,
+        let joins = match split_type.raw() {
+            MPI_COMM_TYPE_SHARED => true,
+            MPI_UNDEFINED => false,
             _ => return Err(split_type.is_not(MPI_ERR_ARG, "MPI_COMM_TYPE_SHARED or MPI_UNDEFINED")),
         };
         let comm = info.hints().and(comm.comm())?;
-        newcomm.set_with(|| Ok(comm.derive(comm.group.split_by_node()?.split(colour, key.raw().into())?, None)))
+        let node = comm.group.split_by_node()?;
+        let island = if window::shares_memory(&node)? { 0 } else { node.rank() as u32 };
+        newcomm.set_with(|| Ok(comm.derive(node.split(joins.then_some(island), key.raw().into())?, None)))
     }
 
     fn MPI_Comm_free(handle: *mut MPI_Comm) {

@@ -54,8 +54,9 @@ const MESSAGES_KEPT: usize = 128;
 const FIRST_ADDED: int = MPI_ERR_LASTCODE + 1;
 
 static RECENT: Serial<RefCell<VecDeque<(int, String)>>> = Serial(RefCell::new(VecDeque::new()));
-/// The class and text of each code that the program has added.
-static ADDED: Serial<RefCell<Vec<(int, Vec<u8>)>>> = Serial(RefCell::new(Vec::new()));
+/// The class and text of a code that the program has added.
+type Added = (int, Vec<u8>);
+static ADDED: Serial<RefCell<Vec<Added>>> = Serial(RefCell::new(Vec::new()));
 pub(crate) static LAST_USED_CODE: Serial<Cell<int>> = Serial(Cell::new(MPI_ERR_LASTCODE));
 
 /// Makes a code of `class` for which `MPI_Error_string` gives `message`.

@@ -192,8 +192,8 @@ impl Message<'_> {
         let data = self.data()?;
         let work = match pattern(self.comm, self.peer, self.tag)? {
             None => Work::Immediate(Box::new(|| (Status::FROM_NOBODY, Ok(())))),
-            // SAFETY: as in `isend_as`.
             Some((from, tag)) => {
+                // SAFETY: as in `isend_as`.
                 Work::Persistent(unsafe { raw::recv_init(&self.comm.group, from, tag, data.start, data.len) }?)
             }
         };

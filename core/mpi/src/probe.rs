@@ -88,7 +88,9 @@ functions! {
         probe(comm.comm()?, (source, tag), Some(flag), Some(message), status)
     }
 
-    fn MPI_Mrecv(buf: *mut void, count: int, datatype: MPI_Datatype, message: *mut MPI_Message, status: *mut MPI_Status) {
+    fn MPI_Mrecv(
+        buf: *mut void, count: int, datatype: MPI_Datatype, message: *mut MPI_Message, status: *mut MPI_Status,
+    ) {
         report(take(buf, count, datatype, message)?.map_or((Status::FROM_NOBODY, Ok(())), Request::finish), status)
     }
 

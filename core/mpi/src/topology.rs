@@ -76,11 +76,13 @@ fn balanced(product: usize, count: usize, limit: usize) -> Option<Vec<usize>> {
 functions! {
     fn MPI_Dims_create(nnodes: int, ndims: int, dims: *mut int) {
         let (total, lens) = (nnodes.natural(MPI_ERR_DIMS)?, dims.slice(ndims.natural(MPI_ERR_DIMS)?)?);
-        let times = |product: usize, &len: &int| Ok(product.saturating_mul(dims.holding(len).natural(MPI_ERR_DIMS)?.max(1)));
+        let times =
+            |product: usize, &len: &int| Ok(product.saturating_mul(dims.holding(len).natural(MPI_ERR_DIMS)?.max(1)));
         let fixed: Result<usize> = lens.iter().try_fold(1, times);
         let (fixed, free) = (fixed?, lens.iter_mut().filter(|len| **len == 0).collect::<Vec<_>>());
         let factors = (total > 0 && total.is_multiple_of(fixed)).then(|| balanced(total / fixed, free.len(), total));
-        let factors = factors.flatten().ok_or_else(|| dims.error(MPI_ERR_DIMS, format_args!("cannot make {total} ranks")))?;
+        let impossible = || dims.error(MPI_ERR_DIMS, format_args!("cannot make {total} ranks"));
+        let factors = factors.flatten().ok_or_else(impossible)?;
         free.into_iter().zip(factors).for_each(|(len, factor)| *len = factor as int);
         Ok(())
     }

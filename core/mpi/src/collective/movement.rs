@@ -158,7 +158,8 @@ collectives! {
         let (comm, data) = (comm.comm()?, Data::of(buffer, count, datatype)?);
         let (root, is_root) = comm.root(root)?;
         let collective = Collective::broadcast(root, data.start, data.len);
-        form.run(comm, &collective, if is_root { Buffers::new(data, Data::NONE) } else { Buffers::new(Data::NONE, data) })
+        let (input, output) = if is_root { (data, Data::NONE) } else { (Data::NONE, data) };
+        form.run(comm, &collective, Buffers::new(input, output))
     }
 
     MPI_Gather MPI_Igather MPI_Gather_init(

@@ -78,7 +78,8 @@ functions! {
         if *combiner == MPI_COMBINER_NAMED {
             return Err(datatype.error(MPI_ERR_TYPE, "is predefined, and has no contents"));
         }
-        for (room, len) in [(max_integers, numbers.len()), (max_addresses, offsets.len()), (max_datatypes, olds.len())] {
+        let needs = [(max_integers, numbers.len()), (max_addresses, offsets.len()), (max_datatypes, olds.len())];
+        for (room, len) in needs {
             if room.natural(MPI_ERR_ARG)? < len {
                 return Err(room.is_not(MPI_ERR_ARG, &format!("{len} or more")));
             }

@@ -214,7 +214,6 @@ impl Request {
 }
 
 #[inline(never)]
-#[expect(clippy::boxed_local, reason = "the box is to be freed out of line too")]
 fn finish_task(mut task: Box<Task>) -> Outcome {
     task.finish()
 }

@@ -192,7 +192,8 @@ fn fetching(op: Arg<MPI_Op>, operand: (Arg<*const void>, Arg<int>, Arg<int>), re
 
 /// Exports each access with and without a request, beside the other functions.
 macro_rules! with_accesses {
-    ($($plain:ident $requested:ident($($arg:ident: $type:ty),* $(,)?) |$handle:ident| $body:block)* ; $($others:tt)*) => {
+    ($($plain:ident $requested:ident($($arg:ident: $type:ty),* $(,)?) |$handle:ident| $body:block)*;
+        $($others:tt)*) => {
         functions! {
             $(fn $plain($($arg: $type),*) {
                 let $handle = None;

@@ -181,7 +181,7 @@ functions! {
             origins.iter().try_for_each(|&origin| window.group.send::<u8>(origin, POSTED, &[]))?;
         }
         // SAFETY: it receives no bytes.
-        let listen = |origin| unsafe { raw::irecv(&window.group, Some(origin), Some(COMPLETED), std::ptr::null_mut(), 0) };
+        let listen = |from| unsafe { raw::irecv(&window.group, Some(from), Some(COMPLETED), std::ptr::null_mut(), 0) };
         epochs.posted = Some(origins.into_iter().map(listen).collect::<nemra::Result<_>>()?);
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::ptr::from_ref;
 use std::rc::Rc;
 
-use nemra::raw::{self, Collective, Layout};
+use nemra::raw::{self, Collective, Layout, Op, Reducer, Scalar};
 use nemra::{Group, Segment};
 
 use self::access::Access;
@@ -66,16 +66,24 @@ fn parts(group: &Group<'_>, size: Arg<MPI_Aint>, disp_unit: Arg<int>) -> Result<
     Ok(parts)
 }
 
+/// Whether all members can map the first one's memory. Even on one node they cannot if shm is turned off.
+pub(crate) fn shares_memory(group: &Group<'_>) -> Result<bool> {
+    let mut trial = group.segment(1)?;
+    let mut mapped = u8::from(raw::address(&trial, 0).is_some());
+    let all = Reducer::builtin(Op::Min, Scalar::U8).expect("integers have a minimum");
+    // SAFETY: `mapped` is one byte, and outlives the call.
+    unsafe { raw::collective(group, &Collective::allreduce(None, &raw mut mapped, 1, all)) }?;
+    trial.free()?;
+    Ok(mapped == 1)
+}
+
 /// `memory` is the program's own, for `MPI_WIN_FLAVOR_CREATE`.
 fn create(comm: &Comm, flavor: int, memory: *mut void, size: Arg<MPI_Aint>, disp_unit: Arg<int>) -> Result<Window> {
     let (mut parts, group) = (parts(&comm.group, size, disp_unit)?, comm.group.duplicate()?);
     let mut len = parts[group.rank()].len;
     if flavor == MPI_WIN_FLAVOR_SHARED {
-        if group.split_by_node()?.size() < group.size() {
-            return Err(Error::new(
-                MPI_ERR_RMA_SHARED,
-                "argument `comm` spans nodes; split it with MPI_Comm_split_type",
-            ));
+        if !shares_memory(&group)? {
+            return Err(Error::new(MPI_ERR_RMA_SHARED, "argument `comm` shares no memory; use MPI_Comm_split_type"));
         }
         let mut total = 0usize;
         for part in &mut parts {
@@ -133,7 +141,9 @@ impl Window {
 }
 
 functions! {
-    fn MPI_Win_create(base: *mut void, size: MPI_Aint, disp_unit: int, info: MPI_Info, comm: MPI_Comm, win: *mut MPI_Win) {
+    fn MPI_Win_create(
+        base: *mut void, size: MPI_Aint, disp_unit: int, info: MPI_Info, comm: MPI_Comm, win: *mut MPI_Win,
+    ) {
         info.hints()?;
         if size.raw() > 0 {
             base.checked()?;
