@@ -132,7 +132,7 @@ impl Channel {
     pub(crate) fn poll(&mut self) -> bool {
         let mut moved = false;
         if let Some(shm) = &mut self.transports.shm {
-            moved = shm.poll_into(&mut Inbox { core: &mut self.core, via: Via::Shm });
+            moved = shm.poll_into(&mut Inbox { core: &mut self.core, via: Via::Shm, delivered: false });
         }
         if !self.transports.netmods.is_empty() {
             moved |= self.poll_netmods();
@@ -144,7 +144,7 @@ impl Channel {
     fn poll_netmods(&mut self) -> bool {
         let mut moved = false;
         for (index, netmod) in self.transports.netmods.iter_mut().enumerate() {
-            moved |= netmod.poll(&mut Inbox { core: &mut self.core, via: Via::Netmod(index as u8) });
+            moved |= netmod.poll(&mut Inbox { core: &mut self.core, via: Via::Netmod(index as u8), delivered: false });
         }
         self.unflushed = false;
         self.netmods_busy = if moved { NETMOD_MEMORY } else { self.netmods_busy.saturating_sub(1) };

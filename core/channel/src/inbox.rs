@@ -11,6 +11,8 @@ use crate::wire::{self, Begin};
 pub(crate) struct Inbox<'a> {
     pub(crate) core: &'a mut Core,
     pub(crate) via: Via,
+    /// A message has completed a receive.
+    pub(crate) delivered: bool,
 }
 
 /// A body whose frames are still arriving.
@@ -43,10 +45,15 @@ impl Sink for Inbox<'_> {
     #[inline(always)]
     fn frame(&mut self, peer: Rank, header: Header, body: &[u8]) {
         if header.handler == wire::EAGER {
-            self.core.on_eager(Key { word: header.word, peer }, body);
+            self.delivered = self.core.on_eager(Key { word: header.word, peer }, body);
         } else {
             self.other_frame(peer, header, body);
         }
+    }
+
+    #[inline(always)]
+    fn is_sated(&mut self) -> bool {
+        std::mem::take(&mut self.delivered) && self.core.posted.is_empty()
     }
 
     fn completed(&mut self, op: OpId, result: Result<()>) {
@@ -127,7 +134,10 @@ impl Inbox<'_> {
         }
         match slot.take_if(|assembly| assembly.missing == 0).map(|assembly| assembly.target) {
             None => {}
-            Some(Target::Receive(op, _)) => self.core.ops.succeed(op),
+            Some(Target::Receive(op, _)) => {
+                self.core.ops.succeed(op);
+                self.delivered = true;
+            }
             Some(Target::Copy(Header { handler: wire::EAGER, word }, copy)) => {
                 self.core.on_assembled(Key { word, peer }, copy);
             }

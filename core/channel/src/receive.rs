@@ -155,13 +155,15 @@ impl Core {
         self.deferred.push_back(Deferred::Fetch { peer: key.peer, via, ticket: offer.ticket, into, op });
     }
 
-    /// A whole message has arrived.
+    /// A whole message has arrived. Returns whether a receive was there for it.
     #[inline(always)]
-    pub(crate) fn on_eager(&mut self, key: Key, body: &[u8]) {
-        match self.posted.take(key) {
+    pub(crate) fn on_eager(&mut self, key: Key, body: &[u8]) -> bool {
+        let receive = self.posted.take(key);
+        match receive {
             Some(op) => self.deliver(op, key, body),
             None => self.hold_copy(key, body),
         }
+        receive.is_some()
     }
 
     /// A whole message has been assembled, since no receive was there for its first frame.

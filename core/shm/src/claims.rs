@@ -84,6 +84,15 @@ impl Claims {
         self.update(|state| Some(State { turn: 0, ..state }));
     }
 
+    /// Ends `turn`, and returns whether it was under way. When both sides try, exactly one succeeds.
+    pub(crate) fn end_turn(&self, turn: u32) -> bool {
+        self.update(|state| (state.turn == turn).then_some(State { turn: 0, ..state })).is_some()
+    }
+
+    pub(crate) fn is_turn(&self, turn: u32) -> bool {
+        State::unpack(self.0.load(Acquire)).turn == turn
+    }
+
     pub(crate) fn is_helping(&self) -> bool {
         State::unpack(self.0.load(Acquire)).helping
     }

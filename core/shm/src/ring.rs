@@ -4,10 +4,12 @@
 //! starts as zeros, and any bit pattern is valid.
 
 use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{AtomicU32, AtomicU64, Padded, UnsafeCell, light_fence};
+use crate::sync::{AtomicU32, AtomicU64, Padded, UnsafeCell, light_fence, prefetch_for_write};
 
 /// The bytes that fit in a slot beside its mark and word.
 pub(crate) const INLINE: usize = 48;
+/// How many slots ahead a producer asks for cache lines.
+const PREFETCH: u32 = 8;
 
 #[derive(Default)]
 #[repr(C, align(64))]
@@ -123,6 +125,8 @@ impl<'a> Producer<'a> {
         self.position = self.position.wrapping_add(1);
         // Pairs with the Acquire in `Consumer::peek`: the contents are visible before the mark.
         slot.mark.store(u64::from(label) << 32 | u64::from(self.position), Release);
+        // Stores leave in order, so in a burst each would otherwise wait in turn for its line to come back.
+        prefetch_for_write(self.ring.slot(self.position.wrapping_add(PREFETCH)));
         true
     }
 

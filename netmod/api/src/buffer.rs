@@ -110,7 +110,7 @@ impl RawBuf {
                 from.copy_to_nonoverlapping(to, 8);
                 from.add(len - 8).copy_to_nonoverlapping(to.add(len - 8), 8);
             } else if len != 0 {
-                from.copy_to_nonoverlapping(to, len);
+                crate::copy::copy(from, to, len);
             }
         }
     }

@@ -8,6 +8,7 @@
 mod buffer;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod copy;
 mod error;
 mod frame;
 mod ids;

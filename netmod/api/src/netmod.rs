@@ -57,6 +57,12 @@ pub trait Sink {
     /// A frame has arrived. Its body has no particular alignment.
     fn frame(&mut self, peer: Rank, header: Header, body: &[u8]);
 
+    /// Whether the last frame has ended the last wait that the sink knows of. If so, later frames are better left
+    /// for the next poll: by then their receives may be posted, which saves a copy. A netmod need not ask.
+    fn is_sated(&mut self) -> bool {
+        false
+    }
+
     /// An operation has ended, and nobody can touch its memory any more.
     fn completed(&mut self, op: OpId, result: Result<()>);
 

@@ -2,6 +2,10 @@
 //!
 //! The receiver reads the sender's memory with `process_vm_readv`, and invites the sender to write the other end
 //! with `process_vm_writev`. Where its read is denied, it asks the sender to stream the data through the pool.
+//!
+//! A receiver that has offers of its own open is in an exchange, where both CPUs are busy either way. Two copies in
+//! the cache then beat one through the kernel, so it first proposes a stream. If the sender does not take that up at
+//! once, it may be computing, and the receiver copies by itself.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -22,6 +26,10 @@ use crate::sync::{Ordering, fence};
 const LEAST_CLAIM: usize = 64 << 10;
 /// Above this, one poll would keep other traffic waiting too long.
 const MOST_CLAIM: usize = 1 << 20;
+/// Longer data does not stay in the cache, so a stream is not proposed.
+const MOST_PROPOSED: usize = 2 << 20;
+/// For how many polls a proposal stands.
+const PROPOSAL_POLLS: u32 = 256;
 
 /// What the two sides of a link share with all other links.
 pub(super) struct Common {
@@ -29,6 +37,8 @@ pub(super) struct Common {
     pub(super) offers: Slab<Offer>,
     pub(super) completions: Vec<(OpId, Result<()>)>,
     pub(super) single_copy: bool,
+    /// An offer has been streamed by proposal since the last fetch began, which may be its other half.
+    pub(super) exchanging: bool,
     pub(super) bytes_copied_once: u64,
     pub(super) bytes_streamed: u64,
 }
@@ -54,6 +64,8 @@ impl Note {
     const HELP: u32 = 0;
     const STREAM: u32 = 1;
     const DONE: u32 = 2;
+    /// Stream, if ending the turn succeeds.
+    const PROPOSE: u32 = 3;
 
     fn new(what: u32, fetch: &Fetch) -> Self {
         Self { what, turn: 0, offer: fetch.offer, address: fetch.into.address(), len: fetch.into.len() as u64 }
@@ -69,9 +81,11 @@ struct Fetch {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
-    /// No fetch is being copied.
+    /// No fetch is under way.
     Idle,
-    /// The oldest fetch is.
+    /// The sender may stream the oldest fetch, for this many more polls.
+    Proposed(u32),
+    /// That fetch is being copied.
     Copying,
     /// Its copy has failed, and the helper may still be writing.
     Revoked,
@@ -122,9 +136,18 @@ impl Bulk {
         }
     }
 
+    /// Leaves the oldest fetch to the sender's stream.
+    fn await_stream(&mut self) {
+        self.awaited.extend(self.fetches.pop_front());
+        self.phase = Phase::Idle;
+    }
+
     /// Acts on a slot of kind `NOTE` or `DATA`. `None` means that it is malformed.
     pub(super) fn receive(&mut self, peer: Rank, slot: u8, body: &[u8], common: &mut Common) -> Option<()> {
         if slot == kind::DATA {
+            if self.awaited.is_empty() && matches!(self.phase, Phase::Proposed(_)) {
+                self.await_stream();
+            }
             let fetch = self.awaited.front_mut().filter(|fetch| body.len() <= fetch.into.len())?;
             // SAFETY: the caller of `fetch` keeps the memory writable until it completes.
             unsafe { fetch.into.fill(body) };
@@ -139,7 +162,11 @@ impl Bulk {
         self.invitation = self.invitation.filter(|invitation| invitation.offer != note.offer);
         match note.what {
             Note::HELP => self.invitation = Some(note),
-            Note::STREAM => self.streams.push_back((wanted, common.offers.remove(note.offer as usize).op)),
+            Note::PROPOSE if !self.outbound.end_turn(note.turn) => {}
+            Note::STREAM | Note::PROPOSE => {
+                common.exchanging = note.what == Note::PROPOSE;
+                self.streams.push_back((wanted, common.offers.remove(note.offer as usize).op));
+            }
             Note::DONE => common.completions.push((common.offers.remove(note.offer as usize).op, Ok(()))),
             _ => return None,
         }
@@ -195,7 +222,19 @@ impl Link {
             if !common.single_copy {
                 return self.end_fetch(Note::STREAM, common);
             }
-            self.begin_copy(node, Note::new(Note::HELP, fetch));
+            let exchanging = std::mem::take(&mut common.exchanging) || !common.offers.is_empty();
+            let propose = exchanging && into.len() <= MOST_PROPOSED;
+            self.begin_turn(node, Note::new(if propose { Note::PROPOSE } else { Note::HELP }, fetch));
+        }
+        if let Phase::Proposed(polls) = self.bulk.phase {
+            if polls > 0 && claims.is_turn(self.bulk.turn) {
+                self.bulk.phase = Phase::Proposed(polls - 1);
+            } else if claims.end_turn(self.bulk.turn) {
+                self.begin_turn(node, Note::new(Note::HELP, &self.bulk.fetches[0]));
+            } else {
+                self.bulk.await_stream();
+            }
+            return true;
         }
 
         let division = Division::of(into.len());
@@ -230,12 +269,13 @@ impl Link {
         from.map(|from| unsafe { fetch.into.fill(from.as_slice()) }).is_some()
     }
 
-    fn begin_copy(&mut self, node: &Node, invitation: Note) {
+    fn begin_turn(&mut self, node: &Node, invitation: Note) {
+        let proposes = invitation.what == Note::PROPOSE;
         // Only invitations that are sent use up a turn, so no two that the helper can still see have the same.
-        let invite = invitation.len as usize >= 2 * LEAST_CLAIM && self.outgoing.has_room();
+        let invite = (proposes || invitation.len as usize >= 2 * LEAST_CLAIM) && self.outgoing.has_room();
         let turn = if invite { self.bulk.turn % MAX_TURN + 1 } else { 0 };
         self.bulk.inbound.begin(turn, Division::of(invitation.len as usize).units);
-        self.bulk.phase = Phase::Copying;
+        self.bulk.phase = if invite && proposes { Phase::Proposed(PROPOSAL_POLLS) } else { Phase::Copying };
         if invite {
             self.bulk.turn = turn;
             self.push_note(node, Note { turn, ..invitation });

@@ -70,8 +70,8 @@ impl Shm {
     #[inline]
     pub(super) fn drain<S: Sink + ?Sized>(&mut self, peer: Rank, sink: &mut S, fence: impl FnOnce()) -> bool {
         let link = link(&mut self.links, peer);
-        let mut taken = 0;
-        while taken < BATCH {
+        let (mut taken, mut sated) = (0, false);
+        while taken < BATCH && !sated {
             let bulk = &mut link.bulk;
             let Some(understood) = link.incoming.peek(|label, contents| {
                 let label = Label::unpack(label);
@@ -91,12 +91,13 @@ impl Shm {
             }
             link.incoming.advance();
             taken += 1;
+            sated = sink.is_sated();
         }
         link.active = true;
         if link.incoming.release(fence) {
             link.nudge(&self.node);
         }
-        taken == BATCH
+        taken == BATCH || sated
     }
 
     #[inline(never)]
@@ -116,7 +117,7 @@ impl Shm {
             return false;
         }
         self.consider_watching(peer);
-        if self.drain(peer, sink, || fence(Ordering::SeqCst)) {
+        if self.drain(peer, sink, || fence(Ordering::SeqCst)) && link(&mut self.links, peer).incoming.is_ready() {
             self.bell.ring(member);
         }
         true

@@ -99,11 +99,15 @@ impl Link {
     #[inline(always)]
     pub(super) fn push_inline(&mut self, node: &Node, kind: u8, frame: Frame<'_>) -> bool {
         let label = Label { kind, handler: frame.header.handler, len: frame.body_len() };
-        let pushed = self.outgoing.push(label.pack(), |contents| {
-            contents.word = frame.header.word;
-            // SAFETY: the slot is ours to write, and lies apart from the caller's memory.
-            unsafe { write_body(RawBuf::of_mut(&mut contents.bytes), frame) };
-        });
+        let pushed = self.outgoing.push(
+            label.pack(),
+            #[inline(always)]
+            |contents| {
+                contents.word = frame.header.word;
+                // SAFETY: the slot is ours to write, and lies apart from the caller's memory.
+                unsafe { write_body(RawBuf::of_mut(&mut contents.bytes), frame) };
+            },
+        );
         if !pushed {
             self.note_refusal();
         } else if !self.outgoing.is_watched() {

@@ -7,11 +7,11 @@ pub(super) const FRAME: usize = 8192;
 /// The extra line lets a payload start on a line after any prefix, and spreads blocks over the cache's sets.
 const STRIDE: usize = FRAME + 64;
 /// The most blocks that one receiver may hold.
-const PER_RECEIVER: usize = 64;
+const PER_RECEIVER: usize = 32;
 
 /// There is one block more for each member, which the others can never take from it.
 fn blocks(members: usize) -> usize {
-    4 * PER_RECEIVER + members
+    8 * PER_RECEIVER + members
 }
 
 pub(super) fn bytes(members: usize) -> usize {

@@ -95,6 +95,7 @@ impl Shm {
                 offers: slab::Slab::new(),
                 completions: Vec::new(),
                 single_copy: params.shm_single_copy,
+                exchanging: false,
                 bytes_copied_once: 0,
                 bytes_streamed: 0,
             },
