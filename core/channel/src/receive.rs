@@ -80,14 +80,19 @@ impl Channel {
         if self.shortcuts == 0 || !queues_empty || self.has_work() || self.netmods_busy != 0 || self.unflushed {
             return None;
         }
-        self.transports.shm.as_mut()?.await_frame(key.peer, spins, |header, body| {
-            let message = Key { word: header.word, peer: key.peer };
-            (header.handler == wire::EAGER && key.accepts(message) && body.len() <= into.len()).then(|| {
-                // SAFETY: the caller vouches for `into`.
-                unsafe { into.fill(body) };
-                Status { source: key.peer, tag: message.tag(), len: body.len() }
-            })
-        })
+        self.transports.shm.as_mut()?.await_frame(
+            key.peer,
+            spins,
+            #[inline(always)]
+            |header, body| {
+                let message = Key { word: header.word, peer: key.peer };
+                (header.handler == wire::EAGER && key.accepts(message) && body.len() <= into.len()).then(|| {
+                    // SAFETY: the caller vouches for `into`.
+                    unsafe { into.fill(body) };
+                    Status { source: key.peer, tag: message.tag(), len: body.len() }
+                })
+            },
+        )
     }
 
     /// Describes the message that a receive with `key` would take now, if there is one.

@@ -57,16 +57,17 @@ impl Channel {
             return None;
         }
         peer.allowance = peer.allowance.checked_sub(data.len() + ENVELOPE_BYTES)?;
-        let frame = Frame::new(Header { handler, word: key.word }, data);
+        let header = Header { handler, word: key.word };
         match peer.route {
-            Route::Up(Via::Netmod(index)) => self.send_on_netmod(index, key, frame),
-            _ => self.transports.shm.as_mut()?.push(key.peer, frame).then_some(DONE),
+            Route::Up(Via::Netmod(index)) => self.send_on_netmod(index, key, handler, data),
+            _ => self.transports.shm.as_mut()?.push(key.peer, Frame::new(header, data)).then_some(DONE),
         }
     }
 
     #[inline(never)]
-    fn send_on_netmod(&mut self, index: u8, key: Key, frame: Frame<'_>) -> Option<OpId> {
-        let op = self.core.ops.start(Stage::Busy(activity(frame.header.handler)), key, RawBuf::EMPTY);
+    fn send_on_netmod(&mut self, index: u8, key: Key, handler: u8, data: &[u8]) -> Option<OpId> {
+        let frame = Frame::new(Header { handler, word: key.word }, data);
+        let op = self.core.ops.start(Stage::Busy(activity(handler)), key, RawBuf::EMPTY);
         let outcome =
             abort_on_panic(|| self.transports.netmods[usize::from(index)].try_send(key.peer, frame, Some(op)));
         if outcome == Outcome::Queued {

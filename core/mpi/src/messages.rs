@@ -60,6 +60,13 @@ impl Message<'_> {
         (peer < self.comm.group.size() && self.tag.raw() >= 0).then_some((peer, self.tag.raw() as u32, len))
     }
 
+    /// A copy for a general path. Without it, the short path would lay all arguments out in memory too.
+    #[inline(always)]
+    fn apart(self) -> Self {
+        let Self { buf, count, datatype, peer, tag, comm } = self;
+        Self { buf, count, datatype, peer, tag, comm }
+    }
+
     #[inline(always)]
     fn data(self) -> Result<Data> {
         if self.peer.raw() == MPI_PROC_NULL {
@@ -81,7 +88,7 @@ impl Message<'_> {
 
     #[inline(always)]
     fn send(self) -> Result<()> {
-        let Some((to, tag, len)) = self.plain() else { return self.send_as(Mode::Standard) };
+        let Some((to, tag, len)) = self.plain() else { return self.apart().send_as(Mode::Standard) };
         // SAFETY: by the contract, the buffer is readable.
         Ok(unsafe { raw::send(&self.comm.group, to, tag, self.buf.raw().cast(), len) }?)
     }
@@ -106,7 +113,7 @@ impl Message<'_> {
 
     #[inline(always)]
     fn isend(self) -> Result<MPI_Request> {
-        let Some((to, tag, len)) = self.plain() else { return self.isend_as(Mode::Standard) };
+        let Some((to, tag, len)) = self.plain() else { return self.apart().isend_as(Mode::Standard) };
         // SAFETY: by the contract, the buffer stays readable until the request has finished.
         Ok(request::silent(self.comm, unsafe { raw::isend(&self.comm.group, to, tag, self.buf.raw().cast(), len) }?))
     }
@@ -145,7 +152,7 @@ impl Message<'_> {
 
     #[inline(always)]
     fn recv(self) -> Outcome {
-        let Some((from, tag, len)) = self.plain() else { return self.recv_any() };
+        let Some((from, tag, len)) = self.plain() else { return self.apart().recv_any() };
         // SAFETY: by the contract, the buffer is writable.
         request::received(unsafe { raw::recv(&self.comm.group, Some(from), Some(tag), self.buf.raw().cast(), len) })
     }
@@ -169,7 +176,7 @@ impl Message<'_> {
 
     #[inline(always)]
     fn irecv(self) -> Result<MPI_Request> {
-        let Some((from, tag, len)) = self.plain() else { return self.irecv_any() };
+        let Some((from, tag, len)) = self.plain() else { return self.apart().irecv_any() };
         // SAFETY: by the contract, the buffer stays writable until the request has finished.
         let started = unsafe { raw::irecv(&self.comm.group, Some(from), Some(tag), self.buf.raw().cast(), len) }?;
         Ok(Request::receive(self.comm, started).register())

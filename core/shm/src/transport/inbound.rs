@@ -53,11 +53,14 @@ impl Shm {
             }
             left -= 1;
         }
-        let taken = link.incoming.peek(|label, contents| {
-            let label = Label::unpack(label);
-            let body = link.peer_pool.body(label, contents).filter(|_| label.kind <= kind::POOLED)?;
-            take(label.header(contents), body)
-        })??;
+        let taken = link.incoming.peek(
+            #[inline(always)]
+            |label, contents| {
+                let label = Label::unpack(label);
+                let body = link.peer_pool.body(label, contents).filter(|_| label.kind <= kind::POOLED)?;
+                take(label.header(contents), body)
+            },
+        )??;
         link.incoming.advance();
         link.active = true;
         if link.incoming.release(light_fence) {

@@ -3,7 +3,7 @@
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{Error, Frame, Limits, Netmod, OpId, Outcome, Params, Rank, RawBuf, Result, Sink, Ticket};
+use nemra_netmod::{Error, Frame, Header, Limits, Netmod, OpId, Outcome, Params, Rank, RawBuf, Result, Sink, Ticket};
 use nix::libc;
 
 use super::bulk::{Common, Offer};
@@ -133,10 +133,12 @@ impl Shm {
         if fits_inline(&frame) {
             return link(&mut self.links, peer).push_inline(&self.node, kind::INLINE, frame);
         }
-        self.push_pooled(peer, frame)
+        self.push_pooled(peer, frame.header, frame.prefix, frame.payload)
     }
 
-    fn push_pooled(&mut self, peer: Rank, frame: Frame<'_>) -> bool {
+    /// It takes a frame's parts, so that `push` need not lay one out in memory.
+    fn push_pooled(&mut self, peer: Rank, header: Header, prefix: &[u8], payload: &[u8]) -> bool {
+        let frame = Frame { header, prefix, payload };
         assert!(frame.body_len() <= FRAME, "the frame is over the limit");
         if self.common.pool.is_low() {
             self.links.iter_mut().flatten().for_each(|link| link.reclaim(&mut self.common.pool));
