@@ -76,8 +76,9 @@ impl Channel {
     pub unsafe fn receive_now(&mut self, key: Key, into: RawBuf, spins: u32) -> Option<Status> {
         // The usual way is taken now and then regardless, since it is what serves all other peers.
         self.shortcuts = (self.shortcuts + 1) % 64;
-        let queues_empty = self.core.posted.is_empty() && self.core.held.queue.is_empty();
-        if self.shortcuts == 0 || !queues_empty || self.has_work() || self.netmods_busy != 0 || self.unflushed {
+        let Core { posted, held, .. } = &mut self.core;
+        let is_next = posted.is_empty() && (held.queue.is_empty() || held.queue.peek(key).is_none());
+        if self.shortcuts == 0 || !is_next || self.has_work() || self.netmods_busy != 0 || self.unflushed {
             return None;
         }
         self.transports.shm.as_mut()?.await_frame(

@@ -50,6 +50,7 @@ impl<M> Unexpected<M> {
     }
 
     /// The oldest message that `receive` accepts.
+    #[inline(never)]
     pub fn peek(&mut self, receive: Key) -> Option<(Key, &M)> {
         let id = self.find(receive)?;
         Some((self.entries[id].key, &self.entries[id].message))

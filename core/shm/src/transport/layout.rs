@@ -12,6 +12,8 @@ use crate::ring::{Control, Ring, Slot};
 use crate::sync::{AtomicU64, Padded};
 
 const LINES: usize = size_of::<Padded<u8>>();
+/// On a read fault, the kernel also maps the pages that others have touched in the aligned span of this size.
+pub(super) const FAULT_AROUND: usize = 64 << 10;
 
 /// The offsets for a node of some size. Only what ranks use is ever touched.
 #[derive(Clone, Copy)]
@@ -37,8 +39,10 @@ impl Layout {
 
     /// A pair's claims, then its ring's control block, then the slots.
     fn pair_at(self, from: usize, to: usize) -> usize {
-        let stride = LINES + size_of::<Control>() + self.slots * size_of::<Slot>();
-        self.bell_at(self.members) + (to * self.members + from) * stride
+        let len = LINES + size_of::<Control>() + self.slots * size_of::<Slot>();
+        // Apart, so that a rank maps only its own.
+        let start = self.bell_at(self.members).next_multiple_of(FAULT_AROUND);
+        start + (to * self.members + from) * len.next_multiple_of(FAULT_AROUND)
     }
 
     fn pool_at(self, member: usize) -> usize {

@@ -2,10 +2,13 @@
 
 use nemra_netmod::RawBuf;
 
+use super::layout::FAULT_AROUND;
+
 /// The longest frame. Longer messages are cut into frames, so that both sides copy at once.
 pub(super) const FRAME: usize = 8192;
-/// The extra line lets a payload start on a line after any prefix, and spreads blocks over the cache's sets.
-const STRIDE: usize = FRAME + 64;
+/// Blocks lie far apart, so that a receiver's page fault maps few that are meant for others. The extra line spreads
+/// them over the cache's sets.
+const STRIDE: usize = FAULT_AROUND / 2 + 64;
 /// The most blocks that one receiver may hold.
 const PER_RECEIVER: usize = 32;
 
