@@ -55,6 +55,8 @@ fn finalize() -> Result<()> {
     attribute::delete_all(MPI_COMM_SELF)?;
     attribute::delete_all(MPI_COMM_WORLD)?;
     messages::detach_buffer()?;
+    // Peers may still probe, test or cancel receives that name this rank, which would fail once it is leaving.
+    drop(job()?.world().barrier());
     probe::give_up_all();
     request::give_up_all();
     // Peers may use a window that was not freed until they leave too.

@@ -48,7 +48,7 @@ static inline int run(int level, void (*const tests[])(void)) {
     MPI_Get_library_version(library, &length);
     CHECK(provided >= level && size >= 2 && size <= MAX_RANKS);
     next = (rank + 1) % size, previous = (rank + size - 1) % size, on_nemra = strncmp(library, "nemra", 5) == 0;
-    for (; *tests; tests++) (*tests)(), MPI_Barrier(WORLD);
+    for (; *tests; tests++) MPI_Barrier(WORLD), (*tests)();
     MPI_Finalize();
     MPI_Finalized(&finalized);
     if (rank == 0) printf("passed on %.5s\n", library);

@@ -138,5 +138,30 @@ static void an_operation_that_does_not_commute_keeps_rank_order(void) {
     CHECK(number == expected);
 }
 
+struct padded {
+    double values[4096];
+    int count;
+};
+
+static void keep_the_left(void *left, void *right, int *count, MPI_Datatype *datatype) {
+    (void)datatype;
+    memcpy(right, left, *count * sizeof(struct padded));
+}
+
+static void a_user_operation_may_copy_padding(void) {
+    static struct padded mine[4], all[4];
+    MPI_Datatype padded;
+    MPI_Op op;
+    MPI_Type_create_struct(2, (int[]){4096, 1}, (MPI_Aint[]){0, sizeof mine->values}, (MPI_Datatype[]){MPI_DOUBLE, MPI_INT}, &padded);
+    MPI_Type_commit(&padded), MPI_Op_create(keep_the_left, 0, &op);
+    EACH(count, 4) {
+        EACH(i, 4) mine[i].values[0] = rank + i + 0.1, mine[i].count = rank;
+        MPI_Allreduce(mine, all, count + 1, padded, op, WORLD);
+        EACH(i, count + 1) CHECK(all[i].values[0] == i + 0.1 && all[i].count == 0);
+    }
+    MPI_Op_free(&op), MPI_Type_free(&padded);
+}
+
 MAIN(MPI_THREAD_SINGLE, all_variants_agree, predefined_operations_cover_every_class_of_type,
-     an_operation_that_does_not_commute_keeps_rank_order)
+     an_operation_that_does_not_commute_keeps_rank_order,
+     a_user_operation_may_copy_padding)

@@ -172,8 +172,27 @@ static void a_profiler_sees_only_the_programs_calls(void) {
     CHECK(waits == 1 && request == MPI_REQUEST_NULL);
 }
 
+static void an_inactive_request_has_an_empty_status(void) {
+    MPI_Request request;
+    MPI_Status status = {.MPI_ERROR = 77};
+    MPI_Recv_init(in, 1, MPI_INT, previous, 0, WORLD, &request), MPI_Wait(&request, &status);
+    CHECK(status.MPI_SOURCE == MPI_ANY_SOURCE && (!on_nemra || status.MPI_ERROR == MPI_SUCCESS));
+    MPI_Request_free(&request);
+}
+
+/* It runs last, so that the other ranks finalize meanwhile. */
+static void a_rank_that_finalizes_fails_nobody(void) {
+    MPI_Request request;
+    int found;
+    if (rank != 0) return;
+    MPI_Irecv(in, 1, MPI_INT, 1, 99, WORLD, &request);
+    for (double end = MPI_Wtime() + 0.3; MPI_Wtime() < end;) CHECK(MPI_Iprobe(1, 98, WORLD, &found, IGNORE) == MPI_SUCCESS);
+    CHECK(MPI_Cancel(&request) == MPI_SUCCESS && MPI_Wait(&request, IGNORE) == MPI_SUCCESS);
+}
+
 MAIN(MPI_THREAD_SERIALIZED, a_status_describes_its_message, the_null_rank_answers_at_once,
      every_wait_and_test_completes_each_request_once, persistent_requests_read_their_buffer_at_each_start,
      operations_outlive_their_request_datatype_and_communicator, an_unmatched_receive_can_be_cancelled,
      buffered_sends_are_local_and_a_matched_probe_takes_its_message, wrong_arguments_give_their_class,
-     a_thread_finishes_what_an_exited_one_began, a_profiler_sees_only_the_programs_calls)
+     a_thread_finishes_what_an_exited_one_began, a_profiler_sees_only_the_programs_calls,
+     an_inactive_request_has_an_empty_status, a_rank_that_finalizes_fails_nobody)

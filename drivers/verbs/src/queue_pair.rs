@@ -124,6 +124,12 @@ impl QueuePair {
         shared: Option<&SharedReceiveQueue>,
         shape: Shape,
     ) -> io::Result<Self> {
+        // A provider would take another's queue for one of its own.
+        // SAFETY: the queues exist.
+        let contexts = unsafe { [Some((*completions.raw()).context), shared.map(|queue| (*queue.raw()).context)] };
+        if contexts.into_iter().flatten().any(|context| context != domain.device().raw()) {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a queue belongs to another open device"));
+        }
         let mut attributes = ibv_qp_init_attr {
             qp_context: ptr::null_mut(),
             send_cq: completions.raw(),

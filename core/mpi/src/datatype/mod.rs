@@ -62,7 +62,7 @@ pub(crate) struct Datatype {
     pub(crate) size: usize,
     /// How many basic elements it holds.
     elements: usize,
-    lb: isize,
+    pub(crate) lb: isize,
     ub: isize,
     /// Whether each bound was set by the program. Such a bound overrides those of plain data beside it.
     marked: [bool; 2],

@@ -139,7 +139,8 @@ impl Caller {
     fn combine(&self, left: &[u8], right: &mut [u8]) -> Result<()> {
         let datatype = &self.datatype;
         let Some(count @ 1..) = right.len().checked_div(datatype.size) else { return Ok(()) };
-        if datatype.is_contiguous(count) {
+        // Even one element needs its padding, which packed data lacks.
+        if datatype.is_contiguous(2) && datatype.lb == datatype.true_lb {
             self.call(
                 [left.as_ptr(), right.as_mut_ptr()].map(|data| (data as isize).wrapping_sub(datatype.true_lb)),
                 count,
@@ -149,7 +150,7 @@ impl Caller {
         // Whole extents, since a function on structs may copy their padding too.
         let (extent, align) = (datatype.extent(), align_of::<u128>() as isize);
         let last = extent * (count as isize - 1);
-        let low = (datatype.true_lb + last.min(0)).div_euclid(align) * align;
+        let low = (datatype.true_lb.min(datatype.lb) + last.min(0)).div_euclid(align) * align;
         let span = (datatype.true_ub + last.max(0) + extent.abs() - low) as usize;
         let mut copies = [Scratch::new(span)?, Scratch::new(span)?];
         let origins = copies.each_mut().map(|copy| (copy.bytes().as_mut_ptr() as isize).wrapping_sub(low));

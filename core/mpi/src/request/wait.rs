@@ -51,6 +51,10 @@ fn complete(place: Handles, status: Statuses) -> Result<()> {
         other => {
             let mut requests = REQUESTS.borrow_mut();
             let request = requests.get_mut(key(other)).ok_or_else(|| unknown(handle))?;
+            if matches!(request.kind, Kind::Task(_)) && !request.is_active() {
+                status.report_empty();
+                return Ok(());
+            }
             if let Some(task) = request.persistent() {
                 let (found, result) = task.finish();
                 status.report(found);

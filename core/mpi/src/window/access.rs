@@ -43,9 +43,13 @@ type Handle = Option<Arg<*mut MPI_Request>>;
 
 /// How `op` updates elements of `datatype`.
 fn updating(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>) -> Result<Verb> {
+    if plain_size(datatype.raw()).is_none() && datatype.datatype()?.size == 0 {
+        // Nothing moves.
+        return Ok(Verb::Put);
+    }
     let uniform =
         if plain_size(datatype.raw()).is_some() { Some(datatype.raw()) } else { datatype.datatype()?.uniform };
-    let basic = uniform.ok_or_else(|| datatype.error(MPI_ERR_TYPE, "mixes predefined datatypes, or is empty"))?;
+    let basic = uniform.ok_or_else(|| datatype.error(MPI_ERR_TYPE, "mixes predefined datatypes"))?;
     let halves = match (predefined::class(basic), plain_size(basic)) {
         (Some(Class::Complex), Some(8)) if op.raw() != MPI_PROD => MPI_FLOAT,
         (Some(Class::Complex), Some(16)) if op.raw() != MPI_PROD => MPI_DOUBLE,
@@ -163,8 +167,9 @@ impl Window {
             self.unfinished.borrow_mut().push(access);
             return Ok(());
         };
-        // A request stands for one operation, so an access in several runs is finished here.
-        if access.operations.len() != 1 {
+        // A request stands for one operation, so an access in several runs is finished here. So is one whose result must
+        // be unpacked, which a flush would not do.
+        if access.operations.len() != 1 || access.buffers.output.staging.is_some() {
             return access.finish();
         }
         let operation = access.operations.remove(0);

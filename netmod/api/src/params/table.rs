@@ -118,7 +118,7 @@ params! {
     verbs_service_level: u8 = "0",
         "The service level, from 0 to 15.";
     verbs_pkey: Option<u16> = "",
-        "The partition key, such as `0x8001`. Unset, the port's first.";
+        "The partition key, such as `0x8001`. Unset, the first of which the port is a full member.";
     verbs_traffic_class: u8 = "0",
         "The traffic class of routed packets: on RoCE, the DSCP value times four.";
     verbs_odp: bool = "true",

@@ -78,7 +78,8 @@ fn settle(Candidate { device, port, .. }: Candidate, params: &Params) -> Result<
         Some(pkey) => pkey_index(&port.pkeys, pkey).ok_or_else(|| {
             lacks(format!("is not in partition {pkey:#06x}; check `verbs_pkey` and the subnet manager"))
         }),
-        None => Ok(0),
+        // Two limited members of a partition cannot talk.
+        None => Ok(port.pkeys.iter().position(|&pkey| pkey > 0x8000).unwrap_or(0) as u16),
     };
     let most = Mtu::at_most(params.verbs_mtu.map_or(usize::MAX, |size| size.0));
     let most = most.ok_or_else(|| Error::new(ErrorKind::Config, "`verbs_mtu` must be at least 256"))?;
@@ -195,6 +196,9 @@ pub(super) mod tests {
 
     #[test]
     fn a_partition_is_joined_as_a_full_member_if_possible() {
+        let mut limited = infiniband("mlx5_0", 7, "fe80::1");
+        limited.pkeys = vec![0x7fff, 0x8001];
+        assert_eq!(chosen(&[limited], &[]).unwrap().pkey_index, 1);
         let index = |pkey| chosen(&[infiniband("mlx5_0", 7, "fe80::1")], &[("verbs_pkey", pkey)]).unwrap().pkey_index;
         assert_eq!(["", "1", "0x8001", "0x8002"].map(index), [0, 3, 3, 4]);
     }

@@ -85,7 +85,8 @@ pub(super) struct Memory {
     starts: FxHashMap<u64, u64>,
     next_id: u64,
     longest: u64,
-    on_demand: Option<Rc<Region>>,
+    /// For reading and for writing: an adapter faults the pages of a writable region in as writes.
+    on_demand: Option<[Rc<Region>; 2]>,
     /// What pieces may still pin. They leave most of the locked-memory limit to queues and to the user.
     budget: Rc<Cell<usize>>,
     piece: usize,
@@ -95,7 +96,8 @@ impl Memory {
     pub(super) fn new(domain: &Domain, may_page: bool) -> Self {
         let limits = domain.device().limits();
         // SAFETY: peers learn the key only with offers, and can only read with it.
-        let everything = || unsafe { domain.register_on_demand(Access::LOCAL_WRITE | Access::REMOTE_READ) }.ok();
+        let all = |access| unsafe { domain.register_on_demand(access) }.ok().map(Rc::new);
+        let everything = || Some([all(Access::REMOTE_READ)?, all(Access::LOCAL_WRITE)?]);
         let budget = locked_memory_limit().unwrap_or(usize::MAX) / 4;
         Self {
             domain: domain.clone(),
@@ -103,7 +105,7 @@ impl Memory {
             starts: FxHashMap::default(),
             next_id: 0,
             longest: 0,
-            on_demand: (may_page && limits.on_demand_paging).then(everything).flatten().map(Rc::new),
+            on_demand: (may_page && limits.on_demand_paging).then(everything).flatten(),
             budget: Rc::new(Cell::new(budget)),
             piece: (budget / 4).clamp(WORTH_PINNING, LONGEST_PIECE).min(limits.region_len as usize),
         }
@@ -151,7 +153,8 @@ impl Memory {
         let earlier = self.registrations.range(..=(start, u64::MAX)).rev();
         let mut within_reach = earlier.take_while(|((first, _), _)| first + self.longest >= end).map(|entry| entry.1);
         let found = within_reach.find(|it| it.end >= end && it.access.contains(access));
-        let region = found.map(|it| &it.region).or(self.on_demand.as_ref())?;
+        let on_demand = self.on_demand.as_ref().map(|both| &both[usize::from(access.contains(Access::LOCAL_WRITE))]);
+        let region = found.map(|it| &it.region).or(on_demand)?;
         Some(Grip { region: region.clone(), charge: None })
     }
 
