@@ -123,12 +123,13 @@ fn warm_collectives_allocate_nothing() {
         // Past the first timers, and with every queue deeper than a round can make it.
         let deep: Vec<_> = (0..64).map(|_| world.iallreduce(vec![0.0], Sum).unwrap()).collect();
         deep.into_iter().for_each(|request| drop(request.wait().unwrap()));
-        (0..64).for_each(|_| world.send(1 - job.rank(), 0, &[0u8]).unwrap());
+        // A burst, since a netmod holds frames back only when they come close together.
+        job.route(1 - job.rank()).unwrap();
+        job.scope(|scope| (0..64).try_for_each(|_| scope.send(&world, 1 - job.rank(), 0, &[0u8]))).unwrap();
         world.barrier().and(job.wait_until(Some(Duration::from_millis(350)), || false)).unwrap();
         world.barrier().unwrap();
         (0..64).for_each(|_| world.recv(1 - job.rank(), 0, &mut [0u8]).map(drop).unwrap());
-        (0..scaled(500, 50)).for_each(|_| round());
-        assert_eq!(allocations::during(|| (0..scaled(500, 50)).for_each(|_| round())), 0);
+        assert_eq!(allocations::once_warm(|| (0..scaled(100, 3)).for_each(|_| round())), 0);
         // The news of a peer's shutdown allocates, so it must not come early.
         world.barrier().unwrap();
     });

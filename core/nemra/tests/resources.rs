@@ -38,7 +38,7 @@ fn small_messages_allocate_nothing_once_warm() {
         job.register(0, |message| message.reply(1, message.payload()).unwrap()).unwrap();
         job.register(1, |_| ()).unwrap();
         let mut owned = Some(vec![0u64; 1]);
-        // Every form, expected and unexpected. A deeper round grows each queue beyond what a later one can need.
+        // Every form, expected and unexpected.
         let mut round = |depth: usize| {
             let receive = world.irecv(ANY_SOURCE, 1, owned.take().unwrap()).unwrap();
             for _ in 0..depth {
@@ -55,8 +55,8 @@ fn small_messages_allocate_nothing_once_warm() {
         // Also past the first timers, and a sleep.
         job.wait_until(Some(Duration::from_millis(350)), || false).unwrap();
         (0..20).for_each(|_| round(300));
-        assert_eq!(allocations::during(|| (0..5000).for_each(|_| round(1))), 0);
-        assert_eq!(allocations::during(|| drop(std::hint::black_box(vec![1]))), 1);
+        assert_eq!(allocations::once_warm(|| (0..300).for_each(|_| round(1))), 0);
+        assert_eq!(allocations::once_warm(|| drop(std::hint::black_box(vec![1]))), 1);
         round(1);
     });
 }

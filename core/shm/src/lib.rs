@@ -6,6 +6,7 @@
 //!
 //! It keeps the netmod contract, and knows nothing of matching or launchers. This crate is internal to nemra: use
 //! the `nemra` crate.
+#![cfg_attr(loom, allow(dead_code, reason = "loom's build leaves out the transport"))]
 
 mod bell;
 mod claims;

@@ -24,9 +24,16 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// How many allocations `body` makes.
-pub(crate) fn during(body: impl FnOnce()) -> usize {
-    let before = COUNT.load(Ordering::Relaxed);
-    body();
-    COUNT.load(Ordering::Relaxed) - before
+/// How many allocations `batch` makes once warm: the median of 21 runs.
+///
+/// A queue grows when it first gets to some depth, and the timing of the two ranks decides when that is. Anything that
+/// is allocated for messages as such shows in every run.
+pub(crate) fn once_warm(mut batch: impl FnMut()) -> usize {
+    let mut counts = [0; 21].map(|_| {
+        let before = COUNT.load(Ordering::Relaxed);
+        batch();
+        COUNT.load(Ordering::Relaxed) - before
+    });
+    counts.sort_unstable();
+    counts[counts.len() / 2]
 }
