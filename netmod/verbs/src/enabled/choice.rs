@@ -197,7 +197,7 @@ pub(super) mod tests {
     #[test]
     fn a_partition_is_joined_as_a_full_member_if_possible() {
         let mut limited = infiniband("mlx5_0", 7, "fe80::1");
-        limited.pkeys = vec![0x7fff, 0x8001];
+        limited.port.pkeys = vec![0x7fff, 0x8001];
         assert_eq!(chosen(&[limited], &[]).unwrap().pkey_index, 1);
         let index = |pkey| chosen(&[infiniband("mlx5_0", 7, "fe80::1")], &[("verbs_pkey", pkey)]).unwrap().pkey_index;
         assert_eq!(["", "1", "0x8001", "0x8002"].map(index), [0, 3, 3, 4]);
