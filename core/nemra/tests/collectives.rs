@@ -129,7 +129,8 @@ fn warm_collectives_allocate_nothing() {
         world.barrier().and(job.wait_until(Some(Duration::from_millis(350)), || false)).unwrap();
         world.barrier().unwrap();
         (0..64).for_each(|_| world.recv(1 - job.rank(), 0, &mut [0u8]).map(drop).unwrap());
-        assert_eq!(allocations::once_warm(|| (0..scaled(100, 3)).for_each(|_| round())), 0);
+        let rounds = scaled(100, 3);
+        assert_eq!(allocations::once_warm(|| (0..rounds).for_each(|_| round())), 0);
         // The news of a peer's shutdown allocates, so it must not come early.
         world.barrier().unwrap();
     });
