@@ -82,7 +82,8 @@ static void a_shared_window_is_contiguous(void) {
 }
 
 static void an_unlock_completes_a_get_with_gaps_and_an_empty_accumulate(void) {
-    int own[2] = {5, 6}, got[4] = {0};
+    /* MPICH over UCX misplaces a window whose base is less aligned. */
+    _Alignas(64) int own[2] = {5, 6}, got[4] = {0};
     MPI_Datatype spaced = spaced_int(), empty;
     MPI_Request request;
     MPI_Type_indexed(0, own, own, MPI_INT, &empty), MPI_Type_commit(&empty);
@@ -91,11 +92,8 @@ static void an_unlock_completes_a_get_with_gaps_and_an_empty_accumulate(void) {
     if (on_nemra) CHECK(MPI_Accumulate(got, 1, empty, next, 0, 1, empty, MPI_SUM, win) == MPI_SUCCESS);
     MPI_Rget(got, 2, spaced, next, 0, 2, MPI_INT, win, &request);
     MPI_Win_unlock(next, win);
-    /* MPICH 4.0 has not delivered the data at this point. */
-    CHECK(!on_nemra || (got[0] == 5 && got[2] == 6));
-    MPI_Wait(&request, IGNORE);
     CHECK(got[0] == 5 && got[2] == 6);
-    MPI_Win_free(&win), MPI_Type_free(&spaced), MPI_Type_free(&empty);
+    MPI_Wait(&request, IGNORE), MPI_Win_free(&win), MPI_Type_free(&spaced), MPI_Type_free(&empty);
 }
 
 MAIN(MPI_THREAD_SINGLE, both_kinds_of_window_work, a_shared_window_is_contiguous,
