@@ -11,17 +11,25 @@ use crate::wire::{ENVELOPE_BYTES, USER_HANDLERS};
 pub type Handler = Box<dyn FnMut(Replies<'_>, Rank, &[u8])>;
 
 /// All that a handler may do with the channel.
-pub struct Replies<'a>(&'a mut Outbox);
+pub struct Replies<'a> {
+    outbox: &'a mut Outbox,
+    most_bytes: usize,
+}
 
 impl Replies<'_> {
     /// Copies an active message, which leaves when the transports' poll has returned.
     pub fn send(&mut self, to: Rank, tag: u8, payload: &[u8]) -> Result<()> {
         check_tag(tag)?;
-        let peer = self.0.peer(to);
+        let peer = self.outbox.peer(to);
         if let Some(cause) = peer.absence().filter(|_| peer.has_failed()) {
             return Err(cause.clone());
         }
-        self.0.post(to, tag, 0, payload);
+        if self.outbox.reply_bytes > self.most_bytes {
+            let (held, remedy) = (self.outbox.reply_bytes, "let their ranks make progress, or raise NEMRA_REPLY_BYTES");
+            let text = format!("cannot send to {to} from a handler: {held} bytes of replies wait to leave; {remedy}");
+            return Err(Error::new(ErrorKind::Exhausted, text));
+        }
+        self.outbox.post(to, tag, 0, payload);
         Ok(())
     }
 }
@@ -32,13 +40,15 @@ pub(crate) struct Handlers {
     /// Messages that came before their handler: ranks register at their own pace.
     pub(crate) early: Vec<(u8, Rank, Vec<u8>)>,
     early_bytes: usize,
-    most_bytes: usize,
+    most_early_bytes: usize,
+    most_reply_bytes: usize,
 }
 
 impl Handlers {
     pub(crate) fn new(params: &Params) -> Self {
         let table = USER_HANDLERS.map(|_| None).collect();
-        Self { table, early: Vec::new(), early_bytes: 0, most_bytes: params.unexpected_bytes.0 }
+        let (most_early_bytes, most_reply_bytes) = (params.unexpected_bytes.0, params.reply_bytes.0);
+        Self { table, early: Vec::new(), early_bytes: 0, most_early_bytes, most_reply_bytes }
     }
 }
 
@@ -61,7 +71,7 @@ impl Channel {
         }
         for (_, source, payload) in handlers.early.extract_if(.., |(early, ..)| *early == tag) {
             handlers.early_bytes -= payload.len() + ENVELOPE_BYTES;
-            handler(Replies(outbox), source, &payload);
+            handler(Replies { outbox, most_bytes: handlers.most_reply_bytes }, source, &payload);
         }
         handlers.table[usize::from(tag)] = Some(handler);
         self.pump_all();
@@ -85,8 +95,8 @@ impl Core {
     pub(crate) fn on_active(&mut self, source: Rank, tag: u8, payload: &[u8]) {
         let handlers = &mut self.handlers;
         if let Some(handler) = &mut handlers.table[usize::from(tag)] {
-            handler(Replies(&mut self.outbox), source, payload);
-        } else if handlers.early_bytes <= handlers.most_bytes {
+            handler(Replies { outbox: &mut self.outbox, most_bytes: handlers.most_reply_bytes }, source, payload);
+        } else if handlers.early_bytes <= handlers.most_early_bytes {
             handlers.early_bytes += payload.len() + ENVELOPE_BYTES;
             handlers.early.push((tag, source, payload.to_vec()));
         } else {

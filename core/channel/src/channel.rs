@@ -70,7 +70,8 @@ pub(crate) enum Deferred {
     },
     /// Other ranks have reported deaths.
     Judge,
-    Close(Rank),
+    /// A peer has been cut off. It is told so through its route, if it had one.
+    Close(Rank, Option<Via>),
     /// A flight of the adapter has ended.
     Landed(u32, Result<()>),
     /// The accesses to a peer's segments can take another step.
@@ -193,7 +194,7 @@ impl Channel {
                     self.transports.get(via).fetch(peer, ticket, into, op);
                 },
                 Deferred::Judge => self.judge_accusations(),
-                Deferred::Close(peer) => self.transports.all().for_each(|transport| transport.close_peer(peer)),
+                Deferred::Close(peer, via) => self.close(peer, via),
             }
         }
         moved

@@ -6,10 +6,11 @@
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{Error, Rank};
+use nemra_netmod::{Error, Frame, Header, Rank};
 
 use crate::channel::{Channel, Core, Deferred};
-use crate::outbox::{Life, Outbox, Route};
+use crate::outbox::{Life, Outbox, Outgoing, Route};
+use crate::routing::Via;
 use crate::wire;
 
 /// How long a peer is waited for before it is dialled, at least.
@@ -29,6 +30,8 @@ pub(crate) struct Watch {
     deaths: Vec<Death>,
     /// What other ranks have reported since the last poll.
     accusations: Vec<Death>,
+    /// A peer has cut this rank off. The others will too, and that must not be reported as their deaths.
+    is_outcast: bool,
 }
 
 /// A rank's failure, as one witness saw it.
@@ -40,8 +43,12 @@ struct Death {
 
 impl Death {
     fn tell(&self, peer: Rank, outbox: &mut Outbox) {
-        outbox.post(peer, wire::DEATH, u64::from(self.witness.0) << 32 | u64::from(self.dead.0), self.what.as_bytes());
+        outbox.post(peer, wire::DEATH, death_word(self.dead, self.witness), self.what.as_bytes());
     }
+}
+
+fn death_word(dead: Rank, witness: Rank) -> u64 {
+    u64::from(witness.0) << 32 | u64::from(dead.0)
 }
 
 impl Channel {
@@ -53,8 +60,8 @@ impl Channel {
 
     /// Acts on the deaths that others have reported.
     ///
-    /// A live rank that is cut off sees each of its peers vanish, and reports that. So the most accused is judged
-    /// first, and the word of a failed witness counts for nothing.
+    /// A live rank that is cut off, and misses the word of it, sees each of its peers vanish and reports that. So the
+    /// most accused is judged first, and the word of a failed witness counts for nothing.
     pub(crate) fn judge_accusations(&mut self) {
         if self.core.watch.accusations.is_empty() {
             return;
@@ -72,6 +79,17 @@ impl Channel {
                 self.core.condemn(death, cause);
             }
         }
+    }
+
+    /// Closes a failed peer's connections. If it still listens and there is room, it first learns why.
+    pub(crate) fn close(&mut self, peer: Rank, route: Option<Via>) {
+        if let Some(via) = route.filter(|_| !self.core.outbox.sealed) {
+            let header = Header { handler: wire::DEATH, word: death_word(peer, self.core.rank) };
+            let transport = self.transports.get(via);
+            let _ = transport.try_send(peer, Frame::new(header, &[]), None);
+            transport.flush();
+        }
+        self.transports.all().for_each(|transport| transport.close_peer(peer));
     }
 
     /// Why `peer` has failed, if it has.
@@ -106,6 +124,7 @@ impl Core {
     fn condemn(&mut self, death: Death, cause: Error) {
         // Once everybody is leaving, a connection that closes is no news.
         let is_news = !self.outbox.peer(death.dead).has_failed() && !self.departure.all_leaving;
+        let is_news = is_news && !(self.watch.is_outcast && death.witness == self.rank);
         self.cut_off(death.dead, cause);
         if is_news {
             for other in self.outbox.select(|other| matches!(other.route, Route::Up(_))) {
@@ -121,12 +140,15 @@ impl Core {
         if peer.has_failed() {
             return;
         }
+        let route = if let Route::Up(via) = peer.route { Some(via) } else { None };
         (peer.life, peer.route, peer.allowance) = (Life::Failed(cause.clone()), Route::Closed, 0);
         let receiving = peer.assembly.take().and_then(|assembly| assembly.receive());
-        for op in std::mem::take(&mut peer.backlog).into_iter().filter_map(|outgoing| outgoing.op).chain(receiving) {
+        let backlog = std::mem::take(&mut peer.backlog);
+        self.outbox.reply_bytes -= backlog.iter().map(Outgoing::reply_cost).sum::<usize>();
+        for op in backlog.into_iter().filter_map(|outgoing| outgoing.op).chain(receiving) {
             self.ops.finish(op, Err(cause.clone()));
         }
-        self.deferred.push_back(Deferred::Close(rank));
+        self.deferred.push_back(Deferred::Close(rank, route));
         self.fail_remote(rank, &cause);
         self.troubled = true;
         if !self.departure.all_leaving {
@@ -144,8 +166,11 @@ impl Core {
 
     pub(crate) fn on_death(&mut self, word: u64, what: &[u8]) -> Option<()> {
         let (dead, witness) = (Rank(word as u32), Rank((word >> 32) as u32));
-        self.outbox.peers.get(witness.index())?;
-        if !self.outbox.peers.get(dead.index())?.has_failed() && dead != self.rank {
+        self.outbox.peers.get(witness.index()).filter(|_| witness != dead)?;
+        if dead == self.rank {
+            self.watch.is_outcast = true;
+            self.fail_peer(witness, Error::peer_failed(witness, "has cut this rank off; its own error says why"));
+        } else if !self.outbox.peers.get(dead.index())?.has_failed() {
             self.watch.accusations.push(Death { dead, witness, what: String::from_utf8_lossy(what).into_owned() });
             self.deferred.push_back(Deferred::Judge);
         }

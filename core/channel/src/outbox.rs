@@ -7,7 +7,7 @@ use nemra_netmod::{Error, Header, OpId, Rank, RawBuf};
 use crate::buffers::Buffers;
 use crate::inbox::Assembly;
 use crate::routing::Via;
-use crate::wire::Prefix;
+use crate::wire::{ENVELOPE_BYTES, Prefix, USER_HANDLERS};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Route {
@@ -92,6 +92,12 @@ impl Outgoing {
     pub(crate) fn new(header: Header, data: RawBuf, form: Form, op: Option<OpId>) -> Self {
         Self { header, prefix: Prefix::NONE, data, copy: Vec::new(), form, op }
     }
+
+    /// What it counts against the limit on handlers' replies, which are the users' frames that have no operation.
+    pub(crate) fn reply_cost(&self) -> usize {
+        let is_reply = self.op.is_none() && USER_HANDLERS.contains(&self.header.handler);
+        if is_reply { self.copy.len() + ENVELOPE_BYTES } else { 0 }
+    }
 }
 
 pub(crate) struct Outbox {
@@ -100,6 +106,8 @@ pub(crate) struct Outbox {
     /// The peers whose backlog may be able to move.
     pub(crate) waiting: Vec<Rank>,
     pub(crate) buffers: Buffers,
+    /// The `reply_cost` of all backlogs.
+    pub(crate) reply_bytes: usize,
     /// This rank has said goodbye. A peer that closes with frames unread may lose its own last ones.
     pub(crate) sealed: bool,
 }
@@ -118,7 +126,13 @@ impl Outbox {
             dequeued: 0,
             assembly: None,
         };
-        Self { peers: (0..size).map(peer).collect(), waiting: Vec::new(), buffers: Buffers::default(), sealed: false }
+        Self {
+            peers: (0..size).map(peer).collect(),
+            waiting: Vec::new(),
+            buffers: Buffers::default(),
+            reply_bytes: 0,
+            sealed: false,
+        }
     }
 
     #[inline(always)]
@@ -135,6 +149,7 @@ impl Outbox {
     pub(crate) fn enqueue(&mut self, to: Rank, outgoing: Outgoing) {
         let peer = &mut self.peers[to.index()];
         peer.allowance = 0;
+        self.reply_bytes += outgoing.reply_cost();
         if peer.backlog.is_empty() {
             self.waiting.push(to);
         }

@@ -147,6 +147,7 @@ impl Channel {
                 if let (Outcome::Sent, Some(op)) = (outcome, outgoing.op) {
                     self.core.ops.succeed(op);
                 }
+                self.core.outbox.reply_bytes -= outgoing.reply_cost();
                 self.core.outbox.buffers.give_back(std::mem::take(&mut outgoing.copy));
                 peer.backlog.pop_front();
                 peer.dequeued += 1;

@@ -18,7 +18,8 @@ pub(crate) const BEGIN: u8 = 226;
 pub(crate) const MORE: u8 = 227;
 /// The word says whether the sender of this frame wants only offers from now on.
 pub(crate) const THROTTLE: u8 = 228;
-/// The rank in the word's low half has died, as the one in its high half saw. The body says how.
+/// The rank in the word's low half has died, as the one in its high half saw. The body says how. If that rank is
+/// the receiver, it is being cut off.
 pub(crate) const DEATH: u8 = 229;
 /// The sender has begun to shut down, and sends no more tagged messages.
 pub(crate) const LEAVING: u8 = 230;

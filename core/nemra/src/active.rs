@@ -32,6 +32,9 @@ impl<'a> ActiveMessage<'a> {
     }
 
     /// Sends an active message back. It is copied, and leaves when the handler has returned.
+    ///
+    /// A handler cannot wait for room, so this fails with [`Exhausted`](crate::ErrorKind::Exhausted) while the copies
+    /// that have not left exceed the parameter `reply_bytes`.
     pub fn reply<T: Pod>(&mut self, tag: u8, payload: &[T]) -> Result<()> {
         self.send(self.source(), tag, payload)
     }

@@ -98,3 +98,32 @@ fn what_a_handler_sends_to_a_new_peer_just_before_shutdown_is_delivered() {
         assert_eq!(log.borrow().len(), usize::from(rank == 2));
     });
 }
+
+#[test]
+fn replies_to_a_rank_that_takes_none_stop_at_the_limit_and_the_rest_arrive_on_one_host() {
+    const ASKED: usize = 400;
+    ranks(2).set("reply_bytes", "1 MiB").run(|job| {
+        let (world, replies, outcomes) = (job.world(), record(job, 1), Rc::new(RefCell::new(Vec::new())));
+        let shared = outcomes.clone();
+        if job.rank() == 0 {
+            (0..ASKED).for_each(|_| job.send_active(1, 0, b"").unwrap());
+            world.send::<u8>(1, 0, &[]).unwrap();
+            let accepted = world.recv_vec::<usize>(1, 0).unwrap().0[0];
+            return assert_eq!(replies.borrow().len(), accepted);
+        }
+        // Registered late, so that it answers them all before any answer can leave.
+        world.recv::<u8>(0, 0, &mut []).unwrap();
+        job.register(0, move |message| shared.borrow_mut().push(message.reply(1, &[0u8; 10_000]))).unwrap();
+        let accepted = outcomes.borrow().iter().filter(|outcome| outcome.is_ok()).count();
+        let refusal = outcomes.take().pop().unwrap().unwrap_err();
+        assert!((100..110).contains(&accepted) && refusal.to_string().contains("NEMRA_REPLY_BYTES"), "{refusal}");
+        world.ssend(0, 0, &[accepted]).unwrap();
+        let again = outcomes.clone();
+        job.register(2, move |message| again.borrow_mut().push(message.reply(3, b""))).unwrap();
+        let answered = record(job, 3);
+        job.send_active(1, 2, b"").unwrap();
+        job.wait_until(None, || !outcomes.borrow().is_empty()).unwrap();
+        outcomes.take().pop().unwrap().unwrap();
+        job.wait_until(None, || !answered.borrow().is_empty()).unwrap();
+    });
+}

@@ -175,3 +175,25 @@ fn a_rank_that_is_cut_off_takes_nobody_with_it_on_one_host() {
         assert_eq!(job.failed_ranks(), [2]);
     });
 }
+
+#[test]
+fn a_rank_that_hears_only_from_one_that_was_cut_off_blames_nobody_else_on_one_host() {
+    // Rank 1 talks to rank 0, which cuts it off, and to rank 3, which rank 0 has no connection to.
+    ranks(5).set_for(0, "unexpected_messages", "50").run(|job| {
+        let world = job.world();
+        match job.rank() {
+            1 => {
+                world.ssend::<u8>(3, 0, &[]).unwrap();
+                (0..100).for_each(|_| drop(world.send(0, 0, b"x")));
+                let error = world.probe(0, 0).unwrap_err();
+                assert!(error.to_string().contains("has cut this rank off"), "{error}");
+                return (2..5).for_each(|peer| drop(world.probe(peer, 0).unwrap_err()));
+            }
+            3 => drop(world.recv::<u8>(1, 0, &mut []).unwrap()),
+            _ => {}
+        }
+        assert_names(&world.recv::<u8>(ANY_SOURCE, 1, &mut []).unwrap_err(), 1);
+        world.subgroup(&[0, 2, 3, 4]).unwrap().barrier().unwrap();
+        assert_eq!(job.failed_ranks(), [1]);
+    });
+}

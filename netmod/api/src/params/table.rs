@@ -51,6 +51,8 @@ params! {
         "Memory for messages that arrive before their receive. Past it, the data stays with the senders.";
     unexpected_messages: u32 = "4000000",
         "The most messages that may wait for their receive. A peer that sends more is cut off, with an error.";
+    reply_bytes: Size = "256 MiB",
+        "Memory for what handlers have sent and no transport has taken yet. Past it, a handler's send is an error.";
     config: PathBuf = "/etc/nemra.toml",
         "The TOML file of site defaults. The default one need not exist.";
     log: LevelFilter = "off",
