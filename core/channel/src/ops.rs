@@ -75,6 +75,24 @@ pub(crate) struct Op {
 }
 
 impl Op {
+    #[inline(always)]
+    fn meet(&mut self, message: Key, len: usize) -> RawBuf {
+        (self.stage, self.key, self.len) = (Stage::Busy(Activity::Receive), message, len);
+        if len > self.memory.len() {
+            self.note_truncation();
+        }
+        self.memory.first(len)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn note_truncation(&mut self) {
+        let (len, source, tag, room) = (self.len, self.key.peer, self.key.tag(), self.memory.len());
+        let text =
+            format!("a message of {len} bytes from {source} with tag {tag} was cut to fit a buffer of {room} bytes");
+        self.error = Some(Error::new(ErrorKind::Truncated, text));
+    }
+
     fn is_pending(&self) -> bool {
         !matches!(self.stage, Stage::Free | Stage::Finished)
     }
@@ -153,12 +171,23 @@ impl Ops {
     /// Notes that a receive has met a message of `len` bytes, and returns the part of its buffer to fill.
     #[inline(always)]
     pub(crate) fn matched(&mut self, id: OpId, message: Key, len: usize) -> RawBuf {
+        self.get(id).meet(message, len)
+    }
+
+    /// Ends a receive with a whole message.
+    ///
+    /// # Safety
+    /// The receive's buffer must be writable.
+    #[inline(always)]
+    pub(crate) unsafe fn deliver(&mut self, id: OpId, message: Key, body: &[u8]) {
         let op = self.get(id);
-        (op.stage, op.key, op.len) = (Stage::Busy(Activity::Receive), message, len);
-        if len > op.memory.len() {
-            op.error = Some(truncation(message, len, op.memory.len()));
+        let (into, owner) = (op.meet(message, body.len()), op.owner);
+        op.stage = Stage::Finished;
+        // SAFETY: the caller vouches for the buffer.
+        unsafe { into.fill(body) };
+        if !matches!(owner, Owner::Caller) {
+            self.hand_over(id);
         }
-        op.memory.first(len)
     }
 
     #[inline(always)]
@@ -230,11 +259,4 @@ impl Ops {
             self.get(id).owner = Owner::Listener(token);
         }
     }
-}
-
-#[cold]
-fn truncation(message: Key, len: usize, room: usize) -> Error {
-    let (source, tag) = (message.peer, message.tag());
-    let text = format!("a message of {len} bytes from {source} with tag {tag} was cut to fit a buffer of {room} bytes");
-    Error::new(ErrorKind::Truncated, text)
 }

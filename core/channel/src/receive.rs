@@ -152,8 +152,7 @@ impl Core {
     #[inline(always)]
     fn deliver(&mut self, op: OpId, key: Key, body: &[u8]) {
         // SAFETY: the caller of `receive` keeps the buffer writable until the operation finishes.
-        unsafe { self.ops.matched(op, key, body.len()).fill(body) };
-        self.ops.succeed(op);
+        unsafe { self.ops.deliver(op, key, body) };
     }
 
     fn fetch(&mut self, op: OpId, key: Key, offer: Offer, via: Via) {

@@ -26,6 +26,7 @@ mod header;
 mod info;
 mod messages;
 mod op;
+mod plain;
 mod probe;
 mod request;
 mod status;

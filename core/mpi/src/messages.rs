@@ -1,7 +1,6 @@
 //! Sends and receives.
 //!
-//! Each of the four common calls first tries a short path for plain buffers and valid arguments. The general path,
-//! which also finds the errors, is out of line.
+//! Each of the four common calls first tries the short path of [`Plain`]. The general path here also finds the errors.
 
 use std::cell::RefCell;
 
@@ -13,6 +12,7 @@ use crate::datatype::data::{Data, Elements};
 use crate::environment::job;
 use crate::error::{Error, Result};
 use crate::export::Arg;
+use crate::plain::Plain;
 use crate::request::{self, Buffers, FINISHED, FROM_NOBODY, Outcome, Request, Work};
 use crate::status::Status;
 use crate::table::Serial;
@@ -53,20 +53,6 @@ pub(crate) fn pattern(comm: &Comm, source: Arg<int>, tag: Arg<int>) -> Result<Op
 }
 
 impl Message<'_> {
-    /// The peer, tag and length, if nothing is special about them.
-    #[inline(always)]
-    fn plain(self) -> Option<(usize, u32, usize)> {
-        let (peer, len) = (self.peer.raw() as usize, Data::plain(self.buf, self.count, self.datatype)?);
-        (peer < self.comm.group.size() && self.tag.raw() >= 0).then_some((peer, self.tag.raw() as u32, len))
-    }
-
-    /// A copy for a general path. Without it, the short path would lay all arguments out in memory too.
-    #[inline(always)]
-    fn apart(self) -> Self {
-        let Self { buf, count, datatype, peer, tag, comm } = self;
-        Self { buf, count, datatype, peer, tag, comm }
-    }
-
     #[inline(always)]
     fn data(self) -> Result<Data> {
         if self.peer.raw() == MPI_PROC_NULL {
@@ -86,13 +72,6 @@ impl Message<'_> {
         Data::elements(self.buf, self.count, self.datatype)
     }
 
-    #[inline(always)]
-    fn send(self) -> Result<()> {
-        let Some((to, tag, len)) = self.plain() else { return self.apart().send_as(Mode::Standard) };
-        // SAFETY: by the contract, the buffer is readable.
-        Ok(unsafe { raw::send(&self.comm.group, to, tag, self.buf.raw().cast(), len) }?)
-    }
-
     #[inline(never)]
     fn send_as(self, mode: Mode) -> Result<()> {
         let Some((to, tag)) = self.address()? else { return self.data().map(drop) };
@@ -109,13 +88,6 @@ impl Message<'_> {
         };
         request::tend();
         Ok(result?)
-    }
-
-    #[inline(always)]
-    fn isend(self) -> Result<MPI_Request> {
-        let Some((to, tag, len)) = self.plain() else { return self.apart().isend_as(Mode::Standard) };
-        // SAFETY: by the contract, the buffer stays readable until the request has finished.
-        Ok(request::silent(self.comm, unsafe { raw::isend(&self.comm.group, to, tag, self.buf.raw().cast(), len) }?))
     }
 
     #[inline(never)]
@@ -150,13 +122,6 @@ impl Message<'_> {
         Ok(Request::task(self.comm, work, Buffers::new(data, Data::NONE), false).register())
     }
 
-    #[inline(always)]
-    fn recv(self) -> Outcome {
-        let Some((from, tag, len)) = self.plain() else { return self.apart().recv_any() };
-        // SAFETY: by the contract, the buffer is writable.
-        request::received(unsafe { raw::recv(&self.comm.group, Some(from), Some(tag), self.buf.raw().cast(), len) })
-    }
-
     #[inline(never)]
     fn recv_any(self) -> Outcome {
         self.recv_after(|| Ok(())).unwrap_or_else(|error| (Status::EMPTY, Err(error)))
@@ -172,14 +137,6 @@ impl Message<'_> {
         // SAFETY: the data outlives the call.
         let outcome = request::received(unsafe { raw::recv(&self.comm.group, from, tag, data.start, len) });
         Ok(request::deliver(outcome, &mut data, len))
-    }
-
-    #[inline(always)]
-    fn irecv(self) -> Result<MPI_Request> {
-        let Some((from, tag, len)) = self.plain() else { return self.apart().irecv_any() };
-        // SAFETY: by the contract, the buffer stays writable until the request has finished.
-        let started = unsafe { raw::irecv(&self.comm.group, Some(from), Some(tag), self.buf.raw().cast(), len) }?;
-        Ok(Request::receive(self.comm, started).register())
     }
 
     #[inline(never)]
@@ -280,17 +237,23 @@ pub(crate) fn detach_buffer() -> Result<(*mut void, usize)> {
 
 /// Adds the three forms of each mode of sending to the other functions.
 macro_rules! with_sends {
-    ($($blocking:ident $nonblocking:ident $init:ident: $mode:ident, $send:expr, $isend:expr;)* { $($others:tt)* }) => {
+    ($($blocking:ident $nonblocking:ident $init:ident: $mode:ident;)* { $($others:tt)* }) => {
         functions! {
             $(fn $blocking(buf: *const void, count: int, datatype: MPI_Datatype, dest: int, tag: int, comm: MPI_Comm) {
-                $send(message!(buf.cast_mut(), count, datatype, dest, tag, comm))
+                match Plain::of(buf.cast_mut(), count, datatype, dest, tag, &comm) {
+                    Some(plain) if Mode::$mode == Mode::Standard => plain.send(),
+                    _ => message!(buf.cast_mut(), count, datatype, dest, tag, comm).send_as(Mode::$mode),
+                }
             }
             fn $nonblocking(
                 buf: *const void, count: int, datatype: MPI_Datatype, dest: int, tag: int, comm: MPI_Comm,
                 request: *mut MPI_Request,
             ) {
                 request.checked()?;
-                request.set($isend(message!(buf.cast_mut(), count, datatype, dest, tag, comm))?)
+                request.set(match Plain::of(buf.cast_mut(), count, datatype, dest, tag, &comm) {
+                    Some(plain) if Mode::$mode == Mode::Standard => plain.isend(),
+                    _ => message!(buf.cast_mut(), count, datatype, dest, tag, comm).isend_as(Mode::$mode),
+                }?)
             }
             fn $init(
                 buf: *const void, count: int, datatype: MPI_Datatype, dest: int, tag: int, comm: MPI_Comm,
@@ -304,18 +267,19 @@ macro_rules! with_sends {
 }
 
 with_sends! {
-    MPI_Send MPI_Isend MPI_Send_init: Standard, Message::send, Message::isend;
-    MPI_Rsend MPI_Irsend MPI_Rsend_init: Standard, Message::send, Message::isend;
-    MPI_Ssend MPI_Issend MPI_Ssend_init: Synchronous,
-        |message| Message::send_as(message, Mode::Synchronous), |message| Message::isend_as(message, Mode::Synchronous);
-    MPI_Bsend MPI_Ibsend MPI_Bsend_init: Buffered,
-        |message| Message::send_as(message, Mode::Buffered), |message| Message::isend_as(message, Mode::Buffered);
+    MPI_Send MPI_Isend MPI_Send_init: Standard;
+    MPI_Rsend MPI_Irsend MPI_Rsend_init: Standard;
+    MPI_Ssend MPI_Issend MPI_Ssend_init: Synchronous;
+    MPI_Bsend MPI_Ibsend MPI_Bsend_init: Buffered;
     {
         fn MPI_Recv(
             buf: *mut void, count: int, datatype: MPI_Datatype, source: int, tag: int, comm: MPI_Comm,
             status: *mut MPI_Status,
         ) {
-            report(message!(buf, count, datatype, source, tag, comm).recv(), status)
+            match Plain::of(buf, count, datatype, source, tag, &comm) {
+                Some(plain) => report(plain.recv(), status),
+                None => report(message!(buf, count, datatype, source, tag, comm).recv_any(), status),
+            }
         }
 
         fn MPI_Irecv(
@@ -323,7 +287,10 @@ with_sends! {
             request: *mut MPI_Request,
         ) {
             request.checked()?;
-            request.set(message!(buf, count, datatype, source, tag, comm).irecv()?)
+            request.set(match Plain::of(buf, count, datatype, source, tag, &comm) {
+                Some(plain) => plain.irecv(),
+                None => message!(buf, count, datatype, source, tag, comm).irecv_any(),
+            }?)
         }
 
         fn MPI_Recv_init(

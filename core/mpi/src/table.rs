@@ -64,9 +64,15 @@ impl<T> Table<T> {
     /// Lends an object for the rest of the call, without counting a reference.
     #[inline(always)]
     pub(crate) fn lend<'call>(&self, handle: &'call Arg<int>) -> Result<&'call T> {
-        let object = self.objects.borrow().get(self.key(handle.raw())).map(Rc::as_ptr);
+        self.try_lend(handle).ok_or_else(|| self.unknown(*handle))
+    }
+
+    #[inline(always)]
+    pub(crate) fn try_lend<'call>(&self, handle: &'call Arg<int>) -> Option<&'call T> {
+        // SAFETY: no borrow of the table outlasts the method that takes it, so none is under way.
+        let object = Rc::as_ptr(unsafe { &*self.objects.as_ptr() }.get(self.key(handle.raw()))?);
         // SAFETY: by the crate's contract, an argument's object is not freed during the call.
-        object.map(|object| unsafe { &*object }).ok_or_else(|| self.unknown(*handle))
+        Some(unsafe { &*object })
     }
 
     pub(crate) fn remove(&self, handle: int) -> Option<Rc<T>> {

@@ -7,6 +7,7 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use nemra_netmod::{Rank, Region};
+use slab::Slab;
 
 use crate::endpoint::Endpoint;
 use crate::group::{Roster, no_such_rank};
@@ -36,6 +37,8 @@ pub(crate) struct Inner {
     /// The empty list of the last scope, for the next.
     pub(crate) scope_room: Cell<Vec<Option<raw::Request<'static>>>>,
     pub(crate) dropped_segments: RefCell<Vec<Dropped>>,
+    /// The groups of receives from any source. Their members decide whether such a receive can still be matched.
+    pub(crate) wildcard_groups: RefCell<Slab<Rc<Roster>>>,
     pub(crate) this: Weak<Self>,
 }
 
@@ -61,6 +64,7 @@ impl Job {
             retired: RefCell::default(),
             scope_room: Cell::default(),
             dropped_segments: RefCell::default(),
+            wildcard_groups: RefCell::default(),
             this: this.clone(),
         });
         Self { inner, world, process: std::process::id() }

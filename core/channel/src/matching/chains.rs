@@ -51,6 +51,18 @@ impl Chains {
         self.ends.get(&key).map(|ends| ends.oldest)
     }
 
+    /// Removes the oldest id of `key`.
+    #[inline]
+    pub(super) fn pop(&mut self, key: Key) -> Option<u32> {
+        let Ends { oldest, newest } = self.ends.remove(&key)?;
+        if oldest != newest {
+            let next = self.links[oldest as usize].newer;
+            self.links[next as usize].older = NONE;
+            self.ends.insert(key, Ends { oldest: next, newest });
+        }
+        Some(oldest)
+    }
+
     /// Removes an id that was pushed with `key`.
     #[inline]
     pub(super) fn remove(&mut self, key: Key, id: u32) {

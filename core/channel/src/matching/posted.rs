@@ -63,17 +63,18 @@ impl Posted {
             while let Some(receive) = self.recent.pop_front() {
                 self.hash(receive);
             }
-            self.unhash(key, op);
+            self.counts[key.pattern()] -= 1;
+            self.hashed.remove(key, op.0);
         }
     }
 
     #[inline(never)]
     fn search(&mut self, message: Key) -> Option<OpId> {
-        let keys = (0..PATTERNS).filter(|&pattern| self.counts[pattern] != 0).map(|pattern| message.widened(pattern));
-        let candidates = keys.filter_map(|key| Some((key, OpId(self.hashed.oldest(key)?))));
-        if let Some((key, op)) = candidates.min_by_key(|(_, op)| self.ages[op.0 as usize]) {
-            self.unhash(key, op);
-            return Some(op);
+        let has_wildcards = self.counts[1..].iter().any(|&count| count != 0);
+        let key = if has_wildcards { self.oldest_pattern(message) } else { message };
+        if let Some(id) = self.hashed.pop(key) {
+            self.counts[key.pattern()] -= 1;
+            return Some(OpId(id));
         }
         loop {
             let receive = self.recent.pop_front()?;
@@ -84,6 +85,15 @@ impl Posted {
         }
     }
 
+    /// The key of the oldest hashed receive that accepts `message`, or else its own.
+    #[inline(never)]
+    fn oldest_pattern(&self, message: Key) -> Key {
+        let keys = (0..PATTERNS).filter(|&pattern| self.counts[pattern] != 0).map(|pattern| message.widened(pattern));
+        let candidates = keys.filter_map(|key| Some((key, self.ages[self.hashed.oldest(key)? as usize])));
+        candidates.min_by_key(|&(_, age)| age).map_or(message, |(key, _)| key)
+    }
+
+    #[inline]
     fn hash(&mut self, receive: Receive) {
         let id = receive.op.0;
         if self.ages.len() <= id as usize {
@@ -93,10 +103,5 @@ impl Posted {
         self.ages[id as usize] = self.clock;
         self.counts[receive.key().pattern()] += 1;
         self.hashed.push(receive.key(), id);
-    }
-
-    fn unhash(&mut self, key: Key, op: OpId) {
-        self.counts[key.pattern()] -= 1;
-        self.hashed.remove(key, op.0);
     }
 }

@@ -1,16 +1,18 @@
 //! The table of requests, and the life of one request.
 
 mod orphans;
+mod slots;
 pub(crate) mod wait;
 
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
 use nemra::raw::{self, Combine};
 use nemra::{ErrorKind, Pending};
-use slab::Slab;
 
 pub(crate) use self::orphans::{give_up_all, tend};
+use self::slots::Slots;
 use crate::abi::*;
 use crate::comm::Comm;
 use crate::datatype::data::Data;
@@ -25,7 +27,7 @@ pub(crate) const FINISHED: MPI_Request = 0x6c00_0001;
 pub(crate) const FROM_NOBODY: MPI_Request = 0x6c00_0002;
 const FIRST: MPI_Request = 0xac00_0000_u32 as int;
 
-static REQUESTS: Serial<RefCell<Slab<Request>>> = Serial(RefCell::new(Slab::new()));
+static REQUESTS: Serial<RefCell<Slots>> = Serial(RefCell::new(Slots::new()));
 
 pub(crate) type Outcome = (Status, Result<()>);
 
@@ -148,7 +150,9 @@ impl Request {
 
     #[inline(always)]
     pub(crate) fn register(self) -> MPI_Request {
-        FIRST + REQUESTS.borrow_mut().insert(self) as int
+        // Not dropped by a panic, which ends the job anyway, so that it needs no place in memory.
+        let request = ManuallyDrop::new(self);
+        FIRST + REQUESTS.borrow_mut().insert(request) as int
     }
 
     /// The operation, unless there is none to wait for.
@@ -189,7 +193,7 @@ impl Request {
             Kind::Receive(request) => received(request.wait()),
             Kind::Task(task) => finish_task(task),
         };
-        (status, result.map_err(|error| owned(error, &self.comm)))
+        (status, result.map_err(|error| owned(error, self.comm)))
     }
 
     /// Makes it a task, which can keep an outcome or be given buffers.
@@ -220,8 +224,8 @@ fn finish_task(mut task: Box<Task>) -> Outcome {
 
 /// Sends an error to the handler of the request's communicator.
 #[cold]
-fn owned(mut error: Error, comm: &Option<Rc<Comm>>) -> Error {
-    error.0.owner = comm.clone().or_else(|| crate::comm::COMMS.find(MPI_COMM_WORLD));
+fn owned(mut error: Error, comm: Option<Rc<Comm>>) -> Error {
+    error.0.owner = comm.or_else(|| crate::comm::COMMS.find(MPI_COMM_WORLD));
     error
 }
 
@@ -259,7 +263,7 @@ fn start(handle: Arg<MPI_Request>) -> Result<()> {
         }
         _ => Err(handle.error(MPI_ERR_REQUEST, "is still active, or is not persistent")),
     };
-    result.map_err(|error| owned(error, &request.comm))
+    result.map_err(|error| owned(error, request.comm.clone()))
 }
 
 functions! {
@@ -276,7 +280,7 @@ functions! {
         if matches!(handle.raw(), FINISHED | FROM_NOBODY) {
             wait::flush()?;
         } else {
-            let freed = REQUESTS.borrow_mut().try_remove(key(handle.raw()));
+            let freed = REQUESTS.borrow_mut().remove(key(handle.raw()));
             orphans::adopt(freed.ok_or_else(|| unknown(handle))?);
         }
         request.set(MPI_REQUEST_NULL)

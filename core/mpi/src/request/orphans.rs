@@ -50,7 +50,8 @@ pub(crate) fn tend() {
 /// Lets all requests run on through the shutdown, in buffers that are never freed.
 pub(crate) fn give_up_all() {
     sweep();
-    for request in ORPHANS.take().into_iter().chain(REQUESTS.take().into_iter().map(|(_, request)| request)) {
+    let requests = REQUESTS.borrow_mut().take_all();
+    for request in ORPHANS.take().into_iter().chain(requests) {
         let (task, _comm) = request.into_task();
         drop(task.work);
         std::mem::forget(task.buffers);

@@ -2,7 +2,7 @@
 
 use nemra::raw;
 
-use super::{FINISHED, FROM_NOBODY, Kind, REQUESTS, Request, key, owned, tend, unknown};
+use super::{FINISHED, FROM_NOBODY, Kind, REQUESTS, Request, key, owned, received, tend, unknown};
 use crate::abi::*;
 use crate::environment::job;
 use crate::error::{self, Error, Result};
@@ -41,8 +41,21 @@ fn state(handle: Arg<MPI_Request>) -> Result<State> {
 #[inline(always)]
 fn complete(place: Handles, status: Statuses) -> Result<()> {
     let handle = place.get()?;
+    if handle.raw() == FINISHED {
+        status.report(Status::EMPTY);
+        return place.set(MPI_REQUEST_NULL);
+    }
+    let receive = REQUESTS.borrow_mut().remove_receive(key(handle.raw()));
+    let Some((request, comm)) = receive else { return complete_other(place, status) };
+    let (found, result) = received(request.wait());
+    status.report(found);
+    place.set(MPI_REQUEST_NULL).and(result.map_err(|error| owned(error, comm)))
+}
+
+#[inline(never)]
+fn complete_other(place: Handles, status: Statuses) -> Result<()> {
+    let handle = place.get()?;
     let (found, result) = match handle.raw() {
-        FINISHED => (Status::EMPTY, Ok(())),
         FROM_NOBODY => (Status::FROM_NOBODY, Ok(())),
         MPI_REQUEST_NULL => {
             status.report_empty();
@@ -51,16 +64,16 @@ fn complete(place: Handles, status: Statuses) -> Result<()> {
         other => {
             let mut requests = REQUESTS.borrow_mut();
             let request = requests.get_mut(key(other)).ok_or_else(|| unknown(handle))?;
-            if matches!(request.kind, Kind::Task(_)) && !request.is_active() {
+            if !request.is_active() {
                 status.report_empty();
                 return Ok(());
             }
             if let Some(task) = request.persistent() {
                 let (found, result) = task.finish();
                 status.report(found);
-                return result.map_err(|error| owned(error, &request.comm));
+                return result.map_err(|error| owned(error, request.comm.clone()));
             }
-            requests.remove(key(other)).finish()
+            requests.remove(key(other)).expect("it was there").finish()
         }
     };
     status.report(found);
@@ -158,15 +171,13 @@ fn some(
 
 /// Gives a finished request's status, and keeps its outcome for the wait that is still to come.
 fn peek(handle: MPI_Request) -> Status {
-    let mut requests = REQUESTS.borrow_mut();
-    let Some(request) = requests.try_remove(key(handle)) else {
+    let Some(request) = REQUESTS.borrow_mut().remove(key(handle)) else {
         return if handle == FROM_NOBODY { Status::FROM_NOBODY } else { Status::EMPTY };
     };
     let (mut task, comm) = request.into_task();
     let outcome = task.finish();
     let status = task.settled.insert(outcome).0;
-    let slot = requests.insert(Request { kind: Kind::Task(task), comm });
-    assert_eq!(slot, key(handle), "a slab reuses the slot that was freed last");
+    assert_eq!(Request { kind: Kind::Task(task), comm }.register(), handle, "the slot that was freed last is reused");
     status
 }
 

@@ -12,10 +12,10 @@ use crate::job::Inner;
 use crate::request::{Pending, sealed};
 use crate::{Error, Group, Result, Status};
 
-enum Plan {
+enum Plan<'job> {
     Send(Key, RawBuf),
     SendSynchronous(Key, RawBuf),
-    Receive(Key, RawBuf, Origin),
+    Receive(Key, RawBuf, Group<'job>, Option<usize>),
     Collective(Prepared),
 }
 
@@ -23,7 +23,7 @@ enum Plan {
 #[must_use]
 pub struct Persistent<'job> {
     pub(crate) job: &'job Inner,
-    plan: Plan,
+    plan: Plan<'job>,
     pub(crate) active: Option<Request<'job>>,
 }
 
@@ -68,12 +68,12 @@ pub unsafe fn recv_init<'job>(
 ) -> Result<Persistent<'job>> {
     Ok(Persistent::new(
         group,
-        Plan::Receive(group.receive_key(from, tag)?, RawBuf::new(into, len), Origin::of(group, from)),
+        Plan::Receive(group.receive_key(from, tag)?, RawBuf::new(into, len), group.clone(), from),
     ))
 }
 
 impl<'job> Persistent<'job> {
-    fn new(group: &Group<'job>, plan: Plan) -> Self {
+    fn new(group: &Group<'job>, plan: Plan<'job>) -> Self {
         Self { job: group.job, plan, active: None }
     }
 
@@ -110,8 +110,8 @@ impl<'job> Persistent<'job> {
             match &self.plan {
                 Plan::Send(key, data) => Request::new(self.job, channel.send(*key, *data)),
                 Plan::SendSynchronous(key, data) => Request::new(self.job, channel.send_synchronous(*key, *data)),
-                Plan::Receive(key, into, origin) => {
-                    Request::receive(self.job, channel.receive(*key, *into), origin.clone())
+                Plan::Receive(key, into, group, from) => {
+                    Request::receive(self.job, channel.receive(*key, *into), Origin::of(group, *from))
                 }
                 Plan::Collective(prepared) => Request::new(self.job, engine.restart(channel, *prepared)),
             }

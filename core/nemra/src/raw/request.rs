@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use nemra_channel::DONE;
-use nemra_netmod::{OpId, Rank};
+use nemra_netmod::OpId;
 
 use crate::endpoint::Endpoint;
 use crate::group::Roster;
@@ -14,14 +14,14 @@ use crate::request::{Pending, sealed};
 use crate::{Error, Group, Result, Status};
 
 /// How to give a message's sender as a rank of the receive's group.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) enum Origin {
     /// The operation is no receive.
     None,
-    World,
     Named(u32),
-    /// Only a wildcard holds a count on its group, whose members decide whether it can still be matched.
-    Member(Rc<Roster>),
+    World,
+    /// The group is at this place in the job's `wildcard_groups`, which keeps requests free of counted references.
+    Member(u32),
 }
 
 impl Origin {
@@ -30,19 +30,15 @@ impl Origin {
         match from {
             Some(from) => Self::Named(from as u32),
             None if group.roster.is_world() => Self::World,
-            None => Self::Member(group.roster.clone()),
+            None => Self::Member(group.job.wildcard_groups.borrow_mut().insert(group.roster.clone()) as u32),
         }
     }
+}
 
-    #[inline(always)]
-    fn rank(&self, sender: Rank) -> u32 {
-        match self {
-            Self::None => 0,
-            Self::World => sender.0,
-            Self::Named(rank) => *rank,
-            Self::Member(roster) => roster.position(sender).unwrap_or(0) as u32,
-        }
-    }
+/// Ends an [`Origin::Member`]. The endpoint must be free, in case this is the group's last use.
+#[inline(never)]
+fn take_group(job: &Inner, place: u32) -> Rc<Roster> {
+    job.wildcard_groups.borrow_mut().remove(place as usize)
 }
 
 /// An operation that is under way. If this is dropped, it runs on.
@@ -85,8 +81,9 @@ impl<'job> Request<'job> {
 
     /// Waits for the operation. The status is a receive's, also if its message was truncated, and otherwise empty.
     #[inline(always)]
-    pub fn wait(mut self) -> (Status, Result<()>) {
-        self.finish()
+    pub fn wait(self) -> (Status, Result<()>) {
+        // Finishing leaves nothing to drop.
+        std::mem::ManuallyDrop::new(self).finish()
     }
 
     #[inline(always)]
@@ -96,11 +93,18 @@ impl<'job> Request<'job> {
             wait_out_of_line(&mut endpoint, self.op);
         }
         let done = endpoint.channel.collect(std::mem::replace(&mut self.op, DONE));
-        let status = match self.origin {
-            Origin::None => Status::default(),
-            _ => Status { source: self.origin.rank(done.status.source), tag: done.status.tag, bytes: done.status.len },
+        let result = done.result.map_err(|cause| endpoint.error(cause));
+        drop(endpoint);
+        let source = match self.origin {
+            Origin::Named(rank) => rank,
+            Origin::None => return (Status::default(), result),
+            Origin::World => done.status.source.0,
+            Origin::Member(place) => {
+                self.origin = Origin::World;
+                take_group(self.job, place).position(done.status.source).unwrap_or(0) as u32
+            }
         };
-        (status, done.result.map_err(|cause| endpoint.error(cause)))
+        (Status { source, tag: done.status.tag, bytes: done.status.len }, result)
     }
 
     /// Cancels a receive that no message has matched, and returns whether it was in time. If so, `wait` gives
@@ -118,20 +122,12 @@ impl<'job> Request<'job> {
         if let Some(mut endpoint) = self.job.try_endpoint() {
             endpoint.channel.cancel(self.op);
         }
-        self.detach(keep);
-    }
-
-    #[cold]
-    fn detach(&mut self, keep: Box<dyn Any>) {
-        let op = std::mem::replace(&mut self.op, DONE);
-        match self.job.try_endpoint() {
-            Some(mut endpoint) => {
-                endpoint.channel.detach(op, keep);
-                endpoint.channel.flush();
-            }
-            // Dropped by a handler. The operation cannot be reached from there, so its memory must never be freed.
-            None => std::mem::forget(keep),
-        }
+        detach(
+            self.job,
+            std::mem::replace(&mut self.op, DONE),
+            std::mem::replace(&mut self.origin, Origin::None),
+            keep,
+        );
     }
 
     pub(crate) fn is_receive(&self) -> bool {
@@ -145,6 +141,23 @@ impl<'job> Request<'job> {
     }
 }
 
+/// It takes a request's parts, so that requests can live in registers.
+#[cold]
+#[inline(never)]
+fn detach(job: &Inner, op: OpId, origin: Origin, keep: Box<dyn Any>) {
+    match job.try_endpoint() {
+        Some(mut endpoint) => {
+            endpoint.channel.detach(op, keep);
+            endpoint.channel.flush();
+        }
+        // Dropped by a handler. The operation cannot be reached from there, so its memory must never be freed.
+        None => std::mem::forget(keep),
+    }
+    if let Origin::Member(place) = origin {
+        take_group(job, place);
+    }
+}
+
 #[inline(never)]
 fn wait_out_of_line(endpoint: &mut Endpoint, op: OpId) {
     endpoint.wait_for(op, None);
@@ -154,7 +167,7 @@ impl Drop for Request<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if !self.is_done() {
-            self.detach(Box::new(()));
+            detach(self.job, self.op, self.origin, Box::new(()));
         }
     }
 }
