@@ -1,13 +1,14 @@
 //! A socket's record is exactly what its writer would have made, and no part of it parses as anything.
 #![no_main]
 
-use nemra_netmod_socket::wire::{Parsed, Record, chunk_head, fetch, frame_head, parse};
+use nemra_netmod_socket::wire::{Parsed, Record, chunk_head, fetch, frame_head, lent_head, parse};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut rest = bytes;
     while let Parsed::Whole(record, len) = parse(rest) {
         let written = match record {
-            Record::Frame(header, body) => [&frame_head(header, body.len()), body].concat(),
+            Record::Frame { header, body, acknowledge } => [&frame_head(header, body.len(), acknowledge), body].concat(),
+            Record::Lent(header, len) => lent_head(header, len).to_vec(),
             Record::Fetch { offer, len } => fetch(offer, len).to_vec(),
             Record::Chunk(len) => chunk_head(len).to_vec(),
         };

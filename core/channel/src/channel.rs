@@ -12,7 +12,7 @@ use crate::contexts::Contexts;
 use crate::failure::Watch;
 use crate::inbox::Inbox;
 use crate::matching::Posted;
-use crate::ops::{Activity, Completion, Ops};
+use crate::ops::{Activity, Completion, Ops, Status};
 use crate::outbox::{Outbox, Route};
 use crate::receive::Held;
 use crate::remote::RemoteMemory;
@@ -31,7 +31,7 @@ pub struct Channel {
     /// First, so that it is dropped before the memory that its operations use.
     pub(crate) transports: Transports,
     pub(crate) core: Core,
-    /// A netmod has queued frames since it was last polled.
+    /// A netmod has taken frames since it was last flushed or polled.
     pub(crate) unflushed: bool,
     pub(crate) netmods_busy: u32,
     pub(crate) shortcuts: u8,
@@ -194,7 +194,10 @@ impl Channel {
                     self.transports.get(via).fetch(peer, ticket, into, op);
                 },
                 Deferred::Judge => self.judge_accusations(),
-                Deferred::Close(peer, via) => self.close(peer, via),
+                Deferred::Close(peer, route) => {
+                    route.into_iter().for_each(|via| self.tell_cut_off(peer, via));
+                    self.transports.all().for_each(|transport| transport.close_peer(peer));
+                }
             }
         }
         moved
@@ -250,6 +253,12 @@ impl Channel {
     #[inline(always)]
     pub fn collect(&mut self, op: OpId) -> Completion {
         self.core.ops.collect(op)
+    }
+
+    /// Collects an operation if it has succeeded, and nothing waits for a `flush`. Otherwise it does nothing.
+    #[inline(always)]
+    pub fn collect_success(&mut self, op: OpId) -> Option<Status> {
+        if self.unflushed { None } else { self.core.ops.collect_success(op) }
     }
 
     /// Gives an operation up. It runs on, and `keep`, which must not use the channel, is dropped when it ends.

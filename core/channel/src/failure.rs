@@ -81,15 +81,14 @@ impl Channel {
         }
     }
 
-    /// Closes a failed peer's connections. If it still listens and there is room, it first learns why.
-    pub(crate) fn close(&mut self, peer: Rank, route: Option<Via>) {
-        if let Some(via) = route.filter(|_| !self.core.outbox.sealed) {
+    /// Tells a failed peer that it is being cut off, in case it still listens and there is room.
+    pub(crate) fn tell_cut_off(&mut self, peer: Rank, via: Via) {
+        if !self.core.outbox.sealed {
             let header = Header { handler: wire::DEATH, word: death_word(peer, self.core.rank) };
             let transport = self.transports.get(via);
             let _ = transport.try_send(peer, Frame::new(header, &[]), None);
             transport.flush();
         }
-        self.transports.all().for_each(|transport| transport.close_peer(peer));
     }
 
     /// Why `peer` has failed, if it has.

@@ -1,5 +1,7 @@
 //! Where a transport's events come in, and frames find their handlers.
 
+use std::mem::MaybeUninit;
+
 use nemra_netmod::{Error, Header, OpId, Rank, RawBuf, Result, Sink};
 
 use crate::channel::{Core, Deferred};
@@ -51,6 +53,29 @@ impl Sink for Inbox<'_> {
         }
     }
 
+    fn room(&mut self, peer: Rank, header: Header) -> &mut [MaybeUninit<u8>] {
+        let assembly = self.core.outbox.peer(peer).assembly.as_mut().filter(|_| header.handler == wire::MORE);
+        let Some(Assembly { missing, target }) = assembly else { return &mut [] };
+        match target {
+            // SAFETY: the caller of `receive` keeps the buffer writable and unused until the operation finishes.
+            Target::Receive(_, rest) => unsafe { std::slice::from_raw_parts_mut(rest.as_ptr().cast(), rest.len()) },
+            Target::Copy(_, copy) => &mut copy.spare_capacity_mut()[..*missing],
+        }
+    }
+
+    unsafe fn filled(&mut self, peer: Rank, len: usize) {
+        let Some(assembly) = &mut self.core.outbox.peer(peer).assembly else { return };
+        assembly.missing -= len;
+        match &mut assembly.target {
+            Target::Receive(_, rest) => *rest = rest.skip(len),
+            // SAFETY: the caller has written that much of the spare capacity.
+            Target::Copy(_, copy) => unsafe { copy.set_len(copy.len() + len) },
+        }
+        if self.end_assembly(peer).is_none() {
+            self.reject(peer, wire::MORE);
+        }
+    }
+
     #[inline(always)]
     fn is_sated(&mut self) -> bool {
         std::mem::take(&mut self.delivered) && self.core.posted.is_empty()
@@ -72,9 +97,13 @@ impl Inbox<'_> {
     #[inline(never)]
     fn other_frame(&mut self, peer: Rank, header: Header, body: &[u8]) {
         if !self.core.outbox.peer(peer).has_failed() && self.dispatch(peer, header, body).is_none() {
-            let what = format_args!("was cut off: it sent a malformed frame for handler {}", header.handler);
-            self.core.fail_peer(peer, Error::peer_failed(peer, what));
+            self.reject(peer, header.handler);
         }
+    }
+
+    fn reject(&mut self, peer: Rank, handler: u8) {
+        let what = format_args!("was cut off: it sent a malformed frame for handler {handler}");
+        self.core.fail_peer(peer, Error::peer_failed(peer, what));
     }
 
     /// `None` means that the frame is malformed.
@@ -121,8 +150,7 @@ impl Inbox<'_> {
     }
 
     fn extend(&mut self, peer: Rank, piece: &[u8]) -> Option<()> {
-        let slot = &mut self.core.outbox.peer(peer).assembly;
-        let assembly = slot.as_mut()?;
+        let assembly = self.core.outbox.peer(peer).assembly.as_mut()?;
         assembly.missing = assembly.missing.checked_sub(piece.len())?;
         match &mut assembly.target {
             Target::Receive(_, rest) => {
@@ -132,6 +160,12 @@ impl Inbox<'_> {
             }
             Target::Copy(_, copy) => copy.extend_from_slice(piece),
         }
+        self.end_assembly(peer)
+    }
+
+    /// Delivers a peer's assembly if nothing is missing.
+    fn end_assembly(&mut self, peer: Rank) -> Option<()> {
+        let slot = &mut self.core.outbox.peer(peer).assembly;
         match slot.take_if(|assembly| assembly.missing == 0).map(|assembly| assembly.target) {
             None => {}
             Some(Target::Receive(op, _)) => {

@@ -93,6 +93,11 @@ impl Op {
         self.error = Some(Error::new(ErrorKind::Truncated, text));
     }
 
+    #[inline(always)]
+    fn status(&self) -> Status {
+        Status { source: self.key.peer, tag: self.key.tag(), len: self.len }
+    }
+
     fn is_pending(&self) -> bool {
         !matches!(self.stage, Stage::Free | Stage::Finished)
     }
@@ -225,8 +230,17 @@ impl Ops {
         assert!(matches!(op.stage, Stage::Finished), "the operation has not finished");
         op.stage = Stage::Free;
         self.free.push(id);
-        let status = Status { source: op.key.peer, tag: op.key.tag(), len: op.len };
-        Completion { status, result: op.error.take().map_or(Ok(()), Err) }
+        Completion { status: op.status(), result: op.error.take().map_or(Ok(()), Err) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn collect_success(&mut self, id: OpId) -> Option<Status> {
+        let op =
+            self.table.get_mut(id.0 as usize).filter(|op| matches!(op.stage, Stage::Finished) && op.error.is_none())?;
+        op.stage = Stage::Free;
+        let status = op.status();
+        self.free.push(id);
+        Some(status)
     }
 
     pub(crate) fn detach(&mut self, id: OpId, keep: Box<dyn Any>) {

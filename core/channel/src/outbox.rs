@@ -7,7 +7,7 @@ use nemra_netmod::{Error, Header, OpId, Rank, RawBuf};
 use crate::buffers::Buffers;
 use crate::inbox::Assembly;
 use crate::routing::Via;
-use crate::wire::{ENVELOPE_BYTES, Prefix, USER_HANDLERS};
+use crate::wire::{Begin, ENVELOPE_BYTES, Prefix, USER_HANDLERS};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Route {
@@ -91,6 +91,12 @@ pub(crate) struct Outgoing {
 impl Outgoing {
     pub(crate) fn new(header: Header, data: RawBuf, form: Form, op: Option<OpId>) -> Self {
         Self { header, prefix: Prefix::NONE, data, copy: Vec::new(), form, op }
+    }
+
+    /// What precedes the data if it does not travel in one frame.
+    pub(crate) fn beginning(&self) -> Prefix {
+        let (prefix, handler) = (self.prefix.bytes(), self.header.handler.into());
+        Prefix::of(&Begin { len: (prefix.len() + self.data.len()) as u64, handler }).and(prefix)
     }
 
     /// What it counts against the limit on handlers' replies, which are the users' frames that have no operation.

@@ -1,6 +1,6 @@
 //! The transports, and the choice of one for each peer: shared memory, or else the first netmod that connects.
 
-use nemra_netmod::{Error, Netmod, Rank, Result};
+use nemra_netmod::{Error, Limits, Netmod, Rank, Result};
 use nemra_shm::Shm;
 
 use crate::channel::{Channel, Core, Deferred};
@@ -95,16 +95,18 @@ impl Channel {
     /// Takes a transport that has connected as the peer's route, unless it has one or should have a better.
     pub(crate) fn adopt_route(&mut self, rank: Rank, via: Via) {
         let peer = self.core.outbox.peer(rank);
-        if matches!(peer.route, Route::Up(_))
-            || peer.has_failed()
-            || (via != Via::Shm && self.transports.is_local(rank))
-        {
+        if peer.has_failed() {
+            // It was cut off in the very poll that connected it.
+            return self.tell_cut_off(rank, via);
+        }
+        if matches!(peer.route, Route::Up(_)) || (via != Via::Shm && self.transports.is_local(rank)) {
             return;
         }
         let transport = self.transports.get(via);
         tracing::debug!("the route to {rank} is {}", transport.name());
         transport.watch(rank);
-        peer.one_frame = transport.limits().frame.min(transport.limits().eager);
+        let (Limits { frame, eager }, lent) = (transport.limits(), transport.lent_lengths());
+        peer.one_frame = frame.min(eager).min(if lent.is_empty() { usize::MAX } else { lent.start - 1 });
         peer.route = Route::Up(via);
         if !peer.backlog.is_empty() {
             self.core.outbox.waiting.push(rank);

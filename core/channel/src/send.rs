@@ -8,7 +8,7 @@ use crate::ops::{Activity, DONE, Stage};
 use crate::outbox::{Form, Life, Outgoing, Route};
 use crate::routing::Via;
 use crate::unwind::abort_on_panic;
-use crate::wire::{self, Begin, ENVELOPE_BYTES, Offer, Prefix};
+use crate::wire::{self, ENVELOPE_BYTES, Offer};
 
 /// How much a rank sends to a peer between two polls, in which it would hear that the peer is short of memory.
 const ALLOWANCE: usize = 1 << 20;
@@ -70,8 +70,9 @@ impl Channel {
         let op = self.core.ops.start(Stage::Busy(activity(handler)), key, RawBuf::EMPTY);
         let outcome =
             abort_on_panic(|| self.transports.netmods[usize::from(index)].try_send(key.peer, frame, Some(op)));
+        // Also after a frame that has left, so that a wait ends the netmod's burst, and the next frame leaves at once.
+        self.unflushed = true;
         if outcome == Outcome::Queued {
-            self.unflushed = true;
             return Some(op);
         }
         self.core.ops.abandon(op);
@@ -141,8 +142,9 @@ impl Channel {
                 return Pumped { moved, blocked: true };
             };
             moved = true;
-            self.unflushed |= outcome == Outcome::Queued;
-            sent += (before - outgoing.data.len()).min(peer.one_frame) + ENVELOPE_BYTES;
+            self.unflushed |= via != Via::Shm;
+            sent +=
+                ENVELOPE_BYTES + if outgoing.header.handler == wire::OFFER { 0 } else { before - outgoing.data.len() };
             if last {
                 if let (Outcome::Sent, Some(op)) = (outcome, outgoing.op) {
                     self.core.ops.succeed(op);
@@ -186,6 +188,19 @@ fn send_next(transport: &mut dyn Netmod, to: Rank, outgoing: &mut Outgoing, thro
         (outgoing.form, outgoing.data) = (Form::Frames, RawBuf::EMPTY);
     }
 
+    if let (Form::Tagged | Form::Frames, Some(op)) = (outgoing.form, outgoing.op)
+        && transport.lent_lengths().contains(&outgoing.data.len())
+    {
+        let (begin, header) = (outgoing.beginning(), |handler| Header { handler, ..outgoing.header });
+        let lead = Frame::new(header(wire::BEGIN), begin.bytes());
+        // SAFETY: the data stays readable until its operation finishes, which the transport decides if it queues it.
+        let outcome = unsafe { transport.try_lend(to, lead, header(wire::MORE), outgoing.data, op) };
+        if outcome != Outcome::Refused {
+            outgoing.data = RawBuf::EMPTY;
+        }
+        return (outcome, true);
+    }
+
     let begin;
     let (mut handler, mut prefix, mut data) = (outgoing.header.handler, outgoing.prefix.bytes(), outgoing.data);
     if outgoing.form == Form::Rest {
@@ -193,7 +208,7 @@ fn send_next(transport: &mut dyn Netmod, to: Rank, outgoing: &mut Outgoing, thro
     } else if outgoing.form == Form::Pieces {
         data = data.first((limits.frame - prefix.len()) / 64 * 64);
     } else if prefix.len() + data.len() > limits.frame {
-        begin = Prefix::of(&Begin { len: (prefix.len() + data.len()) as u64, handler: handler.into() }).and(prefix);
+        begin = outgoing.beginning();
         // Whole cache lines, so that later pieces are copied as aligned as the first.
         (handler, prefix) = (wire::BEGIN, begin.bytes());
         data = data.first((limits.frame - prefix.len()) / 64 * 64);

@@ -22,6 +22,8 @@ pub struct Team {
     pub(crate) me: usize,
     /// By rank in the job.
     pub(crate) nodes: Rc<[u32]>,
+    /// All members share a node, on which ranks outnumber CPUs.
+    pub(crate) crowded: bool,
     next_tag: u32,
     next_persistent_tag: u32,
     /// The most recently used first.
@@ -49,7 +51,24 @@ impl Cached {
 impl Team {
     /// The team of `members`, in which this rank is number `me`. `nodes` has the node of every rank of the job.
     pub fn new(context: Context, members: Rc<[Rank]>, me: usize, nodes: Rc<[u32]>) -> Self {
-        Self { context, members, me, nodes, next_tag: 0, next_persistent_tag: PERSISTENT_TAGS, cache: Vec::new() }
+        Self {
+            context,
+            members,
+            me,
+            nodes,
+            crowded: false,
+            next_tag: 0,
+            next_persistent_tag: PERSISTENT_TAGS,
+            cache: Vec::new(),
+        }
+    }
+
+    /// Says whether ranks outnumber CPUs on this rank's node. All ranks of a node must give the same.
+    #[must_use]
+    pub fn on_crowded_node(self, crowded: bool) -> Self {
+        let node = |rank: &Rank| self.nodes[rank.index()];
+        let crowded = crowded && self.members.iter().all(|rank| node(rank) == node(&self.members[0]));
+        Self { crowded, ..self }
     }
 
     /// Counts as if `count` collectives of each form had gone before. All members must give the same.

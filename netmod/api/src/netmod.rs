@@ -1,5 +1,7 @@
 //! The trait that every transport implements, and its contract.
 
+use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
@@ -57,6 +59,18 @@ pub trait Sink {
     /// A frame has arrived. Its body has no particular alignment.
     fn frame(&mut self, peer: Rank, header: Header, body: &[u8]);
 
+    /// Where the sink would copy the body of a next frame with this header from `peer`, as far as it knows. A netmod
+    /// may put lent data there, and call `filled` in place of `frame`.
+    fn room(&mut self, _peer: Rank, _header: Header) -> &mut [MaybeUninit<u8>] {
+        &mut []
+    }
+
+    /// Stands for a frame of `len` bytes, which are in their `room`.
+    ///
+    /// # Safety
+    /// The last call was to `room` for this peer, and that many bytes of it have been written.
+    unsafe fn filled(&mut self, _peer: Rank, _len: usize) {}
+
     /// Whether the last frame has ended the last wait that the sink knows of. If so, later frames are better left
     /// for the next poll: by then their receives may be posted, which saves a copy. A netmod need not ask.
     fn is_sated(&mut self) -> bool {
@@ -110,6 +124,21 @@ pub trait Netmod {
     /// The first frame to a peer since the last `poll` or `flush` leaves at once if there is room. Later ones may
     /// be queued. `op` is completed only if the outcome is [`Outcome::Queued`].
     fn try_send(&mut self, peer: Rank, frame: Frame<'_>, op: Option<OpId>) -> Outcome;
+
+    /// The lengths for which `try_lend` is better than frames. They do not change, and do not include zero.
+    fn lent_lengths(&self) -> Range<usize> {
+        0..0
+    }
+
+    /// Like `try_send` of `lead`, and then of `data` without a copy. That arrives as frames with the header `rest`,
+    /// cut anywhere. Its length must be within `lent_lengths`.
+    ///
+    /// # Safety
+    /// If the outcome is [`Outcome::Queued`], `data` must stay readable and unchanged until `op` completes or the
+    /// netmod is dropped. In any case it must be so during the call.
+    unsafe fn try_lend(&mut self, _peer: Rank, _lead: Frame<'_>, _rest: Header, _data: RawBuf, _op: OpId) -> Outcome {
+        Outcome::Refused
+    }
 
     /// Pushes out queued frames, as far as there is room. `poll` does so too.
     fn flush(&mut self) {}

@@ -1,10 +1,11 @@
 //! One rank's netmod. Copy this file to start a new one.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
-use nemra_netmod::{Error, Frame, Limits, Netmod, OpId, Outcome, Rank, RawBuf, Result, Sink, Ticket};
+use nemra_netmod::{Error, Frame, Header, Limits, Netmod, OpId, Outcome, Rank, RawBuf, Result, Sink, Ticket};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use crate::fabric::{Fabric, Packet};
@@ -96,6 +97,17 @@ impl Sim {
                 sink.unreachable(peer, Error::peer_failed(peer, "does not answer on sim"));
             }
             (Some(Link::Up), Packet::Frame(header, body)) => sink.frame(peer, header, &body),
+            (Some(Link::Up), Packet::Lent(header, data)) => {
+                let room = sink.room(peer, header);
+                match room.get_mut(..data.len()) {
+                    Some(room) => {
+                        room.write_copy_of_slice(&data);
+                        // SAFETY: that much has just been written.
+                        unsafe { sink.filled(peer, data.len()) };
+                    }
+                    None => sink.frame(peer, header, &data),
+                }
+            }
             (Some(Link::Up), Packet::Fetch { offer, fetch, len }) => {
                 let found = self.offers.get(&(peer, offer)).and_then(|offer| offer.memory.part(0, len));
                 // SAFETY: the caller of `offer` keeps the memory readable until the offer completes, below.
@@ -158,6 +170,23 @@ impl Netmod for Sim {
         }
         self.completions.extend(op.map(|op| (op, Ok(()))));
         Outcome::Queued
+    }
+
+    // A netmod may leave out this and `try_lend`.
+    fn lent_lengths(&self) -> Range<usize> {
+        self.limits().frame / 2..self.limits().frame * 3 / 2
+    }
+
+    unsafe fn try_lend(&mut self, peer: Rank, lead: Frame<'_>, rest: Header, data: RawBuf, op: OpId) -> Outcome {
+        let outcome = self.try_send(peer, lead, Some(op));
+        if outcome != Outcome::Refused {
+            // SAFETY: the caller keeps the memory readable during this call.
+            let (front, back) = unsafe { data.as_slice() }.split_at(data.len() / 3);
+            self.push(peer, Packet::Lent(rest, front.to_vec()));
+            self.push(peer, Packet::Frame(rest, back.to_vec()));
+            self.bytes_sent += data.len() as u64;
+        }
+        outcome
     }
 
     unsafe fn offer(&mut self, peer: Rank, from: RawBuf, op: OpId) -> Ticket {

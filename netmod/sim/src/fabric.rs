@@ -38,6 +38,7 @@ pub(crate) enum Packet {
     Reject,
     Accept,
     Frame(Header, Vec<u8>),
+    Lent(Header, Vec<u8>),
     Fetch {
         offer: u64,
         fetch: u64,

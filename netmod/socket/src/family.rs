@@ -42,6 +42,13 @@ pub trait Family {
         Pulse::Settled
     }
 
+    /// Says whether the kernel may gather short sends until the peer has acknowledged the one before. Turning that off
+    /// sends what it holds.
+    fn gather(_socket: &Socket, _on: bool) {}
+
+    /// Has the kernel acknowledge at once what has arrived.
+    fn acknowledge(_socket: &Socket) {}
+
     /// Closes a connection without blocking, so that the peer still gets what was sent.
     fn close(socket: Socket);
 

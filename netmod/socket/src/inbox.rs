@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 
-use nemra_netmod::{OpId, Rank, RawBuf, Sink};
+use nemra_netmod::{Header, OpId, Rank, RawBuf, Sink};
 use socket2::Socket;
 
 use crate::link::{Loss, Shared};
@@ -15,7 +15,7 @@ use crate::wire::{self, Parsed, Record};
 
 /// A fetch this long is worth extra system calls, to save copying it.
 const LONG_FETCH: usize = 32 << 10;
-/// How far a read goes past the current record while a long fetch is due.
+/// How far a read goes past the current record while a long fetch is due, or lent data is likely.
 const LOOKAHEAD: usize = 1 << 10;
 /// The most reads in one call.
 const READS: usize = 8;
@@ -35,20 +35,24 @@ struct Fetch {
     long: bool,
 }
 
-/// The fetches that have not completed.
+/// The data that comes between records: that of the fetches that have not completed, and what the peer lends.
 #[derive(Default)]
-struct Fetches {
+struct Bulk {
     waiting: VecDeque<Fetch>,
     long: usize,
     /// How many bytes of the stream, from here on, belong to the oldest.
     chunk: usize,
+    /// Or how many are lent, and under which header.
+    lent: Option<(Header, u32)>,
+    /// Lent data has come, and no run of short frames since.
+    expects_lent: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct Inbox {
-    /// The start of a record. It is empty inside a chunk.
+    /// The start of a record. It is empty inside a chunk or lent data.
     partial: Queue,
-    fetches: Fetches,
+    bulk: Bulk,
 }
 
 impl Inbox {
@@ -58,28 +62,34 @@ impl Inbox {
     /// `into` must stay writable and otherwise unused until `op` completes or the inbox is gone.
     pub(crate) unsafe fn expect(&mut self, into: RawBuf, op: OpId) {
         let long = into.len() >= LONG_FETCH;
-        self.fetches.long += usize::from(long);
-        self.fetches.waiting.push_back(Fetch { into, op, long });
+        self.bulk.long += usize::from(long);
+        self.bulk.waiting.push_back(Fetch { into, op, long });
     }
 
     /// Whether data is due that should go straight from the socket to its place.
     #[inline]
     pub(crate) fn expects_bulk(&self) -> bool {
-        self.fetches.long > 0
+        self.bulk.long > 0
     }
 
     /// Reads the socket, and delivers what is whole. Returns whether anything came.
     #[inline]
     pub(crate) fn read(&mut self, socket: &Socket, to: &mut Delivery<'_>) -> Result<bool, Loss> {
         for round in 0..READS {
-            let landing = self.fetches.landing();
+            let landing = match self.bulk.lent {
+                Some((header, len)) => {
+                    let room = to.sink.room(to.peer, header);
+                    RawBuf::new(room.as_mut_ptr().cast(), room.len()).first(len as usize)
+                }
+                None => self.bulk.landing(),
+            };
             // A socket that keeps boundaries discards what a short read leaves.
-            let wary = self.expects_bulk() && to.shared.longest_message.is_none();
+            let wary = (self.expects_bulk() || self.bulk.expects_lent) && to.shared.longest_message.is_none();
             let most = if wary { self.lacks() + LOOKAHEAD } else { usize::MAX };
             let room = self.partial.room(RECEIVE_ROOM, &mut to.shared.pool);
             let most = most.min(room.len());
             to.shared.counters.receive_syscalls += 1;
-            // SAFETY: the landing place belongs to a fetch that has not completed.
+            // SAFETY: the landing place belongs to a fetch that has not completed, or the sink has just lent it.
             let count = match unsafe { syscalls::receive(socket, landing, &mut room[..most]) } {
                 Ok(0) => return Err(Loss::Closed),
                 Ok(count) => count,
@@ -89,9 +99,16 @@ impl Inbox {
             let landed = count.min(landing.len());
             if landed > 0 {
                 to.shared.counters.bytes_landed += landed as u64;
-                self.fetches.advance(landed, to);
+                if self.bulk.pass_lent(landed).is_some() {
+                    // SAFETY: the kernel has written that much of the room.
+                    unsafe { to.sink.filled(to.peer, landed) };
+                } else {
+                    self.bulk.advance(landed, to);
+                }
             }
             self.partial.grow(count - landed);
+            // Unless the next lent data begins in what was read, short reads no longer pay.
+            self.bulk.expects_lent &= count - landed < most;
             self.deliver_partial(to)?;
             // Another read would most likely find nothing, unless this one was cut short on purpose.
             if !wary || count - landed < most {
@@ -110,14 +127,14 @@ impl Inbox {
             self.deliver_partial(to)?;
             bytes = rest;
         }
-        let used = self.fetches.deliver(bytes, to)?;
+        let used = self.bulk.deliver(bytes, to)?;
         self.partial.push(&bytes[used..], &mut to.shared.pool);
         Ok(())
     }
 
     /// The operations that have not completed.
     pub(crate) fn into_operations(self) -> impl Iterator<Item = OpId> {
-        self.fetches.waiting.into_iter().map(|fetch| fetch.op)
+        self.bulk.waiting.into_iter().map(|fetch| fetch.op)
     }
 
     fn lacks(&self) -> usize {
@@ -126,7 +143,7 @@ impl Inbox {
 
     #[inline]
     fn deliver_partial(&mut self, to: &mut Delivery<'_>) -> Result<(), Loss> {
-        let used = self.fetches.deliver(self.partial.bytes(), to)?;
+        let used = self.bulk.deliver(self.partial.bytes(), to)?;
         self.partial.consume(used, &mut to.shared.pool);
         Ok(())
     }
@@ -138,11 +155,18 @@ impl Inbox {
     }
 }
 
-impl Fetches {
+impl Bulk {
     /// Where the next bytes of the stream belong. It is empty outside a chunk.
     #[inline]
     fn landing(&self) -> RawBuf {
         self.waiting.front().map_or(RawBuf::EMPTY, |fetch| fetch.into.first(self.chunk))
+    }
+
+    /// Accounts for `len` bytes of lent data, and returns their header, if the stream is inside any.
+    fn pass_lent(&mut self, len: usize) -> Option<Header> {
+        let (header, left) = self.lent?;
+        self.lent = Some((header, left - len as u32)).filter(|&(_, left)| left > 0);
+        Some(header)
     }
 
     /// Accounts for `len` bytes that have reached the landing place.
@@ -157,7 +181,7 @@ impl Fetches {
         }
     }
 
-    /// Acts on the whole records and the chunk data in `bytes`, and returns how many bytes they take.
+    /// Acts on the whole records and the bulk data in `bytes`, and returns how many bytes they take.
     fn deliver(&mut self, bytes: &[u8], to: &mut Delivery<'_>) -> Result<usize, Loss> {
         let mut rest = bytes;
         while !rest.is_empty() {
@@ -169,6 +193,13 @@ impl Fetches {
                 rest = &rest[len..];
                 continue;
             }
+            if let Some((header, left)) = self.lent {
+                let piece;
+                (piece, rest) = rest.split_at(rest.len().min(left as usize));
+                self.pass_lent(piece.len());
+                to.sink.frame(to.peer, header, piece);
+                continue;
+            }
             let (record, len) = match wire::parse(rest) {
                 Parsed::Whole(record, len) => (record, len),
                 Parsed::Lacks(_) => break,
@@ -176,9 +207,13 @@ impl Fetches {
             };
             rest = &rest[len..];
             match record {
-                Record::Frame(header, body) => {
+                Record::Frame { header, body, acknowledge } => {
+                    to.shared.owes_acknowledgement |= acknowledge;
                     to.shared.counters.frames_received += 1;
                     to.sink.frame(to.peer, header, body);
+                }
+                Record::Lent(header, len) => {
+                    (self.lent, self.expects_lent) = ((len > 0).then_some((header, len as u32)), true)
                 }
                 Record::Fetch { offer, len } if to.outbox.serve(offer, len) => {}
                 Record::Fetch { .. } => return Err(Loss::Violation("fetched data that was not offered")),

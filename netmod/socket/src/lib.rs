@@ -17,6 +17,7 @@ mod queue;
 mod reactor;
 mod sockets;
 mod syscalls;
+mod unwritten;
 pub mod wire;
 
 pub use family::{Family, News, Pulse};

@@ -6,11 +6,14 @@ use nemra_netmod::{Error, OpId, Rank, Sink};
 use nemra_uring::Readiness;
 use socket2::Socket;
 
-use crate::Pulse;
 use crate::inbox::{Delivery, Inbox};
 use crate::outbox::{Flow, Outbox};
 use crate::queue::Pool;
 use crate::reactor::{Reactor, Token};
+use crate::{Family, Pulse};
+
+/// So many short frames that each leave at once, with no poll between them, are taken for the start of many.
+const RUN: u8 = 4;
 
 /// What all links use.
 #[derive(Default)]
@@ -19,6 +22,8 @@ pub(crate) struct Shared {
     pub(crate) pool: Pool,
     /// Operations that have succeeded since the last report.
     pub(crate) completed: Vec<OpId>,
+    /// The link that is being read has brought a frame that asks for one.
+    pub(crate) owes_acknowledgement: bool,
     pub(crate) counters: Counters,
 }
 
@@ -87,6 +92,8 @@ pub(crate) struct Link {
     pub(crate) chill: u32,
     /// The round in which it last sent.
     pub(crate) sent_in: u64,
+    /// The poll after which it last sent a short frame at once, and how many it has sent so since.
+    pub(crate) singles: (u32, u8),
     /// Whether it is on the list of links to pump.
     pub(crate) listed: bool,
     pub(crate) awaits_room: bool,
@@ -96,7 +103,7 @@ pub(crate) struct Link {
 }
 
 // The docs promise that an idle connection is small.
-const _: () = assert!(size_of::<Link>() <= 400);
+const _: () = assert!(size_of::<Link>() <= 512);
 
 impl Link {
     pub(crate) fn new(peer: Rank, socket: Socket, reactor: &mut Reactor) -> Self {
@@ -108,6 +115,7 @@ impl Link {
             reader: Reader::Nobody,
             chill: 0,
             sent_in: 0,
+            singles: (0, 0),
             listed: false,
             awaits_room: false,
             awaits_hangup: false,
@@ -119,17 +127,29 @@ impl Link {
 
     /// Delivers `bytes`, or else what the socket holds. Returns whether anything came.
     #[inline]
-    pub(crate) fn receive(
+    pub(crate) fn receive<F: Family>(
         &mut self,
         bytes: Option<&[u8]>,
         shared: &mut Shared,
         sink: &mut dyn Sink,
     ) -> Result<bool, Loss> {
         let mut delivery = Delivery { peer: self.peer, sink, outbox: &mut self.outbox, shared };
-        match bytes {
+        let came = match bytes {
             Some(bytes) => self.inbox.feed(bytes, &mut delivery).map(|()| true),
             None => self.inbox.read(&self.socket, &mut delivery),
+        };
+        if std::mem::take(&mut shared.owes_acknowledgement) {
+            F::acknowledge(&self.socket);
         }
+        came
+    }
+
+    /// Counts a short frame that leaves by itself after poll number `polls`. Returns whether a run of them begins.
+    #[inline]
+    pub(crate) fn count_single(&mut self, polls: u32) -> bool {
+        let count = if self.singles.0 == polls { self.singles.1.saturating_add(1) } else { 1 };
+        self.singles = (polls, count);
+        count == RUN
     }
 
     #[inline]

@@ -2,13 +2,15 @@
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
+use std::ops::Range;
 
-use nemra_netmod::{Frame, OpId, Outcome, RawBuf};
+use nemra_netmod::{Frame, Header, OpId, Outcome, RawBuf};
 use slab::Slab;
 use socket2::Socket;
 
 use crate::link::Shared;
-use crate::queue::{CAPACITY, Queue};
+use crate::queue::CAPACITY;
+use crate::unwritten::Unwritten;
 use crate::{syscalls, wire};
 
 /// Frames are held until they add up to this much, which still fits the largest packet.
@@ -21,6 +23,12 @@ const SHORT: usize = 2 << 10;
 const FRAME_ROOM: usize = CAPACITY * 3 / 4;
 /// The most fetched data that goes between two frames.
 const CHUNK: usize = 1 << 20;
+/// The lengths that are worth sending from where they lie, and receiving where they belong.
+pub(crate) const LENT: Range<usize> = LONG_FRAME..CHUNK + 1;
+/// Lent data is held until it adds up to this much, since each write ends in a packet that is not full.
+const LENT_BATCH: usize = 256 << 10;
+/// The most parts that one write gathers.
+const PARTS: usize = 32;
 
 /// Whether the socket takes bytes.
 #[derive(Debug, Default)]
@@ -42,10 +50,9 @@ struct Offer {
 #[derive(Default)]
 pub(crate) struct Outbox {
     pub(crate) flow: Flow,
-    /// The stream continues with `before_chunk` bytes of the queue, then `chunk`, then the rest of the queue.
-    queue: Queue,
-    before_chunk: usize,
-    chunk: Option<RawBuf>,
+    unwritten: Unwritten,
+    /// Frames ask to be acknowledged at once.
+    pub(crate) wants_acknowledgements: bool,
     /// How far the stream has been written.
     pub(crate) written: u64,
     /// Operations that complete once the stream has been written up to there.
@@ -62,7 +69,7 @@ impl Outbox {
     /// Whether [`Outbox::pump`] would write anything.
     #[inline]
     pub(crate) fn has_work(&self) -> bool {
-        self.is_open() && (self.unwritten() > 0 || !self.requests.is_empty() || !self.fetched.is_empty())
+        self.is_open() && (self.unwritten.len() > 0 || !self.requests.is_empty() || !self.fetched.is_empty())
     }
 
     /// Sends or queues a frame. It is held for company unless it is `urgent`.
@@ -75,19 +82,19 @@ impl Outbox {
         urgent: bool,
         shared: &mut Shared,
     ) -> Outcome {
-        let head = wire::frame_head(frame.header, frame.body_len());
+        let head = wire::frame_head(frame.header, frame.body_len(), self.wants_acknowledgements);
         let len = head.len() + frame.body_len();
-        if (self.queue.len() + len > FRAME_ROOM || !self.is_open()) && !self.make_room(socket, len, shared) {
+        if !self.make_room(socket, len, shared) {
             return Outcome::Refused;
         }
-        let now = self.is_open() && (urgent || len >= LONG_FRAME || self.queue.len() + len >= BATCH);
+        let now = self.is_open() && (urgent || len >= LONG_FRAME || self.unwritten.copied.len() + len >= BATCH);
         if now && len > SHORT {
             let parts = [&head, frame.prefix, frame.payload];
             for rest in self.write(socket, parts, shared) {
-                self.queue.push(rest, &mut shared.pool);
+                self.unwritten.copied.push(rest, &mut shared.pool);
             }
         } else {
-            let (front, body) = self.queue.room(len, &mut shared.pool)[..len].split_at_mut(head.len());
+            let (front, body) = self.unwritten.copied.room(len, &mut shared.pool)[..len].split_at_mut(head.len());
             let (prefix, payload) = body.split_at_mut(frame.prefix.len());
             front.copy_from_slice(&head);
             // SAFETY: both are exclusive slices. `fill` spares short parts a call to `memcpy`.
@@ -95,13 +102,47 @@ impl Outbox {
                 RawBuf::of_mut(prefix).fill(frame.prefix);
                 RawBuf::of_mut(payload).fill(frame.payload);
             }
-            self.queue.grow(len);
+            self.unwritten.copied.grow(len);
             if now {
                 self.write(socket, [&[]; 3], shared);
             }
         }
         shared.counters.frames_sent += 1;
-        if self.queue.is_empty() {
+        self.outcome(op)
+    }
+
+    /// Like `send` of `lead`, and then of `data` from where it lies.
+    ///
+    /// # Safety
+    /// `data` must stay readable and unchanged until it has left, which `op` reports unless this does.
+    pub(crate) unsafe fn lend(
+        &mut self,
+        socket: &Socket,
+        (lead, rest, data): (Frame<'_>, Header, RawBuf),
+        op: OpId,
+        urgent: bool,
+        shared: &mut Shared,
+    ) -> Outcome {
+        let len = 2 * wire::HEAD + lead.body_len();
+        if !self.make_room(socket, len, shared) || self.unwritten.borrowed_len() >= CHUNK {
+            return Outcome::Refused;
+        }
+        let heads = (wire::frame_head(lead.header, lead.body_len(), false), wire::lent_head(rest, data.len()));
+        for part in [&heads.0, lead.prefix, lead.payload, &heads.1] {
+            self.unwritten.copied.push(part, &mut shared.pool);
+        }
+        // SAFETY: the caller vouches for `data`.
+        unsafe { self.unwritten.borrow(data) };
+        if urgent || self.unwritten.len() >= LENT_BATCH {
+            self.write(socket, [&[]; 3], shared);
+        }
+        shared.counters.frames_sent += 1;
+        self.outcome(Some(op))
+    }
+
+    #[inline]
+    fn outcome(&mut self, op: Option<OpId>) -> Outcome {
+        if self.unwritten.len() == 0 {
             return Outcome::Sent;
         }
         if let Some(op) = op {
@@ -140,12 +181,12 @@ impl Outbox {
         valid
     }
 
-    /// Writes the queue and at most one long chunk, as far as there is room.
+    /// Writes what waits, with about one chunk's worth of fetched data, as far as there is room.
     pub(crate) fn pump(&mut self, socket: &Socket, shared: &mut Shared) {
-        while self.queue.len() + wire::HEAD + SHORT <= CAPACITY {
+        while self.unwritten.copied.len() + wire::HEAD + SHORT <= CAPACITY {
             if let Some((offer, len)) = self.requests.pop_front() {
-                self.queue.push(&wire::fetch(offer, len), &mut shared.pool);
-            } else if self.chunk.is_some() || !self.start_chunk(shared) {
+                self.unwritten.copied.push(&wire::fetch(offer, len), &mut shared.pool);
+            } else if self.unwritten.borrowed_len() >= CHUNK || !self.start_chunk(shared) {
                 break;
             }
         }
@@ -164,19 +205,16 @@ impl Outbox {
     }
 
     #[inline]
-    fn unwritten(&self) -> usize {
-        self.queue.len() + self.chunk.map_or(0, RawBuf::len)
+    fn mark(&mut self, op: OpId) {
+        self.marks.push_back((self.written + self.unwritten.len() as u64, op));
     }
 
     #[inline]
-    fn mark(&mut self, op: OpId) {
-        self.marks.push_back((self.written + self.unwritten() as u64, op));
-    }
-
-    #[cold]
     fn make_room(&mut self, socket: &Socket, len: usize, shared: &mut Shared) -> bool {
-        self.write(socket, [&[]; 3], shared);
-        self.queue.len() + len <= FRAME_ROOM && !matches!(self.flow, Flow::Broken(_))
+        if self.unwritten.copied.len() + len > FRAME_ROOM {
+            self.write(socket, [&[]; 3], shared);
+        }
+        self.unwritten.copied.len() + len <= FRAME_ROOM && !matches!(self.flow, Flow::Broken(_))
     }
 
     fn start_chunk(&mut self, shared: &mut Shared) -> bool {
@@ -184,12 +222,13 @@ impl Outbox {
         let chunk = offer.data.first(CHUNK);
         offer.data = offer.data.skip(CHUNK);
         let finished = offer.data.is_empty().then_some(offer.op);
-        self.queue.push(&wire::chunk_head(chunk.len()), &mut shared.pool);
+        self.unwritten.copied.push(&wire::chunk_head(chunk.len()), &mut shared.pool);
         if chunk.len() <= SHORT {
             // SAFETY: the offer has not completed, so its memory is readable.
-            self.queue.push(unsafe { chunk.as_slice() }, &mut shared.pool);
+            self.unwritten.copied.push(unsafe { chunk.as_slice() }, &mut shared.pool);
         } else {
-            (self.before_chunk, self.chunk) = (self.queue.len(), Some(chunk));
+            // SAFETY: the offer completes only once its last chunk has been written.
+            unsafe { self.unwritten.borrow(chunk) };
         }
         if let Some(op) = finished {
             self.fetched.pop_front();
@@ -201,13 +240,10 @@ impl Outbox {
     /// Writes what is unwritten and then `extra`, until the socket is full. Returns what is left of `extra`.
     fn write<'a>(&mut self, socket: &Socket, mut extra: [&'a [u8]; 3], shared: &mut Shared) -> [&'a [u8]; 3] {
         while self.is_open() {
-            let (before, after) = self.queue.bytes().split_at(self.before_chunk);
-            // SAFETY: an offer completes only once its last chunk is written, so the memory is readable.
-            let chunk = self.chunk.map_or(&[][..], |chunk| unsafe { chunk.as_slice() });
-            let (mut parts, mut count, mut total) = ([IoSlice::new(&[]); 6], 0, 0);
-            for part in [before, chunk, after, extra[0], extra[1], extra[2]] {
+            let (mut parts, mut count, mut total) = ([IoSlice::new(&[]); PARTS], 0, 0);
+            for part in self.unwritten.parts().chain(extra) {
                 let len = part.len().min(shared.longest_message.unwrap_or(usize::MAX) - total);
-                if len > 0 {
+                if len > 0 && count < PARTS {
                     parts[count] = IoSlice::new(&part[..len]);
                     (count, total) = (count + 1, total + len);
                 }
@@ -236,20 +272,12 @@ impl Outbox {
 
     /// Accounts for `sent` bytes, and returns how many of them came after all that was unwritten.
     fn advance(&mut self, sent: usize, shared: &mut Shared) -> usize {
-        let mut of_chunk = 0;
-        if let Some(chunk) = self.chunk {
-            of_chunk = sent.saturating_sub(self.before_chunk).min(chunk.len());
-            self.before_chunk = self.before_chunk.saturating_sub(sent);
-            self.chunk = Some(chunk.skip(of_chunk)).filter(|rest| !rest.is_empty());
-        }
-        let of_queue = (sent - of_chunk).min(self.queue.len());
-        self.queue.consume(of_queue, &mut shared.pool);
         self.written += sent as u64;
         shared.counters.bytes_sent += sent as u64;
         while let Some(&(_, op)) = self.marks.front().filter(|(position, _)| *position <= self.written) {
             self.marks.pop_front();
             shared.completed.push(op);
         }
-        sent - of_chunk - of_queue
+        self.unwritten.consume(sent, &mut shared.pool)
     }
 }

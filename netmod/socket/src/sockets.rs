@@ -1,15 +1,16 @@
 //! The netmod: which links are written and read when.
 
 use std::mem;
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{Error, Frame, Limits, Netmod, OpId, Outcome, Rank, RawBuf, Result, Setup, Sink, Ticket};
+use nemra_netmod::{Error, Frame, Header, Limits, Netmod, OpId, Outcome, Rank, RawBuf, Result, Setup, Sink, Ticket};
 use nemra_uring::{Event, Readiness};
 
 use crate::connector::Connector;
 use crate::link::{Link, Loss, Reader, Shared};
-use crate::outbox::Flow;
+use crate::outbox::{Flow, LENT};
 use crate::reactor::{Reactor, Token};
 use crate::wire::LONGEST_FRAME;
 use crate::{Family, Pulse};
@@ -24,6 +25,8 @@ const COLD: u32 = 1024;
 const RIVAL_CHILL: u32 = 64;
 /// While a link is read by every poll, epoll is asked about the others in one poll of this many.
 const EPOLL_EVERY: u32 = 8;
+/// Longer frames gain little from sharing a packet.
+const LONGEST_GATHERED: usize = 8 << 10;
 /// The most events that one poll handles.
 const EVENTS: usize = 256;
 /// How often per `peer_timeout` links are checked for silence.
@@ -40,6 +43,8 @@ pub struct Sockets<F: Family> {
     polls: u32,
     /// The links that have something to write, and room for it.
     unflushed: Vec<Rank>,
+    /// The links whose kernel gathers short frames, until the next poll.
+    gathering: Vec<Rank>,
     /// The links that every poll reads.
     hot: Vec<Rank>,
     streak: Streak,
@@ -69,6 +74,7 @@ impl<F: Family> Sockets<F> {
             round: 1,
             polls: 0,
             unflushed: Vec::new(),
+            gathering: Vec::with_capacity(4),
             hot: Vec::with_capacity(4),
             streak: Streak { peer: setup.rank, length: 0, round: 0 },
             failed: Vec::new(),
@@ -108,6 +114,15 @@ impl<F: Family> Sockets<F> {
         self.unflushed.drain(..count);
     }
 
+    #[inline]
+    fn stop_gathering(&mut self) {
+        while let Some(peer) = self.gathering.pop() {
+            let Some(link) = &mut self.links[peer.index()] else { continue };
+            (link.outbox.wants_acknowledgements, link.singles.1) = (false, 0);
+            F::gather(&link.socket, false);
+        }
+    }
+
     /// Has every poll read a link, as soon as the reactor has let go of it.
     fn heat(&mut self, peer: Rank) {
         let Some(link) = &mut self.links[peer.index()] else { return };
@@ -127,7 +142,7 @@ impl<F: Family> Sockets<F> {
         for index in (0..self.hot.len()).rev() {
             let peer = self.hot[index];
             let Some(link) = &mut self.links[peer.index()] else { continue };
-            match link.receive(None, &mut self.shared, sink) {
+            match link.receive::<F>(None, &mut self.shared, sink) {
                 Ok(true) => {
                     (link.chill, self.streak.length, moved) = (0, 0, true);
                     self.schedule(peer);
@@ -157,7 +172,7 @@ impl<F: Family> Sockets<F> {
     fn handle_link_event(&mut self, peer: Rank, event: Event, sink: &mut dyn Sink) {
         let Some(link) = &mut self.links[peer.index()] else { return };
         match event {
-            Event::Received => match link.receive(self.reactor.received(), &mut self.shared, sink) {
+            Event::Received => match link.receive::<F>(self.reactor.received(), &mut self.shared, sink) {
                 Ok(_) => self.note_delivery(peer),
                 Err(loss) => self.lose(peer, loss),
             },
@@ -283,7 +298,31 @@ impl<F: Family> Netmod for Sockets<F> {
         assert!(frame.body_len() <= LONGEST_FRAME, "a frame is longer than the netmod's limit");
         let Some(Some(link)) = self.links.get_mut(peer.index()) else { return Outcome::Refused };
         let first = mem::replace(&mut link.sent_in, self.round) != self.round;
+        // A program that waits for each of many short sends would pay for a packet each. The kernel can gather them,
+        // and needs no further call to send them, only an acknowledgement. So this frame and the next ask for those.
+        let gather = first && frame.body_len() <= LONGEST_GATHERED && link.count_single(self.polls);
+        link.outbox.wants_acknowledgements |= gather;
         let outcome = link.outbox.send(&link.socket, frame, op, first, &mut self.shared);
+        if gather {
+            F::gather(&link.socket, true);
+            self.gathering.push(peer);
+        }
+        self.schedule(peer);
+        outcome
+    }
+
+    fn lent_lengths(&self) -> Range<usize> {
+        // Where a socket keeps boundaries, a read cannot stop at the start of the data.
+        if F::LONGEST_MESSAGE.is_none() { LENT } else { 0..0 }
+    }
+
+    unsafe fn try_lend(&mut self, peer: Rank, lead: Frame<'_>, rest: Header, data: RawBuf, op: OpId) -> Outcome {
+        assert!(lead.body_len() <= LONGEST_FRAME && LENT.contains(&data.len()), "a length is outside the limits");
+        self.stop_gathering();
+        let Some(Some(link)) = self.links.get_mut(peer.index()) else { return Outcome::Refused };
+        let first = mem::replace(&mut link.sent_in, self.round) != self.round;
+        // SAFETY: the caller makes the same promise.
+        let outcome = unsafe { link.outbox.lend(&link.socket, (lead, rest, data), op, first, &mut self.shared) };
         self.schedule(peer);
         outcome
     }
@@ -327,6 +366,7 @@ impl<F: Family> Netmod for Sockets<F> {
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
         let mut moved = !self.unflushed.is_empty();
+        self.stop_gathering();
         self.flush();
         self.polls = self.polls.wrapping_add(1);
         if self.reactor.turn(self.hot.is_empty() || self.polls.is_multiple_of(EPOLL_EVERY)) {

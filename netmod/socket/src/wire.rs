@@ -1,13 +1,13 @@
 //! The records that follow the handshake. Nothing here does I/O.
 //!
-//! | Bytes | Frame | Fetch | Chunk |
-//! |---|---|---|---|
-//! | 0 | 1 | 2 | 3 |
-//! | 1 | handler | 0 | 0 |
-//! | 2..4 | 0 | 0 | 0 |
-//! | 4..8 | length of the body | 8 | length of the data |
-//! | 8..16 | word | offer | 0 |
-//! | then | body | length wanted | data |
+//! | Bytes | Frame | Fetch | Chunk | Lent |
+//! |---|---|---|---|---|
+//! | 0 | 1 | 2 | 3 | 4 |
+//! | 1 | handler | 0 | 0 | handler |
+//! | 2..4 | 1 if an acknowledgement is wanted, else 0 | 0 | 0 | 0 |
+//! | 4..8 | length of the body | 8 | length of the data | length of the data |
+//! | 8..16 | word | offer | 0 | word |
+//! | then | body | length wanted | data | data |
 //!
 //! Numbers are little-endian. Fetches are answered in order, so a chunk belongs to the oldest unfinished one.
 
@@ -21,12 +21,22 @@ pub const LONGEST_FRAME: usize = 64 << 10;
 const FRAME: u32 = 1;
 const FETCH: u32 = 2;
 const CHUNK: u32 = 3;
+const LENT: u32 = 4;
+const HANDLER: u32 = 0xff00;
+const ACKNOWLEDGE: u32 = 1 << 16;
 
 /// One unit of the stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Record<'a> {
-    /// A frame of the channel, and its body.
-    Frame(Header, &'a [u8]),
+    /// A frame of the channel.
+    Frame {
+        /// Its header.
+        header: Header,
+        /// Its body.
+        body: &'a [u8],
+        /// The sender's kernel may hold later frames back until this one is acknowledged.
+        acknowledge: bool,
+    },
     /// A request for the start of an offer.
     Fetch {
         /// The first word of the offer's ticket.
@@ -36,6 +46,8 @@ pub enum Record<'a> {
     },
     /// This many bytes of fetched data follow. They are no part of the record, so that they can land elsewhere.
     Chunk(usize),
+    /// Likewise, this many bytes follow that are to be delivered as frames with this header.
+    Lent(Header, usize),
 }
 
 /// What some bytes begin with.
@@ -55,9 +67,10 @@ pub fn parse(bytes: &[u8]) -> Parsed<'_> {
     let Some((head, rest)) = bytes.split_first_chunk::<HEAD>() else { return Parsed::Lacks(HEAD - bytes.len()) };
     let head = u128::from_le_bytes(*head);
     let (kind, len, word) = (head as u32, (head >> 32) as u32 as usize, (head >> 64) as u64);
-    if kind & !0xff00 == FRAME && len <= LONGEST_FRAME {
+    let (header, acknowledge) = (Header { handler: (kind >> 8) as u8, word }, kind & ACKNOWLEDGE != 0);
+    if kind & !(HANDLER | ACKNOWLEDGE) == FRAME && len <= LONGEST_FRAME {
         match rest.get(..len) {
-            Some(body) => Parsed::Whole(Record::Frame(Header { handler: (kind >> 8) as u8, word }, body), HEAD + len),
+            Some(body) => Parsed::Whole(Record::Frame { header, body, acknowledge }, HEAD + len),
             None => Parsed::Lacks(len - rest.len()),
         }
     } else if kind == FETCH && len == 8 {
@@ -67,6 +80,8 @@ pub fn parse(bytes: &[u8]) -> Parsed<'_> {
         }
     } else if kind == CHUNK && word == 0 {
         Parsed::Whole(Record::Chunk(len), HEAD)
+    } else if kind & !HANDLER == LENT {
+        Parsed::Whole(Record::Lent(header, len), HEAD)
     } else {
         Parsed::Malformed
     }
@@ -74,8 +89,13 @@ pub fn parse(bytes: &[u8]) -> Parsed<'_> {
 
 /// What precedes a frame's body of `len` bytes.
 #[inline]
-pub fn frame_head(header: Header, len: usize) -> [u8; HEAD] {
-    head(FRAME | u32::from(header.handler) << 8, len, header.word)
+pub fn frame_head(header: Header, len: usize, acknowledge: bool) -> [u8; HEAD] {
+    head(FRAME | u32::from(header.handler) << 8 | if acknowledge { ACKNOWLEDGE } else { 0 }, len, header.word)
+}
+
+/// What precedes `len` bytes of lent data.
+pub fn lent_head(header: Header, len: usize) -> [u8; HEAD] {
+    head(LENT | u32::from(header.handler) << 8, len, header.word)
 }
 
 /// What precedes `len` bytes of fetched data.
@@ -104,7 +124,11 @@ mod tests {
     fn a_record_parses_only_once_it_is_whole() {
         let header = Header { handler: 255, word: u64::MAX - 1 };
         let cases = [
-            ([&frame_head(header, 3)[..], b"abc"].concat(), Record::Frame(header, b"abc")),
+            (
+                [&frame_head(header, 3, true)[..], b"abc"].concat(),
+                Record::Frame { header, body: b"abc", acknowledge: true },
+            ),
+            (lent_head(header, 1 << 20).to_vec(), Record::Lent(header, 1 << 20)),
             (fetch(7, 1 << 40).to_vec(), Record::Fetch { offer: 7, len: 1 << 40 }),
             (chunk_head(1 << 20).to_vec(), Record::Chunk(1 << 20)),
         ];

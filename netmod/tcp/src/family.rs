@@ -119,6 +119,15 @@ impl Family for Tcp {
         liveness::pulse(socket, self.options.timeout)
     }
 
+    // If these fail, frames only come later.
+    fn gather(socket: &Socket, on: bool) {
+        let _ = socket.set_tcp_nodelay(!on);
+    }
+
+    fn acknowledge(socket: &Socket) {
+        let _ = socket.set_tcp_quickack(true);
+    }
+
     fn close(mut socket: Socket) {
         // The kernel gives up on a closed socket's unsent data once its backoff is at the limit.
         liveness::limit_backoff(&socket, Duration::MAX);

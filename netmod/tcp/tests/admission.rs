@@ -64,7 +64,7 @@ fn strangers_are_dropped_and_their_descriptors_return() {
         let (mut a, mut b) = pair(&job);
         let before = descriptors();
         let (silent_halfway, hello, response) = introduce(&mut a, &job.key, 2);
-        let frame = wire::frame_head(HEADER, 0);
+        let frame = wire::frame_head(HEADER, 0, false);
         let mut strangers = vec![
             silent_halfway,
             knock(&a, b""),
@@ -140,14 +140,14 @@ fn a_listener_that_always_hangs_up_is_not_dialled_for_ever() {
 #[test]
 fn a_malformed_record_loses_its_sender_after_its_good_frames_and_nobody_else() {
     let _turn = alone();
-    let overlong = wire::frame_head(HEADER, wire::LONGEST_FRAME + 1);
+    let overlong = wire::frame_head(HEADER, wire::LONGEST_FRAME + 1, false);
     for record in [&[0xff; 16][..], &overlong, &wire::chunk_head(1), &wire::fetch(1, 1)] {
         let job = job(3, &[]);
         let (mut a, mut b) = pair(&job);
         let (mut stream, _, response) = introduce(&mut a, &job.key, 2);
         stream.write_all(&response).unwrap();
         assert_eq!(hear(&mut a, &stream), [Verdict::Welcome as u8]);
-        stream.write_all(&[&wire::frame_head(HEADER, 0), record].concat()).unwrap();
+        stream.write_all(&[&wire::frame_head(HEADER, 0, false), record].concat()).unwrap();
         until([&mut a], |[a]| !a.lost.is_empty());
         assert_eq!((a.lost[0].peer(), std::mem::take(&mut a.words)), (Some(Rank(2)), vec![0]));
         expect_traffic(&mut a, &mut b);

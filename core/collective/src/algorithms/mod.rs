@@ -14,6 +14,7 @@ mod party;
 mod reduce;
 mod reduce_scatter;
 mod scan;
+mod star;
 mod tree;
 
 use std::ops::Range;
@@ -55,6 +56,7 @@ pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -
     let mut builder = Builder::new(&team.members, operands);
     let plan = &mut builder;
     match kind {
+        _ if star::suits(team, collective.shape, params) => star::build(plan, me, size, input, output),
         Kind::Barrier => barrier::build(plan, params, &party),
         Kind::Broadcast => broadcast::build(plan, params, &party, root, output),
         Kind::Reduce => reduce::build(plan, params, &party, root, input, output),

@@ -51,3 +51,22 @@ fn only_the_first_rank_of_each_node_talks_to_other_nodes() {
         assert!(route.is_none() || nodes[rank] == nodes[peer], "{rank} talked to {peer}");
     }
 }
+
+#[test]
+fn on_a_crowded_node_short_collectives_take_two_hops_and_give_the_same_bits() {
+    for size in 3..=17 {
+        let sums = |mut world: World| {
+            let row =
+                |rank: usize| (0..20).map(move |index| [1e16, 1.0, -1e16, 3.0f64][(rank * rank + index) % 4].to_bits());
+            let inputs: Vec<Vec<u64>> = (0..size).map(|rank| row(rank).collect()).collect();
+            let (mut outputs, sum) = (inputs.clone(), sum(Scalar::F64));
+            // The first run makes the connections.
+            world.run(|_| Collective::barrier());
+            let input = |rank: usize| rank.is_multiple_of(3).then(|| inputs[rank].as_ptr().cast());
+            let hops = world.run(|rank| Collective::allreduce(input(rank), address(&mut outputs[rank]), 160, sum));
+            (outputs, hops.max(world.run(|_| Collective::barrier())))
+        };
+        let (usual, _) = sums(World::flat(Config::CALM, size, &[]));
+        assert_eq!(sums(World::crowded(Config::CALM, size)), (usual, 2), "{size} ranks");
+    }
+}

@@ -53,6 +53,16 @@ impl World {
         Self::new(config, &(0..size as u32).collect::<Vec<_>>(), settings, 0)
     }
 
+    /// All members on one node, which has too few CPUs for them.
+    pub(crate) fn crowded(config: Config, size: usize) -> Self {
+        let (mut world, ranks) = (Self::flat(config, size, &[]), Rc::from_iter((0..size as u32).rev().map(Rank)));
+        for (me, member) in world.members.iter_mut().flatten().enumerate() {
+            let team = Team::new(CONTEXT, ranks.clone(), me, vec![0; size].into());
+            member.team = member.engine.add_team(team.on_crowded_node(true));
+        }
+        world
+    }
+
     pub(crate) fn at(&mut self, rank: usize) -> &mut Member {
         self.members[rank].as_mut().unwrap()
     }

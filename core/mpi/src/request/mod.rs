@@ -141,7 +141,9 @@ impl Task {
 impl Request {
     #[inline(always)]
     pub(crate) fn receive(comm: &Comm, request: raw::Request<'static>) -> Self {
-        Self { kind: Kind::Receive(request), comm: comm.share() }
+        // In this order, a panic drops the request from its registers, and does not force it into memory.
+        let comm = comm.share();
+        Self { kind: Kind::Receive(request), comm }
     }
 
     pub(crate) fn task(comm: &Comm, work: Work, buffers: Buffers, receives: bool) -> Self {

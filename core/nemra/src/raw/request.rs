@@ -7,7 +7,6 @@ use std::time::Duration;
 use nemra_channel::DONE;
 use nemra_netmod::OpId;
 
-use crate::endpoint::Endpoint;
 use crate::group::Roster;
 use crate::job::Inner;
 use crate::request::{Pending, sealed};
@@ -89,22 +88,17 @@ impl<'job> Request<'job> {
     #[inline(always)]
     pub(crate) fn finish(&mut self) -> (Status, Result<()>) {
         let mut endpoint = self.job.endpoint();
-        if !endpoint.channel.is_finished(self.op) || endpoint.channel.is_unflushed() {
-            wait_out_of_line(&mut endpoint, self.op);
+        let op = std::mem::replace(&mut self.op, DONE);
+        if let Origin::Named(source) = self.origin
+            && let Some(found) = endpoint.channel.collect_success(op)
+        {
+            return (Status { source, tag: found.tag, bytes: found.len }, Ok(()));
         }
-        let done = endpoint.channel.collect(std::mem::replace(&mut self.op, DONE));
-        let result = done.result.map_err(|cause| endpoint.error(cause));
+        if op == DONE && !endpoint.channel.is_unflushed() {
+            return (Status::default(), Ok(()));
+        }
         drop(endpoint);
-        let source = match self.origin {
-            Origin::Named(rank) => rank,
-            Origin::None => return (Status::default(), result),
-            Origin::World => done.status.source.0,
-            Origin::Member(place) => {
-                self.origin = Origin::World;
-                take_group(self.job, place).position(done.status.source).unwrap_or(0) as u32
-            }
-        };
-        (Status { source, tag: done.status.tag, bytes: done.status.len }, result)
+        wait_and_collect(self.job, op, self.origin)
     }
 
     /// Cancels a receive that no message has matched, and returns whether it was in time. If so, `wait` gives
@@ -122,12 +116,7 @@ impl<'job> Request<'job> {
         if let Some(mut endpoint) = self.job.try_endpoint() {
             endpoint.channel.cancel(self.op);
         }
-        detach(
-            self.job,
-            std::mem::replace(&mut self.op, DONE),
-            std::mem::replace(&mut self.origin, Origin::None),
-            keep,
-        );
+        detach(self.job, std::mem::replace(&mut self.op, DONE), self.origin, keep);
     }
 
     pub(crate) fn is_receive(&self) -> bool {
@@ -159,8 +148,20 @@ fn detach(job: &Inner, op: OpId, origin: Origin, keep: Box<dyn Any>) {
 }
 
 #[inline(never)]
-fn wait_out_of_line(endpoint: &mut Endpoint, op: OpId) {
+fn wait_and_collect(job: &Inner, op: OpId, origin: Origin) -> (Status, Result<()>) {
+    let mut endpoint = job.endpoint();
     endpoint.wait_for(op, None);
+    let done = endpoint.channel.collect(op);
+    let result = done.result.map_err(|cause| endpoint.error(cause));
+    drop(endpoint);
+    let source = match origin {
+        _ if op == DONE => return (Status::default(), result),
+        Origin::None => return (Status::default(), result),
+        Origin::Named(rank) => rank,
+        Origin::World => done.status.source.0,
+        Origin::Member(place) => take_group(job, place).position(done.status.source).unwrap_or(0) as u32,
+    };
+    (Status { source, tag: done.status.tag, bytes: done.status.len }, result)
 }
 
 impl Drop for Request<'_> {

@@ -116,6 +116,11 @@ impl Shm {
         &self.node
     }
 
+    /// Whether the node's ranks outnumber the CPUs that they may use. All of them get the same answer.
+    pub fn is_oversubscribed(&self) -> bool {
+        self.surplus != 0
+    }
+
     /// Whether the node's ranks that are not asleep outnumber the CPUs that they may use.
     #[inline]
     pub fn is_crowded(&self) -> bool {

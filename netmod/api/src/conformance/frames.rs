@@ -87,6 +87,51 @@ pub(super) fn a_completed_frame_arrives_without_another_call(party: &mut Party) 
     }
 }
 
+pub(super) fn a_run_of_flushed_frames_arrives_without_another_call(party: &mut Party) {
+    party.connect();
+    for run in [3, 4, 5, 6, 200] {
+        // Traffic both ways makes TCP delay its acknowledgements.
+        exchange(party, &[8; 3]);
+        party.drain();
+        party.meet();
+        for index in 0..run {
+            if party.is_first() {
+                send_numbered(party, index, 100);
+                party.netmod().flush();
+            } else {
+                expect_numbered(party, index, 100);
+            }
+        }
+        if !party.log.pending.is_empty() {
+            party.drain();
+        }
+        party.swap_idle(&[]);
+    }
+}
+
+pub(super) fn lent_data_keeps_its_place_among_frames_where_it_is_taken(party: &mut Party) {
+    party.connect();
+    let lengths = party.netmod().lent_lengths();
+    let count = if lengths.is_empty() { 0 } else { party.scaled(60, 6) };
+    let len = |index: usize| [lengths.start, lengths.end - 1, lengths.start * 2 + 1][index % 3].min(lengths.end - 1);
+    for index in 0..count {
+        party.send_lent(Frame::new(header(index), &pattern(index, 16)), header(index + 1), pattern(index, len(index)));
+        (0..index % 4).for_each(|_| send_numbered(party, index, 700));
+    }
+    for index in 0..count {
+        expect_numbered(party, index, 16);
+        let mut data = Vec::new();
+        while data.len() < len(index) {
+            let (received, piece) = party.receive();
+            assert_eq!(received, header(index + 1));
+            data.extend(piece);
+        }
+        assert!(data == pattern(index, len(index)), "lent data {index} is corrupt");
+        (0..index % 4).for_each(|_| expect_numbered(party, index, 700));
+    }
+    exchange(party, &[8]);
+}
+
 pub(super) fn an_armed_descriptor_wakes_for_a_frame(party: &mut Party) {
     party.connect();
     for index in 0..20 {

@@ -65,6 +65,8 @@ macro_rules! with_conformance_cases {
             frames::two_dials_at_once_give_one_connection
             frames::a_late_receiver_loses_nothing_and_keeps_the_order
             frames::a_completed_frame_arrives_without_another_call
+            frames::a_run_of_flushed_frames_arrives_without_another_call
+            frames::lent_data_keeps_its_place_among_frames_where_it_is_taken
             frames::an_armed_descriptor_wakes_for_a_frame
             frames::a_peer_that_is_busy_at_first_contact_is_waited_for
             frames::a_garbled_card_is_refused

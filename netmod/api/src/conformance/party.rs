@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs::File;
 use std::io::{Read, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
@@ -27,6 +28,8 @@ pub(super) struct Log {
     pub(super) frames: VecDeque<(Header, Vec<u8>)>,
     pub(super) pending: HashSet<OpId>,
     results: HashMap<OpId, Result<()>>,
+    /// Where lent data may go, and the header that it was last asked for with.
+    room: (Vec<u8>, Option<Header>),
 }
 
 impl Sink for Log {
@@ -43,6 +46,19 @@ impl Sink for Log {
     fn frame(&mut self, _: Rank, header: Header, body: &[u8]) {
         assert!(self.connected && self.lost.is_none() && !self.closed, "a frame from a peer that is not connected");
         self.frames.push_back((header, body.to_vec()));
+    }
+
+    fn room(&mut self, _: Rank, header: Header) -> &mut [MaybeUninit<u8>] {
+        self.room = (Vec::with_capacity(20_000), Some(header));
+        self.room.0.spare_capacity_mut()
+    }
+
+    unsafe fn filled(&mut self, peer: Rank, len: usize) {
+        let (mut body, header) = std::mem::take(&mut self.room);
+        assert!(len <= body.capacity(), "more was filled than there was room for");
+        // SAFETY: the caller has written that much.
+        unsafe { body.set_len(len) };
+        self.frame(peer, header.expect("room was asked for"), &body);
     }
 
     fn completed(&mut self, op: OpId, result: Result<()>) {
@@ -213,6 +229,23 @@ impl Party {
     pub(super) fn send(&mut self, frame: Frame<'_>) {
         if self.try_send(frame) == Outcome::Refused {
             self.wait("room for a frame", |party| party.try_send(frame) != Outcome::Refused);
+        }
+    }
+
+    /// Sends `lead`, and then `bytes` without a copy.
+    pub(super) fn send_lent(&mut self, lead: Frame<'_>, rest: Header, bytes: Vec<u8>) {
+        let (peer, data, op) = (self.peer, self.lend(bytes), self.new_op());
+        // SAFETY: lent memory outlives the netmod.
+        let attempt = |party: &mut Self| unsafe { party.netmod().try_lend(peer, lead, rest, data, op) };
+        let mut outcome = attempt(self);
+        if outcome == Outcome::Refused {
+            self.wait("room for lent data", |party| {
+                outcome = attempt(party);
+                outcome != Outcome::Refused
+            });
+        }
+        if outcome == Outcome::Sent {
+            self.log.pending.remove(&op);
         }
     }
 

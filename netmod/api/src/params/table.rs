@@ -95,7 +95,7 @@ params! {
     shm_single_copy: bool = "true",
         "Whether longer messages are copied straight between the processes.";
 
-    tcp_eager: Size = "64 KiB",
+    tcp_eager: Size = "256 KiB",
         "The longest message that goes over TCP without waiting for its receive.";
     tcp_interfaces: Option<String> = "",
         "The interfaces or subnets to offer to peers (`eth0,10.1.0.0/16`), or those to leave out (`^docker0`).";
