@@ -94,9 +94,7 @@ impl<'job> Group<'job> {
                 "the next message has {bytes} bytes, which is no whole number of `{name}`"
             )));
         }
-        let no_memory =
-            |()| Error::new(ErrorKind::Exhausted, format!("no memory for a message of {} bytes", found.bytes));
-        let mut into = bytemuck::try_zeroed_vec(found.count::<T>()).map_err(no_memory)?;
+        let mut into = bytemuck::try_zeroed_vec(found.count::<T>()).map_err(|()| no_memory(found.bytes))?;
         self.recv(found.source(), found.tag, &mut into).map(|status| (into, status))
     }
 
@@ -241,7 +239,9 @@ impl Endpoint {
     fn finish_send(&mut self, key: Key, data: &[u8], started: Option<OpId>) -> Result<()> {
         if started.is_none() && key.peer == self.channel.rank() {
             // The receive may come only after this call, so waiting for it could never end.
-            let copy = data.to_vec();
+            let mut copy = Vec::new();
+            copy.try_reserve_exact(data.len()).map_err(|_| no_memory(data.len()))?;
+            copy.extend_from_slice(data);
             // SAFETY: the channel keeps `copy` until the operation has finished.
             let op = unsafe { self.channel.send(key, RawBuf::of(&copy)) };
             self.channel.detach(op, Box::new(copy));
@@ -267,4 +267,9 @@ fn checked(tag: u32) -> Result<u32> {
 #[cold]
 fn reserved(tag: u32) -> Error {
     Error::new(ErrorKind::InvalidTag, format!("tag {tag} is reserved for the library; use 0 to {MAX_TAG}"))
+}
+
+#[cold]
+fn no_memory(bytes: usize) -> Error {
+    Error(nemra_netmod::Error::system(format_args!("hold a message of {bytes} bytes"), nix::errno::Errno::ENOMEM))
 }
