@@ -34,6 +34,8 @@ pub(crate) struct Endpoint {
     failures_told: usize,
     /// How many of them `Job::wait_until` has returned.
     pub(crate) failures_returned: usize,
+    /// The index of the request at which `Job::test_all` last stopped.
+    pub(crate) last_unfinished: usize,
     polls: u32,
     next_tick: Instant,
 }
@@ -50,6 +52,7 @@ impl Endpoint {
             error_handler: None,
             failures_told: 0,
             failures_returned: 0,
+            last_unfinished: 0,
             polls: 0,
             next_tick: Instant::now(),
         }

@@ -148,7 +148,13 @@ impl Job {
     pub fn test_all(&self, requests: &[impl Pending]) -> bool {
         let mut endpoint = self.inner.endpoint();
         endpoint.poll();
-        requests.iter().filter_map(|request| request.op(Of(&self.inner))).all(|op| endpoint.channel.is_finished(op))
+        // From where the last call stopped, so that a loop does not pass the finished ones again each time.
+        let start = endpoint.last_unfinished.min(requests.len());
+        let runs =
+            |&index: &usize| requests[index].op(Of(&self.inner)).is_some_and(|op| !endpoint.channel.is_finished(op));
+        let unfinished = (start..requests.len()).chain(0..start).find(runs);
+        endpoint.last_unfinished = unfinished.unwrap_or(0);
+        unfinished.is_none()
     }
 
     /// Like [`wait_any`](Self::wait_any), but it only makes progress once.
