@@ -194,3 +194,48 @@ fn failure(cause: impl Into<io::Error>) -> Error {
         cause => Error::system("meet the other ranks of this node", cause),
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use nemra_netmod::{JobKey, Params, Rank};
+
+    use super::*;
+
+    #[test]
+    fn strangers_on_the_nodes_socket_get_nothing_and_the_job_starts() {
+        let key = JobKey::generate();
+        let setup =
+            |rank| Setup { rank: Rank(rank), size: 3, key: key.clone(), params: Params::default(), roaming: false };
+        let hello = |key: &JobKey| {
+            let (member, nonce) = (introduce(&setup(2)), nonce());
+            Hello { member, nonce, proof: key.prove("node hello", &[bytemuck::bytes_of(&member), &nonce]) }
+        };
+        let knock = |words: &[u8]| {
+            let mut stream = connect_without_waiting(&socket_name(&key, "node", b"")).unwrap();
+            stream.set_nonblocking(false).and_then(|()| stream.write_all(words)).unwrap();
+            stream
+        };
+        let host = Meeting::begin(&setup(0)).unwrap();
+        let (genuine, foreign, mut altered) = (hello(&key), hello(&JobKey::generate()), hello(&key));
+        altered.member.rank = 1;
+        let [genuine, foreign, altered] = [&genuine, &foreign, &altered].map(bytemuck::bytes_of);
+        let words =
+            [b"", &b"GET / HTTP/1.1\r\n\r\n"[..], &[0xff; 4096], &genuine[..genuine.len() - 1], foreign, altered];
+
+        // They come before the member and after it, and one has hung up already.
+        let early = words.map(knock);
+        drop(knock(b""));
+        let guest = Meeting::begin(&setup(1)).unwrap();
+        let late = words.map(knock);
+        let ranks = |meeting: Meeting| Vec::from_iter(meeting.finish().unwrap().ranks());
+        let guest = std::thread::spawn(move || ranks(guest));
+        // An admitted stranger would be waited for, so the host has a thread of its own.
+        let host = std::thread::spawn(move || ranks(host));
+        for mut stranger in early.into_iter().chain(late) {
+            let answer = stranger.read(&mut [0]).map_err(|error| error.kind());
+            assert!(matches!(answer, Ok(0) | Err(io::ErrorKind::ConnectionReset)), "{answer:?}");
+        }
+        assert_eq!([host, guest].map(|rank| rank.join().unwrap()), [[Rank(0), Rank(1)]; 2]);
+        assert_eq!(connect_without_waiting(&socket_name(&key, "node", b"")).unwrap_err(), Errno::ECONNREFUSED);
+    }
+}
