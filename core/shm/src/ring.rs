@@ -206,6 +206,25 @@ impl<'a> Consumer<'a> {
 }
 
 #[cfg(all(test, not(loom)))]
+impl Producer<'_> {
+    /// Makes an unused ring look as if all slots before `position` had been pushed and consumed.
+    pub(crate) fn skip_to(&mut self, position: u32) {
+        self.ring.control.consumed.0.store(position, Relaxed);
+        for old in position - self.ring.mask - 1..position {
+            self.ring.slot(old).mark.store(u64::from(old + 1), Relaxed);
+        }
+        (self.position, self.limit) = (position, position);
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+impl Consumer<'_> {
+    pub(crate) fn skip_to(&mut self, position: u32) {
+        self.position = position;
+    }
+}
+
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
 
@@ -213,11 +232,9 @@ mod tests {
     fn order_holds_when_positions_wrap() {
         let (control, slots) = (Control::default(), [(); 4].map(|()| Slot::default()));
         let ring = Ring::new(&control, &slots);
-        let start = u32::MAX - 9;
-        control.consumed.0.store(start, Relaxed);
-        (start - 4..start).for_each(|old| ring.slot(old).mark.store(u64::from(old + 1), Relaxed));
-        let mut producer = Producer { ring, position: start, limit: start };
-        let mut consumer = Consumer { ring, position: start };
+        let (mut producer, mut consumer) = (Producer::new(ring), Consumer::new(ring));
+        producer.skip_to(u32::MAX - 9);
+        consumer.skip_to(u32::MAX - 9);
 
         let (mut sent, mut received) = (0, 0);
         for _ in 0..10 {

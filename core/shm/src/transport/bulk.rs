@@ -114,6 +114,11 @@ impl Bulk {
         Self { fetches, phase: Phase::Idle, turn: 0, inbound, awaited, unsent, invitation: None, outbound, streams }
     }
 
+    #[cfg(all(test, not(loom)))]
+    pub(super) fn skip_to(&mut self, turn: u32) {
+        self.turn = turn;
+    }
+
     pub(super) fn add_fetch(&mut self, [offer, address, ..]: Ticket, into: RawBuf, op: OpId) {
         self.fetches.push_back(Fetch { offer, address, into, op });
     }

@@ -8,6 +8,8 @@ mod meeting;
 mod node;
 mod pool;
 mod shm;
+#[cfg(all(test, not(loom)))]
+mod wrap_tests;
 
 pub use meeting::Meeting;
 pub use node::{Node, Shared};
