@@ -2,6 +2,7 @@
 
 mod costs;
 mod faults;
+mod protocol;
 mod reference;
 mod world;
 
