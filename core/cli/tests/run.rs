@@ -327,6 +327,32 @@ fn a_failure_ends_the_job_with_its_status_and_one_line() {
 }
 
 #[test]
+fn a_rank_that_panics_or_exits_while_others_are_in_a_barrier_ends_the_job_and_is_named() {
+    if let Ok(ending) = env::var("TEST_ENDING") {
+        let job = nemra::init().unwrap();
+        let world = job.world();
+        if job.rank() != 1 {
+            let barrier = world.ibarrier().unwrap();
+            world.send::<u8>(1, 0, &[]).unwrap();
+            barrier.wait().unwrap();
+            return println!("the barrier ended");
+        }
+        (0..2).for_each(|_| world.recv::<u8>(None, 0, &mut []).map(drop).unwrap());
+        process::exit(ending.parse().expect("a panic, as the test intends"));
+    }
+    for netmods in ["shm", "tcp"] {
+        for (ending, status, cause) in
+            [("panic", 101, "with status 101"), ("3", 3, "with status 3"), ("0", 1, "without shutting down")]
+        {
+            let options = format!("-n 3 --timeout 60 --set netmods={netmods} -x TEST_ENDING={ending}");
+            let ended = run(nemra_run(&format!("{options} {}", this_test())));
+            ended.mentions(status, &format!("nemra: rank 1 exited {cause}\n"));
+            assert!(!ended.out.contains("the barrier ended"), "{ended:?}");
+        }
+    }
+}
+
+#[test]
 fn a_rank_that_ignores_sigterm_is_killed() {
     let ranks = "trap '' TERM; init; pmi barrier_in; is 0 && exit 3; hang";
     run(script("-n 2", ranks)).is(3, "rank 0 exited with status 3");
