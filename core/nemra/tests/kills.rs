@@ -2,10 +2,14 @@
 
 mod common;
 
-use std::time::Duration;
+use std::io::Write;
+use std::time::{Duration, SystemTime};
 
-use common::{die, pattern, ranks};
-use nemra::Sum;
+use common::{Layout, die, pattern, ranks};
+use nemra::{Sum, raw};
+use nix::libc;
+use nix::sys::signal::{SigHandler, Signal, kill, signal};
+use nix::unistd::{Pid, SysconfVar, sysconf};
 
 /// Rank 2 is killed from another thread, so also in the middle of a write, while all kinds of traffic run.
 fn survive_a_kill() {
@@ -58,7 +62,7 @@ fn a_thousand_kills_leave_nobody_hanging() {
 #[test]
 #[ignore = "takes minutes"]
 fn a_rank_that_is_stopped_for_a_minute_at_first_contact_is_not_dead() {
-    ranks(3).only(common::Layout::Mixed).set("peer_timeout", "3s").run(|job| {
+    ranks(3).only(Layout::Mixed).set("peer_timeout", "3s").run(|job| {
         let world = job.world();
         if job.rank() != 0 {
             let script = format!("kill -STOP {0}; sleep 60; kill -CONT {0}", std::process::id());
@@ -68,4 +72,100 @@ fn a_rank_that_is_stopped_for_a_minute_at_first_contact_is_not_dead() {
         let sends = [1, 2].map(|peer| world.isend(peer, 0, pattern(0, 8 << 20)).unwrap());
         sends.into_iter().for_each(|send| drop(send.wait().unwrap()));
     });
+}
+
+/// Sends `len` bytes of which only the first half can be read, and is killed when the copy reaches the second.
+fn die_while_sending(world: &nemra::Group<'_>, len: usize) {
+    extern "C" fn on_fault(_: libc::c_int) {
+        die()
+    }
+    let readable = len.next_multiple_of(sysconf(SysconfVar::PAGE_SIZE).unwrap().unwrap() as usize);
+    let mut memory = memmap2::MmapMut::map_anon(2 * readable).unwrap();
+    memory.fill(1);
+    // SAFETY: the handler only raises a signal, and the rank ends at its first touch of the half that is locked.
+    unsafe {
+        signal(Signal::SIGSEGV, SigHandler::Handler(on_fault)).unwrap();
+        let edge = memory.as_mut_ptr().add(readable);
+        assert_eq!(libc::mprotect(edge.cast(), readable, libc::PROT_NONE), 0);
+        drop(raw::isend(world, 0, 0, edge.sub(len / 2), len).map(|send| send.wait()));
+    }
+}
+
+#[test]
+fn a_sender_that_is_killed_inside_a_shared_memory_write_delivers_no_half_and_blocks_nobody() {
+    // In a slot, in a block, in several blocks, and as an offer.
+    for len in [40, 6000, 50_000, 1 << 20] {
+        ranks(3).only(Layout::Shm).doomed(2).run(|job| {
+            let (world, rank) = (job.world(), job.rank());
+            if rank == 2 {
+                world.ssend::<u8>(0, 1, &[]).unwrap();
+                return die_while_sending(&world, len);
+            }
+            if rank == 0 {
+                let torn = world.irecv(2, 0, vec![0u8; len]).unwrap();
+                // The sender may be dead before this has been acknowledged.
+                let _ = world.recv::<u8>(2, 1, &mut []);
+                assert_eq!(torn.wait().unwrap_err().error().peer(), Some(2));
+            }
+            assert_eq!(world.probe(2, 0).unwrap_err().peer(), Some(2));
+            let mut heard = vec![0u8; len];
+            world.send_recv(1 - rank, &pattern(rank, len), 1 - rank, &mut heard, 0).unwrap();
+            assert!(heard == pattern(1 - rank, len));
+        });
+    }
+}
+
+#[test]
+fn receivers_that_die_give_back_the_shared_memory_that_they_held() {
+    // The first eight hold all of a sender's blocks but its reserve.
+    (1..10).fold(ranks(10), |job, rank| job.doomed(rank)).only(Layout::Shm).run(|job| {
+        let world = job.world();
+        if job.rank() != 0 {
+            world.send(0, 0, &[std::process::id() as i32]).unwrap();
+            loop {
+                std::thread::park();
+            }
+        }
+        let pids = Vec::from_iter((1..10).map(|peer| Pid::from_raw(world.recv_vec(peer, 0).unwrap().0[0])));
+        let fill = |peer| (0..64).filter(|_| world.isend(peer, 0, vec![0u8; 8000]).unwrap().test()).count();
+        let end = |peer: usize| {
+            kill(pids[peer - 1], Signal::SIGKILL).unwrap();
+            world.probe(peer, 0).unwrap_err();
+        };
+        let before = Vec::from_iter((1..9).map(fill));
+        (1..9).for_each(end);
+        let after = fill(9);
+        end(9);
+        // The news of the deaths takes a few blocks too.
+        assert!(after > 1 && after > before[0] / 2, "{after} sends left, after {before:?}");
+    });
+}
+
+#[test]
+#[ignore = "measures elapsed time, so it needs a quiet machine"]
+fn a_kill_is_noticed_within_a_second() {
+    let micros = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64;
+    let attempt = |layout, round: u64| {
+        ranks(4).only(layout).doomed(1).run(|job| {
+            // Rank 3 waits for any source, so it has no reason of its own to watch the victim.
+            let (world, mut moment) = (job.world(), [micros() + 20_000 + round * 23_000]);
+            world.broadcast(0, &mut moment).unwrap();
+            if job.rank() == 1 {
+                std::thread::sleep(Duration::from_micros(moment[0].saturating_sub(micros())));
+                die();
+            }
+            let from = (job.rank() != 3).then_some(1);
+            assert_eq!(world.recv::<u8>(from, 0, &mut []).unwrap_err().peer(), Some(1));
+            // One write, so that the ranks' lines do not mix.
+            std::io::stderr().write_all(format!("{}\n", micros() - moment[0]).as_bytes()).unwrap();
+        })
+    };
+    let printed = [Layout::Shm, Layout::Network].map(|layout| String::from_iter((0..15).map(|n| attempt(layout, n))));
+    for (netmod, printed) in ["shm", "tcp"].into_iter().zip(printed) {
+        let mut delays = Vec::from_iter(printed.lines().map(|line| Duration::from_micros(line.parse().unwrap())));
+        delays.sort();
+        let (median, worst) = (delays[delays.len() / 2], delays[delays.len() - 1]);
+        eprintln!("{netmod}: a kill was noticed after {median:.1?} in the median, and {worst:.1?} at worst");
+        assert!(worst < Duration::from_secs(1));
+    }
 }

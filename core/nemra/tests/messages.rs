@@ -202,6 +202,7 @@ fn a_wildcard_receive_that_is_cancelled_while_messages_race_in_loses_none() {
             };
         }
         assert!(cancelled > 0);
+        assert_eq!([1, 2].map(|peer| job.route(peer).unwrap()), ["shm", &network()]);
     });
 }
 

@@ -3,13 +3,20 @@
 #[path = "common/allocations.rs"]
 mod allocations;
 mod common;
+#[path = "resources/limits.rs"]
+mod limits;
+#[path = "resources/linearity.rs"]
+mod linearity;
 
 use std::time::Duration;
 
 use common::{Layout, counter, pattern, ranks};
 use nemra::{ANY_SOURCE, Job};
 use nix::libc;
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use nix::unistd::Pid;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 fn deny(calls: &[libc::c_long]) {
@@ -25,6 +32,11 @@ fn swap_large_messages(job: &Job) {
         job.world().send_recv(peer, &pattern(job.rank() + round, 8 << 20), peer, &mut heard, 0).unwrap();
         assert!(heard == pattern(peer + round, 8 << 20));
     }
+}
+
+fn cpu_micros() -> u64 {
+    let usage = getrusage(UsageWho::RUSAGE_SELF).unwrap();
+    (usage.user_time() + usage.system_time()).num_microseconds() as u64
 }
 
 fn peak_memory() -> usize {
@@ -70,15 +82,31 @@ fn a_blocked_receiver_sleeps() {
             std::thread::sleep(Duration::from_secs(2));
             return world.send::<u8>(1, 0, &[]).unwrap();
         }
-        let cpu_micros = || {
-            let usage = getrusage(UsageWho::RUSAGE_SELF).unwrap();
-            let time = usage.user_time() + usage.system_time();
-            time.tv_sec() * 1_000_000 + time.tv_usec()
-        };
         let before = cpu_micros();
         world.recv::<u8>(0, 0, &mut []).unwrap();
         // CPU time, which other work on the machine does not add to: 1% of the two seconds.
         assert!(cpu_micros() - before < 20_000, "it used {} us", cpu_micros() - before);
+    });
+}
+
+#[test]
+fn eight_ranks_on_one_cpu_spend_no_time_slices_on_a_barrier() {
+    const BARRIERS: u64 = 100;
+    let pin = |_| {
+        let (own, mut one) = (Pid::from_raw(0), CpuSet::new());
+        let allowed = sched_getaffinity(own).unwrap();
+        one.set((0..CpuSet::count()).find(|&cpu| allowed.is_set(cpu).unwrap()).unwrap()).unwrap();
+        sched_setaffinity(own, &one).unwrap();
+    };
+    // With this much patience, a rank that spun at all would do so until the kernel took the CPU away.
+    ranks(8).only(Layout::Shm).set("spin", "20ms").prepare(pin).run(|job| {
+        let world = job.world();
+        world.barrier().unwrap();
+        let before = cpu_micros();
+        (0..BARRIERS).for_each(|_| world.barrier().unwrap());
+        // CPU time, which other work on the machine does not add to. A time slice is 750 us or more.
+        let each = (cpu_micros() - before) / BARRIERS;
+        assert!(each < 250, "a barrier took {each} us of this rank's CPU time");
     });
 }
 

@@ -8,6 +8,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use common::{Layout, pattern, ranks};
 use nemra::{Group, Job, Sum};
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Metadata, Subscriber};
 
 /// One frame, several, and an offer.
 const LENGTHS: [usize; 3] = [64, 20_000, 100_000];
@@ -125,4 +127,40 @@ fn dropped_collectives_and_gets_keep_their_buffers() {
         drop(segment);
         assert!(reused.iter().all(|&byte| byte == MARKER));
     });
+}
+
+struct PanickingLog;
+
+impl Subscriber for PanickingLog {
+    fn enabled(&self, _: &Metadata<'_>) -> bool {
+        true
+    }
+    fn event(&self, _: &Event<'_>) {
+        panic!("the subscriber panics");
+    }
+    fn new_span(&self, _: &Attributes<'_>) -> Id {
+        Id::from_u64(1)
+    }
+    fn record(&self, _: &Id, _: &Record<'_>) {}
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+    fn enter(&self, _: &Id) {}
+    fn exit(&self, _: &Id) {}
+}
+
+#[test]
+fn a_subscriber_that_panics_while_a_buffer_is_lent_ends_the_rank() {
+    let calls: [fn(&Group<'_>) -> bool; 2] =
+        [|world| world.send(1, 0, &[0u8; 100_000]).is_ok(), |world| world.recv(1, 0, &mut [0u8; 64]).is_ok()];
+    let printed = calls.map(|call| {
+        ranks(2).doomed(0).run(|job| {
+            if job.rank() == 1 {
+                return assert!(job.world().probe(0, 1).is_err());
+            }
+            // The choice of a route is logged.
+            tracing::subscriber::set_global_default(PanickingLog).unwrap();
+            drop(catch_unwind(AssertUnwindSafe(|| call(&job.world()))));
+            std::process::exit(0);
+        })
+    });
+    assert!(printed.iter().all(|printed| printed.matches("the subscriber panics").count() == 2), "{printed:?}");
 }
