@@ -1,5 +1,7 @@
 //! Waiting for requests and testing them.
 
+use std::cell::Cell;
+
 use nemra::raw;
 
 use super::{FINISHED, FROM_NOBODY, Kind, REQUESTS, Request, key, owned, received, tend, unknown};
@@ -8,9 +10,13 @@ use crate::environment::job;
 use crate::error::{self, Error, Result};
 use crate::export::Arg;
 use crate::status::Status;
+use crate::table::Serial;
 
 type Handles = Arg<*mut MPI_Request>;
 type Statuses = Arg<*mut MPI_Status>;
+
+/// Where `MPI_Testall` last stopped. It resumes there, so that a loop of calls does not pass the finished ones again.
+static LAST_RUNNING: Serial<Cell<usize>> = Serial(Cell::new(0));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
@@ -212,8 +218,10 @@ functions! {
 
     fn MPI_Testall(count: int, requests: *mut MPI_Request, flag: *mut int, statuses: *mut MPI_Status) {
         job()?.progress();
-        for index in 0..count.count()? {
+        let start = LAST_RUNNING.get().min(count.count()?);
+        for index in (start..count.count()?).chain(0..start) {
             if state(requests.at(index).get()?)? == State::Running {
+                LAST_RUNNING.set(index);
                 return flag.set_flag(false);
             }
         }
