@@ -2,18 +2,49 @@
 
 #![allow(dead_code, reason = "each test crate uses a part")]
 
+use std::fs::{self, File};
 use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
 use nemra_netmod::{
     Error, Frame, Header, JobKey, Netmod, OpId, Outcome, Params, Rank, RawBuf, Result, Setup, Sink, sleep_on,
 };
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 /// The set-up of rank 0 of a new job.
 pub(crate) fn job(size: u32, settings: &[(&str, &str)]) -> Setup {
     let mut params = Params::default();
     settings.iter().for_each(|(name, text)| params.set(name, text).unwrap());
     Setup { rank: Rank(0), size, key: JobKey::generate(), params, roaming: false }
+}
+
+/// How many descriptors the process has open.
+pub(crate) fn open_files() -> usize {
+    fs::read_dir("/proc/self/fd").unwrap().count()
+}
+
+/// Lowers the limit of open files, and holds all that are left.
+pub(crate) struct Hoard {
+    files: Vec<File>,
+    limits: (u64, u64),
+}
+
+impl Hoard {
+    pub(crate) fn below(limit: u64) -> Self {
+        let limits = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+        setrlimit(Resource::RLIMIT_NOFILE, limit, limits.1).unwrap();
+        Self { files: std::iter::from_fn(|| File::open("/dev/null").ok()).collect(), limits }
+    }
+
+    pub(crate) fn release(&mut self, count: usize) {
+        self.files.truncate(self.files.len() - count);
+    }
+}
+
+impl Drop for Hoard {
+    fn drop(&mut self) {
+        setrlimit(Resource::RLIMIT_NOFILE, self.limits.0, self.limits.1).unwrap();
+    }
 }
 
 #[derive(Default)]

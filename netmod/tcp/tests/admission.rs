@@ -4,18 +4,17 @@
 mod rig;
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs;
 use std::io::{ErrorKind, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{Header, JobKey, Rank, nonce};
+use nemra_netmod::{Header, JobKey, Rank, Setup, nonce};
 use nemra_netmod_socket::handshake::{CHALLENGE, Transcript, Verdict};
 use nemra_netmod_socket::wire;
 use nemra_netmod_tcp::{Card, open};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use rig::{Member, connect, expect_connection, expect_traffic, job, pair, until};
+use rig::{Hoard, Member, connect, expect_connection, expect_traffic, job, pair, until};
 
 const HEADER: Header = Header { handler: 0, word: 0 };
 
@@ -78,7 +77,12 @@ fn strangers_are_dropped_and_their_descriptors_return() {
             stream.write_all(&response).unwrap();
             strangers.push(stream);
         }
-        until([&mut a, &mut b], |[a, _]| a.counter("connections_dropped") == strangers.len() as u64);
+        let mut foreigner = Member::new(&Setup { key: JobKey::generate(), ..job.clone() }, 2);
+        foreigner.dial(&a);
+        until([&mut a, &mut foreigner], |[_, foreigner]| !foreigner.unreachable.is_empty());
+        assert!(foreigner.unreachable[0].to_string().contains("other than that rank of this job"));
+        drop(foreigner);
+        until([&mut a, &mut b], |[a, _]| a.counter("connections_dropped") == strangers.len() as u64 + 1);
         for mut stream in strangers {
             let end = stream.read_to_end(&mut Vec::new());
             assert!(end.is_ok() || end.is_err_and(|error| error.kind() == ErrorKind::ConnectionReset));
@@ -173,17 +177,58 @@ fn running_out_of_descriptors_on_either_side_names_the_limit() {
     let _turn = alone();
     let job = job(2, &[]);
     let (mut a, mut b) = (Member::new(&job, 0), Member::new(&job, 1));
-    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
-    setrlimit(Resource::RLIMIT_NOFILE, 64, hard).unwrap();
-    let mut hoard: Vec<_> = std::iter::from_fn(|| File::open("/dev/null").ok()).collect();
+    let mut hoard = Hoard::below(64);
     for remedy in ["the limit is 64 open files; raise `ulimit -n`", "its limit of open files; raise `ulimit -n`"] {
         a.dial(&b);
         until([&mut a, &mut b], |[a, _]| !a.unreachable.is_empty());
         let cause = a.unreachable.remove(0);
         // Naming the peer would have it announced as dead.
         assert!(cause.to_string().contains(remedy) && cause.peer().is_none(), "{cause}");
-        hoard.pop();
+        hoard.release(1);
     }
-    setrlimit(Resource::RLIMIT_NOFILE, soft, hard).unwrap();
+    drop(hoard);
     connect(&mut a, &mut b);
+}
+
+#[test]
+fn strangers_give_up_the_last_descriptors_to_a_member_that_arrives() {
+    let _turn = alone();
+    let job = job(2, &[("peer_timeout", "1h")]);
+    let mut a = Member::new(&job, 0);
+    let _stranger = knock(&a, b"");
+    let (transcript, hello) = Transcript::hello(Rank(1), a.rank, nonce());
+    let mut stream = knock(&a, &hello);
+    let mut hoard = Hoard::below(64);
+    hoard.release(1);
+    let response = transcript.respond(&job.key, &hear::<CHALLENGE>(&mut a, &stream)).unwrap();
+    stream.write_all(&response).unwrap();
+    assert_eq!(hear(&mut a, &stream), [Verdict::Welcome as u8]);
+    assert_eq!(a.counter("connections_dropped"), 1);
+}
+
+#[test]
+fn strangers_give_up_the_last_descriptors_to_a_dial() {
+    let _turn = alone();
+    let job = job(2, &[("peer_timeout", "1h")]);
+    let (mut a, mut b) = (Member::new(&job, 0), Member::new(&job, 1));
+    let stranger = knock(&a, &Transcript::hello(b.rank, a.rank, nonce()).1);
+    hear::<CHALLENGE>(&mut a, &stranger);
+    let hoard = Hoard::below(64);
+    a.dial(&b);
+    drop(hoard);
+    expect_connection(&mut a, &mut b);
+}
+
+#[test]
+fn a_member_that_is_being_dialled_needs_no_second_descriptor() {
+    let _turn = alone();
+    let job = job(2, &[]);
+    let (mut a, b) = (Member::new(&job, 0), Member::new(&job, 1));
+    a.dial(&b);
+    let (transcript, hello) = Transcript::hello(b.rank, a.rank, nonce());
+    let mut stream = knock(&a, &hello);
+    let _hoard = Hoard::below(64);
+    let response = transcript.respond(&job.key, &hear::<CHALLENGE>(&mut a, &stream)).unwrap();
+    stream.write_all(&response).unwrap();
+    assert_eq!(hear(&mut a, &stream), [Verdict::Welcome as u8]);
 }

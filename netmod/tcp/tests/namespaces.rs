@@ -11,7 +11,7 @@ use std::time::Duration;
 use nemra_netmod::{Outcome, Setup};
 use nemra_netmod_tcp::{Card, open};
 use nix::sched::{CloneFlags, setns, unshare};
-use rig::{Member, connect, job, pass, until};
+use rig::{Hoard, Member, connect, expect_connection, job, open_files, pass, until};
 
 struct Host(File);
 
@@ -158,4 +158,53 @@ fn a_silent_link_is_noticed_behind_a_shut_window() {
         assert!(a.lost.is_empty(), "{}", a.lost[0]);
     };
     silence_is_noticed(shut_window, |_, _| {});
+}
+
+/// Rank 0 on the near host, and `count` peers on a far one with as many `addresses`, which all work.
+fn crowd(count: u32, addresses: u32) -> (Member, Vec<Member>) {
+    let far: Vec<_> = (2..2 + addresses).map(|host| format!("address add 10.1.0.{host}/24 dev wire")).collect();
+    let (near, far) = hosts("address add 10.1.0.1/24 dev wire", &far.join(";"));
+    let job = job(count + 1, &[("peer_timeout", "1h"), ("tcp_uring", "false")]);
+    let peers = (1..=count).map(|rank| far.member(&job, rank)).collect();
+    (near.member(&job, 0), peers)
+}
+
+#[test]
+fn races_give_way_until_the_connections_themselves_do_not_fit() {
+    let (mut a, mut peers) = crowd(9, 4);
+    let mut hoard = Hoard::below(128);
+    hoard.release(8);
+    peers.iter().for_each(|peer| a.dial(peer));
+    a.poll();
+    let causes = std::mem::take(&mut a.unreachable);
+    assert!(matches!(&causes[..], [cause] if cause.to_string().contains("dial rank 9")), "{causes:?}");
+    assert!(causes[0].to_string().ends_with("the limit is 128 open files; raise `ulimit -n`"), "{causes:?}");
+    // The peers share this process's limit.
+    drop(hoard);
+    peers[..8].iter_mut().for_each(|peer| expect_connection(&mut a, peer));
+}
+
+#[test]
+fn races_to_busy_peers_are_bounded_and_hold_up_no_other_dial() {
+    let (mut a, mut peers) = crowd(30, 16);
+    let before = open_files();
+    peers.iter().for_each(|peer| a.dial(peer));
+    assert_eq!(open_files() - before, peers.len() + 256);
+    expect_connection(&mut a, peers.last_mut().unwrap());
+}
+
+#[test]
+fn an_address_that_was_held_back_is_tried_once_there_is_room() {
+    let hosts = hosts(
+        &format!("{NEAR_DEAD}; address add 10.1.0.1/24 dev wire"),
+        &format!("{FAR_DEAD}; address add 10.1.0.2/24 dev wire"),
+    );
+    let (mut a, mut b) = members(&hosts, &[("peer_timeout", "1h")]);
+    let mut card = Card::parse(&b.netmod.card()).unwrap();
+    card.addresses.sort();
+    let mut hoard = Hoard::below(64);
+    hoard.release(1);
+    a.netmod.connect(b.rank, &card.to_bytes()).unwrap();
+    drop(hoard);
+    expect_connection(&mut a, &mut b);
 }

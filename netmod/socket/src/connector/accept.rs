@@ -37,7 +37,10 @@ impl<F: Family> Connector<F> {
         if self.resume.is_some_and(|resume| now >= resume) {
             self.accept(now, reactor);
         }
-        self.oldest_guest().map(|since| since + self.patience).into_iter().chain(self.resume).min()
+        self.widen_races(reactor);
+        // Nothing announces that the program has closed a descriptor.
+        let widen = (!self.held_back.is_empty()).then(|| now + GRACE);
+        self.oldest_guest().map(|since| since + self.patience).into_iter().chain(self.resume).chain(widen).min()
     }
 
     pub(super) fn accept(&mut self, now: Instant, reactor: &mut Reactor) {
@@ -61,13 +64,14 @@ impl<F: Family> Connector<F> {
                 },
             }
         }
+        self.restock();
         reactor.watch(self.family.listener(), Token::Listener, Readiness::Readable);
     }
 
     /// Takes a guest's handshake as far as it goes. Unless it may `stay`, it is dropped if that is not the end.
     pub(super) fn advance_guest(&mut self, id: u64, stay: bool, reactor: &mut Reactor) {
         let Some(mut guest) = self.guests.remove(&id) else { return };
-        match self.converse(&mut guest) {
+        match self.converse(&mut guest, reactor) {
             Ok(Some(peer)) => self.establish(peer, guest.opening.release(id, reactor), reactor),
             Ok(None) if stay => {
                 reactor.watch(&guest.opening.socket, Token::Handshake(id), Readiness::Readable);
@@ -76,7 +80,8 @@ impl<F: Family> Connector<F> {
             }
             _ => {
                 self.dropped += 1;
-                guest.opening.release(id, reactor);
+                drop(guest.opening.release(id, reactor));
+                self.restock();
             }
         }
         // There is room for another.
@@ -86,7 +91,7 @@ impl<F: Family> Connector<F> {
     }
 
     /// Answers what a guest has sent. Returns its rank once it is welcome.
-    fn converse(&mut self, guest: &mut Guest) -> io::Result<Option<Rank>> {
+    fn converse(&mut self, guest: &mut Guest, reactor: &mut Reactor) -> io::Result<Option<Rank>> {
         let unwelcome = || io::Error::from(io::ErrorKind::PermissionDenied);
         match guest.awaits {
             Awaits::Hello => match guest.opening.read(handshake::HELLO)? {
@@ -106,7 +111,7 @@ impl<F: Family> Connector<F> {
                 if !transcript.admits(&self.key, response) || peer == self.rank || peer.index() >= self.standing.len() {
                     return Err(unwelcome());
                 }
-                let Some(verdict) = self.judge(peer) else {
+                let Some(verdict) = self.judge(peer, reactor) else {
                     (guest.awaits, guest.opening.arrived) = (Awaits::Close, 0);
                     return Ok(None);
                 };
@@ -120,15 +125,15 @@ impl<F: Family> Connector<F> {
     }
 
     /// What to tell a proven peer: nothing, if another connection has precedence.
-    fn judge(&mut self, peer: Rank) -> Option<Verdict> {
+    fn judge(&mut self, peer: Rank, reactor: &mut Reactor) -> Option<Verdict> {
+        // A dial to the same peer hands its descriptor over.
+        let fits = |this: &mut Self| this.restock() || this.is_dialling(peer);
+        while self.standing[peer.index()] == Standing::Unconnected && !fits(self) && self.reclaim(reactor) {}
         match self.standing[peer.index()] {
             Standing::CutOff => Some(Verdict::CutOff),
             Standing::Connected => None,
             Standing::Unconnected if self.rank < peer && self.is_committed(peer) => None,
-            Standing::Unconnected => {
-                self.reserve = self.reserve.take().or_else(|| self.family.listener().try_clone().ok());
-                Some(if self.reserve.is_some() { Verdict::Welcome } else { Verdict::Full })
-            }
+            Standing::Unconnected => Some(if fits(self) { Verdict::Welcome } else { Verdict::Full }),
         }
     }
 
@@ -148,9 +153,9 @@ impl<F: Family> Connector<F> {
     }
 
     /// Its response may have been waiting while this rank computed, so it gets a last look.
-    fn evict_oldest(&mut self, reactor: &mut Reactor) {
-        if let Some((&id, _)) = self.guests.first_key_value() {
-            self.advance_guest(id, false, reactor);
-        }
+    pub(super) fn evict_oldest(&mut self, reactor: &mut Reactor) -> bool {
+        let Some((&id, _)) = self.guests.first_key_value() else { return false };
+        self.advance_guest(id, false, reactor);
+        true
     }
 }

@@ -1,5 +1,6 @@
 //! The dialler's side: race the addresses, and wait for as long as the peer's kernel holds the connection.
 
+use std::collections::VecDeque;
 use std::io;
 use std::time::Instant;
 
@@ -18,14 +19,24 @@ const HASTY_RESETS: u32 = 16;
 /// Marks a refusal by a peer that has proved itself. No socket call gives this kind.
 const TURNED_AWAY: io::ErrorKind = io::ErrorKind::QuotaExceeded;
 
-/// The attempts to reach one peer.
-#[derive(Default)]
-pub(super) struct Dial {
+/// The most attempts that all dials together race beside their first ones.
+const RIVALS: usize = 256;
+
+/// The attempts to reach one peer. If there is none, the peer has yet to be found.
+pub(super) struct Dial<Address> {
     attempts: Vec<u64>,
+    /// The addresses that wait for a descriptor, each with its hasty resets so far.
+    untried: VecDeque<(Address, u32)>,
     /// Why the others have failed.
     failures: Vec<String>,
     /// A cause that is not the peer's death: a limit of this process, or a refusal by the peer itself.
     shortage: Option<Error>,
+}
+
+impl<Address> Dial<Address> {
+    fn new(attempts: Vec<u64>) -> Self {
+        Self { attempts, untried: VecDeque::new(), failures: Vec::new(), shortage: None }
+    }
 }
 
 pub(super) struct Attempt<Address> {
@@ -49,10 +60,9 @@ impl<F: Family> Connector<F> {
             None => Err(Error::new(ErrorKind::InvalidRank, format!("{peer} is no peer of {}", self.rank))),
             Some(Standing::Unconnected) if !self.dials.contains_key(&peer) => {
                 let addresses = self.family.locate(peer, card)?;
-                self.dials.insert(peer, Dial::default());
+                self.dials.insert(peer, Dial::new(Vec::new()));
                 if !addresses.is_empty() {
-                    addresses.into_iter().for_each(|address| self.attempt(peer, address, 0, reactor));
-                    self.conclude(peer);
+                    self.race(peer, addresses.into_iter().map(|address| (address, 0)), reactor);
                 }
                 Ok(())
             }
@@ -65,8 +75,7 @@ impl<F: Family> Connector<F> {
         while let Some(news) = self.family.news() {
             match news {
                 News::Found(peer, address) if self.dials.get(&peer).is_some_and(|dial| dial.attempts.is_empty()) => {
-                    self.attempt(peer, address, 0, reactor);
-                    self.conclude(peer);
+                    self.race(peer, [(address, 0)], reactor);
                 }
                 // A committed connection may hold the peer's last frames, and will end by itself.
                 News::Gone(peer, cause) if self.dials.contains_key(&peer) && !self.is_committed(peer) => {
@@ -89,7 +98,7 @@ impl<F: Family> Connector<F> {
             Ok(false) => {
                 if matches!(attempt.awaits, Awaits::Verdict) {
                     self.drop_attempts(peer, reactor);
-                    self.dials.insert(peer, Dial { attempts: vec![id], ..Dial::default() });
+                    self.dials.insert(peer, Dial::new(vec![id]));
                 }
                 let connecting = matches!(attempt.awaits, Awaits::Connection);
                 let readiness = if connecting { Readiness::Writable } else { Readiness::Readable };
@@ -99,18 +108,23 @@ impl<F: Family> Connector<F> {
             Err(error) => {
                 let Attempt { opening, address, hasty_resets, .. } = attempt;
                 let hasty_resets = if opening.since.elapsed() < GRACE { hasty_resets + 1 } else { 0 };
-                opening.release(id, reactor);
-                self.dials.entry(peer).or_default().attempts.retain(|other| *other != id);
+                drop(opening.release(id, reactor));
+                self.strike(peer, id);
                 let reset = matches!(error.kind(), io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe);
-                if reset && hasty_resets < HASTY_RESETS {
+                let redial = reset && hasty_resets < HASTY_RESETS;
+                if redial {
                     self.redials += 1;
-                    self.attempt(peer, address, hasty_resets, reactor);
                 } else {
                     self.note_failure(peer, &address, error);
                 }
-                self.conclude(peer);
+                self.race(peer, redial.then_some((address, hasty_resets)), reactor);
             }
         }
+    }
+
+    /// Whether a dial to `peer` holds a descriptor.
+    pub(super) fn is_dialling(&self, peer: Rank) -> bool {
+        self.dials.get(&peer).is_some_and(|dial| !dial.attempts.is_empty())
     }
 
     pub(super) fn is_committed(&self, peer: Rank) -> bool {
@@ -124,24 +138,84 @@ impl<F: Family> Connector<F> {
     }
 
     fn drop_attempts(&mut self, peer: Rank, reactor: &mut Reactor) {
+        self.held_back.remove(&peer);
         for id in self.dials.remove(&peer).into_iter().flat_map(|dial| dial.attempts) {
+            self.rivals.remove(&id);
             if let Some(attempt) = self.attempts.remove(&id) {
                 attempt.opening.release(id, reactor);
             }
         }
     }
 
-    fn attempt(&mut self, peer: Rank, address: F::Address, hasty_resets: u32, reactor: &mut Reactor) {
-        let since = Instant::now();
-        match self.family.dial(&address) {
-            Ok(socket) => {
-                let (id, opening) = (self.next_id(), Opening::new(socket, since));
-                reactor.watch(&opening.socket, Token::Handshake(id), Readiness::Writable);
-                self.attempts.insert(id, Attempt { opening, peer, address, awaits: Awaits::Connection, hasty_resets });
-                self.dials.entry(peer).or_default().attempts.push(id);
+    /// Takes an attempt that has ended off its dial. If it was the first, a rival becomes that.
+    fn strike(&mut self, peer: Rank, id: u64) {
+        self.rivals.remove(&id);
+        if let Some(dial) = self.dials.get_mut(&peer) {
+            dial.attempts.retain(|other| *other != id);
+            if let Some(first) = dial.attempts.first() {
+                self.rivals.remove(first);
             }
-            Err(error) => self.note_failure(peer, &address, error),
         }
+    }
+
+    /// Adds addresses to a dial, and tries as many as there is room for: at least one, or else the dial fails.
+    fn race(&mut self, peer: Rank, more: impl IntoIterator<Item = (F::Address, u32)>, reactor: &mut Reactor) {
+        let Some(dial) = self.dials.get_mut(&peer) else { return };
+        dial.untried.extend(more);
+        self.held_back.remove(&peer);
+        // Making room may welcome this very peer, which ends the dial.
+        while let Some((address, hasty_resets)) = self.dials.get(&peer).and_then(|dial| dial.untried.front().cloned()) {
+            let is_rival = self.is_dialling(peer);
+            self.restock();
+            let dialled = (!is_rival || self.rivals.len() < RIVALS).then(|| self.family.dial(&address));
+            let is_short = matches!(&dialled, Some(Err(error)) if is_shortage(error));
+            if is_short && !is_rival && self.reclaim(reactor) {
+                continue;
+            }
+            let Some(dialled) = dialled.filter(|_| !(is_short && is_rival)) else {
+                self.held_back.insert(peer);
+                return;
+            };
+            let id = self.next_id();
+            let Some(dial) = self.dials.get_mut(&peer) else { return };
+            dial.untried.pop_front();
+            match dialled {
+                Ok(socket) => {
+                    dial.attempts.push(id);
+                    self.rivals.extend(is_rival.then_some(id));
+                    reactor.watch(&socket, Token::Handshake(id), Readiness::Writable);
+                    let (opening, awaits) = (Opening::new(socket, Instant::now()), Awaits::Connection);
+                    self.attempts.insert(id, Attempt { opening, peer, address, awaits, hasty_resets });
+                }
+                Err(error) => self.note_failure(peer, &address, error),
+            }
+        }
+        self.conclude(peer);
+    }
+
+    /// Tries the addresses that were held back, for as long as there is room.
+    pub(super) fn widen_races(&mut self, reactor: &mut Reactor) {
+        while let Some(peer) = self.held_back.pop_first() {
+            self.race(peer, None, reactor);
+            if self.held_back.contains(&peer) {
+                return;
+            }
+        }
+    }
+
+    /// Closes the newest rival, if there is one, and holds its address back.
+    pub(super) fn shed_rival(&mut self, reactor: &mut Reactor) -> bool {
+        let Some((id, attempt)) = self.rivals.last().and_then(|id| self.attempts.remove_entry(id)) else {
+            return false;
+        };
+        let Attempt { opening, peer, address, hasty_resets, .. } = attempt;
+        drop(opening.release(id, reactor));
+        self.strike(peer, id);
+        if let Some(dial) = self.dials.get_mut(&peer) {
+            dial.untried.push_back((address, hasty_resets));
+            self.held_back.insert(peer);
+        }
+        true
     }
 
     /// Takes an attempt's handshake one step on, if it can. Returns whether this rank is welcome.
@@ -180,7 +254,7 @@ impl<F: Family> Connector<F> {
     }
 
     fn note_failure(&mut self, peer: Rank, address: &F::Address, error: io::Error) {
-        let dial = self.dials.entry(peer).or_default();
+        let Some(dial) = self.dials.get_mut(&peer) else { return };
         dial.failures.push(format!("{address}: {error}"));
         let turned_away = error.kind() == TURNED_AWAY;
         let error = Error::system(format_args!("dial {peer} over {}", F::NAME), error);
@@ -199,4 +273,8 @@ impl<F: Family> Connector<F> {
             self.outcomes.push_back((peer, Err(shortage.unwrap_or_else(|| Error::peer_failed(peer, what)))));
         }
     }
+}
+
+fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
 }

@@ -5,8 +5,9 @@
 
 mod accept;
 mod dial;
+mod room;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::{self, IoSlice, Read};
 use std::time::{Duration, Instant};
 
@@ -36,8 +37,12 @@ pub(crate) struct Connector<F: Family> {
     key: JobKey,
     patience: Duration,
     standing: Vec<Standing>,
-    dials: FxHashMap<Rank, Dial>,
+    dials: FxHashMap<Rank, Dial<F::Address>>,
     attempts: FxHashMap<u64, Attempt<F::Address>>,
+    /// The attempts that are not the first of their dials.
+    rivals: BTreeSet<u64>,
+    /// The peers whose dials may have addresses left to try.
+    held_back: BTreeSet<Rank>,
     /// Accepted connections that are half-open, oldest first.
     guests: BTreeMap<u64, Guest>,
     last_id: u64,
@@ -65,6 +70,8 @@ impl<F: Family> Connector<F> {
             standing: vec![Standing::Unconnected; setup.size as usize],
             dials: FxHashMap::default(),
             attempts: FxHashMap::default(),
+            rivals: BTreeSet::new(),
+            held_back: BTreeSet::new(),
             guests: BTreeMap::new(),
             last_id: 0,
             reserve: Some(reserve),
@@ -99,6 +106,7 @@ impl<F: Family> Connector<F> {
             Token::Handshake(id) => self.advance_guest(id, failure.is_none(), reactor),
             Token::Link(_) | Token::Ring => {}
         }
+        self.widen_races(reactor);
     }
 
     /// Never again connects to `peer`, or reports on it.
@@ -130,6 +138,7 @@ impl<F: Family> Connector<F> {
     fn establish(&mut self, peer: Rank, socket: Socket, reactor: &mut Reactor) {
         self.standing[peer.index()] = Standing::Connected;
         self.abandon_dial(peer, reactor);
+        self.restock();
         self.outcomes.push_back((peer, Ok(socket)));
     }
 }
