@@ -5,15 +5,20 @@ mod rig;
 #[path = "../../socket/testing/scenarios.rs"]
 mod scenarios;
 
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::AsRawFd;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nemra_netmod::conformance::Scale;
-use nemra_netmod::{ErrorKind, Netmod, Outcome, Rank, Setup, conformance_tests};
+use nemra_netmod::{ErrorKind, JobKey, Netmod, Outcome, Rank, Setup, conformance_tests, nonce};
+use nemra_netmod_socket::handshake::{CHALLENGE, Transcript};
 use nemra_netmod_tipc::open;
-use nemra_tipc::Service;
-use nix::sched::{CloneFlags, unshare};
-use rig::{Member, connect, expect_connection, expect_traffic, job, pair, pass, until};
+use nemra_tipc::{Port, Service, Subscription, Topology};
+use nix::sched::{CloneFlags, setns, unshare};
+use rig::{Member, connect, expect_connection, expect_traffic, job, open_files, pair, pass, until};
+use socket2::Socket;
 
 fn open_with(setup: &Setup, uring: bool) -> Box<dyn Netmod> {
     let mut setup = setup.clone();
@@ -130,6 +135,118 @@ fn jobs_with_one_key_and_a_second_publisher_of_a_name_do_not_mix() {
     assert!(squatter.accept().is_err());
     drop(squatter);
     expect_traffic(&mut a, &mut b);
+}
+
+fn port_of(member: &Member) -> Port {
+    let bits = u64::from_le_bytes(member.netmod.card().try_into().unwrap());
+    Port { number: bits as u32, node: (bits >> 32) as u32 }
+}
+
+/// Connects to a member's listener, and sends it `messages`.
+fn knock(member: &mut Member, messages: &[&[u8]]) -> Socket {
+    let socket = nemra_tipc::connect(port_of(member)).unwrap();
+    while socket.peer_addr().is_err() {
+        member.poll();
+    }
+    socket.set_nonblocking(false).unwrap();
+    messages.iter().for_each(|message| assert_eq!(socket.send(message).unwrap(), message.len()));
+    socket
+}
+
+#[test]
+#[ignore = "needs a kernel with TIPC"]
+fn strangers_are_dropped_and_their_descriptors_return() {
+    in_both_modes(3, |job| {
+        let (mut a, mut b) = pair(job);
+        let before = open_files();
+        let (transcript, hello) = Transcript::hello(Rank(2), a.rank, nonce());
+        let (silent_halfway, mut challenge) = (knock(&mut a, &[&hello]), [0; CHALLENGE]);
+        silent_halfway.set_nonblocking(true).unwrap();
+        until([&mut a], |_| (&silent_halfway).read(&mut challenge).is_ok());
+        let response = transcript.respond(&job.key, &challenge).unwrap();
+        let foreign = JobKey::generate().prove("socket dial", &[]);
+        let talkers = [&[&b"GET / HTTP/1.1"[..]][..], &[&[7; 60_000]], &[&hello, &response], &[&hello, &foreign]];
+        let talkers = talkers.map(|messages| knock(&mut a, messages));
+        let silent = knock(&mut a, &[]);
+        until([&mut a], |[a]| a.counter("connections_dropped") >= 4);
+        a.netmod.tick(Instant::now() + job.params.peer_timeout);
+        assert_eq!(a.counter("connections_dropped"), 6);
+        drop((talkers, silent, silent_halfway));
+        assert_eq!((open_files(), &a.connected[..]), (before, &[b.rank][..]));
+        expect_traffic(&mut a, &mut b);
+    });
+}
+
+#[test]
+#[ignore = "needs a kernel with TIPC"]
+fn a_crowd_of_silent_strangers_is_bounded_and_keeps_no_member_out() {
+    let job = job(2, &[("peer_timeout", "1h")]);
+    let (mut a, mut b) = (Member::new(&job, 0), Member::new(&job, 1));
+    let (before, port) = (open_files(), port_of(&b));
+    let crowd: Vec<_> = (0..200).map(|_| nemra_tipc::connect(port).unwrap()).collect();
+    a.dial(&b);
+    until([&mut a, &mut b], |[a, _]| {
+        assert!(open_files() <= before + crowd.len() + 128 + 2);
+        !a.connected.is_empty()
+    });
+    expect_connection(&mut a, &mut b);
+    assert!(b.counter("connections_dropped") as usize >= crowd.len() - 128);
+}
+
+#[test]
+#[ignore = "needs a kernel with TIPC"]
+fn dials_to_busy_peers_take_few_subscriptions_and_hold_up_no_other() {
+    let job = job(111, &[("tipc_uring", "false")]);
+    let mut a = Member::new(&job, 0);
+    let mut peers: Vec<_> = (1..job.size).map(|rank| Member::new(&job, rank)).collect();
+    // This leaves the node room for 100.
+    let others: Vec<_> = (0..65_535 - 100).collect();
+    let _others: Vec<_> = others.chunks(500).map(subscribe_to_all).collect();
+    peers.iter().for_each(|peer| a.dial(peer));
+    peers.iter_mut().rev().for_each(|peer| expect_connection(&mut a, peer));
+}
+
+/// Holds a subscription for each instance, and returns once the kernel has taken them.
+fn subscribe_to_all(instances: &[u32]) -> Topology {
+    let topology = Topology::connect().unwrap();
+    let subscribe = |instance, lifetime| {
+        let service = Service { kind: Service::FIRST_KIND + instance, instance };
+        topology.subscribe(Subscription::new(service, lifetime, [0; 2])).unwrap();
+    };
+    instances.iter().for_each(|instance| subscribe(*instance, None));
+    subscribe(0, Some(Duration::ZERO));
+    while topology.next_change().unwrap().is_none() {
+        std::thread::yield_now();
+    }
+    topology
+}
+
+#[test]
+#[ignore = "needs a kernel with TIPC"]
+fn a_peer_whose_node_is_lost_before_it_accepts_is_unreachable() {
+    let shell =
+        |script: &str| assert!(Command::new("sh").args(["-ec", script]).status().unwrap().success(), "{script}");
+    let enable = "ip link set wire up; tipc bearer enable media eth device wire";
+    let job = job(3, &[("peer_timeout", "1h")]);
+    unshare(CloneFlags::CLONE_NEWNET).unwrap();
+    let far = File::open("/proc/thread-self/ns/net").unwrap();
+    let far_path = format!("/proc/{}/fd/{}", std::process::id(), far.as_raw_fd());
+    unshare(CloneFlags::CLONE_NEWNET).unwrap();
+    shell(&format!(
+        "ip link add wire type veth peer name wire netns {far_path}; tipc node set address 1.1.1; {enable}"
+    ));
+    let mut a = Member::new(&job, 0);
+    let near = File::open("/proc/thread-self/ns/net").unwrap();
+    setns(&far, CloneFlags::CLONE_NEWNET).unwrap();
+    shell(&format!("tipc node set address 1.1.2; {enable}"));
+    let (busy, mut idle) = (Member::new(&job, 1), Member::new(&job, 2));
+    setns(&near, CloneFlags::CLONE_NEWNET).unwrap();
+    a.dial(&busy);
+    // Names arrive in order, so the busy peer has been found by the end of this.
+    connect(&mut a, &mut idle);
+    shell("ip link set wire down");
+    until([&mut a], |[a]| !a.unreachable.is_empty());
+    assert!(a.unreachable[0].to_string().contains("rank 1 has left the TIPC cluster"), "{}", a.unreachable[0]);
 }
 
 #[test]
