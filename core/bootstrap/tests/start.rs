@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{env, fs, thread};
 
 use nemra_bootstrap::{Bootstrap, MAX_VALUE};
-use nemra_netmod::{ErrorKind, Params, Rank, Result};
+use nemra_netmod::{ErrorKind, JobKey, Params, Rank, Result};
 
 const IS_RANK: &str = "TEST_IS_RANK";
 const IS_CHILD: &str = "TEST_IS_CHILD_OF_RANK";
@@ -166,6 +166,56 @@ fn strangers_and_other_jobs_do_not_disturb_a_meeting() {
     fails_with(rank_at(&address, 1, 2).env("NEMRA_KEY", "other").spawn().unwrap(), 1, "different job keys");
     succeeds(start(&address, 1, 2));
     succeeds(host);
+}
+
+#[test]
+fn a_replayed_hello_is_refused_and_strangers_leave_no_descriptor_behind() {
+    as_rank(|job| {
+        let sockets = fs::read_dir("/proc/self/fd").unwrap().filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+        assert_eq!(sockets.filter(|target| target.to_string_lossy().starts_with("socket:")).count(), 1);
+        job.finish()
+    });
+    let (address, tap) = (free_address(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let host = rank_at(&address, 0, 2).stdin(Stdio::null()).spawn().unwrap();
+    let (mut greeting, mut hello) = ([0; 24], [0; 56]);
+    let mut silent = connect(&address);
+    silent.read_exact(&mut greeting).unwrap();
+    // A real rank answers that connection's challenge, and the answer is sent on another.
+    let mut overheard = start(&tap.local_addr().unwrap().to_string(), 1, 2);
+    let (mut link, _) = tap.accept().unwrap();
+    link.write_all(&greeting).unwrap();
+    link.read_exact(&mut hello).unwrap();
+    overheard.kill().unwrap();
+    overheard.wait().unwrap();
+    let (mut replay, mut answer) = (connect(&address), Vec::new());
+    replay.write_all(&hello).unwrap();
+    replay.read_to_end(&mut answer).unwrap();
+    assert_eq!(answer[greeting.len()..], [0; 32]);
+    succeeds(rank_at(&address, 1, 2).stdin(Stdio::null()).spawn().unwrap());
+    succeeds(host);
+}
+
+#[test]
+fn the_secret_is_in_no_error_or_debug_output() {
+    as_rank(|job| {
+        // Two keys print alike, so what they print says nothing of either.
+        assert_eq!(format!("{:#?}", job.key()), format!("{:#?}", JobKey::generate()));
+        eprintln!("{:?}", Params::from_env()?);
+        job.finish()
+    });
+    let (address, file) = (free_address(), tempfile::NamedTempFile::new().unwrap());
+    fs::write(&file, "sesame".repeat(20_000)).unwrap();
+    let rank =
+        |rank, secret| rank_at(&address, rank, 2).env("NEMRA_KEY", secret).env("NEMRA_KEY_FILE", file.path()).spawn();
+    let check = |rank: Child, words: &str| {
+        let printed = String::from_utf8(rank.wait_with_output().unwrap().stderr).unwrap();
+        assert!(printed.contains(words) && !printed.contains("sesame"), "{printed}");
+    };
+    let host = rank(0, "open sesame").unwrap();
+    check(rank(1, "close sesame").unwrap(), "different job keys");
+    check(rank(1, "").unwrap(), "is longer than");
+    check(rank(1, "open sesame").unwrap(), "key_file");
+    check(host, "key_file");
 }
 
 #[test]
