@@ -56,6 +56,22 @@ fn a_rung_doorbell_leads_to_a_visible_slot() {
 }
 
 #[test]
+fn a_closed_ring_shows_its_last_slot() {
+    loom::model(|| {
+        let (mut producer, consumer) = ring();
+        let sender = thread::spawn(move || {
+            assert!(producer.push(0, |_| ()));
+            producer.close();
+        });
+        while !consumer.is_closed() {
+            thread::yield_now();
+        }
+        assert!(consumer.is_ready());
+        sender.join().unwrap();
+    });
+}
+
+#[test]
 fn a_receiver_never_sleeps_through_a_frame() {
     for watched in [true, false] {
         loom::model(move || {
@@ -135,6 +151,17 @@ fn every_unit_is_copied_once_even_if_the_helper_fails() {
             helper.join().unwrap();
         });
     }
+}
+
+#[test]
+fn a_helper_writes_only_after_the_receivers_own_use_of_the_memory() {
+    loom::model(|| {
+        let (claims, target) = (leak::<Claims>(), leak::<Target>());
+        let helper = help(claims, target, false);
+        target.write(0..3);
+        claims.begin(1, 3);
+        helper.join().unwrap();
+    });
 }
 
 #[test]
