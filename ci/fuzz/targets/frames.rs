@@ -1,7 +1,7 @@
 //! Whatever frames a member sends, the channel neither panics nor writes outside its buffers.
 #![no_main]
 
-use nemra_channel::{Channel, Context, Directory, Key, Traffic, Transports};
+use nemra_channel::{Channel, Context, Directory, Key, Traffic, Transports, USER_HANDLERS};
 use nemra_netmod::{Error, Frame, Header, Netmod, OpId, Params, Rank, RawBuf, Result, Sink};
 use nemra_netmod_sim::{Config, Fabric, Sim};
 
@@ -21,7 +21,35 @@ impl Sink for Nobody {
     fn lost(&mut self, _: Rank, _: Error) {}
 }
 
-libfuzzer_sys::fuzz_target!(|frames: Vec<(u8, u8, Vec<u8>)>| {
+/// The last of the users' handlers. The library's follow it.
+const HANDLER: u8 = *USER_HANDLERS.end();
+
+/// One field of a frame. Even noise gives the values that get past checks, and any other can be spelt out.
+fn field(input: &mut &[u8]) -> Option<u64> {
+    let tag = *input.split_off_first()?;
+    let mut take = |len| Some(input.split_off(..len)?.iter().rfold(0, |sum, byte| sum << 8 | u64::from(*byte)));
+    Some(match tag {
+        ..0x60 => u64::from(tag % 3),
+        0x60..0xc0 => u64::from(tag - 0x60),
+        0xc0..0xd0 => take(4)? & 0x0f0f_0307,
+        0xd0..0xe0 => take(4)? & 0x0f0f_0307 | u64::MAX << 32,
+        0xe0..0xf0 => u64::MAX - u64::from(tag - 0xe0),
+        0xf0.. => take(8)?,
+    })
+}
+
+fn frame(input: &mut &[u8]) -> Option<(Header, Vec<u8>)> {
+    let &[handler, fields, data] = input.split_off(..3)? else { return None };
+    let header = Header { handler: HANDLER - 1 + handler % 16, word: field(input)? };
+    let mut body = Vec::new();
+    for _ in 0..fields % 8 {
+        body.extend(field(input)?.to_le_bytes());
+    }
+    body.resize(body.len() + usize::from(data % 128), data);
+    Some((header, body))
+}
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (fabric, ranks) = (Fabric::new(Config::CALM), [0, 1, 2].map(Rank));
     let mut buffers = [vec![0u8; 16], vec![0; 100], vec![0; 24]];
     let transports =
@@ -34,7 +62,7 @@ libfuzzer_sys::fuzz_target!(|frames: Vec<(u8, u8, Vec<u8>)>| {
 
     // Something for every kind of frame to hit: a handler, receives, a segment and a get.
     channel.open_context(Context(0), ranks.into(), Traffic::Messages);
-    channel.register(0, Box::new(|mut replies, from, payload| drop(replies.send(from, 1, payload)))).unwrap();
+    channel.register(HANDLER, Box::new(|mut replies, from, payload| drop(replies.send(from, 1, payload)))).unwrap();
     let exposure = channel.expose_new(60).unwrap();
     let segment = channel.join_segment(&exposure, &ranks[..2], &[exposure.card(); 2]).unwrap();
     let any = Key::new(Context(0), Key::ANY_SOURCE, Key::ANY_TAG);
@@ -44,8 +72,9 @@ libfuzzer_sys::fuzz_target!(|frames: Vec<(u8, u8, Vec<u8>)>| {
         channel.receive(Key::new(Context(0), Rank(1), 1), RawBuf::of_mut(&mut buffers[1]));
         channel.get(&segment, 1, 0, RawBuf::of_mut(&mut buffers[2])).unwrap();
     }
-    for (handler, word, body) in frames.iter().filter(|(.., body)| body.len() <= 1024) {
-        let _ = member.try_send(Rank(0), Frame::new(Header { handler: *handler, word: (*word).into() }, body), None);
+    let mut input = input;
+    while let Some((header, body)) = frame(&mut input) {
+        let _ = member.try_send(Rank(0), Frame::new(header, &body), None);
         channel.progress();
         member.poll(&mut Nobody);
     }

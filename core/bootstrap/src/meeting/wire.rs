@@ -5,7 +5,6 @@
 //! [`Message`]s follow.
 
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
 
 use nemra_netmod::{JobKey, Nonce, Proof, Rank, nonce};
 
@@ -65,7 +64,7 @@ pub(super) enum Message {
 }
 
 impl Message {
-    pub(super) fn send(&self, mut link: &TcpStream) -> io::Result<()> {
+    pub(super) fn send(&self, mut link: impl Write) -> io::Result<()> {
         let (kind, body) = match self {
             Self::Entries(entries) => (b'E', &entries[..]),
             Self::Failure(reason) => (b'F', reason.as_bytes()),
@@ -73,7 +72,7 @@ impl Message {
         link.write_all(&[&[kind][..], &(body.len() as u64).to_le_bytes(), body].concat())
     }
 
-    pub(super) fn receive(mut link: &TcpStream) -> io::Result<Self> {
+    pub(super) fn receive(mut link: impl Read) -> io::Result<Self> {
         let mut head = [0; 9];
         link.read_exact(&mut head)?;
         let [kind, len @ ..] = head;

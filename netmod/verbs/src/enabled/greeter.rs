@@ -48,17 +48,17 @@ pub(super) struct Greeting {
 /// duplicate, which the set-up must bear anyway.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Sealed {
+pub(super) struct Sealed {
     greeting: Greeting,
     proof: Proof,
 }
 
 impl Sealed {
-    fn new(key: &JobKey, greeting: Greeting, receiver: &Nonce) -> Self {
+    pub(super) fn new(key: &JobKey, greeting: Greeting, receiver: &Nonce) -> Self {
         Self { greeting, proof: key.prove(PURPOSE, &[receiver, bytes_of(&greeting)]) }
     }
 
-    fn open(self, key: &JobKey, receiver: &Nonce) -> Option<Greeting> {
+    pub(super) fn open(self, key: &JobKey, receiver: &Nonce) -> Option<Greeting> {
         let proven = key.verify(PURPOSE, &[receiver, bytes_of(&self.greeting)], &self.proof);
         (proven && Card::parse(bytes_of(&self.greeting.card)).is_some()).then_some(self.greeting)
     }
