@@ -17,7 +17,7 @@ impl Buffers {
         let mut buffer = self.idle.pop().unwrap_or_default();
         self.kept -= buffer.capacity();
         // A small message in a large buffer would hold more memory than its budget shows.
-        if buffer.capacity() > 16 * len.max(LEAST_CAPACITY) {
+        if buffer.capacity() / 16 > len.max(LEAST_CAPACITY) {
             buffer = Vec::new();
         }
         buffer.try_reserve_exact(len.max(LEAST_CAPACITY)).ok().map(|()| buffer)
@@ -35,5 +35,15 @@ impl Buffers {
             self.kept += buffer.capacity();
             self.idle.push(buffer);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_length_that_no_memory_holds_gets_no_buffer() {
+        assert_eq!([1 << 60, usize::MAX].map(|len| Buffers::default().take(len)), [None, None]);
     }
 }

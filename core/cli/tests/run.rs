@@ -189,6 +189,7 @@ fn mistakes_are_reported_before_anything_starts() {
         ("-n 2 --set netmods echo", 2, "expected NAME=VALUE"),
         ("-n 2 -mca netmods tpc echo", 2, "did you mean `tcp`?"),
         ("-n 2 -x NEMRA_SPIN=soon echo", 2, "NEMRA_SPIN"),
+        ("-n 2 -x NEMRA_KEY=secret echo", 2, "other users can read a command line"),
         ("-n 2 --timeout soon echo", 2, "expected a duration"),
         ("-n 2 --lable echo", 2, "--label"),
         ("-n 1 echo : -n 1 echo", 2, "one program"),

@@ -4,7 +4,7 @@
 //! starts as zeros, and any bit pattern is valid.
 
 use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{AtomicU32, AtomicU64, Padded, UnsafeCell, light_fence, prefetch_for_write};
+use crate::sync::{AtomicU32, AtomicU64, Padded, UnsafeCell, fence, light_fence, prefetch_for_write};
 
 /// The bytes that fit in a slot beside its mark and word.
 pub(crate) const INLINE: usize = 48;
@@ -145,6 +145,8 @@ impl<'a> Producer<'a> {
 
     pub(crate) fn close(&self) {
         self.ring.control.flags.0.closed.store(1, SeqCst);
+        // Pairs with the fence before `is_closed`: the owner's next writes to an offer cannot overtake the flag.
+        fence(SeqCst);
     }
 }
 

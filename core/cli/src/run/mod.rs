@@ -128,7 +128,11 @@ fn try_launch(options: &RunOptions) -> Result<u8, Refusal> {
 fn environment(options: &RunOptions) -> Result<Vec<(String, OsString)>, Refusal> {
     let (mut params, mut variables, mut settings) = (Params::default(), Vec::new(), Vec::new());
     for (variable, value) in &options.variables {
-        if let Some(name) = variable.strip_prefix("NEMRA_").filter(|_| variable != KEY_VARIABLE) {
+        if variable == KEY_VARIABLE {
+            let text = "other users can read a command line; `nemra run` makes a key itself, so leave it out";
+            return Err(Refusal::usage(format!("{variable}: {text}")));
+        }
+        if let Some(name) = variable.strip_prefix("NEMRA_") {
             params.set(name, value).map_err(|error| Refusal::usage(format!("{variable}: {error}")))?;
             settings.push((name, &**value));
         }
