@@ -164,3 +164,17 @@ fn a_subscriber_that_panics_while_a_buffer_is_lent_ends_the_rank() {
     });
     assert!(printed.iter().all(|printed| printed.matches("the subscriber panics").count() == 2), "{printed:?}");
 }
+
+#[test]
+fn two_ranks_of_one_node_cannot_share_a_process() {
+    let key = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&key, format!("the secret of process {}", std::process::id())).unwrap();
+    let builder = nemra::Builder::new().set("meet", &common::free_address()).set("size", "2").set("netmods", "shm");
+    let builder = builder.set("key_file", key.path().to_str().unwrap());
+    let join = |rank| {
+        let builder = builder.clone().set("rank", rank);
+        std::thread::spawn(move || builder.init().unwrap_err().to_string())
+    };
+    let errors = ["0", "1"].map(join).map(|thread| thread.join().unwrap());
+    assert!(errors.iter().any(|error| error.contains("in the same process")), "{errors:?}");
+}

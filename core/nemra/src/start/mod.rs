@@ -1,6 +1,7 @@
 //! Joining a job.
 
 mod cards;
+mod claim;
 mod log;
 mod netmods;
 
@@ -68,6 +69,7 @@ impl Builder {
         let setup = Setup { rank, size, key: bootstrap.key().clone(), params, roaming: self.roaming };
         hang::listen_for_requests(&mut bootstrap)?;
 
+        let _claim = claim::Claim::new(&setup)?;
         let meeting = Meeting::begin(&setup)?;
         agree(&mut bootstrap, &setup.params)?;
         let node = meeting.finish()?;

@@ -178,7 +178,7 @@ impl Ranks {
 }
 
 /// A free port on a loopback address that no other running test uses.
-fn free_address() -> String {
+pub(crate) fn free_address() -> String {
     let [_, a, b, c] = process::id().to_be_bytes();
     TcpListener::bind(format!("127.{}.{b}.{c}:0", a + 64)).unwrap().local_addr().unwrap().to_string()
 }

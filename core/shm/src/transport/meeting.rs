@@ -50,7 +50,8 @@ pub struct Meeting {
 }
 
 impl Meeting {
-    /// Announces this rank to its node.
+    /// Announces this rank to its node. If another of its ranks is in this process, the end of either makes both look
+    /// dead, so the caller must refuse that.
     pub fn begin(setup: &Setup) -> Result<Self> {
         let me = introduce(setup);
         let role = if setup.size == 1 { Role::Alone } else { take_role(setup, me)? };
