@@ -175,7 +175,7 @@ fn key(name: &str) -> CString {
 impl Client {
     fn fetch(&self, rank: u32, key: &CStr, options: &[Info]) -> Result<Found> {
         let (owner, mut value) = (Proc { rank, ..self.me }, ptr::null_mut());
-        let first = options.first().map_or(ptr::null(), ptr::from_ref);
+        let first = if options.is_empty() { ptr::null() } else { options.as_ptr() };
         // SAFETY: all pointers are valid for the call, and `first` for as many options as stated.
         let status = unsafe { (self.api.get)(&owner, key.as_ptr(), first, options.len(), &mut value) };
         if status != NOT_FOUND {

@@ -186,10 +186,14 @@ impl Ring {
 
     fn cancel(&mut self, which: CancelBuilder) {
         self.push(opcode::AsyncCancel2::new(which).build(), 0, CANCEL);
-        self.enter();
+        // Requests name a socket by its number, which the caller is about to close, and another may then get.
+        while self.enter() && !(self.unsubmitted.is_empty() && self.ring.submission().is_empty()) {
+            std::thread::yield_now();
+        }
     }
 
-    fn enter(&mut self) {
+    /// Returns false if the kernel has refused for a reason that does not pass.
+    fn enter(&mut self) -> bool {
         loop {
             let mut queue = self.ring.submission();
             // SAFETY: no request of this module points to memory.
@@ -203,8 +207,10 @@ impl Ring {
             // SAFETY: there is no argument, and the queue holds `count` requests.
             let entered = unsafe { self.ring.submitter().enter::<libc::sigset_t>(count, 0, flags, None) };
             // What a passing shortage leaves in the queue goes with the next turn.
-            if entered.is_err() || self.unsubmitted.is_empty() {
-                return;
+            match entered {
+                Err(cause) => return matches!(cause.raw_os_error(), Some(libc::EAGAIN | libc::EINTR | libc::ENOMEM)),
+                Ok(_) if self.unsubmitted.is_empty() => return true,
+                Ok(_) => {}
             }
         }
     }

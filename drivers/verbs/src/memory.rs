@@ -1,6 +1,8 @@
 //! Protection domains and registered memory.
 
 use std::rc::Rc;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{io, ptr};
 
 use memmap2::{MmapMut, MmapRaw};
@@ -124,7 +126,7 @@ impl Buffer {
     /// Maps and registers `len` bytes.
     pub fn new(domain: &Domain, len: usize, access: Access) -> io::Result<Self> {
         let memory = MmapRaw::from(MmapMut::map_anon(len)?);
-        // SAFETY: the mapping outlives the region, and safe code only copies bytes in and out.
+        // SAFETY: the mapping outlives the region, and safe code accesses it only as atomic bytes.
         let region = unsafe { domain.register(memory.as_mut_ptr(), len, access) }?;
         Ok(Self { region, memory })
     }
@@ -149,17 +151,20 @@ impl Buffer {
         Span { address, len, key: self.region.local_key }
     }
 
-    /// Copies `bytes` in.
-    #[inline]
-    pub fn write(&self, offset: usize, bytes: &[u8]) {
-        // SAFETY: the range lies inside the mapping, to which no reference exists.
-        unsafe { self.pointer(offset, bytes.len()).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+    fn cells(&self, offset: usize, len: usize) -> &[AtomicU8] {
+        // SAFETY: the range lies inside the mapping, and atomics allow for the adapter's writes at any time.
+        unsafe { std::slice::from_raw_parts(self.pointer(offset, len).cast(), len) }
     }
 
-    /// Copies bytes out.
+    /// Copies `bytes` in, one by one.
+    #[inline]
+    pub fn write(&self, offset: usize, bytes: &[u8]) {
+        self.cells(offset, bytes.len()).iter().zip(bytes).for_each(|(cell, &byte)| cell.store(byte, Relaxed));
+    }
+
+    /// Copies bytes out, one by one. While the adapter writes them, it gets a mix of old and new.
     #[inline]
     pub fn read(&self, offset: usize, into: &mut [u8]) {
-        // SAFETY: as for `write`.
-        unsafe { self.pointer(offset, into.len()).copy_to_nonoverlapping(into.as_mut_ptr(), into.len()) }
+        self.cells(offset, into.len()).iter().zip(into).for_each(|(cell, byte)| *byte = cell.load(Relaxed));
     }
 }

@@ -218,7 +218,8 @@ impl QueuePair {
     /// # Safety
     /// An inline request's memory must be readable during the call. Any other's must be fit for the access, and a
     /// datagram's address handle must exist, until it or a later request completes or the queue pair is dropped.
-    /// Datagrams go to datagram queue pairs, and nothing else does.
+    /// Datagrams go to datagram queue pairs, and nothing else does. Address handles must be of this queue pair's
+    /// domain, since the provider follows their pointers unchecked.
     #[inline]
     pub unsafe fn post(&self, requests: &mut [Request]) -> Result<(), PostError> {
         let first = requests.iter_mut().rfold(ptr::null_mut(), |next, request| {

@@ -6,7 +6,8 @@
 /// As for [`std::ptr::copy_nonoverlapping`].
 #[inline(always)]
 pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: the caller vouches for the memory, and the CPU has the instructions.
+    // SAFETY: the caller vouches for the memory, and AVX2 is detected. `prefetchw` is not, but every CPU with AVX2
+    // either has it or, as Haswell does, takes it for a no-op.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         if (x86::AHEAD..=16 << 10).contains(&len) && std::is_x86_feature_detected!("avx2") {

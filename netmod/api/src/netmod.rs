@@ -94,7 +94,8 @@ pub trait Sink {
 ///    [`Sink::connected`] has reported. A netmod admits any rank that proves the job key, even without its card,
 ///    and two ranks that dial each other at once get one connection.
 /// 4. **Every accepted operation completes exactly once**, also when the peer is lost or closed before or after
-///    the call, and only when nobody can touch its memory any more. Dropping the netmod gives the same fence.
+///    the call, and only when nobody can touch its memory any more. Dropping the netmod gives the same fence
+///    once the drop has returned: the drop itself may still touch the memory.
 /// 5. **A receiver always drains**: frames never wait for a fetch, nor a fetch for another offer to be fetched.
 ///    Offers are cheap: a million may be open, and be fetched in any order.
 /// 6. **Only the kernel or the adapter says that a peer is dead.** A peer that makes no call for minutes, even

@@ -39,15 +39,18 @@ pub enum Atomic {
 /// Operations are never refused, have any length, and complete through [`Sink::completed`](crate::Sink::completed)
 /// in any order, with no call by the target. Local memory need not be registered, but is faster if it is.
 pub trait Rma {
-    /// Registers `memory` until `deregister`. Transfers from and to it then copy and register nothing.
+    /// Registers `memory` until `deregister`.
     ///
-    /// Peers may read, write and update it only if `exposed`. Otherwise it may be read-only memory.
+    /// If it is `exposed`, peers may read, write and update it. Otherwise this rank's transfers from and to it copy and
+    /// register nothing, and it may be read-only memory.
     ///
     /// # Safety
-    /// `memory` must stay mapped until it is deregistered or the netmod is dropped.
+    /// `memory` must stay mapped until it is deregistered or the netmod is dropped. If `exposed`, it must also be
+    /// writable, and no reference may cover it while a peer could write it.
     unsafe fn register(&mut self, memory: RawBuf, exposed: bool) -> Result<Region>;
 
-    /// Ends a registration that no pending operation of this rank uses.
+    /// Ends a registration. Peers can no longer reach exposed memory when this returns. Other memory must not be in
+    /// use by a pending operation.
     fn deregister(&mut self, region: Region);
 
     /// Writes `from` to the peer. `op` completes once the data is in the peer's memory.

@@ -305,7 +305,8 @@ impl Link {
         let division = Division::of(from.len());
         let Some(units) = self.bulk.outbound.claim_back(note.turn, |left| division.share(left)) else { return false };
         let count = units.len() as u32;
-        // SAFETY: the caller of `offer` keeps the memory readable, and this call only reads it.
+        // SAFETY: the caller of `offer` keeps the memory readable, and this call only reads it. It writes the peer's
+        // buffer, which the peer keeps for its fetch until `finish_help` ends the claim on these units.
         let copied =
             unsafe { self.copy(node, common, libc::process_vm_writev, from, note.address, division.bytes(units)) };
         self.bulk.outbound.finish_help(if copied { 0 } else { count });
@@ -317,7 +318,7 @@ impl Link {
     /// Copies `range` of a buffer that lies at `local` here and at `remote` in the peer. Returns whether it could.
     ///
     /// # Safety
-    /// That range of `local` must allow what `call` does to it.
+    /// That range of `local` must allow what `call` does to it. For a write, this rank must hold the claim on the range.
     unsafe fn copy(
         &self,
         node: &Node,
@@ -333,7 +334,7 @@ impl Link {
         let remote = std::ptr::without_provenance_mut((remote as usize).wrapping_add(range.start));
         let [here, there] =
             [local.as_ptr(), remote].map(|base| libc::iovec { iov_base: base.cast(), iov_len: local.len() });
-        // SAFETY: the caller vouches for `here`, and the kernel checks `there`.
+        // SAFETY: the caller vouches for `here`, and the kernel checks that `there` is mapped.
         match Errno::result(unsafe { call(pid.as_raw(), &here, 1, &there, 1, 0) }) {
             Ok(copied) => {
                 common.bytes_copied_once += copied as u64;

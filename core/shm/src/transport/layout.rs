@@ -69,31 +69,38 @@ impl Mapping {
         Ok(Self { layout, map: map.map_err(|cause| Error::system("map the node's shared memory", cause))? })
     }
 
-    /// `T` is one of this crate's shared types: atomics and cells, valid in any bit pattern.
-    fn array<T: Sync>(&self, offset: usize, count: usize) -> &'static [T] {
+    /// # Safety
+    /// `T` must consist of atomics and cells that are valid in any bit pattern, and the range must hold no other type.
+    unsafe fn array<T: Sync>(&self, offset: usize, count: usize) -> &'static [T] {
         assert!(offset.is_multiple_of(align_of::<T>()) && offset + count * size_of::<T>() <= self.map.len());
-        // SAFETY: the range is aligned and inside the mapping, and no offset is used for two types.
+        // SAFETY: the range is aligned and inside the mapping, and the caller vouches for the type.
         unsafe { std::slice::from_raw_parts(self.map.as_mut_ptr().add(offset).cast(), count) }
     }
 
     /// How many bytes beyond the layout the node's ranks have taken for segments.
     pub(super) fn extension(&self) -> &'static AtomicU64 {
-        &self.array(0, 1)[0]
+        // SAFETY: the layout has an atomic word there.
+        unsafe { &self.array(0, 1)[0] }
     }
 
     pub(super) fn bell(&self, member: usize) -> Bell<'static> {
         let at = self.layout.bell_at(member);
-        let (asleep, sleepers) = (&self.array(at, 1)[0], &self.array(size_of::<AtomicU64>(), 1)[0]);
-        Bell { asleep, sleepers, words: self.array(at + 8, self.layout.bell_words()) }
+        // SAFETY: the layout has atomic words in all three places.
+        unsafe {
+            let (asleep, sleepers) = (&self.array(at, 1)[0], &self.array(size_of::<AtomicU64>(), 1)[0]);
+            Bell { asleep, sleepers, words: self.array(at + 8, self.layout.bell_words()) }
+        }
     }
 
     pub(super) fn claims(&self, from: usize, to: usize) -> &'static Claims {
-        &self.array(self.layout.pair_at(from, to), 1)[0]
+        // SAFETY: the layout has the pair's claims there, which are atomics.
+        unsafe { &self.array(self.layout.pair_at(from, to), 1)[0] }
     }
 
     pub(super) fn ring(&self, from: usize, to: usize) -> Ring<'static> {
         let at = self.layout.pair_at(from, to) + LINES;
-        Ring::new(&self.array(at, 1)[0], self.array(at + size_of::<Control>(), self.layout.slots))
+        // SAFETY: the layout has the pair's control block and slots there, which are atomics and cells of bytes.
+        unsafe { Ring::new(&self.array(at, 1)[0], self.array(at + size_of::<Control>(), self.layout.slots)) }
     }
 
     pub(super) fn pool(&self, member: usize) -> RawBuf {

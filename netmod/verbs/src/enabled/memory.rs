@@ -76,6 +76,7 @@ struct Registration {
     region: Rc<Region>,
     end: u64,
     access: Access,
+    exposed: bool,
 }
 
 pub(super) struct Memory {
@@ -135,7 +136,8 @@ impl Memory {
         })?;
         self.next_id += 1;
         let (id, key, start, len) = (self.next_id, region.remote_key(), memory.address(), memory.len() as u64);
-        self.registrations.insert((start, id), Registration { region: Rc::new(region), end: start + len, access });
+        self.registrations
+            .insert((start, id), Registration { region: Rc::new(region), end: start + len, access, exposed });
         self.starts.insert(id, start);
         self.longest = self.longest.max(len);
         Ok((id, key))
@@ -148,11 +150,13 @@ impl Memory {
     }
 
     /// A registration that already covers `memory`.
+    ///
+    /// Never an exposed one: a grip would keep its key valid, and the memory open to peers, after `deregister`.
     pub(super) fn find(&self, memory: RawBuf, access: Access) -> Option<Grip> {
         let (start, end) = (memory.address(), memory.address() + memory.len() as u64);
         let earlier = self.registrations.range(..=(start, u64::MAX)).rev();
         let mut within_reach = earlier.take_while(|((first, _), _)| first + self.longest >= end).map(|entry| entry.1);
-        let found = within_reach.find(|it| it.end >= end && it.access.contains(access));
+        let found = within_reach.find(|it| it.end >= end && it.access.contains(access) && !it.exposed);
         let on_demand = self.on_demand.as_ref().map(|both| &both[usize::from(access.contains(Access::LOCAL_WRITE))]);
         let region = found.map(|it| &it.region).or(on_demand)?;
         Some(Grip { region: region.clone(), charge: None })
