@@ -1,6 +1,6 @@
 //! Active messages: a tag picks the handler that runs when the message arrives.
 
-use nemra_netmod::{Error, ErrorKind, OpId, Params, Rank, RawBuf, Result};
+use nemra_netmod::{Error, ErrorKind, OpId, Params, Rank, RawBuf, Result, abort_on_panic};
 
 use crate::channel::{Channel, Core};
 use crate::matching::{Context, Key};
@@ -74,7 +74,7 @@ impl Channel {
             handler(Replies { outbox, most_bytes: handlers.most_reply_bytes }, source, &payload);
         }
         handlers.table[usize::from(tag)] = Some(handler);
-        self.pump_all();
+        abort_on_panic(|| self.pump_all());
         self.flush();
         Ok(())
     }

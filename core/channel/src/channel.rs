@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
-use nemra_netmod::{Error, OpId, Params, Rank, RawBuf, Result, Ticket};
+use nemra_netmod::{Error, OpId, Params, Rank, RawBuf, Result, Ticket, abort_on_panic};
 
 use crate::active::Handlers;
 use crate::contexts::Contexts;
@@ -18,7 +18,6 @@ use crate::receive::Held;
 use crate::remote::RemoteMemory;
 use crate::routing::{Transports, Via};
 use crate::shutdown::Departure;
-use crate::unwind::abort_on_panic;
 
 /// For how many polls the netmods count as busy after something moved in one.
 const NETMOD_MEMORY: u32 = 256;
@@ -238,7 +237,7 @@ impl Channel {
         }
         let mut descriptors = [None; 4];
         for (transport, descriptor) in self.transports.all().zip(&mut descriptors) {
-            *descriptor = Some(transport.arm()?);
+            *descriptor = Some(abort_on_panic(|| transport.arm())?);
         }
         Some(descriptors.into_iter().flatten())
     }

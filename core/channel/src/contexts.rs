@@ -80,6 +80,21 @@ impl Channel {
         Ok(())
     }
 
+    /// For a caller that is about to wait for a synchronous send: an error if no receive can ever match it.
+    pub fn check_receiver(&mut self, key: Key) -> Result<()> {
+        if key.peer != self.core.rank {
+            return Ok(());
+        }
+        // Earlier messages to this rank may yet use the receive up.
+        while self.core.posted.accepts(key) {
+            if !self.progress() {
+                return Ok(());
+            }
+        }
+        let text = format!("{} would wait for ever in a synchronous send to itself; start the receive first", key.peer);
+        Err(Error::new(ErrorKind::InvalidArgument, text))
+    }
+
     /// Like `check_senders`, for a caller that waits for any of `ops`: if all are such receives, it fails one.
     pub fn check_hopeless(&mut self, ops: impl IntoIterator<Item = OpId>) {
         let mut doomed = None;

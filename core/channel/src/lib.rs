@@ -22,7 +22,6 @@ mod report;
 mod routing;
 mod send;
 mod shutdown;
-mod unwind;
 mod wire;
 
 pub use active::{Handler, Replies};

@@ -1,13 +1,12 @@
 //! Sending: straight to the transport if possible, and else through the peer's backlog.
 
-use nemra_netmod::{Frame, Header, Netmod, OpId, Outcome, Rank, RawBuf};
+use nemra_netmod::{Frame, Header, Netmod, OpId, Outcome, Rank, RawBuf, abort_on_panic};
 
 use crate::channel::Channel;
 use crate::matching::Key;
 use crate::ops::{Activity, DONE, Stage};
 use crate::outbox::{Form, Life, Outgoing, Route};
 use crate::routing::Via;
-use crate::unwind::abort_on_panic;
 use crate::wire::{self, ENVELOPE_BYTES, Offer};
 
 /// How much a rank sends to a peer between two polls, in which it would hear that the peer is short of memory.
@@ -214,7 +213,8 @@ fn send_next(transport: &mut dyn Netmod, to: Rank, outgoing: &mut Outgoing, thro
         data = data.first((limits.frame - prefix.len()) / 64 * 64);
     }
     let last = data.len() == outgoing.data.len();
-    // SAFETY: the data lies in the entry's own copy, or stays readable until its operation finishes.
+    // SAFETY: the data lies in the entry's own copy, or stays readable until its operation finishes. It is also
+    // unchanged, unless it is a get's reply from a segment: see the note on races in `remote`.
     let frame = Frame { header: Header { handler, ..outgoing.header }, prefix, payload: unsafe { data.as_slice() } };
     let outcome = transport.try_send(to, frame, outgoing.op.filter(|_| last));
     if outcome != Outcome::Refused {

@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use nemra_channel::{Channel, DONE};
-use nemra_netmod::{OpId, Params, Result};
+use nemra_netmod::{OpId, Params, Result, abort_on_panic};
 use slab::Slab;
 
 use crate::collective::Collective;
@@ -172,13 +172,13 @@ impl Engine {
 
     /// Takes the channel's notices, and the steps that they allow. Returns whether there was one.
     pub fn advance(&mut self, channel: &mut Channel) -> bool {
-        self.take_notices(channel, Pace::Post)
+        abort_on_panic(|| self.take_notices(channel, Pace::Post))
     }
 
     /// Like `advance`, for a caller that has nothing else to do: a step may look `spins` times for a short message.
     #[inline]
     pub fn hurry(&mut self, channel: &mut Channel, spins: u32) -> bool {
-        self.take_notices(channel, Pace::Spin(spins))
+        abort_on_panic(|| self.take_notices(channel, Pace::Spin(spins)))
     }
 
     fn take_notices(&mut self, channel: &mut Channel, pace: Pace) -> bool {

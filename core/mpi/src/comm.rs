@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::export::Arg;
 use crate::table::Table;
 use crate::topology::Grid;
-use crate::{attribute, group, info, window};
+use crate::{attribute, group, info, request, window};
 
 pub(crate) static COMMS: Table<Comm> = Table::new(MPI_COMM_WORLD, "a communicator", MPI_ERR_COMM);
 
@@ -67,6 +67,7 @@ impl Comm {
 
     /// A communicator that inherits from this one, or `MPI_COMM_NULL`.
     pub(crate) fn derive(&self, group: Option<Group<'static>>, grid: Option<Grid>) -> MPI_Comm {
+        request::tend();
         group.map_or(MPI_COMM_NULL, |group| register(group, self.errhandler.get(), grid))
     }
 
@@ -154,6 +155,7 @@ functions! {
 
     fn MPI_Comm_disconnect(handle: *mut MPI_Comm) {
         handle.get()?.comm()?.group.barrier()?;
+        request::tend();
         free(handle)
     }
 

@@ -173,6 +173,10 @@ impl<T> Arg<*const T> {
     pub(crate) fn cast_mut(self) -> Arg<*mut T> {
         Arg { name: self.name, value: self.value.cast_mut() }
     }
+
+    pub(crate) fn cast<U>(self) -> Arg<*const U> {
+        Arg { name: self.name, value: self.value.cast() }
+    }
 }
 
 impl Arg<*const int> {

@@ -82,7 +82,7 @@ impl Message<'_> {
         // SAFETY: the data outlives the wait.
         let result = unsafe {
             match mode {
-                Mode::Synchronous => raw::issend(group, to, tag, data.start, data.len)?.wait().1,
+                Mode::Synchronous => raw::ssend(group, to, tag, data.start, data.len),
                 _ => raw::send(group, to, tag, data.start, data.len),
             }
         };

@@ -42,11 +42,12 @@ impl Arg<*mut MPI_Status> {
     #[inline(always)]
     pub(crate) fn report(self, status: Status) {
         if self.wanted() {
+            let (place, high) = (self.raw(), high_half(status.bytes) | int::from(status.cancelled));
             // SAFETY: by the contract, it is writable.
-            let place = unsafe { &mut *self.raw() };
-            place.count_lo = status.bytes as int;
-            place.count_hi_and_cancelled = (status.bytes >> 32 << 1) as int | int::from(status.cancelled);
-            (place.MPI_SOURCE, place.MPI_TAG) = (status.source, status.tag);
+            unsafe {
+                ((*place).count_lo, (*place).count_hi_and_cancelled) = (status.bytes as int, high);
+                ((*place).MPI_SOURCE, (*place).MPI_TAG) = (status.source, status.tag);
+            }
         }
     }
 
@@ -64,24 +65,53 @@ impl Arg<*mut MPI_Status> {
         self.report_error(MPI_SUCCESS);
     }
 
-    fn read(self) -> Result<Status> {
-        if !self.wanted() {
-            return Err(self.error(MPI_ERR_ARG, "is a null pointer or MPI_STATUS_IGNORE"));
+    fn given(self) -> Result<*mut MPI_Status> {
+        if self.wanted() {
+            Ok(self.raw())
+        } else {
+            Err(self.error(MPI_ERR_ARG, "is a null pointer or MPI_STATUS_IGNORE"))
         }
-        let MPI_Status { count_lo, count_hi_and_cancelled: high, MPI_SOURCE: source, MPI_TAG: tag, .. } =
-            self.slice(1)?[0];
-        let bytes = (high as u32 as usize) >> 1 << 32 | count_lo as u32 as usize;
-        Ok(Status { source, tag, bytes, cancelled: high & 1 != 0 })
+    }
+
+    /// The word that holds the count's high half and whether it was cancelled.
+    fn shared_word(self) -> Result<int> {
+        // SAFETY: by the contract, it is readable. A program may have set only one part of the word, or none yet, so
+        // the read is volatile, and callers use only the bits of their own part.
+        self.given().map(|place| unsafe { (&raw const (*place).count_hi_and_cancelled).read_volatile() })
+    }
+
+    fn bytes(self) -> Result<usize> {
+        // SAFETY: by the contract, a status that is asked for its count has one.
+        let low = unsafe { (*self.given()?).count_lo };
+        Ok((self.shared_word()? as u32 as usize) >> 1 << 32 | low as u32 as usize)
+    }
+
+    fn set_bytes(self, bytes: usize) -> Result<()> {
+        let (place, high) = (self.given()?, high_half(bytes) | self.shared_word()? & 1);
+        // SAFETY: by the contract, it is writable.
+        unsafe { ((*place).count_lo, (*place).count_hi_and_cancelled) = (bytes as int, high) };
+        Ok(())
+    }
+
+    fn set_cancelled(self, cancelled: bool) -> Result<()> {
+        // SAFETY: by the contract, it is writable.
+        unsafe { (*self.given()?).count_hi_and_cancelled = self.shared_word()? & !1 | int::from(cancelled) };
+        Ok(())
     }
 }
 
+#[inline(always)]
+fn high_half(bytes: usize) -> int {
+    (bytes >> 32 << 1) as int
+}
+
 fn elements(status: Arg<*const MPI_Status>, datatype: Arg<MPI_Datatype>) -> Result<Option<usize>> {
-    Ok(datatype.datatype()?.elements_in(status.cast_mut().read()?.bytes))
+    Ok(datatype.datatype()?.elements_in(status.cast_mut().bytes()?))
 }
 
 functions! {
     fn MPI_Get_count(status: *const MPI_Status, datatype: MPI_Datatype, count: *mut int) {
-        let (bytes, size) = (status.cast_mut().read()?.bytes, datatype.datatype()?.size);
+        let (bytes, size) = (status.cast_mut().bytes()?, datatype.datatype()?.size);
         if bytes.is_multiple_of(size) { count.set_size(bytes / size.max(1)) } else { count.set(MPI_UNDEFINED) }
     }
 
@@ -94,22 +124,19 @@ functions! {
     }
 
     fn MPI_Test_cancelled(status: *const MPI_Status, flag: *mut int) {
-        flag.set_flag(status.cast_mut().read()?.cancelled)
+        flag.set_flag(status.cast_mut().shared_word()? & 1 != 0)
     }
 
     fn MPI_Status_set_elements(status: *mut MPI_Status, datatype: MPI_Datatype, count: int) {
-        status.report(Status { bytes: datatype.datatype()?.bytes_in(count.count()?), ..status.read()? });
-        Ok(())
+        status.set_bytes(datatype.datatype()?.bytes_in(count.count()?))
     }
 
     fn MPI_Status_set_elements_x(status: *mut MPI_Status, datatype: MPI_Datatype, count: MPI_Count) {
         let elements = usize::try_from(count.raw()).map_err(|_| count.error(MPI_ERR_COUNT, "is negative"))?;
-        status.report(Status { bytes: datatype.datatype()?.bytes_in(elements), ..status.read()? });
-        Ok(())
+        status.set_bytes(datatype.datatype()?.bytes_in(elements))
     }
 
     fn MPI_Status_set_cancelled(status: *mut MPI_Status, flag: int) {
-        status.report(Status { cancelled: flag.raw() != 0, ..status.read()? });
-        Ok(())
+        status.set_cancelled(flag.raw() != 0)
     }
 }

@@ -96,5 +96,25 @@ static void an_unlock_completes_a_get_with_gaps_and_an_empty_accumulate(void) {
     MPI_Wait(&request, IGNORE), MPI_Win_free(&win), MPI_Type_free(&spaced), MPI_Type_free(&empty);
 }
 
+static void a_freed_receive_with_gaps_has_its_data_after_a_fence_or_a_new_communicator(void) {
+    /* With two ranks, the call's own messages follow the one that is sent here. */
+    if (!on_nemra || size != 2) return;
+    MPI_Datatype spaced = spaced_int();
+    MPI_Win_allocate(4, 4, MPI_INFO_NULL, WORLD, &memory, &win);
+    EACH(way, 2) {
+        int sent[2] = {5, 6}, got[4] = {0};
+        MPI_Request request;
+        MPI_Comm comm;
+        if (rank == 0) MPI_Irecv(got, 2, spaced, 1, 0, WORLD, &request), MPI_Request_free(&request);
+        MPI_Win_fence(0, win);
+        if (rank == 1) MPI_Send(sent, 2, MPI_INT, 0, 0, WORLD);
+        if (way == 0) MPI_Win_fence(0, win);
+        else MPI_Comm_dup(WORLD, &comm), MPI_Comm_free(&comm);
+        CHECK(rank == 1 || (got[0] == 5 && got[2] == 6));
+    }
+    MPI_Win_free(&win), MPI_Type_free(&spaced);
+}
+
 MAIN(MPI_THREAD_SINGLE, both_kinds_of_window_work, a_shared_window_is_contiguous,
-     an_unlock_completes_a_get_with_gaps_and_an_empty_accumulate)
+     an_unlock_completes_a_get_with_gaps_and_an_empty_accumulate,
+     a_freed_receive_with_gaps_has_its_data_after_a_fence_or_a_new_communicator)

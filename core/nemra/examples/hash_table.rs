@@ -36,7 +36,7 @@ impl<'job> Table<'job> {
 fn main() -> nemra::Result<()> {
     let job = nemra::init()?;
     let world = job.world();
-    let mut table = Table::new(&world)?;
+    let table = Table::new(&world)?;
 
     for key in 1..=500 {
         table.add(key, key)?;

@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapRaw};
 use nemra_netmod::{RawBuf, Region};
 
 use crate::job::Inner;
@@ -14,7 +14,10 @@ use crate::{Error, ErrorKind, Job, Result};
 
 mod sealed {
     /// The elements stay where they are while the value is moved, and nothing else can change them.
-    pub trait Stable {}
+    pub trait Stable {
+        /// Where they are. Unlike a pointer from a slice, it stays valid when the elements are changed through another.
+        fn place(&mut self) -> nemra_netmod::RawBuf;
+    }
 }
 
 /// Elements that a nonblocking send can own: a `Vec`, a [`Registered`], or an `Rc`, `Arc` or `'static` slice.
@@ -27,15 +30,28 @@ pub trait Buffer: sealed::Stable + Deref<Target = [Self::Item]> + 'static {
 pub trait BufferMut: Buffer + DerefMut {}
 
 macro_rules! buffers {
-    ($($type:ty),*) => {$(
-        impl<T: Pod> sealed::Stable for $type {}
+    ($($type:ty: |$it:ident| $place:expr;)*) => {$(
+        impl<T: Pod> sealed::Stable for $type {
+            #[inline]
+            fn place(&mut self) -> RawBuf {
+                let $it = self;
+                $place
+            }
+        }
 
         impl<T: Pod> Buffer for $type {
             type Item = T;
         }
     )*};
 }
-buffers!(Vec<T>, Registered<T>, Rc<[T]>, Arc<[T]>, &'static [T]);
+
+buffers! {
+    Vec<T>: |it| RawBuf::new(it.as_mut_ptr().cast(), it.len() * size_of::<T>());
+    Registered<T>: |it| it.memory();
+    Rc<[T]>: |it| raw(it);
+    Arc<[T]>: |it| raw(it);
+    &'static [T]: |it| raw(it);
+}
 
 impl<T: Pod> BufferMut for Vec<T> {}
 impl<T: Pod> BufferMut for Registered<T> {}
@@ -89,11 +105,13 @@ impl<M> Pinned<M> {
 
     /// Ends the registration. The endpoint must not be in use.
     pub(crate) fn into_inner(mut self) -> M {
-        if let Some((region, job)) = self.registration.take()
+        if let Some((region, job)) = &self.registration
             && let Some(job) = job.upgrade()
         {
-            job.endpoint().channel.deregister_memory(region);
+            // If this panics, the drop still finds the registration, and keeps the memory.
+            job.endpoint().channel.deregister_memory(*region);
         }
+        self.registration = None;
         self.owner.take().expect("it has not been dropped")
     }
 }
@@ -115,7 +133,7 @@ impl<M> Drop for Pinned<M> {
 /// From [`Job::alloc`]. It starts on a page, and is a slice to the program. Without an adapter, or past the limit on
 /// locked memory, it is ordinary memory.
 pub struct Registered<T> {
-    memory: Pinned<MmapMut>,
+    memory: Pinned<MmapRaw>,
     len: usize,
     elements: PhantomData<T>,
 }
@@ -126,10 +144,17 @@ impl Job {
         const { assert!(align_of::<T>() <= 4096) };
         let bytes = byte_len::<T>(len)?;
         let failure = |cause| Error(nemra_netmod::Error::system(format_args!("allocate {bytes} bytes"), cause));
-        let mut map = MmapMut::map_anon(bytes).map_err(failure)?;
-        let memory = RawBuf::of_mut(&mut map);
+        let map = MmapRaw::from(MmapMut::map_anon(bytes).map_err(failure)?);
+        let memory = RawBuf::new(map.as_mut_ptr(), bytes);
         // SAFETY: the mapping does not move, and lasts as long as `map`.
         Ok(Registered { memory: unsafe { Pinned::new(&self.inner, map, memory) }, len, elements: PhantomData })
+    }
+}
+
+impl<T> Registered<T> {
+    #[inline]
+    pub(crate) fn memory(&self) -> RawBuf {
+        RawBuf::new(self.memory.get().as_mut_ptr(), self.len * size_of::<T>())
     }
 }
 
@@ -147,7 +172,7 @@ impl<T: Pod> DerefMut for Registered<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as for `deref`, and the mapping is private.
-        unsafe { std::slice::from_raw_parts_mut(self.memory.get_mut().as_mut_ptr().cast(), self.len) }
+        unsafe { std::slice::from_raw_parts_mut(self.memory.get().as_mut_ptr().cast(), self.len) }
     }
 }
 

@@ -13,7 +13,7 @@ use crate::endpoint::Endpoint;
 use crate::group::{Roster, no_such_rank};
 use crate::request::Pending;
 use crate::request::sealed::Of;
-use crate::segment::Dropped;
+use crate::segment::{self, Dropped, Open};
 use crate::start::Cards;
 use crate::wait::Phase;
 use crate::{Error, Group, Result, raw};
@@ -36,6 +36,7 @@ pub(crate) struct Inner {
     pub(crate) retired: RefCell<Vec<(Region, Box<dyn Any>)>>,
     /// The empty list of the last scope, for the next.
     pub(crate) scope_room: Cell<Vec<Option<raw::Request<'static>>>>,
+    pub(crate) open_segments: RefCell<Slab<Open>>,
     pub(crate) dropped_segments: RefCell<Vec<Dropped>>,
     /// The groups of receives from any source. Their members decide whether such a receive can still be matched.
     pub(crate) wildcard_groups: RefCell<Slab<Rc<Roster>>>,
@@ -63,6 +64,7 @@ impl Job {
             cards,
             retired: RefCell::default(),
             scope_room: Cell::default(),
+            open_segments: RefCell::default(),
             dropped_segments: RefCell::default(),
             wildcard_groups: RefCell::default(),
             this: this.clone(),
@@ -217,6 +219,7 @@ impl Job {
         if self.inner.cards.borrow().bootstrap.is_none() {
             return Ok(());
         }
+        segment::let_go_of_forgotten(&self.inner);
         let mut endpoint = self.inner.endpoint();
         endpoint.channel.begin_shutdown();
         endpoint.wait_until(None, |endpoint, _| endpoint.channel.advance_shutdown());

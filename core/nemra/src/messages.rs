@@ -61,9 +61,11 @@ impl<'job> Group<'job> {
     }
 
     /// Like [`send`](Self::send), but returns only once a receive has matched the message.
+    ///
+    /// To this rank itself, it is an error unless that receive has been started.
     pub fn ssend<T: Pod>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
-        // SAFETY: `data` stays borrowed until the request has finished.
-        unsafe { raw::issend(self, to, tag, data.as_ptr().cast(), size_of_val(data)) }?.wait().1
+        // SAFETY: a slice is readable.
+        unsafe { raw::ssend(self, to, tag, data.as_ptr().cast(), size_of_val(data)) }
     }
 
     /// Receives the oldest message from `from` with `tag`, which may be [`ANY_SOURCE`] and [`ANY_TAG`].

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use nemra_netmod::{OpId, RawBuf};
 
-use crate::buffer::{Pinned, raw, raw_mut};
+use crate::buffer::Pinned;
 use crate::request::{Pending, sealed};
 use crate::{Buffer, BufferMut, Failure, Group, Result, Status, raw};
 
@@ -38,15 +38,15 @@ pub struct Persistent<'job, B: 'static> {
 
 impl<'job> Group<'job> {
     /// Sets up a [`send`](Self::send) of `data`.
-    pub fn send_init<B: Buffer>(&self, to: usize, tag: u32, data: B) -> Result<Persistent<'job, B>, Failure<B>> {
-        let memory = raw(&data);
+    pub fn send_init<B: Buffer>(&self, to: usize, tag: u32, mut data: B) -> Result<Persistent<'job, B>, Failure<B>> {
+        let memory = data.place();
         // SAFETY: the request keeps `data`, whose elements do not move, and shows it to nobody while active.
         unsafe { Persistent::own(raw::send_init(self, to, tag, memory.as_ptr(), memory.len()), data, memory) }
     }
 
     /// Sets up an [`ssend`](Self::ssend) of `data`.
-    pub fn ssend_init<B: Buffer>(&self, to: usize, tag: u32, data: B) -> Result<Persistent<'job, B>, Failure<B>> {
-        let memory = raw(&data);
+    pub fn ssend_init<B: Buffer>(&self, to: usize, tag: u32, mut data: B) -> Result<Persistent<'job, B>, Failure<B>> {
+        let memory = data.place();
         // SAFETY: as in `send_init`.
         unsafe { Persistent::own(raw::ssend_init(self, to, tag, memory.as_ptr(), memory.len()), data, memory) }
     }
@@ -58,7 +58,7 @@ impl<'job> Group<'job> {
         tag: impl Into<Option<u32>>,
         mut into: B,
     ) -> Result<Persistent<'job, B>, Failure<B>> {
-        let (from, tag, memory) = (from.into(), tag.into(), raw_mut(&mut into));
+        let (from, tag, memory) = (from.into(), tag.into(), into.place());
         // SAFETY: as in `send_init`.
         unsafe { Persistent::own(raw::recv_init(self, from, tag, memory.as_ptr(), memory.len()), into, memory) }
     }

@@ -129,6 +129,22 @@ fn a_synchronous_send_finishes_only_once_it_is_matched() {
 }
 
 #[test]
+fn a_synchronous_send_to_oneself_fails_unless_a_receive_is_left_for_it() {
+    ranks(1).run(|job| {
+        let world = job.world();
+        let refused = || world.ssend(0, 0, &[2u8]).unwrap_err().to_string().contains("would wait for ever");
+        assert!(refused());
+        let receive = world.irecv(0, 0, vec![0u8]).unwrap();
+        world.send(0, 0, &[1u8]).unwrap();
+        assert!(refused());
+        assert_eq!(receive.wait().unwrap().0, [1]);
+        let receive = world.irecv(ANY_SOURCE, ANY_TAG, vec![0u8]).unwrap();
+        world.ssend(0, 0, &[3u8]).unwrap();
+        assert_eq!(receive.wait().unwrap().0, [3]);
+    });
+}
+
+#[test]
 fn persistent_requests_run_many_times_and_guard_their_buffers() {
     ranks(2).run(|job| {
         let (world, peer) = (job.world(), 1 - job.rank());

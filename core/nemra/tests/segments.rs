@@ -13,7 +13,7 @@ fn puts_and_gets_of_every_length_reach_parts_of_different_lengths() {
     let most = scaled(3 << 20, 200_000);
     ranks(4).run(|job| {
         let (world, rank) = (job.world(), job.rank());
-        let mut segment = world.segment(most + rank).unwrap();
+        let segment = world.segment(most + rank).unwrap();
         let (next, across) = ((rank + 1) % 4, (rank + 2) % 4);
         assert_eq!(segment.len(next).unwrap(), most + next);
         for len in [0, 1, 16, 17, 8200, 70_000, most] {
@@ -168,7 +168,7 @@ fn memory_that_the_caller_has_is_exposed_until_it_is_freed() {
     ranks(2).run(|job| {
         let (peer, mut memory) = (1 - job.rank(), vec![5u64; 3]);
         // SAFETY: `memory` is not used again until the segment is freed.
-        let mut segment = unsafe { raw::expose(&job.world(), memory.as_mut_ptr().cast(), 24) }.unwrap();
+        let segment = unsafe { raw::expose(&job.world(), memory.as_mut_ptr().cast(), 24) }.unwrap();
         assert_eq!(segment.fetch_add(peer, 8, 2).unwrap(), 5);
         segment.put(peer, 16, &[9u64]).and_then(|()| segment.free()).unwrap();
         assert_eq!(memory, [5, 7, 9]);
@@ -179,7 +179,7 @@ fn memory_that_the_caller_has_is_exposed_until_it_is_freed() {
 fn a_wrong_access_is_an_error_at_the_caller_and_harms_no_target() {
     ranks(2).run(|job| {
         let (world, peer) = (job.world(), 1 - job.rank());
-        let mut segment = world.segment(20).unwrap();
+        let segment = world.segment(20).unwrap();
         let wrong = [
             segment.put(peer, 20, &[1u8]),
             segment.put(peer, usize::MAX, &[1u16]),
@@ -197,8 +197,6 @@ fn a_wrong_access_is_an_error_at_the_caller_and_harms_no_target() {
         assert_eq!(segment.iget(job.rank(), 0, vec![1u8; 20]).unwrap().wait().unwrap(), [0; 20]);
 
         segment.free().unwrap();
-        assert!(segment.put(peer, 0, &[1u8]).unwrap_err().to_string().contains("freed"));
-        assert!(segment.free().is_err());
         let absurd = world.segment(if job.rank() == 0 { 8 } else { usize::MAX / 4 });
         assert_eq!(absurd.unwrap_err().kind(), ErrorKind::Exhausted);
     });
@@ -240,7 +238,7 @@ fn a_death_fails_accesses_to_its_part_and_waits_for_its_lock() {
 #[test]
 fn members_may_drop_a_segment_and_shut_down_while_another_frees_it() {
     ranks(4).run(|job| {
-        let mut segment = job.world().segment(8).unwrap();
+        let segment = job.world().segment(8).unwrap();
         if job.rank() == 2 {
             assert!(job.world().recv::<u8>(1, 0, &mut []).is_err());
             segment.free().unwrap();
@@ -249,10 +247,31 @@ fn members_may_drop_a_segment_and_shut_down_while_another_frees_it() {
 }
 
 #[test]
+fn a_segment_and_a_lock_that_were_forgotten_or_unwound_are_let_go_of_at_shutdown() {
+    ranks(2).run(|job| {
+        let world = job.world();
+        let [forgotten, unwound] = [(); 2].map(|()| world.segment(8).unwrap());
+        if job.rank() == 1 {
+            world.barrier().unwrap();
+            forgotten.lock_exclusive(1).unwrap().unlock().unwrap();
+            return forgotten.free().and(unwound.free()).unwrap();
+        }
+        std::mem::forget(forgotten.lock_exclusive(1).unwrap());
+        std::mem::forget(forgotten);
+        let unwind = std::panic::AssertUnwindSafe(move || {
+            let _held = unwound;
+            panic!("as the test intends")
+        });
+        assert!(std::panic::catch_unwind::<_, ()>(unwind).is_err());
+        world.barrier().unwrap();
+    });
+}
+
+#[test]
 fn a_free_that_fails_leaves_the_part_to_the_survivors() {
     ranks(3).doomed(2).run(|job| {
         let world = job.world();
-        let mut segment = world.segment(8).unwrap();
+        let segment = world.segment(8).unwrap();
         segment.put(job.rank(), 0, &[7u64]).unwrap();
         if job.rank() == 2 {
             (0..2).for_each(|peer| world.recv::<u8>(peer, 0, &mut []).map(drop).unwrap());

@@ -17,6 +17,7 @@ mod netmod;
 mod notice;
 pub mod params;
 mod rma;
+mod unwind;
 
 pub use buffer::RawBuf;
 pub use error::{Error, ErrorKind, Result};
@@ -27,3 +28,4 @@ pub use netmod::{Limits, Netmod, Outcome, Setup, Sink, Ticket, sleep_on};
 pub use notice::notice;
 pub use params::Params;
 pub use rma::{Atomic, Region, Remote, Rma};
+pub use unwind::abort_on_panic;

@@ -4,7 +4,7 @@
 ///
 /// Blocking calls lend their caller's memory, which unwinding would free while a transport or a peer still uses it.
 #[inline(always)]
-pub(crate) fn abort_on_panic<R>(body: impl FnOnce() -> R) -> R {
+pub fn abort_on_panic<R>(body: impl FnOnce() -> R) -> R {
     struct Abort;
 
     impl Drop for Abort {

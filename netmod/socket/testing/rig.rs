@@ -7,7 +7,8 @@ use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
 use nemra_netmod::{
-    Error, Frame, Header, JobKey, Netmod, OpId, Outcome, Params, Rank, RawBuf, Result, Setup, Sink, sleep_on,
+    Error, Frame, Header, JobKey, Netmod, OpId, Outcome, Params, Rank, RawBuf, Result, Setup, Sink, abort_on_panic,
+    sleep_on,
 };
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
@@ -194,11 +195,11 @@ pub(crate) fn pair(job: &Setup) -> (Member, Member) {
 
 /// Has `b` fetch `from` of `a`.
 pub(crate) fn transfer(a: &mut Member, from: &[u8], b: &mut Member, into: &mut [u8]) {
-    // SAFETY: both operations complete below. If they do not, the netmods get no further poll.
+    // SAFETY: both operations complete below, or the process aborts.
     unsafe {
         let ticket = a.netmod.offer(b.rank, RawBuf::of(from), OpId(0));
         b.netmod.fetch(a.rank, ticket, RawBuf::of_mut(into), OpId(0));
     }
-    until([a, b], |both| both.iter().all(|member| !member.completed.is_empty()));
+    abort_on_panic(|| until([a, b], |both| both.iter().all(|member| !member.completed.is_empty())));
     [a, b].iter_mut().for_each(|member| member.completed.pop().unwrap().unwrap());
 }

@@ -57,6 +57,12 @@ impl Posted {
         self.search(message)
     }
 
+    /// Whether some receive accepts `message`.
+    pub fn accepts(&self, message: Key) -> bool {
+        (0..PATTERNS).any(|pattern| self.hashed.oldest(message.widened(pattern)).is_some())
+            || self.recent.iter().any(|receive| receive.key().accepts(message))
+    }
+
     /// Removes a receive that is in the queue.
     pub fn remove(&mut self, key: Key, op: OpId) {
         if self.recent.pop_back_if(|receive| receive.op == op).is_none() {

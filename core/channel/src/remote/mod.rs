@@ -2,6 +2,13 @@
 //!
 //! An access takes one of three ways. Memory that this rank has mapped takes plain loads and stores. A netmod with
 //! remote memory in hardware takes it to the adapter. Anything else travels in frames, which the owner acts on.
+//!
+//! # Races
+//!
+//! Peers may write a segment while this rank copies from or to it, if the program does not order its accesses. The
+//! copy is then a `memcpy` that races with another process or an adapter, for which Rust's memory model has no
+//! defined form. It is relied on to give a mix of the values. Nothing here acts on such bytes or reads them twice, and
+//! the only reference that covers them is a frame's payload, while a netmod copies it.
 
 mod adapter;
 mod frames;
@@ -11,7 +18,7 @@ mod update;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{Ordering, fence};
 
-use nemra_netmod::{Error, Header, OpId, Rank, RawBuf, Remote, Result};
+use nemra_netmod::{Error, Header, OpId, Rank, RawBuf, Remote, Result, abort_on_panic};
 use rustc_hash::FxHashMap;
 pub use segment::{Atomics, Exposure, Segment, SegmentCard};
 use segment::{Exposed, Place};
@@ -22,7 +29,6 @@ use crate::active::check_tag;
 use crate::channel::{Channel, Core, Deferred};
 use crate::ops::{Activity, DONE};
 use crate::outbox::{Form, Outgoing};
-use crate::unwind::abort_on_panic;
 
 /// The state of remote memory, on both the asking and the owning side.
 #[derive(Default)]
@@ -93,6 +99,7 @@ impl Channel {
         let then = then.map(|(tag, payload)| (tag, self.core.outbox.buffers.copy(payload)));
         let Some(memory) = place.mapped else { return Ok(self.access(peer, place, What::Put(data, then))) };
         // SAFETY: `locate` has checked the range, and the caller vouches for `data`, which may lie in the segment.
+        // For peers' accesses meanwhile, see the note on races.
         unsafe { data.as_ptr().copy_to(memory.as_ptr(), data.len()) };
         let Some(then) = then else { return Ok(DONE) };
         let op = self.core.ops.start_plain(Activity::Remote, peer);
@@ -109,6 +116,7 @@ impl Channel {
         let (peer, place) = self.locate(segment, member, offset, into.len())?;
         let Some(memory) = place.mapped else { return Ok(self.access(peer, place, What::Get(into))) };
         // SAFETY: `locate` has checked the range, and the caller vouches for `into`, which may lie in the segment.
+        // For peers' accesses meanwhile, see the note on races.
         unsafe { memory.as_ptr().copy_to(into.as_ptr(), into.len()) };
         // Later reads see what was written before the value that this one saw.
         fence(Ordering::Acquire);

@@ -16,7 +16,7 @@ const MARK: u8 = 0xA5;
 /// All ranks call it. It is `None` on those that have no part in the test.
 pub(super) fn time(job: &Job, plan: &Plan, test: Test, bytes: usize) -> Result<Option<Timing>> {
     let (world, target) = (job.world(), job.size() - 1);
-    let mut segment = world.segment(if job.rank() == target { bytes } else { 0 })?;
+    let segment = world.segment(if job.rank() == target { bytes } else { 0 })?;
     let crew = Crew::pair(&world, 0, target);
     let timing = if job.rank() == 0 {
         let mut local = allocate(job, bytes, plan.registered)?;

@@ -40,9 +40,10 @@ enum Form {
 }
 
 impl Form {
+    /// # Safety
     /// `collective` must use no memory and no callback but those of `buffers`.
     #[inline(always)]
-    fn run(self, comm: &Comm, collective: &Collective<'_>, mut buffers: Buffers) -> Result<()> {
+    unsafe fn run(self, comm: &Comm, collective: &Collective<'_>, mut buffers: Buffers) -> Result<()> {
         let (input, output) = (&buffers.input, &buffers.output);
         if input.start == output.start && input.len > 0 && output.len > 0 {
             return Err(Error::new(MPI_ERR_BUFFER, "arguments `sendbuf` and `recvbuf` are the same; use MPI_IN_PLACE"));
@@ -50,21 +51,26 @@ impl Form {
         match self {
             Self::Blocking => {
                 buffers.pack();
-                // SAFETY: the buffers outlive the call.
+                // SAFETY: it uses only the buffers, which outlive the call. By the contract, they do not overlap.
                 unsafe { raw::collective(&comm.group, collective) }?;
                 buffers.output.unpack(buffers.result_len);
                 request::tend();
                 Ok(())
             }
-            Self::Nonblocking(request) => request.set_with(|| start(comm, collective, buffers)),
-            Self::Persistent(request) => request.set_with(|| prepare(comm, collective, buffers)),
+            // SAFETY: the caller vouches for `collective`.
+            Self::Nonblocking(request) => request.set_with(|| unsafe { start(comm, collective, buffers) }),
+            // SAFETY: as above.
+            Self::Persistent(request) => request.set_with(|| unsafe { prepare(comm, collective, buffers) }),
         }
     }
 }
 
-fn start(comm: &Comm, collective: &Collective<'_>, mut buffers: Buffers) -> Result<MPI_Request> {
+/// # Safety
+/// As for [`Form::run`].
+unsafe fn start(comm: &Comm, collective: &Collective<'_>, mut buffers: Buffers) -> Result<MPI_Request> {
     buffers.pack();
-    // SAFETY: the request keeps the library's buffers, and the contract covers the program's.
+    // SAFETY: the request keeps the library's buffers, and the contract covers the program's, and that they
+    // do not overlap.
     let started = unsafe { raw::icollective(&comm.group, collective) }?;
     if buffers.is_plain() {
         return Ok(request::silent(comm, started));
@@ -72,7 +78,9 @@ fn start(comm: &Comm, collective: &Collective<'_>, mut buffers: Buffers) -> Resu
     Ok(Request::task(comm, Work::Once(Some(started)), buffers, false).register())
 }
 
-fn prepare(comm: &Comm, collective: &Collective<'_>, buffers: Buffers) -> Result<MPI_Request> {
+/// # Safety
+/// As for [`Form::run`].
+unsafe fn prepare(comm: &Comm, collective: &Collective<'_>, buffers: Buffers) -> Result<MPI_Request> {
     // SAFETY: as in `start`.
     let prepared = unsafe { raw::collective_init(&comm.group, collective) }?;
     Ok(Request::task(comm, Work::Persistent(prepared), buffers, false).register())

@@ -121,7 +121,8 @@ fn gather(
         Some((root, _)) => Collective::gather(root, buffers.source(), len, buffers.output.start, shares.layout()),
         None => Collective::allgather(buffers.source(), len, buffers.output.start, shares.layout()),
     };
-    form.run(comm, &collective, buffers)
+    // SAFETY: the collective is made of these buffers.
+    unsafe { form.run(comm, &collective, buffers) }
 }
 
 fn scatter(form: Form, comm: &Comm, root: Arg<int>, from: Arg<*const void>, by: Division, mine: Whole) -> Result<()> {
@@ -131,7 +132,8 @@ fn scatter(form: Form, comm: &Comm, root: Arg<int>, from: Arg<*const void>, by: 
     let (input, shares) = if is_root { by.apply(comm, from.cast_mut())? } else { by.unused(len.unwrap_or(0)) };
     let len = len.unwrap_or_else(|| shares.len_of(root));
     let collective = Collective::scatter(root, input.start, shares.layout(), start, len);
-    form.run(comm, &collective, Buffers::new(input, output.unwrap_or(Data::NONE)))
+    // SAFETY: the collective is made of these buffers.
+    unsafe { form.run(comm, &collective, Buffers::new(input, output.unwrap_or(Data::NONE))) }
 }
 
 fn all_to_all(
@@ -144,12 +146,15 @@ fn all_to_all(
     let (output, received) = to.1.apply(comm, to.0)?;
     let buffers = Buffers::of(input, output);
     let input = buffers.source().zip(sent.as_ref().map(Shares::layout));
-    form.run(comm, &Collective::all_to_all(input, buffers.output.start, received.layout()), buffers)
+    let collective = Collective::all_to_all(input, buffers.output.start, received.layout());
+    // SAFETY: the collective is made of these buffers.
+    unsafe { form.run(comm, &collective, buffers) }
 }
 
 collectives! {
     MPI_Barrier MPI_Ibarrier MPI_Barrier_init(comm: MPI_Comm) |form| {
-        form.run(comm.comm()?, &Collective::barrier(), Buffers::new(Data::NONE, Data::NONE))
+        // SAFETY: the collective is made of these buffers.
+        unsafe { form.run(comm.comm()?, &Collective::barrier(), Buffers::new(Data::NONE, Data::NONE)) }
     }
 
     MPI_Bcast MPI_Ibcast MPI_Bcast_init(
@@ -159,7 +164,8 @@ collectives! {
         let (root, is_root) = comm.root(root)?;
         let collective = Collective::broadcast(root, data.start, data.len);
         let (input, output) = if is_root { (data, Data::NONE) } else { (Data::NONE, data) };
-        form.run(comm, &collective, Buffers::new(input, output))
+        // SAFETY: the collective is made of these buffers.
+        unsafe { form.run(comm, &collective, Buffers::new(input, output)) }
     }
 
     MPI_Gather MPI_Igather MPI_Gather_init(

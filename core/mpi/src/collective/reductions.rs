@@ -44,11 +44,9 @@ fn reduce_scatter(
     let input = sendbuf.unless_in_place().map(|sendbuf| Data::derived(sendbuf, total, datatype)).transpose()?;
     let output = Data::derived(recvbuf, if input.is_some() { mine } else { total }, datatype)?;
     let buffers = Buffers { combine: reduction.keep(), result_len, ..Buffers::of(input, output) };
-    form.run(
-        comm,
-        &Collective::reduce_scatter(buffers.source(), layout, buffers.output.start, reduction.reducer()),
-        buffers,
-    )
+    let collective = Collective::reduce_scatter(buffers.source(), layout, buffers.output.start, reduction.reducer());
+    // SAFETY: the collective is made of these buffers.
+    unsafe { form.run(comm, &collective, buffers) }
 }
 
 collectives! {
@@ -58,7 +56,9 @@ collectives! {
         let (comm, reduction) = (comm.comm()?, Reduction::of(op, datatype)?);
         let buffers = operands((sendbuf, recvbuf), count, datatype, &reduction)?;
         let Data { start, len, .. } = buffers.output;
-        form.run(comm, &Collective::allreduce(buffers.source(), start, len, reduction.reducer()), buffers)
+        let collective = Collective::allreduce(buffers.source(), start, len, reduction.reducer());
+        // SAFETY: the collective is made of these buffers.
+        unsafe { form.run(comm, &collective, buffers) }
     }
 
     MPI_Reduce MPI_Ireduce MPI_Reduce_init(
@@ -72,7 +72,9 @@ collectives! {
             false => contribution(sendbuf.cast_mut(), count, datatype, &reduction)?,
         };
         let (output, len) = (buffers.output.start, buffers.input.len.max(buffers.output.len));
-        form.run(comm, &Collective::reduce(root, buffers.source(), output, len, reduction.reducer()), buffers)
+        let collective = Collective::reduce(root, buffers.source(), output, len, reduction.reducer());
+        // SAFETY: the collective is made of these buffers.
+        unsafe { form.run(comm, &collective, buffers) }
     }
 
     MPI_Scan MPI_Iscan MPI_Scan_init(
@@ -81,7 +83,9 @@ collectives! {
         let (comm, reduction) = (comm.comm()?, Reduction::of(op, datatype)?);
         let buffers = operands((sendbuf, recvbuf), count, datatype, &reduction)?;
         let Data { start, len, .. } = buffers.output;
-        form.run(comm, &Collective::scan(buffers.source(), start, len, reduction.reducer()), buffers)
+        let collective = Collective::scan(buffers.source(), start, len, reduction.reducer());
+        // SAFETY: the collective is made of these buffers.
+        unsafe { form.run(comm, &collective, buffers) }
     }
 
     MPI_Exscan MPI_Iexscan MPI_Exscan_init(
@@ -93,7 +97,9 @@ collectives! {
             _ => operands((sendbuf, recvbuf), count, datatype, &reduction)?,
         };
         let (output, len) = (buffers.output.start, buffers.input.len.max(buffers.output.len));
-        form.run(comm, &Collective::exclusive_scan(buffers.source(), output, len, reduction.reducer()), buffers)
+        let collective = Collective::exclusive_scan(buffers.source(), output, len, reduction.reducer());
+        // SAFETY: the collective is made of these buffers.
+        unsafe { form.run(comm, &collective, buffers) }
     }
 
     MPI_Reduce_scatter_block MPI_Ireduce_scatter_block MPI_Reduce_scatter_block_init(

@@ -20,7 +20,12 @@ impl Scratch {
         bytemuck::try_zeroed_vec(len.div_ceil(size_of::<u128>())).map(Self).map_err(no_memory)
     }
 
-    pub(crate) fn bytes(&mut self) -> &mut [u8] {
+    /// Unlike a pointer from `bytes`, it stays valid through later calls of that.
+    pub(crate) fn start(&mut self) -> *mut u8 {
+        self.0.as_mut_ptr().cast()
+    }
+
+    fn bytes(&mut self) -> &mut [u8] {
         bytemuck::cast_slice_mut(&mut self.0)
     }
 }
@@ -150,7 +155,7 @@ impl Data {
     /// `len` bytes of the library's own, which stand for `pieces`.
     pub(crate) fn room(len: usize, pieces: Vec<Elements>) -> Result<Self> {
         let mut staging = Box::new(Staging { scratch: Scratch::new(len)?, pieces });
-        Ok(Self { start: staging.scratch.bytes().as_mut_ptr(), len, staging: Some(staging) })
+        Ok(Self { start: staging.scratch.start(), len, staging: Some(staging) })
     }
 
     /// Brings the packed copy, if there is one, up to date.

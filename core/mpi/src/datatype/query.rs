@@ -1,5 +1,7 @@
 //! Questions about datatypes, and packing on the program's behalf.
 
+use std::ops::Range;
+
 use super::data::Data;
 use super::predefined::*;
 use super::{DERIVED, Recipe};
@@ -7,14 +9,13 @@ use crate::abi::*;
 use crate::error::Result;
 use crate::export::Arg;
 
-/// The `len` bytes of a packed buffer from `position` on, which moves past them.
-fn advance(buffer: Arg<*mut void>, size: Arg<int>, position: Arg<*mut int>, len: usize) -> Result<&'static mut [u8]> {
+/// Where the `len` bytes from `position` on lie in a packed buffer.
+fn span(size: Arg<int>, position: Arg<*mut int>, len: usize) -> Result<Range<usize>> {
     let (room, start) = (size.count()?, position.get()?.natural(MPI_ERR_ARG)?);
     if start + len > room {
         return Err(size.error(MPI_ERR_TRUNCATE, format_args!("is {room}, but the data ends at byte {}", start + len)));
     }
-    let bytes = &mut buffer.cast::<u8>().slice(start + len)?[start..];
-    position.set_size(start + len).map(|()| bytes)
+    Ok(start..start + len)
 }
 
 functions! {
@@ -119,7 +120,9 @@ functions! {
     ) {
         comm.comm()?;
         let elements = Data::elements(inbuf.cast_mut(), incount, datatype)?;
-        advance(outbuf, outsize, position, elements.len()).map(|packed| elements.pack(packed))
+        let Range { start, end } = span(outsize, position, elements.len())?;
+        elements.pack(&mut outbuf.cast().slice(end)?[start..]);
+        position.set_size(end)
     }
 
     fn MPI_Unpack(
@@ -128,7 +131,9 @@ functions! {
     ) {
         comm.comm()?;
         let elements = Data::elements(outbuf, outcount, datatype)?;
-        advance(inbuf.cast_mut(), insize, position, elements.len()).map(|packed| elements.unpack(packed))
+        let Range { start, end } = span(insize, position, elements.len())?;
+        elements.unpack(&inbuf.cast().slice(end)?[start..]);
+        position.set_size(end)
     }
 }
 

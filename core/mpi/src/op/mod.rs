@@ -153,7 +153,7 @@ impl Caller {
         let low = (datatype.true_lb.min(datatype.lb) + last.min(0)).div_euclid(align) * align;
         let span = (datatype.true_ub + last.max(0) + extent.abs() - low) as usize;
         let mut copies = [Scratch::new(span)?, Scratch::new(span)?];
-        let origins = copies.each_mut().map(|copy| (copy.bytes().as_mut_ptr() as isize).wrapping_sub(low));
+        let origins = copies.each_mut().map(|copy| (copy.start() as isize).wrapping_sub(low));
         // SAFETY: each copy spans all the elements, and outlives them.
         let [first, second] = origins.map(|origin| unsafe { Elements::new(origin, count, datatype.clone()) });
         first.unpack(left);

@@ -133,7 +133,8 @@ impl Window {
             }
             let at = |data: &Data| if data.len == 0 { std::ptr::null_mut() } else { data.start.wrapping_add(done) };
             let (from, into, offset) = (at(&buffers.input), at(&buffers.output), part.offset + offset as usize);
-            // SAFETY: the buffers are kept until the operations have finished, and are long enough.
+            // SAFETY: `moved` is within both buffers, which are kept until the operations have finished. `fetching`
+            // copies an operand that is also the result, and the contract rules out any other overlap.
             let started = unsafe {
                 match verb {
                     Verb::Put => raw::put(&self.segment, part.owner, offset, from, len),
@@ -268,7 +269,7 @@ with_accesses! {
         let integer = op::scalar(datatype.raw()).filter(|(_, class)| *class != Class::Real);
         let (scalar, _) = integer.ok_or_else(|| datatype.error(MPI_ERR_TYPE, "is no integer, logical or byte"))?;
         let (one, mut expected) = (datatype.holding(1), [0; 8]);
-        expected[..scalar.size()].copy_from_slice(compare_addr.cast_mut().cast().slice(scalar.size())?);
+        expected[..scalar.size()].copy_from_slice(compare_addr.cast().slice(scalar.size())?);
         let result = Data::of(result_addr, one, datatype)?;
         let buffers = fetching(datatype.holding(MPI_REPLACE), (origin_addr, one, datatype), result)?;
         let verb = Verb::Update(Action::CompareSwap(expected), scalar);

@@ -4,7 +4,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use nemra::raw;
 
-use super::Window;
+use super::{Window, synchronised};
 use crate::abi::*;
 use crate::comm::members;
 use crate::environment::job;
@@ -75,7 +75,7 @@ impl Window {
             raw::lock(&self.segment, target, right == Right::Exclusive)?;
         }
         epochs.rights[target] = if unchecked { Right::Unchecked } else { right };
-        Ok(())
+        synchronised(Ok(()))
     }
 
     fn unlock(&self, target: usize) -> Result<()> {
@@ -94,23 +94,23 @@ impl Window {
     fn flush(&self, target: usize) -> Result<()> {
         self.epochs.borrow().check_open(target)?;
         let flushed = self.segment.flush(self.parts[target].owner);
-        self.finish(Some(target)).and(flushed.map_err(Error::from))
+        synchronised(self.finish(Some(target)).and(flushed.map_err(Error::from)))
     }
 
     fn flush_all(&self) -> Result<()> {
         let flushed = self.segment.flush_all();
-        self.finish(None).and(flushed.map_err(Error::from))
+        synchronised(self.finish(None).and(flushed.map_err(Error::from)))
     }
 
     /// Makes progress too, since the program may be spinning on what it reads.
     fn flush_local(&self, target: Option<usize>) -> Result<()> {
         job()?.progress();
-        self.finish(target)
+        synchronised(self.finish(target))
     }
 
     fn end_exposure(&self) -> Result<()> {
         let origins = self.epochs.borrow_mut().posted.take().ok_or_else(|| out_of_turn("the window is not posted"))?;
-        Ok(origins.into_iter().try_for_each(|origin| origin.wait().1)?)
+        synchronised(origins.into_iter().try_for_each(|origin| origin.wait().1).map_err(Error::from))
     }
 }
 
@@ -118,7 +118,7 @@ functions! {
     fn MPI_Win_fence(assert: int, win: MPI_Win) {
         let window = win.window()?;
         window.epochs.borrow_mut().fenced = !asserts(assert, MPI_MODE_NOSUCCEED)?;
-        window.finish(None).and(window.segment.fence().map_err(Error::from))
+        synchronised(window.finish(None).and(window.segment.fence().map_err(Error::from)))
     }
 
     fn MPI_Win_lock(lock_type: int, rank: int, assert: int, win: MPI_Win) {
@@ -168,7 +168,7 @@ functions! {
     fn MPI_Win_sync(win: MPI_Win) {
         win.window().and(job())?.progress();
         fence(Ordering::SeqCst);
-        Ok(())
+        synchronised(Ok(()))
     }
 
     fn MPI_Win_post(group: MPI_Group, assert: int, win: MPI_Win) {
@@ -197,7 +197,7 @@ functions! {
         }
         targets.iter().for_each(|&target| epochs.rights[target] = Right::Started);
         epochs.started = Some(targets);
-        Ok(())
+        synchronised(Ok(()))
     }
 
     fn MPI_Win_complete(win: MPI_Win) {

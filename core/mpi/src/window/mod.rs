@@ -17,7 +17,7 @@ use crate::comm::{self, Comm};
 use crate::error::{Error, Result};
 use crate::export::Arg;
 use crate::table::Table;
-use crate::{attribute, group, info};
+use crate::{attribute, group, info, request};
 
 pub(crate) static WINDOWS: Table<Window> = Table::new(0xa000_0000_u32 as int, "a window", MPI_ERR_WIN);
 
@@ -68,7 +68,7 @@ fn parts(group: &Group<'_>, size: Arg<MPI_Aint>, disp_unit: Arg<int>) -> Result<
 
 /// Whether all members can map the first one's memory. Even on one node they cannot if shm is turned off.
 pub(crate) fn shares_memory(group: &Group<'_>) -> Result<bool> {
-    let mut trial = group.segment(1)?;
+    let trial = group.segment(1)?;
     let mut mapped = u8::from(raw::address(&trial, 0).is_some());
     let all = Reducer::builtin(Op::Min, Scalar::U8).expect("integers have a minimum");
     // SAFETY: `mapped` is one byte, and outlives the call.
@@ -96,6 +96,7 @@ fn create(comm: &Comm, flavor: int, memory: *mut void, size: Arg<MPI_Aint>, disp
         MPI_WIN_FLAVOR_CREATE => unsafe { raw::expose(&group, memory.cast(), len) },
         _ => group.segment(len),
     }?;
+    request::tend();
     let base = if flavor == MPI_WIN_FLAVOR_CREATE { Some(memory) } else { address(&segment, parts[group.rank()]) };
     Ok(Window {
         epochs: Epochs::new(group.size()).into(),
@@ -113,6 +114,12 @@ fn create(comm: &Comm, flavor: int, memory: *mut void, size: Arg<MPI_Aint>, disp
 
 fn address(segment: &Segment<'_>, part: Part) -> Option<*mut void> {
     raw::address(segment, part.owner).map(|start| start.wrapping_add(part.offset).cast())
+}
+
+/// Ends a call from which the program may conclude that a freed receive has finished.
+fn synchronised(outcome: Result<()>) -> Result<()> {
+    request::tend();
+    outcome
 }
 
 fn publish(window: Window, baseptr: Arg<*mut void>) -> Result<MPI_Win> {
@@ -179,8 +186,8 @@ functions! {
         let win = handle.get()?;
         win.window()?.epochs.borrow().check_closed()?;
         attribute::delete_all(win.raw())?;
-        let mut window = Rc::into_inner(WINDOWS.free(handle, MPI_WIN_NULL)?).expect("only the table keeps a window");
-        window.finish(None).and(window.segment.free().map_err(Error::from))
+        let window = Rc::into_inner(WINDOWS.free(handle, MPI_WIN_NULL)?).expect("only the table keeps a window");
+        synchronised(window.finish(None).and(window.segment.free().map_err(Error::from)))
     }
 
     fn MPI_Win_get_group(win: MPI_Win, group: *mut MPI_Group) {

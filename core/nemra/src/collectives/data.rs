@@ -64,12 +64,12 @@ impl<T, B: sealed::Owns<T> + 'static> Buffers<T> for B {}
 
 impl<T: Pod, O: BufferMut<Item = T>> sealed::Owns<T> for O {
     fn memory(&mut self) -> sealed::Memory {
-        sealed::Memory::of(None, self)
+        sealed::Memory { input: None, output: self.place(), size: size_of::<T>() }
     }
 }
 
 impl<T: Pod, I: Buffer<Item = T>, O: BufferMut<Item = T>> sealed::Owns<T> for (I, O) {
     fn memory(&mut self) -> sealed::Memory {
-        sealed::Memory::of(Some(&self.0), &mut self.1)
+        sealed::Memory { input: Some(self.0.place()), output: self.1.place(), size: size_of::<T>() }
     }
 }

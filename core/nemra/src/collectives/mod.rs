@@ -138,7 +138,7 @@ impl<'job> Group<'job> {
 
     /// Sets up [`broadcast`](Self::broadcast).
     pub fn broadcast_init<B: BufferMut>(&self, root: usize, mut data: B) -> Result<Persistent<'job, B>, Failure<B>> {
-        let memory = raw_mut(&mut data);
+        let memory = data.place();
         // SAFETY: the request keeps `data`, whose elements do not move, and shows it to nobody while active.
         unsafe { Persistent::own(raw::collective_init(self, &broadcast(root, memory)), data, memory) }
     }

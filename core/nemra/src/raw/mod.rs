@@ -22,7 +22,7 @@ pub(crate) use request::Origin;
 pub use request::Request;
 pub use segments::{address, expose, get, lock, put, unlock, update};
 
-use crate::{Builder, Group, Job, Result, Status};
+use crate::{Builder, Error, Group, Job, Result, Status};
 
 /// Joins a job that different threads may use, one at a time.
 ///
@@ -40,6 +40,17 @@ pub fn init_serialized(mut builder: Builder) -> Result<Job> {
 pub unsafe fn send(group: &Group<'_>, to: usize, tag: u32, data: *const u8, len: usize) -> Result<()> {
     // SAFETY: the caller keeps the contract.
     unsafe { group.send_bytes(to, tag, RawBuf::new(data.cast_mut(), len)) }
+}
+
+/// [`Group::ssend`] of `len` bytes.
+///
+/// # Safety
+/// See [the contract](self#the-contract).
+pub unsafe fn ssend(group: &Group<'_>, to: usize, tag: u32, data: *const u8, len: usize) -> Result<()> {
+    let key = group.send_key(to, tag)?;
+    group.job.endpoint().channel.check_receiver(key).map_err(Error)?;
+    // SAFETY: the caller keeps the contract.
+    unsafe { issend(group, to, tag, data, len) }?.wait().1
 }
 
 /// [`Group::recv`] of up to `len` bytes. The status is also given for a message that was truncated.

@@ -23,7 +23,7 @@ pub unsafe fn expose<'job>(group: &Group<'job>, start: *mut u8, len: usize) -> R
 ///
 /// That is known for this rank's own part, and for those of its node that nemra has allocated.
 pub fn address(segment: &Segment<'_>, rank: usize) -> Option<*mut u8> {
-    segment.parts().ok()?.data.mapped(rank).map(RawBuf::as_ptr)
+    segment.parts().data.mapped(rank).map(RawBuf::as_ptr)
 }
 
 /// [`Segment::iput`] of `len` bytes.
@@ -77,7 +77,7 @@ pub unsafe fn update<'job>(
     let update =
         Update { action, scalar, operand: RawBuf::new(operand.cast_mut(), len), previous: RawBuf::new(previous, len) };
     // SAFETY: the caller keeps the contract.
-    unsafe { segment.start_update(&segment.parts()?.data, rank, offset, update) }.map(|op| segment.request(op))
+    unsafe { segment.start_update(&segment.parts().data, rank, offset, update) }.map(|op| segment.request(op))
 }
 
 /// Takes a member's lock, as [`Segment::lock_exclusive`] or [`Segment::lock_shared`] does, with no guard.

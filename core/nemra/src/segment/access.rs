@@ -68,7 +68,7 @@ impl<'job> Segment<'job> {
         data: RawBuf,
         then: Option<(u8, &[u8])>,
     ) -> Result<OpId> {
-        let (segment, mut endpoint) = (&self.parts()?.data, self.job().endpoint());
+        let (segment, mut endpoint) = (&self.parts().data, self.job().endpoint());
         // SAFETY: the caller vouches for `data`.
         unsafe { endpoint.channel.put(segment, rank, offset, data, then) }.map_err(|cause| endpoint.error(cause))
     }
@@ -77,7 +77,7 @@ impl<'job> Segment<'job> {
     /// `into` must stay writable and otherwise unused until the operation has finished.
     #[inline(always)]
     pub(crate) unsafe fn start_get(&self, rank: usize, offset: usize, into: RawBuf) -> Result<OpId> {
-        let (segment, mut endpoint) = (&self.parts()?.data, self.job().endpoint());
+        let (segment, mut endpoint) = (&self.parts().data, self.job().endpoint());
         // SAFETY: the caller vouches for `into`.
         unsafe { endpoint.channel.get(segment, rank, offset, into) }.map_err(|cause| endpoint.error(cause))
     }

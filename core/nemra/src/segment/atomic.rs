@@ -56,19 +56,19 @@ impl Segment<'_> {
     /// Adds to a word, wrapping, and returns its former value. Adding 0 reads it.
     #[inline]
     pub fn fetch_add(&self, rank: usize, offset: usize, addend: u64) -> Result<u64> {
-        self.update_word(&self.parts()?.data, rank, offset, Action::Fold(Op::Sum), addend)
+        self.update_word(&self.parts().data, rank, offset, Action::Fold(Op::Sum), addend)
     }
 
     /// Stores a word, and returns its former value.
     #[inline]
     pub fn swap(&self, rank: usize, offset: usize, new: u64) -> Result<u64> {
-        self.update_word(&self.parts()?.data, rank, offset, Action::Replace, new)
+        self.update_word(&self.parts().data, rank, offset, Action::Replace, new)
     }
 
     /// Stores `new` if the word is `expected`, and returns its former value.
     #[inline]
     pub fn compare_and_swap(&self, rank: usize, offset: usize, expected: u64, new: u64) -> Result<u64> {
-        self.update_word(&self.parts()?.data, rank, offset, Action::CompareSwap(expected.to_ne_bytes()), new)
+        self.update_word(&self.parts().data, rank, offset, Action::CompareSwap(expected.to_ne_bytes()), new)
     }
 
     /// Combines the elements from `offset` on with `data`, and returns once `data` may be reused.
@@ -83,7 +83,7 @@ impl Segment<'_> {
     ) -> Result<()> {
         let update = Update { action: A::ACTION, scalar: A::SCALAR, operand: raw(data), previous: RawBuf::EMPTY };
         // SAFETY: this returns only once the operation has finished.
-        self.finish(unsafe { self.start_update(&self.parts()?.data, rank, offset, update) }?)
+        self.finish(unsafe { self.start_update(&self.parts().data, rank, offset, update) }?)
     }
 
     /// Like [`accumulate`](Self::accumulate), but returns once it has taken effect, with the former elements in
@@ -102,7 +102,7 @@ impl Segment<'_> {
         }
         let update = Update { action: A::ACTION, scalar: A::SCALAR, operand: raw(data), previous: raw_mut(previous) };
         // SAFETY: this returns only once the operation has finished.
-        self.finish(unsafe { self.start_update(&self.parts()?.data, rank, offset, update) }?)
+        self.finish(unsafe { self.start_update(&self.parts().data, rank, offset, update) }?)
     }
 
     #[inline(always)]

@@ -4,6 +4,8 @@
 //! ones in its high half. An exclusive request is granted when all before it are released, and a shared one when all
 //! exclusive ones before it are. That takes only additions, which every adapter has.
 
+use std::cell::Cell;
+
 use super::Segment;
 use super::control::Word;
 use crate::Result;
@@ -11,9 +13,14 @@ use crate::Result;
 const EXCLUSIVE: u64 = 1;
 const SHARED: u64 = 1 << 32;
 
+fn weight(exclusive: bool) -> u64 {
+    if exclusive { EXCLUSIVE } else { SHARED }
+}
+
 /// A lock on one member's part of a segment. Dropping it unlocks, and ignores any error.
 ///
-/// It keeps out other holders of the lock, but does not stop anybody's accesses.
+/// It keeps out other holders of the lock, but does not stop anybody's accesses. If it is forgotten, the lock is
+/// released when this rank lets go of the segment.
 #[must_use = "the lock is released when this is dropped"]
 #[derive(Debug)]
 pub struct SegmentLock<'a, 'job> {
@@ -34,13 +41,23 @@ impl<'job> Segment<'job> {
     }
 
     pub(crate) fn acquire(&self, rank: usize, exclusive: bool) -> Result<()> {
-        let before = self.count(rank, Word::LockRequests, if exclusive { EXCLUSIVE } else { SHARED })?;
+        let before = self.count(rank, Word::LockRequests, weight(exclusive))?;
         let is_granted = |released| released == before || (!exclusive && released as u32 == before as u32);
-        self.watch(|| self.count(rank, Word::LockReleases, 0).map(is_granted))
+        self.watch(|| self.count(rank, Word::LockReleases, 0).map(is_granted))?;
+        self.parts().locks[rank].update(|held| held.wrapping_add(weight(exclusive)));
+        Ok(())
     }
 
     pub(crate) fn release(&self, rank: usize, exclusive: bool) -> Result<()> {
-        self.flush(rank).and(self.count(rank, Word::LockReleases, if exclusive { EXCLUSIVE } else { SHARED })).map(drop)
+        self.group.member(rank)?;
+        self.parts().locks[rank].update(|held| held.wrapping_sub(weight(exclusive)));
+        self.flush(rank).and(self.count(rank, Word::LockReleases, weight(exclusive))).map(drop)
+    }
+
+    /// Releases the locks whose guards were forgotten. The caller has flushed.
+    pub(super) fn release_all(&self) -> Result<()> {
+        let mut held = self.parts().locks.iter().map(Cell::take).enumerate().filter(|&(_, held)| held != 0);
+        held.try_for_each(|(rank, held)| self.count(rank, Word::LockReleases, held).map(drop))
     }
 }
 

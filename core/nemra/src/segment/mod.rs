@@ -6,7 +6,9 @@ mod control;
 mod lock;
 mod release;
 
+use std::cell::Cell;
 use std::fmt;
+use std::rc::Rc;
 
 pub use atomic::{Accumulation, Replace};
 use bytemuck::{Pod, Zeroable};
@@ -14,7 +16,7 @@ pub use lock::SegmentLock;
 pub use nemra_channel::Atomics;
 use nemra_channel::{Channel, Exposure, SegmentCard};
 use nemra_netmod::OpId;
-pub(crate) use release::Dropped;
+pub(crate) use release::{Dropped, Open, let_go_of_forgotten};
 use release::{release_dropped, withdraw};
 
 use crate::job::Inner;
@@ -31,7 +33,7 @@ use crate::{Error, ErrorKind, Group, Max, Result};
 /// ```
 /// # let job = nemra::init()?;
 /// let world = job.world();
-/// let mut board = world.segment(8 + 4 * world.size())?;
+/// let board = world.segment(8 + 4 * world.size())?;
 ///
 /// // Take a ticket at rank 0, and write into that slot.
 /// let ticket = board.fetch_add(0, 0, 1)? as usize;
@@ -45,13 +47,15 @@ use crate::{Error, ErrorKind, Group, Max, Result};
 /// # Ok::<(), nemra::Error>(())
 /// ```
 ///
-/// Dropping it flushes, and does not wait for the other members: this rank's part stays until all have let go.
+/// Dropping it flushes, and does not wait for the other members: this rank's part stays until all have let go. One
+/// that is forgotten, or dropped by a panic or a handler, is let go of at shutdown.
 pub struct Segment<'job> {
     /// The segment's own, so that its collectives cannot come between the program's.
     group: Group<'job>,
-    /// Absent once it is freed.
-    parts: Option<Parts>,
-    atomics: Atomics,
+    /// Absent only while it is being freed or dropped.
+    parts: Option<Rc<Parts>>,
+    /// In the job's `open_segments`.
+    place: usize,
 }
 
 pub(crate) struct Parts {
@@ -59,6 +63,8 @@ pub(crate) struct Parts {
     /// Each member's control words.
     control: nemra_channel::Segment,
     own: [Exposure; 2],
+    /// For each member, what this rank must add to its lock's releases for the locks that it holds.
+    locks: Vec<Cell<u64>>,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -90,8 +96,10 @@ impl<'job> Segment<'job> {
         };
         match Self::join(&group, &own, exposed) {
             Ok([data, control]) => {
-                let (atomics, own) = (data.atomics(), own.try_into().ok().expect("both are exposed"));
-                Ok(Self { group, parts: Some(Parts { data, control, own }), atomics })
+                let own = own.try_into().ok().expect("both are exposed");
+                let parts = Rc::new(Parts { data, control, own, locks: vec![Cell::new(0); group.size()] });
+                let open = Open { roster: group.roster.clone(), parts: parts.clone() };
+                Ok(Self { group, parts: Some(parts), place: job.open_segments.borrow_mut().insert(open) })
             }
             Err(error) => {
                 withdraw(job, own);
@@ -125,25 +133,24 @@ impl<'job> Segment<'job> {
     /// The length of a member's part, in bytes.
     pub fn len(&self, rank: usize) -> Result<usize> {
         self.group.member(rank)?;
-        Ok(self.parts()?.data.len_of(rank).unwrap_or_default())
+        Ok(self.parts().data.len_of(rank).unwrap_or_default())
     }
 
     /// Who does its atomic updates. This is fixed at creation, and the same at all members.
     pub fn atomics(&self) -> Atomics {
-        self.atomics
+        self.parts().data.atomics()
     }
 
     /// Returns once this rank's earlier puts and updates of a member's part have taken effect there.
     #[inline]
     pub fn flush(&self, rank: usize) -> Result<()> {
-        let peer = self.parts().and_then(|_| self.group.member(rank))?;
+        let peer = self.group.member(rank)?;
         let op = self.group.job.endpoint().channel.flush_remote(peer);
         self.finish(op)
     }
 
     /// [`flush`](Self::flush) for all members at once.
     pub fn flush_all(&self) -> Result<()> {
-        self.parts()?;
         let mut endpoint = self.group.job.endpoint();
         let peers = endpoint.channel.unflushed_peers().filter(|&peer| self.group.roster.position(peer).is_some());
         let ops: Vec<_> =
@@ -154,14 +161,13 @@ impl<'job> Segment<'job> {
 
     /// Returns once all members have called it, and all that they did before has taken effect.
     pub fn fence(&self) -> Result<()> {
-        self.parts()?;
         // The barrier is entered even after a failure, since the others would wait for it.
         self.flush_all().and(self.group.barrier())
     }
 
     #[inline(always)]
-    pub(crate) fn parts(&self) -> Result<&Parts> {
-        self.parts.as_ref().ok_or_else(|| Error::new(ErrorKind::OutOfBounds, "the segment has been freed"))
+    pub(crate) fn parts(&self) -> &Parts {
+        self.parts.as_ref().expect("it has not been freed")
     }
 
     #[inline(always)]
@@ -183,6 +189,6 @@ impl<'job> Segment<'job> {
 
 impl fmt::Debug for Segment<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Segment").field("group", &self.group).field("atomics", &self.atomics).finish_non_exhaustive()
+        f.debug_struct("Segment").field("group", &self.group).field("atomics", &self.atomics()).finish_non_exhaustive()
     }
 }

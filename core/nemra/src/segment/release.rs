@@ -3,27 +3,36 @@
 //! Each member that lets go counts itself at the first, and the last one tells all. Unlike a barrier, this leaves a
 //! member nothing further to do, so it may drop the segment and shut down.
 
+use std::rc::Rc;
+
 use nemra_channel::Exposure;
 
 use super::control::Word;
 use super::{Parts, Segment};
-use crate::Result;
 use crate::buffer::{raw, raw_mut};
+use crate::group::Roster;
 use crate::job::Inner;
+use crate::{Group, Result};
+
+/// The job's hold on a segment that this rank has not let go of, in case the program's handle never does.
+pub(crate) struct Open {
+    pub(super) roster: Rc<Roster>,
+    pub(super) parts: Rc<Parts>,
+}
 
 /// A segment that this rank has let go of, and others perhaps not.
 pub(crate) struct Dropped {
-    parts: Parts,
+    parts: Rc<Parts>,
     rank: usize,
 }
 
 impl Segment<'_> {
-    /// Frees the segment, once all members have freed or dropped it. Every later access is an error.
+    /// Frees the segment, once all members have freed or dropped it.
     ///
     /// If a member has failed, so does this, and this rank's part stays for the survivors until the job ends.
-    pub fn free(&mut self) -> Result<()> {
+    pub fn free(mut self) -> Result<()> {
         let (job, rank) = (self.job(), self.group.rank());
-        let freed = self.let_go().and_then(|()| self.watch(|| Ok(is_unused(job, self.parts()?, rank))));
+        let freed = self.let_go().and_then(|()| self.watch(|| Ok(is_unused(job, self.parts(), rank))));
         // The caller's own memory cannot stay.
         if let Some(parts) = self.parts.take().filter(|parts| freed.is_ok() || parts.own[0].is_borrowed()) {
             parts.withdraw(job);
@@ -32,12 +41,14 @@ impl Segment<'_> {
     }
 
     fn let_go(&self) -> Result<()> {
+        self.job().open_segments.borrow_mut().remove(self.place);
         self.flush_all()?;
+        self.release_all()?;
         if self.count(0, Word::Leavers, 1)? + 1 < self.group.size() as u64 {
             return Ok(());
         }
         static MARK: [u64; 1] = [1];
-        let (control, mut endpoint) = (&self.parts()?.control, self.job().endpoint());
+        let (control, mut endpoint) = (&self.parts().control, self.job().endpoint());
         let mut marks = Vec::new();
         for rank in 0..self.group.size() {
             // SAFETY: the mark is a constant.
@@ -50,8 +61,9 @@ impl Segment<'_> {
 impl Drop for Segment<'_> {
     fn drop(&mut self) {
         let (job, rank) = (self.job(), self.group.rank());
+        let can_wait = !std::thread::panicking() && job.try_endpoint().is_some();
         // In every other case, this rank's part simply stays until the job ends.
-        if !std::thread::panicking() && job.try_endpoint().is_some() && self.let_go().is_ok() {
+        if self.parts.is_some() && can_wait && self.let_go().is_ok() {
             job.dropped_segments.borrow_mut().extend(self.parts.take().map(|parts| Dropped { parts, rank }));
             release_dropped(job);
         }
@@ -59,10 +71,24 @@ impl Drop for Segment<'_> {
 }
 
 impl Parts {
-    fn withdraw(self, job: &Inner) {
-        drop((self.data, self.control));
-        withdraw(job, self.own);
+    /// Does nothing if a forgotten handle still has them.
+    fn withdraw(self: Rc<Self>, job: &Inner) {
+        if let Some(Self { data, control, own, .. }) = Rc::into_inner(self) {
+            drop((data, control));
+            withdraw(job, own);
+        }
     }
+}
+
+/// At shutdown, does what the handles of open segments have not, since other members may be waiting for that.
+pub(crate) fn let_go_of_forgotten(job: &Inner) {
+    let handle = |(place, Open { roster, parts }): (_, &Open)| Segment {
+        group: Group { job, roster: roster.clone() },
+        parts: Some(parts.clone()),
+        place,
+    };
+    let handles: Vec<_> = job.open_segments.borrow().iter().map(handle).collect();
+    drop(handles);
 }
 
 fn is_unused(job: &Inner, parts: &Parts, rank: usize) -> bool {

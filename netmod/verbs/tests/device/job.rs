@@ -5,7 +5,8 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use nemra_netmod::{
-    Error, Frame, Header, JobKey, Netmod, OpId, Outcome, Params, Rank, RawBuf, Region, Remote, Result, Rma, Setup, Sink,
+    Error, Frame, Header, JobKey, Netmod, OpId, Outcome, Params, Rank, RawBuf, Region, Remote, Result, Rma, Setup,
+    Sink, abort_on_panic,
 };
 
 pub(crate) const HEADER: Header = Header { handler: 7, word: 9 };
@@ -127,20 +128,20 @@ impl Job {
 
     /// Has rank 1 fetch `from` of rank 0, and checks the bytes.
     pub(crate) fn transfer(&mut self, from: &[u8], into: &mut [u8]) {
-        // SAFETY: both operations complete before the borrows end.
+        // SAFETY: both operations complete before the borrows end, or the process aborts.
         unsafe {
             let ticket = self.0[0].netmod.offer(Rank(1), RawBuf::of(from), OpId(0));
             self.0[1].netmod.fetch(Rank(0), ticket, RawBuf::of_mut(into), OpId(0));
         }
-        self.result(1, OpId(0)).and(self.result(0, OpId(0))).unwrap();
+        abort_on_panic(|| self.result(1, OpId(0)).and(self.result(0, OpId(0)))).unwrap();
         assert!(from == into, "the transfer is corrupt");
     }
 
     /// Has rank 0 write to a peer.
     pub(crate) fn put(&mut self, peer: u32, from: &[u8], to: Remote) -> Result<()> {
-        // SAFETY: the operation completes before the borrow ends.
+        // SAFETY: the operation completes before the borrow ends, or the process aborts.
         unsafe { self.0[0].rma().put(Rank(peer), RawBuf::of(from), to, OpId(0)) };
-        self.result(0, OpId(0))
+        abort_on_panic(|| self.result(0, OpId(0)))
     }
 
     pub(crate) fn register(&mut self, rank: usize, memory: RawBuf, exposed: bool) -> (Region, Remote) {
