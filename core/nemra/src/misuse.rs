@@ -62,3 +62,79 @@
 //! let mut kept: Vec<&[u8]> = Vec::new();
 //! nemra::init().unwrap().register(0, move |message| kept.push(message.payload()));
 //! ```
+//! Nor can it borrow:
+//! ```compile_fail,E0373
+//! let (job, mut count) = (nemra::init().unwrap(), 0);
+//! job.register(0, |_| count += 1);
+//! ```
+//! A program cannot add a buffer, whose elements might move:
+//! ```compile_fail,E0277
+//! struct Inline([u8; 8]);
+//! impl std::ops::Deref for Inline {
+//!     type Target = [u8];
+//!     fn deref(&self) -> &[u8] { &self.0 }
+//! }
+//! impl nemra::Buffer for Inline { type Item = u8; }
+//! ```
+//! Nor a reduction:
+//! ```compile_fail,E0277
+//! struct Mine;
+//! impl nemra::Reduction<u8> for Mine {}
+//! ```
+//! A scope cannot leave its closure:
+//! ```compile_fail,E0521
+//! let (job, mut kept) = (nemra::init().unwrap(), None);
+//! job.scope(|scope| nemra::Result::<()>::Ok(kept = Some(scope)));
+//! ```
+//! Nor can its receives:
+//! ```compile_fail,E0521
+//! let (job, mut data, mut kept) = (nemra::init().unwrap(), [0u8; 8], None);
+//! job.scope(|scope| scope.recv(&job.world(), 0, 0, &mut data).map(|receive| kept = Some(receive)));
+//! ```
+//! What a scope sends cannot be changed inside it:
+//! ```compile_fail,E0506
+//! let (job, mut data) = (nemra::init().unwrap(), [0u8; 8]);
+//! job.scope(|scope| -> nemra::Result<()> {
+//!     scope.send(&job.world(), 0, 0, &data)?;
+//!     Ok(data[0] = 1)
+//! });
+//! ```
+//! A collective's input cannot be its output:
+//! ```compile_fail,E0502
+//! let mut data = [0u8; 8];
+//! nemra::init().unwrap().world().allreduce((&data, &mut data), nemra::Sum);
+//! ```
+//! A segment cannot outlive its job:
+//! ```compile_fail,E0505
+//! let job = nemra::init().unwrap();
+//! let segment = job.world().segment(8).unwrap();
+//! job.shutdown();
+//! ```
+//! Nor be used once it is freed:
+//! ```compile_fail,E0382
+//! let job = nemra::init().unwrap();
+//! let segment = job.world().segment(8).unwrap();
+//! segment.free();
+//! segment.put(0, 0, &[1u8]);
+//! ```
+//! A group, a request, a segment and registered memory cannot cross threads:
+//! ```compile_fail,E0277
+//! let job = nemra::init().unwrap();
+//! let group = job.world();
+//! std::thread::scope(|threads| drop(threads.spawn(move || drop(group))));
+//! ```
+//! ```compile_fail,E0277
+//! let job = nemra::init().unwrap();
+//! let request = job.world().isend(0, 0, vec![0u8]).unwrap();
+//! std::thread::scope(|threads| drop(threads.spawn(move || drop(request))));
+//! ```
+//! ```compile_fail,E0277
+//! let job = nemra::init().unwrap();
+//! let segment = job.world().segment(8).unwrap();
+//! std::thread::scope(|threads| drop(threads.spawn(move || drop(segment))));
+//! ```
+//! ```compile_fail,E0277
+//! let job = nemra::init().unwrap();
+//! let memory = job.alloc::<u8>(8).unwrap();
+//! std::thread::scope(|threads| drop(threads.spawn(move || drop(memory))));
+//! ```
