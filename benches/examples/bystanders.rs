@@ -49,7 +49,7 @@ fn main() -> nemra::Result<()> {
     let job = nemra::init()?;
     let (world, rank, size) = (job.world(), job.rank(), job.size());
     for step in 1..size {
-        world.send_recv((rank + step) % size, &[0u8; 1024], (rank + size - step) % size, &mut [0u8; 1024], 1)?;
+        world.send_recv((rank + step) % size, 1, &[0u8; 1024], (rank + size - step) % size, 1, &mut [0u8; 1024])?;
     }
     let mut resident = [resident_shared_kib()];
     world.allreduce(&mut resident, Max)?;

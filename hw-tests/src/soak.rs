@@ -53,7 +53,7 @@ impl Soak {
     pub fn run(self, job: &Job) -> u64 {
         let farewells = Rc::new(Cell::new(0));
         let counter = farewells.clone();
-        job.register(FAREWELL, move |_| counter.set(counter.get() + 1)).unwrap();
+        job.add_handler(FAREWELL, move |_| counter.set(counter.get() + 1)).unwrap();
         let mut rounds = Rounds::new(self, job);
         match (rounds.run(), self.victim) {
             (Ok(()), None) => {}
@@ -107,7 +107,7 @@ impl<'a> Rounds<'a> {
             assert!(message.payload() == expected, "active message {} of rank {from} is wrong", counts[from]);
             counts[from] += 1;
         };
-        job.register(DATA, check).unwrap();
+        job.add_handler(DATA, check).unwrap();
         Self { soak, job, segment: job.world().segment(8 + soak.longest).unwrap(), round: 0, handled }
     }
 

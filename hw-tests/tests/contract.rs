@@ -8,7 +8,7 @@ fn run(name: &str) {
     let place = Place::of_test();
     let open = |setup: &Setup| -> Box<dyn Netmod> {
         // The environment may name the device.
-        let mut params = Params::from_env().unwrap();
+        let mut params = Params::load([]).unwrap();
         params.peer_timeout = setup.params.peer_timeout;
         let setup = Setup { params, ..setup.clone() };
         match place.netmod.as_str() {

@@ -27,7 +27,7 @@ fn impatient_pair() -> Ranks {
 /// Swaps `len` bytes with the other rank, and checks them.
 fn exchange(job: &Job, len: usize) {
     let (peer, mut heard) = (1 - job.rank(), vec![0u8; len]);
-    job.world().send_recv(peer, &pattern(len + job.rank(), len), peer, &mut heard, 0).unwrap();
+    job.world().send_recv(peer, 0, &pattern(len + job.rank(), len), peer, 0, &mut heard).unwrap();
     assert!(heard == pattern(len + peer, len), "{len} bytes arrived corrupt");
 }
 

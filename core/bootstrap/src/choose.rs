@@ -62,7 +62,7 @@ struct Singleton;
 
 impl Store for Singleton {
     fn name(&self) -> &'static str {
-        "singleton"
+        "none"
     }
 
     fn put(&mut self, _name: &str, _value: &[u8]) -> Result<()> {

@@ -20,7 +20,7 @@ use std::{fmt, process};
 use nemra_netmod::{Error, ErrorKind, JobKey, Params, Rank, Result, nonce};
 
 /// The longest name of a value.
-pub const MAX_NAME: usize = 32;
+const MAX_NAME: usize = 32;
 
 /// The longest value.
 pub const MAX_VALUE: usize = 1 << 20;
@@ -91,7 +91,7 @@ impl Bootstrap {
         self.job.size
     }
 
-    /// How the ranks found each other: `pmi`, `pmix`, `meeting` or `singleton`.
+    /// How the ranks found each other: `pmi`, `pmix`, `meeting` or `none`.
     pub fn name(&self) -> &'static str {
         self.job.store.name()
     }

@@ -16,7 +16,7 @@ const IS_CHILD: &str = "TEST_IS_CHILD_OF_RANK";
 
 fn as_rank(body: impl FnOnce(Bootstrap) -> Result<()>) {
     if env::var_os(IS_RANK).is_some() {
-        let outcome = Params::from_env().and_then(|params| Bootstrap::start(&params)).and_then(body);
+        let outcome = Params::load([]).and_then(|params| Bootstrap::start(&params)).and_then(body);
         process::exit(outcome.inspect_err(|error| eprintln!("{error}")).is_err().into());
     }
 }
@@ -98,7 +98,7 @@ fn use_everything(mut job: Bootstrap, name: &str, size: u32) -> Result<()> {
 
 #[test]
 fn a_process_without_a_launcher_is_a_job_of_one() {
-    use_everything(Bootstrap::start(&Params::default()).unwrap(), "singleton", 1).unwrap();
+    use_everything(Bootstrap::start(&Params::default()).unwrap(), "none", 1).unwrap();
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn wrong_arguments_are_errors() {
 
 #[test]
 fn several_tasks_without_a_pmi_are_an_error_unless_told_to_run_alone() {
-    as_rank(|job| use_everything(job, "singleton", 1));
+    as_rank(|job| use_everything(job, "none", 1));
     fails_with(this_test(&["SLURM_STEP_NUM_TASKS=2"]).spawn().unwrap(), 1, "srun --mpi=pmi2");
     for fd in ["PMI_FD=2", "PMI_FD=77", "PMI_FD=-1"] {
         fails_with(this_test(&[fd, "PMI_RANK=0", "PMI_SIZE=2"]).spawn().unwrap(), 1, "no open connection");
@@ -200,7 +200,7 @@ fn the_secret_is_in_no_error_or_debug_output() {
     as_rank(|job| {
         // Two keys print alike, so what they print says nothing of either.
         assert_eq!(format!("{:#?}", job.key()), format!("{:#?}", JobKey::generate()));
-        eprintln!("{:?}", Params::from_env()?);
+        eprintln!("{:?}", Params::load([])?);
         job.finish()
     });
     let (address, file) = (free_address(), tempfile::NamedTempFile::new().unwrap());

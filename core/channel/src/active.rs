@@ -58,7 +58,7 @@ pub(crate) fn check_tag(tag: u8) -> Result<()> {
         return Ok(());
     }
     let last = USER_HANDLERS.end();
-    Err(Error::new(ErrorKind::InvalidTag, format!("handler tag {tag} is reserved for the library; use 0 to {last}")))
+    Err(Error::new(ErrorKind::InvalidTag, format!("handler {tag} is reserved for the library; use 0 to {last}")))
 }
 
 impl Channel {
@@ -67,7 +67,7 @@ impl Channel {
         check_tag(tag)?;
         let Core { handlers, outbox, .. } = &mut self.core;
         if handlers.table[usize::from(tag)].is_some() {
-            return Err(Error::new(ErrorKind::InvalidTag, format!("handler tag {tag} already has a handler")));
+            return Err(Error::new(ErrorKind::InvalidTag, format!("the number {tag} already has a handler")));
         }
         for (_, source, payload) in handlers.early.extract_if(.., |(early, ..)| *early == tag) {
             handlers.early_bytes -= payload.len() + ENVELOPE_BYTES;
@@ -100,8 +100,8 @@ impl Core {
             handlers.early_bytes += payload.len() + ENVELOPE_BYTES;
             handlers.early.push((tag, source, payload.to_vec()));
         } else {
-            let remedy = "register the handler earlier, or raise NEMRA_UNEXPECTED_BYTES";
-            let what = format_args!("was cut off: too many active messages wait for a handler of tag {tag}; {remedy}");
+            let remedy = "add the handler earlier, or raise NEMRA_UNEXPECTED_BYTES";
+            let what = format_args!("was cut off: too many active messages wait for handler {tag}; {remedy}");
             self.fail_peer(source, Error::peer_failed(source, what));
         }
     }

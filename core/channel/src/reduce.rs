@@ -8,28 +8,24 @@ macro_rules! coded {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
-        #[repr(u8)]
         pub enum $name {
             $($(#[$variant_doc])* $variant,)*
         }
 
-        impl From<$name> for u8 {
-            fn from(value: $name) -> u8 {
-                value as u8
+        impl $name {
+            pub(crate) fn code(self) -> u8 {
+                self as u8
             }
-        }
 
-        impl TryFrom<u8> for $name {
-            type Error = u8;
-
-            fn try_from(code: u8) -> Result<Self, u8> {
-                [$(Self::$variant),*].get(usize::from(code)).copied().ok_or(code)
+            pub(crate) fn from_code(code: u8) -> Option<Self> {
+                [$(Self::$variant),*].get(usize::from(code)).copied()
             }
         }
     };
 }
 
 coded! {
+    // Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
     /// The type of the elements that a built-in reduction combines.
     Scalar {
         /// `i8`
@@ -56,6 +52,7 @@ coded! {
 }
 
 coded! {
+    // Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
     /// A built-in reduction. The bitwise and logical ones are for integers only.
     Op {
         /// The sum. Integers wrap.
@@ -240,7 +237,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         macro_rules! check {
             ($($type:ident $scalar:ident),*) => {$(
-                for (op, len) in (0..).map_while(|code| Op::try_from(code).ok()).flat_map(|op| [(op, 3), (op, 150)]) {
+                for (op, len) in (0..).map_while(Op::from_code).flat_map(|op| [(op, 3), (op, 150)]) {
                     let mut values = || (0..len).map(|_| random.$type(..) * random.$type(0..2)).collect::<Vec<_>>();
                     let (left, right) = (values(), values());
                     let wide = left.iter().zip(&right).map(|(&a, &b)| (i128::from(a), i128::from(b)));
@@ -272,6 +269,6 @@ mod tests {
         assert_eq!(folded(Op::Sum, Scalar::F64, &[1.5; 9], &[4.0; 9]), [5.5; 9]);
         assert_eq!(folded(Op::Product, Scalar::F64, &[1.5; 9], &[4.0; 9]), [6.0; 9]);
         assert!(kernel(Op::BitOr, Scalar::F64).is_none());
-        assert_eq!(Scalar::try_from(u8::from(Scalar::F64)), Ok(Scalar::F64));
+        assert_eq!(Scalar::from_code(Scalar::F64.code()), Some(Scalar::F64));
     }
 }

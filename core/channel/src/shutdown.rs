@@ -68,7 +68,9 @@ impl Channel {
             let count = core.handlers.early.len();
             notice(
                 core.rank,
-                format_args!("{count} active messages found no handler; the first had tag {tag}, from {source}"),
+                format_args!(
+                    "{count} active messages found no handler; the first was for handler {tag}, from {source}"
+                ),
             );
         }
         done

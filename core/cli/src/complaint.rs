@@ -49,8 +49,8 @@ impl From<nemra::Error> for Complaint {
     }
 }
 
-impl<B> From<nemra::Failure<B>> for Complaint {
-    fn from(failure: nemra::Failure<B>) -> Self {
+impl<B> From<nemra::BufferError<B>> for Complaint {
+    fn from(failure: nemra::BufferError<B>) -> Self {
         nemra::Error::from(failure).into()
     }
 }

@@ -20,7 +20,7 @@ const EXAMPLES: &str = "\
 Examples:
   nemra info                         the netmods of this node, and how to get those that are missing
   nemra info --params                every parameter, with its value, source and help
-  nemra info --json
+  nemra info --format json
   srun --mpi=pmi2 -N 4 nemra info    also the route between each pair of ranks";
 
 /// Show the netmods, the parameters and, under a launcher, the routes
@@ -32,12 +32,8 @@ pub(crate) struct InfoArgs {
     params: bool,
 
     /// How to print it
-    #[arg(long, default_value = "text", ignore_case = true)]
+    #[arg(long, default_value = "table", ignore_case = true)]
     format: Format,
-
-    /// The same as --format json
-    #[arg(long)]
-    json: bool,
 
     #[command(flatten)]
     join: JoinArgs,
@@ -45,8 +41,7 @@ pub(crate) struct InfoArgs {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Format {
-    #[value(alias = "table")]
-    Text,
+    Table,
     Json,
 }
 
@@ -65,7 +60,6 @@ struct NetmodEntry {
     usable: bool,
     selected: bool,
     details: Vec<String>,
-    frame_bytes: Option<usize>,
     eager_bytes: Option<usize>,
     problem: Option<String>,
 }
@@ -84,7 +78,7 @@ struct ParameterEntry {
 
 #[derive(Serialize)]
 struct JobEntry {
-    launcher: &'static str,
+    bootstrap: &'static str,
     ranks: Vec<RankEntry>,
 }
 
@@ -104,17 +98,17 @@ impl InfoArgs {
         let meets = parameters.iter().any(|it| matches!(it.name, "meet" | "rank" | "size") && !it.value.is_empty());
         // Alone, a netmod that was asked for and is unusable must be explained, not be an error.
         let job = match join(builder, meets || launcher_rank().is_some())? {
-            Some(job) if job.launcher().is_some() => match survey(job, &netmods)? {
+            Some(job) if job.bootstrap().is_some() => match survey(job, &netmods)? {
                 None => return Ok(()),
                 entry => entry,
             },
             _ => None,
         };
         let info = Info { version: env!("CARGO_PKG_VERSION"), host: host_name(), netmods, parameters, job };
-        print(&match (self.json || self.format == Format::Json, self.params) {
-            (true, _) => serde_json::to_string_pretty(&info).expect("plain data serialises") + "\n",
-            (false, true) => info.parameters.iter().map(ParameterEntry::text).collect(),
-            (false, false) => info.text(),
+        print(&match (self.format, self.params) {
+            (Format::Json, _) => serde_json::to_string_pretty(&info).expect("plain data serialises") + "\n",
+            (Format::Table, true) => info.parameters.iter().map(ParameterEntry::text).collect(),
+            (Format::Table, false) => info.text(),
         })
     }
 }
@@ -131,7 +125,7 @@ fn join(builder: Builder, is_rank: bool) -> Result<Option<Job>> {
 fn survey(job: Job, netmods: &[NetmodEntry]) -> Result<Option<JobEntry>> {
     let routes = (0..job.size()).map(|peer| job.route(peer).map(String::from)).collect::<Result<_, _>>()?;
     let ranks = gather(&job.world(), RankEntry { host: host_name(), netmods: netmods.to_vec(), routes })?;
-    let entry = job.launcher().filter(|_| job.rank() == 0).map(|launcher| JobEntry { launcher, ranks });
+    let entry = job.bootstrap().filter(|_| job.rank() == 0).map(|bootstrap| JobEntry { bootstrap, ranks });
     job.shutdown()?;
     Ok(entry)
 }
@@ -143,7 +137,6 @@ impl From<&Netmod> for NetmodEntry {
             usable: netmod.problem().is_none(),
             selected: netmod.is_selected(),
             details: netmod.details().to_vec(),
-            frame_bytes: netmod.frame_limit(),
             eager_bytes: netmod.eager_limit(),
             problem: netmod.problem().map(ToString::to_string),
         }
@@ -159,7 +152,7 @@ impl From<&Parameter> for ParameterEntry {
                 Source::Program => "command line".to_owned(),
                 other => other.to_string(),
             },
-            default: parameter.default(),
+            default: parameter.default_value(),
             kind: parameter.kind(),
             help: parameter.help(),
             is_set: *parameter.source() != Source::Default,
@@ -187,9 +180,7 @@ impl Info {
                 (true, false) => "left out",
                 (true, true) => "usable",
             };
-            let limits = netmod.eager_bytes.zip(netmod.frame_bytes).map(|(eager, frame)| {
-                format!("messages up to {} go eagerly, in frames of up to {}", Size(eager), Size(frame))
-            });
+            let limits = netmod.eager_bytes.map(|eager| format!("messages up to {} go eagerly", Size(eager)));
             let problem = netmod.problem.iter().flat_map(|text| text.split_inclusive("; ").map(String::from));
             let mut heads = [netmod.name.clone(), state.to_owned()];
             for line in netmod.details.iter().cloned().chain(limits).chain(problem) {
@@ -214,7 +205,7 @@ impl JobEntry {
             let routes = if size <= WIDEST { entry.routes.clone() } else { vec![runs(&entry.routes)] };
             rows.push([vec![rank.to_string(), entry.host.clone()], routes].concat());
         }
-        let mut text = format!("\nRoutes between {size} ranks ({}):\n{}", self.launcher, columns(&rows, usize::MAX));
+        let mut text = format!("\nRoutes between {size} ranks ({}):\n{}", self.bootstrap, columns(&rows, usize::MAX));
         // The likely reason for a route that is worse than the rest.
         let lacks = self.ranks.iter().flat_map(|entry| {
             let missing = entry.netmods.iter().zip(here).filter(|(_, mine)| mine.usable);

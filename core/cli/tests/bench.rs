@@ -11,7 +11,7 @@ const QUICK: &str = "--batch 50us";
 
 /// Each row's test, netmod, bytes and unit. Every value must be a number.
 fn rows(csv: &str) -> Vec<String> {
-    assert!(csv.starts_with("test,netmod,bytes,value,unit,p50,p99,p999,ranks"), "{csv}");
+    assert!(csv.starts_with("test,netmod,bytes,value,unit,p50,p99,p999,ranks,from,to,slow\n"), "{csv}");
     let width = csv.lines().next().unwrap().split(',').count();
     let row = |line: &str| {
         let fields = Vec::from_iter(line.split(','));
@@ -59,7 +59,7 @@ fn remote_memory_is_measured_beside_an_idle_rank() {
 
 #[test]
 fn every_collective_runs_blocking_and_persistent() {
-    let tests = "barrier broadcast reduce allreduce gather scatter allgather alltoall reduce-scatter scan";
+    let tests = "barrier broadcast reduce allreduce gather scatter allgather all-to-all reduce-scatter scan";
     let rows = sweep(&format!("bench {tests} -n 3 --netmods shm --sizes 0,5,8,70000"));
     assert_eq!(rows.len(), 2 + 9 * 2 * 3, "{rows:?}");
     for row in ["barrier-persistent shm 0 us", "scan shm 8 us", "allreduce-persistent shm 70000 us"] {
@@ -112,6 +112,7 @@ fn the_survey_covers_every_pair() {
     let links = report["pairs"][0]["links"].as_array().unwrap().iter();
     let links = Vec::from_iter(links.map(|link| format!("{}-{} {}", link["from"], link["to"], link["bytes"])));
     assert_eq!(links, ["0-1 8", "0-2 8", "1-2 8", "0-1 1024", "0-2 1024", "1-2 1024"]);
+    assert_eq!(report["pairs"][0]["links"][0]["test"], "pairs-latency");
     assert_eq!(sweep(&words)[2..4], ["pairs-latency tcp 8 us", "pairs-bandwidth tcp 1024 MB/s"]);
     assert!(run(&words).output().contains("bandwidth of each pair at 1 KiB over tcp (MB/s)\nrank"));
 }

@@ -25,7 +25,7 @@ fn with_file(content: impl AsRef<[u8]>, words: &str) -> Ended {
 #[test]
 fn each_netmod_has_its_limits_or_its_problem() {
     let words = "info --set netmods=verbs,tcp --set verbs_device=absent --set tcp_eager=2k";
-    let info = json(run(&format!("{words} --json")));
+    let info = json(run(&format!("{words} --format json")));
     let [shm, verbs, tcp] = ["shm", "verbs", "tcp"].map(|name| named(&info["netmods"], name));
     assert_eq!((&shm["usable"], &shm["selected"]), (&json!(true), &json!(false)));
     assert_eq!((&tcp["eager_bytes"], &verbs["usable"], &info["job"]), (&json!(2048), &json!(false), &Value::Null));
@@ -38,7 +38,7 @@ fn each_netmod_has_its_limits_or_its_problem() {
 
 #[test]
 fn a_job_shows_the_route_between_each_pair() {
-    let words = |node| format!("info --json --set netmods=shm,tcp --set node={node}");
+    let words = |node| format!("info --format json --set netmods=shm,tcp --set node={node}");
     let [first, second, _] = meet([&words("a"), &words("b"), &words("a")]);
     let ranks = json(first)["job"]["ranks"].take();
     let routes = Value::from_iter(ranks.as_array().unwrap().iter().map(|rank| rank["routes"].clone()));
@@ -63,7 +63,7 @@ fn the_file_is_below_variables_and_those_below_flags() {
     ] {
         assert!(text.lines().any(|found| found == line), "no `{line}` in {text}");
     }
-    assert!(with_file(file, "info").output().contains("up to 8 KiB"));
+    assert!(with_file(file, "info").output().contains("messages up to 8 KiB"));
 }
 
 #[test]

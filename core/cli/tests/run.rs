@@ -54,7 +54,7 @@ fn this_test() -> String {
 
 fn as_rank(body: impl FnOnce(Bootstrap)) {
     if env::var_os("PMI_RANK").is_some() {
-        body(Bootstrap::start(&Params::from_env().unwrap()).unwrap());
+        body(Bootstrap::start(&Params::load([]).unwrap()).unwrap());
         process::exit(0);
     }
 }

@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use crate::layout::Layout;
 use crate::reduction::{Code, Operands, Reducer};
 
+// Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
 /// A step of the caller's that runs with each start of a collective. An error fails the collective.
 pub type Hook<'a> = dyn Fn() -> Result<(), String> + 'a;
 
@@ -63,6 +64,7 @@ pub(crate) struct Binding<'a> {
     pub(crate) unpack: Option<&'a Hook<'a>>,
 }
 
+// Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
 /// One member's part in a collective on bytes: what to do, and with which memory.
 ///
 /// Lengths are in bytes, and `root` is a rank in the group. An `input` of `None` means *in place*: the member's
@@ -182,5 +184,11 @@ impl<'a> Collective<'a> {
     pub fn with_unpack(mut self, unpack: &'a Hook<'a>) -> Self {
         self.binding.unpack = Some(unpack);
         self
+    }
+}
+
+impl std::fmt::Debug for Collective<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Collective").field("kind", &self.shape.kind.name()).finish_non_exhaustive()
     }
 }

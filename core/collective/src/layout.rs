@@ -1,6 +1,7 @@
 //! Where each member's part of a buffer lies.
 #![forbid(unsafe_code)]
 
+// Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
 /// One member's part of a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
@@ -10,10 +11,12 @@ pub struct Block {
     pub len: usize,
 }
 
+// Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
 /// How a buffer is divided among the members of a group, in the order of their ranks.
 ///
 /// Either all members of a collective use `Even`, or none does.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Layout<'a> {
     /// This many bytes for each, one after the other.
     Even(usize),

@@ -3,10 +3,12 @@
 use nemra_channel::reduce::{Kernel, Op, Scalar, kernel};
 use nemra_netmod::{Error, ErrorKind, Result};
 
+// Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
 /// A user's reduction. Given `left` and `right`, which hold equally many whole elements, it sets each element of
 /// `right` to `left op right`.
 pub type Combine<'a> = dyn Fn(&[u8], &mut [u8]) -> Result<(), String> + 'a;
 
+// Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
 /// A reduction on bytes.
 #[derive(Clone, Copy)]
 pub struct Reducer<'a> {
@@ -75,4 +77,10 @@ pub fn reduce_local(reducer: &Reducer<'_>, left: &[u8], right: &mut [u8]) -> Res
 #[cold]
 pub(crate) fn refusal(why: String) -> Error {
     Error::new(ErrorKind::InvalidArgument, why)
+}
+
+impl std::fmt::Debug for Reducer<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Reducer").field("size", &self.operands.size).finish_non_exhaustive()
+    }
 }

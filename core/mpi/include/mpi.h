@@ -339,6 +339,8 @@ NEMRA_MPI(int, MPI_Irecv, (void *buf, int count, MPI_Datatype datatype, int sour
 NEMRA_MPI(int, MPI_Recv_init, (void *buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm, MPI_Request *request));
 NEMRA_MPI(int, MPI_Sendrecv, (const void *sendbuf, int sendcount, MPI_Datatype sendtype, int dest, int sendtag, void *recvbuf, int recvcount, MPI_Datatype recvtype, int source, int recvtag, MPI_Comm comm, MPI_Status *status));
 NEMRA_MPI(int, MPI_Sendrecv_replace, (void *buf, int count, MPI_Datatype datatype, int dest, int sendtag, int source, int recvtag, MPI_Comm comm, MPI_Status *status));
+
+/* Buffered sends */
 NEMRA_MPI(int, MPI_Buffer_attach, (void *buffer, int size));
 NEMRA_MPI(int, MPI_Buffer_detach, (void *buffer_addr, int *size));
 

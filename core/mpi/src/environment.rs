@@ -16,7 +16,7 @@ use crate::comm::{self, COMMS};
 use crate::error::{Error, Result};
 use crate::table::Serial;
 use crate::window::WINDOWS;
-use crate::{attribute, messages, probe, request};
+use crate::{attribute, buffered, probe, request};
 
 static JOB: Serial<Cell<Option<NonNull<Job>>>> = Serial(Cell::new(None));
 /// The thread level and the main thread. Any thread may ask for these, or whether the job has ended, at any time.
@@ -54,7 +54,7 @@ fn finalize() -> Result<()> {
     // Libraries hang their own clean-up on these, and may still communicate in it.
     attribute::delete_all(MPI_COMM_SELF)?;
     attribute::delete_all(MPI_COMM_WORLD)?;
-    messages::detach_buffer()?;
+    buffered::detach_buffer()?;
     // Peers may still probe, test or cancel receives that name this rank, which would fail once it is leaving.
     drop(job()?.world().barrier());
     probe::give_up_all();

@@ -18,6 +18,7 @@ const SECTIONS: &[(&str, &[Prototype])] = &[
     ("Errors", error::PROTOTYPES),
     ("Error handlers", errhandler::PROTOTYPES),
     ("Sends and receives", messages::PROTOTYPES),
+    ("Buffered sends", buffered::PROTOTYPES),
     ("Probes", probe::PROTOTYPES),
     ("Requests", request::PROTOTYPES),
     ("Waiting and testing", request::wait::PROTOTYPES),

@@ -14,6 +14,7 @@ mod export;
 
 mod abi;
 mod attribute;
+mod buffered;
 mod collective;
 mod comm;
 mod datatype;

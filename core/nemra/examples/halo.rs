@@ -25,10 +25,10 @@ fn main() -> nemra::Result<()> {
         let (left_ghost, rest) = cells.split_at_mut(1);
         let (own, right_ghost) = rest.split_at_mut(CELLS);
         job.scope(|scope| -> nemra::Result<()> {
-            scope.recv(&world, left, RIGHTWARD, left_ghost)?;
-            scope.recv(&world, right, LEFTWARD, right_ghost)?;
-            scope.send(&world, right, RIGHTWARD, &own[CELLS - 1..])?;
-            scope.send(&world, left, LEFTWARD, &own[..1])?;
+            scope.irecv(&world, left, RIGHTWARD, left_ghost)?;
+            scope.irecv(&world, right, LEFTWARD, right_ghost)?;
+            scope.isend(&world, right, RIGHTWARD, &own[CELLS - 1..])?;
+            scope.isend(&world, left, LEFTWARD, &own[..1])?;
             next[2..].iter_mut().zip(own.windows(3)).for_each(|(new, old)| *new = relax(old[0], old[1], old[2]));
             Ok(())
         })?;

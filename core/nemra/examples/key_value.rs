@@ -26,11 +26,11 @@ impl<'job> Service<'job> {
     fn start(job: &'job Job) -> nemra::Result<Self> {
         let table = Rc::new(RefCell::new(HashMap::<Vec<u8>, Vec<u8>>::new()));
         let stored = table.clone();
-        job.register(STORE, move |message| {
+        job.add_handler(STORE, move |message| {
             let (key, value) = message.payload().split_at(8);
             stored.borrow_mut().insert(key.to_vec(), value.to_vec());
         })?;
-        job.register(LOAD, move |message| {
+        job.add_handler(LOAD, move |message| {
             // A reply fails only if the asker has died, and then nobody needs it.
             let _ = match table.borrow().get(message.payload()) {
                 Some(value) => message.reply(FOUND, value),
@@ -40,8 +40,8 @@ impl<'job> Service<'job> {
 
         let answer = Rc::new(RefCell::new(None));
         let (found, missing) = (answer.clone(), answer.clone());
-        job.register(FOUND, move |message| *found.borrow_mut() = Some(Some(message.payload().to_vec())))?;
-        job.register(MISSING, move |_| *missing.borrow_mut() = Some(None))?;
+        job.add_handler(FOUND, move |message| *found.borrow_mut() = Some(Some(message.payload().to_vec())))?;
+        job.add_handler(MISSING, move |_| *missing.borrow_mut() = Some(None))?;
         Ok(Self { job, answer })
     }
 

@@ -1,4 +1,4 @@
-//! Active messages: a tag picks the handler that runs when the message arrives.
+//! Active messages: a number picks the handler that runs when the message arrives.
 
 use bytemuck::Pod;
 use nemra_channel::{Replies, USER_HANDLERS};
@@ -7,9 +7,9 @@ use nemra_netmod::{OpId, Rank, RawBuf};
 use crate::buffer::raw;
 use crate::error::without_unwinding;
 use crate::group::no_such_rank;
-use crate::{Buffer, Error, Failure, Job, Request, Result, raw};
+use crate::{Buffer, BufferError, Error, Job, Request, Result, raw};
 
-/// The highest tag of a user's handler. The rest of the 256 are reserved for the library.
+/// The highest number of a user's handler. The rest of the 256 are reserved for the library.
 pub const MAX_HANDLER: u8 = *USER_HANDLERS.end();
 
 /// An active message, as its handler gets it, and all that the handler may do with nemra.
@@ -35,13 +35,13 @@ impl<'a> ActiveMessage<'a> {
     ///
     /// A handler cannot wait for room, so this fails with [`Exhausted`](crate::ErrorKind::Exhausted) while the copies
     /// that have not left exceed the parameter `reply_bytes`.
-    pub fn reply<T: Pod>(&mut self, tag: u8, payload: &[T]) -> Result<()> {
-        self.send(self.source(), tag, payload)
+    pub fn reply<T: Pod>(&mut self, handler: u8, payload: &[T]) -> Result<()> {
+        self.send(self.source(), handler, payload)
     }
 
     /// Like [`reply`](Self::reply), to any rank.
-    pub fn send<T: Pod>(&mut self, to: usize, tag: u8, payload: &[T]) -> Result<()> {
-        self.replies.send(rank(to, self.size)?, tag, bytemuck::cast_slice(payload)).map_err(Error)
+    pub fn send<T: Pod>(&mut self, to: usize, handler: u8, payload: &[T]) -> Result<()> {
+        self.replies.send(rank(to, self.size)?, handler, bytemuck::cast_slice(payload)).map_err(Error)
     }
 }
 
@@ -51,7 +51,7 @@ fn rank(rank: usize, size: usize) -> Result<Rank> {
 }
 
 impl Job {
-    /// Gives `tag`, from 0 to [`MAX_HANDLER`], its handler. A second one for the same tag is refused.
+    /// Makes `run` the handler with the number `handler`, from 0 to [`MAX_HANDLER`]. A second for a number is refused.
     ///
     /// Handlers run inside this rank's calls into nemra, for each sender in the order of sending. Messages that come
     /// before their handler are kept for it. A handler must not call into nemra except through its argument, and the
@@ -64,43 +64,57 @@ impl Job {
     ///
     /// let job = nemra::init()?;
     /// let answered = Rc::new(Cell::new(false));
-    /// job.register(PING, |message| drop(message.reply(PONG, message.payload())))?;
-    /// job.register(PONG, { let answered = answered.clone(); move |_| answered.set(true) })?;
+    /// job.add_handler(PING, |message| drop(message.reply(PONG, message.payload())))?;
+    /// job.add_handler(PONG, { let answered = answered.clone(); move |_| answered.set(true) })?;
     ///
     /// job.send_active((job.rank() + 1) % job.size(), PING, b"hello")?;
     /// job.wait_until(None, || answered.get())?;
     /// # Ok::<(), nemra::Error>(())
     /// ```
-    pub fn register(&self, tag: u8, mut handler: impl FnMut(&mut ActiveMessage<'_>) + 'static) -> Result<()> {
+    pub fn add_handler(&self, handler: u8, mut run: impl FnMut(&mut ActiveMessage<'_>) + 'static) -> Result<()> {
         let size = self.size();
-        let handler = Box::new(move |replies: Replies<'_>, source, payload: &[u8]| {
-            without_unwinding("a handler", || handler(&mut ActiveMessage { source, size, payload, replies }));
+        let guarded = Box::new(move |replies: Replies<'_>, source, payload: &[u8]| {
+            without_unwinding("a handler", || run(&mut ActiveMessage { source, size, payload, replies }));
         });
-        self.inner.endpoint().channel.register(tag, handler).map_err(Error)
+        self.inner.endpoint().channel.register(handler, guarded).map_err(Error)
     }
 
     /// Sends an active message of any length to the rank `to`, and returns once `payload` may be reused.
     #[inline]
-    pub fn send_active<T: Pod>(&self, to: usize, tag: u8, payload: &[T]) -> Result<()> {
+    pub fn send_active<T: Pod>(&self, to: usize, handler: u8, payload: &[T]) -> Result<()> {
         // SAFETY: this returns only once the operation has finished.
-        let op = unsafe { self.start_active(to, tag, raw(payload)) }?;
+        let op = unsafe { self.start_active(to, handler, raw(payload)) }?;
         raw::Request::new(&self.inner, op).wait().1
     }
 
     /// Starts an active message. The request finishes when `payload` has left, not when the handler has run.
     #[inline]
-    pub fn isend_active<B: Buffer>(&self, to: usize, tag: u8, payload: B) -> Result<Request<'_, B>, Failure<B>> {
+    pub fn isend_active<B: Buffer>(
+        &self,
+        to: usize,
+        handler: u8,
+        payload: B,
+    ) -> Result<Request<'_, B>, BufferError<B>> {
         // SAFETY: the request keeps `payload`, whose elements do not move, until the operation has finished.
-        let started = unsafe { self.start_active(to, tag, raw(&payload)) };
+        let started = unsafe { self.start_active(to, handler, raw(&payload)) };
         Request::own(started.map(|op| raw::Request::new(&self.inner, op)), payload)
     }
 
     /// # Safety
     /// `payload` must stay readable and unchanged until the operation has finished.
     #[inline]
-    unsafe fn start_active(&self, to: usize, tag: u8, payload: RawBuf) -> Result<OpId> {
+    unsafe fn start_active(&self, to: usize, handler: u8, payload: RawBuf) -> Result<OpId> {
         let to = rank(to, self.size())?;
         // SAFETY: the caller vouches for `payload`.
-        unsafe { self.inner.endpoint().channel.send_active(to, tag, payload) }.map_err(Error)
+        unsafe { self.inner.endpoint().channel.send_active(to, handler, payload) }.map_err(Error)
+    }
+}
+
+impl std::fmt::Debug for ActiveMessage<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ActiveMessage")
+            .field("source", &self.source())
+            .field("len", &self.payload.len())
+            .finish_non_exhaustive()
     }
 }

@@ -1,16 +1,13 @@
 //! Buffers that a request can own.
 
-use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use memmap2::{MmapMut, MmapRaw};
-use nemra_netmod::{RawBuf, Region};
+use nemra_netmod::RawBuf;
 
-use crate::job::Inner;
-use crate::{Error, ErrorKind, Job, Result};
+use crate::{Error, ErrorKind, Registered, Result};
 
 mod sealed {
     /// The elements stay where they are while the value is moved, and nothing else can change them.
@@ -71,113 +68,4 @@ pub(crate) fn byte_len<T>(len: usize) -> Result<usize> {
     let too_many =
         |_| Error::new(ErrorKind::Exhausted, format!("cannot allocate {len} elements: no memory is that large"));
     std::alloc::Layout::array::<T>(len).map(|layout| layout.size()).map_err(too_many)
-}
-
-/// Keeps the memory of `owner` registered with the RDMA adapter, if there is one, for as long as it lives.
-pub(crate) struct Pinned<M: 'static> {
-    /// Absent only during the drop.
-    owner: Option<M>,
-    registration: Option<(Region, Weak<Inner>)>,
-}
-
-impl<M> Pinned<M> {
-    /// # Safety
-    /// `memory` must stay mapped for as long as `owner` lives.
-    pub(crate) unsafe fn new(job: &Inner, owner: M, memory: RawBuf) -> Self {
-        let mut endpoint = job.endpoint();
-        let retired = job.retired.take();
-        retired.iter().for_each(|(region, _)| endpoint.channel.deregister_memory(*region));
-        // SAFETY: the caller vouches for `memory`, and `owner` outlives the registration.
-        let region = unsafe { endpoint.channel.register_memory(memory) };
-        Self { owner: Some(owner), registration: region.map(|region| (region, job.this.clone())) }
-    }
-
-    #[inline]
-    pub(crate) fn get(&self) -> &M {
-        self.owner.as_ref().expect("it has not been dropped")
-    }
-
-    /// The caller must not move or free the memory through this.
-    #[inline]
-    pub(crate) fn get_mut(&mut self) -> &mut M {
-        self.owner.as_mut().expect("it has not been dropped")
-    }
-
-    /// Ends the registration. The endpoint must not be in use.
-    pub(crate) fn into_inner(mut self) -> M {
-        if let Some((region, job)) = &self.registration
-            && let Some(job) = job.upgrade()
-        {
-            // If this panics, the drop still finds the registration, and keeps the memory.
-            job.endpoint().channel.deregister_memory(*region);
-        }
-        self.registration = None;
-        self.owner.take().expect("it has not been dropped")
-    }
-}
-
-impl<M> Drop for Pinned<M> {
-    fn drop(&mut self) {
-        let Some((region, job)) = self.registration.take() else { return };
-        let Some(job) = job.upgrade() else { return };
-        // Freed before it is deregistered, its address could be reused, and a send would read the old pages.
-        match job.try_endpoint() {
-            Some(mut endpoint) => endpoint.channel.deregister_memory(region),
-            None => job.retired.borrow_mut().push((region, Box::new(self.owner.take()))),
-        }
-    }
-}
-
-/// Elements that stay registered with the RDMA adapter, so that transfers copy and register nothing.
-///
-/// From [`Job::alloc`]. It starts on a page, and is a slice to the program. Without an adapter, or past the limit on
-/// locked memory, it is ordinary memory.
-pub struct Registered<T> {
-    memory: Pinned<MmapRaw>,
-    len: usize,
-    elements: PhantomData<T>,
-}
-
-impl Job {
-    /// Allocates `len` zeroed elements for repeated large transfers.
-    pub fn alloc<T: Pod>(&self, len: usize) -> Result<Registered<T>> {
-        const { assert!(align_of::<T>() <= 4096) };
-        let bytes = byte_len::<T>(len)?;
-        let failure = |cause| Error(nemra_netmod::Error::system(format_args!("allocate {bytes} bytes"), cause));
-        let map = MmapRaw::from(MmapMut::map_anon(bytes).map_err(failure)?);
-        let memory = RawBuf::new(map.as_mut_ptr(), bytes);
-        // SAFETY: the mapping does not move, and lasts as long as `map`.
-        Ok(Registered { memory: unsafe { Pinned::new(&self.inner, map, memory) }, len, elements: PhantomData })
-    }
-}
-
-impl<T> Registered<T> {
-    #[inline]
-    pub(crate) fn memory(&self) -> RawBuf {
-        RawBuf::new(self.memory.get().as_mut_ptr(), self.len * size_of::<T>())
-    }
-}
-
-impl<T: Pod> Deref for Registered<T> {
-    type Target = [T];
-
-    #[inline]
-    fn deref(&self) -> &[T] {
-        // SAFETY: the mapping starts on a page and holds `len` elements, for which any bytes are valid.
-        unsafe { std::slice::from_raw_parts(self.memory.get().as_ptr().cast(), self.len) }
-    }
-}
-
-impl<T: Pod> DerefMut for Registered<T> {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: as for `deref`, and the mapping is private.
-        unsafe { std::slice::from_raw_parts_mut(self.memory.get().as_mut_ptr().cast(), self.len) }
-    }
-}
-
-impl<T: Pod + std::fmt::Debug> std::fmt::Debug for Registered<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        (**self).fmt(f)
-    }
 }

@@ -28,6 +28,8 @@ impl Error {
     }
 
     /// The peer whose failure this is, by its rank in [the world](crate::Job::world).
+    ///
+    /// It can be `None` even for [`ErrorKind::PeerFailed`], when no single peer is known to be the cause.
     pub fn peer(&self) -> Option<usize> {
         self.0.peer().map(|peer| peer.index())
     }
@@ -49,12 +51,12 @@ impl fmt::Debug for Error {
 impl std::error::Error for Error {}
 
 /// The error of an operation that owned a buffer, with that buffer. `?` turns it into an [`Error`].
-pub struct Failure<B> {
+pub struct BufferError<B> {
     pub(crate) error: Error,
     pub(crate) buffer: B,
 }
 
-impl<B> Failure<B> {
+impl<B> BufferError<B> {
     /// What went wrong.
     pub fn error(&self) -> &Error {
         &self.error
@@ -66,25 +68,25 @@ impl<B> Failure<B> {
     }
 }
 
-impl<B> From<Failure<B>> for Error {
-    fn from(failure: Failure<B>) -> Self {
-        failure.error
+impl<B> From<BufferError<B>> for Error {
+    fn from(failed: BufferError<B>) -> Self {
+        failed.error
     }
 }
 
-impl<B> fmt::Display for Failure<B> {
+impl<B> fmt::Display for BufferError<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(&self.error, f)
     }
 }
 
-impl<B> fmt::Debug for Failure<B> {
+impl<B> fmt::Debug for BufferError<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(&self.error, f)
     }
 }
 
-impl<B> std::error::Error for Failure<B> {}
+impl<B> std::error::Error for BufferError<B> {}
 
 /// Runs a user's callback from inside the library, where unwinding would leave transfers to run on in freed memory.
 pub(crate) fn without_unwinding<R>(what: &str, callback: impl FnOnce() -> R) -> R {

@@ -11,9 +11,10 @@
 //! ```
 
 pub use nemra_netmod::params::Source;
-use nemra_netmod::params::{NETMODS, Param, TABLE};
+use nemra_netmod::params::{NETMODS, Param, Size, TABLE};
 use nemra_netmod::{JobKey, Limits, Rank, Setup};
 
+use crate::group::no_such_rank;
 use crate::start::open_alone;
 use crate::{Builder, Error, Job, Result};
 
@@ -44,11 +45,6 @@ impl Netmod {
     /// Its devices, addresses and modes, a line each. They are for people: the wording may change.
     pub fn details(&self) -> &[String] {
         self.opened.as_ref().map_or(&[], |(details, _)| details)
-    }
-
-    /// The most bytes that it carries in one piece, if it is usable.
-    pub fn frame_limit(&self) -> Option<usize> {
-        self.opened.as_ref().ok().map(|(_, limits)| limits.frame)
     }
 
     /// The longest message that it sends without waiting for the receive, if it is usable.
@@ -82,7 +78,7 @@ impl Parameter {
     }
 
     /// The value that it has unless it is set.
-    pub fn default(&self) -> &'static str {
+    pub fn default_value(&self) -> &'static str {
         self.row.default
     }
 
@@ -94,6 +90,31 @@ impl Parameter {
     /// What it does.
     pub fn help(&self) -> &'static str {
         self.row.help
+    }
+}
+
+/// A count of something that a netmod has done. From [`Job::counters`].
+#[derive(Clone, Debug)]
+pub struct Counter {
+    netmod: &'static str,
+    name: &'static str,
+    value: u64,
+}
+
+impl Counter {
+    /// The netmod's name.
+    pub fn netmod(&self) -> &'static str {
+        self.netmod
+    }
+
+    /// What it counts.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The count.
+    pub fn value(&self) -> u64 {
+        self.value
     }
 }
 
@@ -115,15 +136,40 @@ impl Builder {
         let probe = |name| Netmod {
             name,
             selected: setup.params.netmods.chosen().any(|chosen| chosen == name),
-            opened: open_alone(name, &setup).map(|netmod| (netmod.describe(), netmod.limits())).map_err(Error),
+            opened: open_alone(name, &setup).map(|netmod| describe(&*netmod)).map_err(Error),
         };
         Ok(NETMODS.map(probe).into())
     }
 }
 
+fn describe(netmod: &dyn nemra_netmod::Netmod) -> (Vec<String>, Limits) {
+    let (mut details, limits) = (netmod.describe(), netmod.limits());
+    details.push(format!("frames of up to {}", Size(limits.frame)));
+    (details, limits)
+}
+
 impl Job {
     /// How the ranks found each other: `pmi`, `pmix` or `meeting`. It is `None` for a process that runs alone.
-    pub fn launcher(&self) -> Option<&'static str> {
-        Some(self.inner.endpoint().cards.borrow_mut().bootstrap().name()).filter(|name| *name != "singleton")
+    pub fn bootstrap(&self) -> Option<&'static str> {
+        Some(self.inner.endpoint().cards.borrow_mut().bootstrap().name()).filter(|name| *name != "none")
+    }
+
+    /// The name of the netmod that carries this rank's messages to `peer`, or `self`. It connects if need be.
+    pub fn route(&self, peer: usize) -> Result<&'static str> {
+        let rank = *self.world.ranks.get(peer).ok_or_else(|| no_such_rank(peer, self.size()))?;
+        let (mut endpoint, mut route) = (self.inner.endpoint(), None);
+        endpoint.wait_until(None, |endpoint, _| {
+            route = if peer == self.rank() { Some(Ok("self")) } else { endpoint.channel.route(rank).transpose() };
+            route.is_some()
+        });
+        route.expect("the wait has ended").map_err(|cause| endpoint.error(cause))
+    }
+
+    /// What each netmod has done so far, for diagnosis. The counters depend on the netmod, and their names may change.
+    pub fn counters(&self) -> Vec<Counter> {
+        let mut endpoint = self.inner.endpoint();
+        let each = endpoint.channel.transports().all().map(|netmod| (netmod.name(), netmod.counters()));
+        each.flat_map(|(netmod, all)| all.into_iter().map(move |(name, value)| Counter { netmod, name, value }))
+            .collect()
     }
 }

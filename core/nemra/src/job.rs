@@ -10,12 +10,9 @@ use nemra_netmod::{Rank, Region};
 use slab::Slab;
 
 use crate::endpoint::Endpoint;
-use crate::group::{Roster, no_such_rank};
-use crate::request::Pending;
-use crate::request::sealed::Of;
+use crate::group::Roster;
 use crate::segment::{self, Dropped, Open};
 use crate::start::Cards;
-use crate::wait::Phase;
 use crate::{Error, Group, Result, raw};
 
 /// This rank's end of a job, from [`init`](crate::init).
@@ -23,7 +20,7 @@ use crate::{Error, Group, Result, raw};
 /// Dropping it shuts down, as [`shutdown`](Self::shutdown) does. During a panic it does not: the peers see a death.
 pub struct Job {
     pub(crate) inner: Rc<Inner>,
-    world: Rc<Roster>,
+    pub(crate) world: Rc<Roster>,
     /// A forked child must not speak for its parent.
     process: u32,
 }
@@ -110,64 +107,6 @@ impl Job {
         Err(endpoint.error(cause))
     }
 
-    /// Waits until all of `requests` have finished. Returns false if `timeout` passes first; they stay pending.
-    ///
-    /// Each request's own `wait` then gives its outcome at once. To mix kinds of request, pass `&dyn Pending`s.
-    pub fn wait_all(&self, requests: &[impl Pending], timeout: Option<Duration>) -> bool {
-        let mut rest = requests;
-        self.inner.endpoint().wait_until(timeout, |endpoint, phase| {
-            while let [first, others @ ..] = rest {
-                let op = first.op(Of(&self.inner));
-                if let Some(op) = op.filter(|&op| !endpoint.channel.is_finished(op)) {
-                    if phase == Phase::Stuck {
-                        endpoint.channel.check_hopeless([op]);
-                    }
-                    return false;
-                }
-                rest = others;
-            }
-            true
-        })
-    }
-
-    /// Waits until one of `requests` has finished, and returns the first such index.
-    ///
-    /// It is `None` if `timeout` passes first, or if none of them is active.
-    pub fn wait_any(&self, requests: &[impl Pending], timeout: Option<Duration>) -> Option<usize> {
-        let ops = || requests.iter().map(|request| request.op(Of(&self.inner)));
-        let (idle, mut found) = (ops().all(|op| op.is_none()), None);
-        self.inner.endpoint().wait_until(timeout, |endpoint, phase| {
-            if phase == Phase::Stuck {
-                endpoint.channel.check_hopeless(ops().flatten());
-            }
-            found = ops().position(|op| op.is_some_and(|op| endpoint.channel.is_finished(op)));
-            found.is_some() || idle
-        });
-        found
-    }
-
-    /// Like [`wait_all`](Self::wait_all), but it only makes progress once.
-    pub fn test_all(&self, requests: &[impl Pending]) -> bool {
-        let mut endpoint = self.inner.endpoint();
-        endpoint.poll();
-        // From where the last call stopped, so that a loop does not pass the finished ones again each time.
-        let start = endpoint.last_unfinished.min(requests.len());
-        let runs =
-            |&index: &usize| requests[index].op(Of(&self.inner)).is_some_and(|op| !endpoint.channel.is_finished(op));
-        let unfinished = (start..requests.len()).chain(0..start).find(runs);
-        endpoint.last_unfinished = unfinished.unwrap_or(0);
-        unfinished.is_none()
-    }
-
-    /// Like [`wait_any`](Self::wait_any), but it only makes progress once.
-    pub fn test_any(&self, requests: &[impl Pending]) -> Option<usize> {
-        let mut endpoint = self.inner.endpoint();
-        endpoint.poll();
-        requests
-            .iter()
-            .position(|request| request.op(Of(&self.inner)).is_some_and(|op| endpoint.channel.is_finished(op)))
-    }
-
     /// Runs `handler` once for each peer that fails from now on, before any call returns that failure.
     ///
     /// It replaces an earlier handler. It must not call into nemra, and the rank ends if it panics.
@@ -180,27 +119,6 @@ impl Job {
     /// The ranks that this one knows to have failed, in the order in which it learnt of them.
     pub fn failed_ranks(&self) -> Vec<usize> {
         self.inner.endpoint().channel.failures().iter().filter_map(|cause| cause.peer()).map(Rank::index).collect()
-    }
-
-    /// The name of the netmod that carries this rank's messages to `peer`, or `self`. It connects if need be.
-    pub fn route(&self, peer: usize) -> Result<&'static str> {
-        let rank = *self.world.ranks.get(peer).ok_or_else(|| no_such_rank(peer, self.size()))?;
-        let (mut endpoint, mut route) = (self.inner.endpoint(), None);
-        endpoint.wait_until(None, |endpoint, _| {
-            route = if peer == self.rank() { Some(Ok("self")) } else { endpoint.channel.route(rank).transpose() };
-            route.is_some()
-        });
-        route.expect("the wait has ended").map_err(|cause| endpoint.error(cause))
-    }
-
-    /// What each netmod has done so far, as its name, a counter's name, and the count.
-    ///
-    /// The counters are for diagnosis: which there are depends on the netmod, and more may come.
-    pub fn counters(&self) -> Vec<(&'static str, &'static str, u64)> {
-        let mut endpoint = self.inner.endpoint();
-        let each = endpoint.channel.transports().all().map(|netmod| (netmod.name(), netmod.counters()));
-        each.flat_map(|(netmod, counters)| counters.into_iter().map(move |(name, count)| (netmod, name, count)))
-            .collect()
     }
 
     /// Prints `message`, asks the launcher to end all ranks, and exits with `code`, or 1 in place of 0.

@@ -37,6 +37,7 @@
 //! # Failure
 //!
 //! When a peer dies, the operations that need it return an [`Error`] that names it. The other ranks can go on.
+#![warn(missing_debug_implementations)]
 
 mod active;
 mod buffer;
@@ -52,6 +53,7 @@ mod messages;
 mod misuse;
 mod persistent;
 pub mod raw;
+mod registered;
 mod request;
 mod scope;
 mod segment;
@@ -60,17 +62,20 @@ mod start;
 mod wait;
 
 pub use active::{ActiveMessage, MAX_HANDLER};
-pub use buffer::{Buffer, BufferMut, Registered};
-pub use bytemuck::{self, Pod};
+pub use buffer::{Buffer, BufferMut};
+/// Version 1, for deriving [`Pod`].
+pub use bytemuck;
+pub use bytemuck::Pod;
 pub use collectives::{
     BitAnd, BitOr, BitXor, Buffers, Custom, LogicalAnd, LogicalOr, LogicalXor, Max, Min, Product, Reduction, Slices,
     Sum,
 };
-pub use error::{Error, ErrorKind, Failure, Result};
+pub use error::{BufferError, Error, ErrorKind, Result};
 pub use group::Group;
 pub use job::Job;
 pub use messages::{ANY_SOURCE, ANY_TAG, MAX_TAG, Status};
 pub use persistent::Persistent;
+pub use registered::Registered;
 pub use request::{Pending, Receive, Request};
 pub use scope::{Scope, ScopedReceive};
 pub use segment::{Accumulation, Atomics, Replace, Segment, SegmentLock};

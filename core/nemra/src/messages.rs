@@ -9,7 +9,7 @@ use nemra_netmod::{OpId, RawBuf};
 use crate::buffer::{raw, raw_mut};
 use crate::endpoint::Endpoint;
 use crate::wait::Phase;
-use crate::{Buffer, BufferMut, Error, ErrorKind, Failure, Group, Receive, Request, Result, raw};
+use crate::{Buffer, BufferError, BufferMut, Error, ErrorKind, Group, Receive, Request, Result, raw};
 
 /// The highest tag of a message. Those above are reserved for the library.
 pub const MAX_TAG: u32 = i32::MAX as u32;
@@ -100,32 +100,33 @@ impl<'job> Group<'job> {
         self.recv(found.source(), found.tag, &mut into).map(|status| (into, status))
     }
 
-    /// Sends and receives at once, both with `tag`, as neighbours in a ring or a grid do.
+    /// Does a [`send`](Self::send) and a [`recv`](Self::recv) at once, as neighbours in a ring or a grid do.
     pub fn send_recv<T: Pod, U: Pod>(
         &self,
         to: usize,
+        send_tag: u32,
         data: &[T],
         from: impl Into<Option<usize>>,
+        recv_tag: impl Into<Option<u32>>,
         into: &mut [U],
-        tag: u32,
     ) -> Result<Status> {
-        let from = from.into();
-        self.receive_key(from, Some(tag))?;
+        let (from, recv_tag) = (from.into(), recv_tag.into());
+        self.receive_key(from, recv_tag)?;
         // SAFETY: both slices stay borrowed until both operations have finished.
-        let sent = unsafe { raw::isend(self, to, tag, data.as_ptr().cast(), size_of_val(data)) }?;
-        let received = self.recv(from, tag, into);
+        let sent = unsafe { raw::isend(self, to, send_tag, data.as_ptr().cast(), size_of_val(data)) }?;
+        let received = self.recv(from, recv_tag, into);
         sent.wait().1.and(received)
     }
 
     /// Starts to send `data`, which the request owns until it has finished.
     #[inline]
-    pub fn isend<B: Buffer>(&self, to: usize, tag: u32, data: B) -> Result<Request<'job, B>, Failure<B>> {
+    pub fn isend<B: Buffer>(&self, to: usize, tag: u32, data: B) -> Result<Request<'job, B>, BufferError<B>> {
         // SAFETY: the request keeps `data`, whose elements do not move, until the operation has finished.
         Request::own(unsafe { raw::isend(self, to, tag, data.as_ptr().cast(), size_of_val(&*data)) }, data)
     }
 
     /// Like [`isend`](Self::isend), but it finishes only once a receive has matched the message.
-    pub fn issend<B: Buffer>(&self, to: usize, tag: u32, data: B) -> Result<Request<'job, B>, Failure<B>> {
+    pub fn issend<B: Buffer>(&self, to: usize, tag: u32, data: B) -> Result<Request<'job, B>, BufferError<B>> {
         // SAFETY: as in `isend`.
         Request::own(unsafe { raw::issend(self, to, tag, data.as_ptr().cast(), size_of_val(&*data)) }, data)
     }
@@ -137,7 +138,7 @@ impl<'job> Group<'job> {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
         mut into: B,
-    ) -> Result<Receive<'job, B>, Failure<B>> {
+    ) -> Result<Receive<'job, B>, BufferError<B>> {
         let memory = raw_mut(&mut into);
         // SAFETY: as in `isend`.
         let started = unsafe { raw::irecv(self, from.into(), tag.into(), memory.as_ptr(), memory.len()) };

@@ -27,14 +27,14 @@
 //! let job = nemra::init().unwrap();
 //! job.scope(|scope| {
 //!     let data = vec![0u8; 8];
-//!     scope.send(&job.world(), 0, 0, &data)
+//!     scope.isend(&job.world(), 0, 0, &data)
 //! });
 //! ```
 //! What it is lent stays borrowed after the handle is gone:
 //! ```compile_fail,E0503
 //! let (job, mut data) = (nemra::init().unwrap(), [0u8; 8]);
 //! job.scope(|scope| -> nemra::Result<u8> {
-//!     scope.recv(&job.world(), 0, 0, &mut data)?;
+//!     scope.irecv(&job.world(), 0, 0, &mut data)?;
 //!     Ok(data[0])
 //! });
 //! ```
@@ -60,12 +60,12 @@
 //! A handler cannot keep its payload:
 //! ```compile_fail,E0521
 //! let mut kept: Vec<&[u8]> = Vec::new();
-//! nemra::init().unwrap().register(0, move |message| kept.push(message.payload()));
+//! nemra::init().unwrap().add_handler(0, move |message| kept.push(message.payload()));
 //! ```
 //! Nor can it borrow:
 //! ```compile_fail,E0373
 //! let (job, mut count) = (nemra::init().unwrap(), 0);
-//! job.register(0, |_| count += 1);
+//! job.add_handler(0, |_| count += 1);
 //! ```
 //! A program cannot add a buffer, whose elements might move:
 //! ```compile_fail,E0277
@@ -89,13 +89,13 @@
 //! Nor can its receives:
 //! ```compile_fail,E0521
 //! let (job, mut data, mut kept) = (nemra::init().unwrap(), [0u8; 8], None);
-//! job.scope(|scope| scope.recv(&job.world(), 0, 0, &mut data).map(|receive| kept = Some(receive)));
+//! job.scope(|scope| scope.irecv(&job.world(), 0, 0, &mut data).map(|receive| kept = Some(receive)));
 //! ```
 //! What a scope sends cannot be changed inside it:
 //! ```compile_fail,E0506
 //! let (job, mut data) = (nemra::init().unwrap(), [0u8; 8]);
 //! job.scope(|scope| -> nemra::Result<()> {
-//!     scope.send(&job.world(), 0, 0, &data)?;
+//!     scope.isend(&job.world(), 0, 0, &data)?;
 //!     Ok(data[0] = 1)
 //! });
 //! ```

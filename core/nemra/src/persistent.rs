@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use nemra_netmod::{OpId, RawBuf};
 
-use crate::buffer::Pinned;
+use crate::registered::Pinned;
 use crate::request::{Pending, sealed};
-use crate::{Buffer, BufferMut, Failure, Group, Result, Status, raw};
+use crate::{Buffer, BufferError, BufferMut, Group, Result, Status, raw};
 
 /// An operation that can be started many times, and its buffer, which stays registered with an RDMA adapter.
 ///
@@ -38,14 +38,24 @@ pub struct Persistent<'job, B: 'static> {
 
 impl<'job> Group<'job> {
     /// Sets up a [`send`](Self::send) of `data`.
-    pub fn send_init<B: Buffer>(&self, to: usize, tag: u32, mut data: B) -> Result<Persistent<'job, B>, Failure<B>> {
+    pub fn send_init<B: Buffer>(
+        &self,
+        to: usize,
+        tag: u32,
+        mut data: B,
+    ) -> Result<Persistent<'job, B>, BufferError<B>> {
         let memory = data.place();
         // SAFETY: the request keeps `data`, whose elements do not move, and shows it to nobody while active.
         unsafe { Persistent::own(raw::send_init(self, to, tag, memory.as_ptr(), memory.len()), data, memory) }
     }
 
     /// Sets up an [`ssend`](Self::ssend) of `data`.
-    pub fn ssend_init<B: Buffer>(&self, to: usize, tag: u32, mut data: B) -> Result<Persistent<'job, B>, Failure<B>> {
+    pub fn ssend_init<B: Buffer>(
+        &self,
+        to: usize,
+        tag: u32,
+        mut data: B,
+    ) -> Result<Persistent<'job, B>, BufferError<B>> {
         let memory = data.place();
         // SAFETY: as in `send_init`.
         unsafe { Persistent::own(raw::ssend_init(self, to, tag, memory.as_ptr(), memory.len()), data, memory) }
@@ -57,7 +67,7 @@ impl<'job> Group<'job> {
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
         mut into: B,
-    ) -> Result<Persistent<'job, B>, Failure<B>> {
+    ) -> Result<Persistent<'job, B>, BufferError<B>> {
         let (from, tag, memory) = (from.into(), tag.into(), into.place());
         // SAFETY: as in `send_init`.
         unsafe { Persistent::own(raw::recv_init(self, from, tag, memory.as_ptr(), memory.len()), into, memory) }
@@ -73,7 +83,7 @@ impl<'job, B> Persistent<'job, B> {
         made: Result<raw::Persistent<'job>>,
         buffer: B,
         memory: RawBuf,
-    ) -> Result<Self, Failure<B>> {
+    ) -> Result<Self, BufferError<B>> {
         // SAFETY: the caller vouches for `memory`.
         unsafe { Self::own_both(made, buffer, [memory, RawBuf::EMPTY]) }
     }
@@ -84,14 +94,14 @@ impl<'job, B> Persistent<'job, B> {
         made: Result<raw::Persistent<'job>>,
         buffer: B,
         [first, second]: [RawBuf; 2],
-    ) -> Result<Self, Failure<B>> {
+    ) -> Result<Self, BufferError<B>> {
         match made {
             Ok(raw) => {
                 // SAFETY: the caller vouches for the memory.
                 let buffer = unsafe { Pinned::new(raw.job, Pinned::new(raw.job, buffer, first), second) };
                 Ok(Self { buffer: Some(buffer), raw })
             }
-            Err(error) => Err(Failure { error, buffer }),
+            Err(error) => Err(BufferError { error, buffer }),
         }
     }
 
@@ -139,12 +149,12 @@ impl<'job, B> Persistent<'job, B> {
     }
 
     /// Waits if it is active, and hands the buffer back.
-    pub fn into_buffer(mut self) -> Result<B, Failure<B>> {
+    pub fn into_buffer(mut self) -> Result<B, BufferError<B>> {
         let result = self.wait();
         let buffer = self.buffer.take().expect("only this takes it").into_inner().into_inner();
         match result {
             Ok(_) => Ok(buffer),
-            Err(error) => Err(Failure { error, buffer }),
+            Err(error) => Err(BufferError { error, buffer }),
         }
     }
 }

@@ -1,17 +1,21 @@
-//! Requests that own their buffers.
+//! Requests that own their buffers, and waiting for several of any kind.
 
 use std::fmt;
 use std::time::Duration;
 
 use nemra_netmod::OpId;
 
-use crate::{Failure, Result, Status, raw};
+use self::sealed::Of;
+use crate::endpoint::Endpoint;
+use crate::wait::Phase;
+use crate::{BufferError, Job, Result, Status, raw};
 
 pub(crate) mod sealed {
     use crate::job::Inner;
 
     /// The job that asks.
     #[derive(Clone, Copy)]
+    #[expect(missing_debug_implementations, reason = "no user can name it")]
     pub struct Of<'a>(pub(crate) &'a Inner);
 
     pub trait Operation {
@@ -29,7 +33,7 @@ impl<P: Pending + ?Sized> Pending for &P {}
 
 impl<P: Pending + ?Sized> sealed::Operation for &P {
     #[inline]
-    fn op(&self, job: sealed::Of<'_>) -> Option<OpId> {
+    fn op(&self, job: Of<'_>) -> Option<OpId> {
         (**self).op(job)
     }
 }
@@ -38,8 +42,71 @@ impl<P: Pending> Pending for Option<P> {}
 
 impl<P: Pending> sealed::Operation for Option<P> {
     #[inline]
-    fn op(&self, job: sealed::Of<'_>) -> Option<OpId> {
+    fn op(&self, job: Of<'_>) -> Option<OpId> {
         self.as_ref()?.op(job)
+    }
+}
+
+impl Job {
+    /// Waits until all of `requests` have finished. Returns false if `timeout` passes first; they stay pending.
+    ///
+    /// Each request's own `wait` then gives its outcome at once. To mix kinds of request, pass `&dyn Pending`s.
+    pub fn wait_all(&self, requests: &[impl Pending], timeout: Option<Duration>) -> bool {
+        let mut rest = requests;
+        self.inner.endpoint().wait_until(timeout, |endpoint, phase| {
+            while let [first, others @ ..] = rest {
+                let op = first.op(Of(&self.inner));
+                if let Some(op) = op.filter(|&op| !endpoint.channel.is_finished(op)) {
+                    if phase == Phase::Stuck {
+                        endpoint.channel.check_hopeless([op]);
+                    }
+                    return false;
+                }
+                rest = others;
+            }
+            true
+        })
+    }
+
+    /// Waits until one of `requests` has finished, and returns the first such index.
+    ///
+    /// It is `None` if `timeout` passes first, or if none of them is active.
+    pub fn wait_any(&self, requests: &[impl Pending], timeout: Option<Duration>) -> Option<usize> {
+        let ops = || requests.iter().map(|request| request.op(Of(&self.inner)));
+        let (idle, mut found) = (ops().all(|op| op.is_none()), None);
+        self.inner.endpoint().wait_until(timeout, |endpoint, phase| {
+            if phase == Phase::Stuck {
+                endpoint.channel.check_hopeless(ops().flatten());
+            }
+            found = self.first_finished(endpoint, requests);
+            found.is_some() || idle
+        });
+        found
+    }
+
+    /// Like [`wait_all`](Self::wait_all), but it only makes progress once.
+    pub fn test_all(&self, requests: &[impl Pending]) -> bool {
+        let mut endpoint = self.inner.endpoint();
+        endpoint.poll();
+        // From where the last call stopped, so that a loop does not pass the finished ones again each time.
+        let start = endpoint.last_unfinished.min(requests.len());
+        let runs =
+            |&index: &usize| requests[index].op(Of(&self.inner)).is_some_and(|op| !endpoint.channel.is_finished(op));
+        let unfinished = (start..requests.len()).chain(0..start).find(runs);
+        endpoint.last_unfinished = unfinished.unwrap_or(0);
+        unfinished.is_none()
+    }
+
+    /// Like [`wait_any`](Self::wait_any), but it only makes progress once.
+    pub fn test_any(&self, requests: &[impl Pending]) -> Option<usize> {
+        let mut endpoint = self.inner.endpoint();
+        endpoint.poll();
+        self.first_finished(&endpoint, requests)
+    }
+
+    fn first_finished(&self, endpoint: &Endpoint, requests: &[impl Pending]) -> Option<usize> {
+        let mut ops = requests.iter().map(|request| request.op(Of(&self.inner)));
+        ops.position(|op| op.is_some_and(|op| endpoint.channel.is_finished(op)))
     }
 }
 
@@ -56,10 +123,10 @@ pub struct Request<'job, B: 'static> {
 impl<'job, B> Request<'job, B> {
     /// Gives `buffer` to the operation that was started on it, or back to the caller if none was.
     #[inline(always)]
-    pub(crate) fn own(started: Result<raw::Request<'job>>, buffer: B) -> Result<Self, Failure<B>> {
+    pub(crate) fn own(started: Result<raw::Request<'job>>, buffer: B) -> Result<Self, BufferError<B>> {
         match started {
             Ok(raw) => Ok(Self { raw, buffer: Some(buffer) }),
-            Err(error) => Err(Failure { error, buffer }),
+            Err(error) => Err(BufferError { error, buffer }),
         }
     }
 
@@ -75,17 +142,17 @@ impl<'job, B> Request<'job, B> {
 
     /// Waits for the operation, and hands its buffers back.
     #[inline]
-    pub fn wait(self) -> Result<B, Failure<B>> {
+    pub fn wait(self) -> Result<B, BufferError<B>> {
         self.wait_with_status().map(|(buffer, _)| buffer)
     }
 
     #[inline(always)]
-    fn wait_with_status(mut self) -> Result<(B, Status), Failure<B>> {
+    fn wait_with_status(mut self) -> Result<(B, Status), BufferError<B>> {
         let (status, result) = self.raw.finish();
         let buffer = self.buffer.take().expect("only this takes it");
         match result {
             Ok(()) => Ok((buffer, status)),
-            Err(error) => Err(Failure { error, buffer }),
+            Err(error) => Err(BufferError { error, buffer }),
         }
     }
 }
@@ -93,7 +160,7 @@ impl<'job, B> Request<'job, B> {
 impl<B> Drop for Request<'_, B> {
     #[inline(always)]
     fn drop(&mut self) {
-        if !self.raw.is_done() {
+        if !self.raw.succeeded_at_once() {
             self.raw.abandon(Box::new(self.buffer.take()));
         }
     }
@@ -103,7 +170,7 @@ impl<B> Pending for Request<'_, B> {}
 
 impl<B> sealed::Operation for Request<'_, B> {
     #[inline]
-    fn op(&self, job: sealed::Of<'_>) -> Option<OpId> {
+    fn op(&self, job: Of<'_>) -> Option<OpId> {
         self.raw.op(job)
     }
 }
@@ -133,7 +200,7 @@ impl<B> Receive<'_, B> {
 
     /// Waits for the receive. The buffer keeps its length, and the status says how much of it was filled.
     #[inline]
-    pub fn wait(self) -> Result<(B, Status), Failure<B>> {
+    pub fn wait(self) -> Result<(B, Status), BufferError<B>> {
         self.0.wait_with_status()
     }
 
@@ -150,7 +217,7 @@ impl<B> Pending for Receive<'_, B> {}
 
 impl<B> sealed::Operation for Receive<'_, B> {
     #[inline]
-    fn op(&self, job: sealed::Of<'_>) -> Option<OpId> {
+    fn op(&self, job: Of<'_>) -> Option<OpId> {
         self.0.op(job)
     }
 }

@@ -38,10 +38,10 @@ impl Job {
     /// let (left_ghost, rest) = cells.split_at_mut(1);
     /// let (inner, right_ghost) = rest.split_at_mut(3);
     /// job.scope(|scope| {
-    ///     scope.recv(&world, left, 0, left_ghost)?;
-    ///     scope.recv(&world, right, 1, right_ghost)?;
-    ///     scope.send(&world, right, 0, &inner[2..])?;
-    ///     scope.send(&world, left, 1, &inner[..1])
+    ///     scope.irecv(&world, left, 0, left_ghost)?;
+    ///     scope.irecv(&world, right, 1, right_ghost)?;
+    ///     scope.isend(&world, right, 0, &inner[2..])?;
+    ///     scope.isend(&world, left, 1, &inner[..1])
     /// })?;
     /// assert_eq!(cells, [3.0, 1.0, 2.0, 3.0, 1.0]);
     /// # Ok::<(), nemra::Error>(())
@@ -69,7 +69,7 @@ fn recycle<'new>(requests: Vec<Option<raw::Request<'_>>>) -> Vec<Option<raw::Req
 impl<'env> Scope<'env> {
     /// Starts to send `data`, as [`Group::isend`] does.
     #[inline]
-    pub fn send<T: Pod>(&self, group: &Group<'env>, to: usize, tag: u32, data: &'env [T]) -> Result<()> {
+    pub fn isend<T: Pod>(&self, group: &Group<'env>, to: usize, tag: u32, data: &'env [T]) -> Result<()> {
         // SAFETY: `data` stays borrowed beyond the scope, which waits for the request.
         let request = unsafe { raw::isend(group, to, tag, data.as_ptr().cast(), size_of_val(data)) }?;
         self.adopt(request);
@@ -79,7 +79,7 @@ impl<'env> Scope<'env> {
     /// Starts to receive into `into`, as [`Group::irecv`] does. The handle is needed only for the status, or to have
     /// the data before the scope ends.
     #[inline]
-    pub fn recv<'scope, T: Pod>(
+    pub fn irecv<'scope, T: Pod>(
         &'scope self,
         group: &Group<'env>,
         from: impl Into<Option<usize>>,
@@ -87,14 +87,14 @@ impl<'env> Scope<'env> {
         into: &'env mut [T],
     ) -> Result<ScopedReceive<'scope, 'env, T>> {
         let (from, tag, into) = (from.into(), tag.into(), std::ptr::from_mut(into));
-        // SAFETY: as in `send`; the handle gives `into` back only once the request has finished.
+        // SAFETY: as in `isend`; the handle gives `into` back only once the request has finished.
         let request = unsafe { raw::irecv(group, from, tag, into.cast(), into.len() * size_of::<T>()) }?;
         Ok(ScopedReceive { scope: self, index: self.adopt(request), into })
     }
 
     /// Makes the scope wait for `request`, and returns its place.
     #[inline(always)]
-    pub(crate) fn adopt(&self, request: raw::Request<'env>) -> usize {
+    fn adopt(&self, request: raw::Request<'env>) -> usize {
         let mut requests = self.requests.borrow_mut();
         requests.push(Some(request));
         requests.len() - 1
@@ -161,5 +161,17 @@ impl<T> Pending for ScopedReceive<'_, '_, T> {}
 impl<T> sealed::Operation for ScopedReceive<'_, '_, T> {
     fn op(&self, job: sealed::Of<'_>) -> Option<OpId> {
         self.scope.requests.borrow()[self.index].op(job)
+    }
+}
+
+impl std::fmt::Debug for Scope<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Scope").finish_non_exhaustive()
+    }
+}
+
+impl<T> std::fmt::Debug for ScopedReceive<'_, '_, T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ScopedReceive").finish_non_exhaustive()
     }
 }

@@ -14,7 +14,8 @@ type Log = Rc<RefCell<Vec<(usize, Vec<u8>)>>>;
 fn record(job: &Job, tag: u8) -> Log {
     let log = Log::default();
     let shared = log.clone();
-    job.register(tag, move |message| shared.borrow_mut().push((message.source(), message.payload().to_vec()))).unwrap();
+    job.add_handler(tag, move |message| shared.borrow_mut().push((message.source(), message.payload().to_vec())))
+        .unwrap();
     log
 }
 
@@ -23,7 +24,7 @@ fn payloads_of_any_size_are_handled_in_order_and_replied_to() {
     let lengths = [0, 8, scaled(3 << 20, 300_000), 49, 70_000, 1];
     ranks(2).run(|job| {
         let peer = 1 - job.rank();
-        job.register(0, |message| message.reply(MAX_HANDLER, message.payload()).unwrap()).unwrap();
+        job.add_handler(0, |message| message.reply(MAX_HANDLER, message.payload()).unwrap()).unwrap();
         let echoes = record(job, MAX_HANDLER);
         lengths.iter().for_each(|&len| job.send_active(peer, 0, &pattern(len, len)).unwrap());
         job.wait_until(None, || echoes.borrow().len() == lengths.len()).unwrap();
@@ -35,7 +36,7 @@ fn payloads_of_any_size_are_handled_in_order_and_replied_to() {
 fn a_handler_forwards_to_a_rank_that_it_has_never_talked_to() {
     ranks(4).run(|job| {
         let (next, home) = ((job.rank() + 1) % 4, record(job, 1));
-        job.register(0, move |message| message.send(next, (next == 0).into(), message.payload()).unwrap()).unwrap();
+        job.add_handler(0, move |message| message.send(next, (next == 0).into(), message.payload()).unwrap()).unwrap();
         // The others serve from within their shutdown.
         if job.rank() == 0 {
             job.isend_active(0, 0, b"round".as_slice()).unwrap().wait().unwrap();
@@ -56,15 +57,18 @@ fn a_message_that_comes_before_its_handler_is_kept_for_it() {
         assert_eq!(*record(job, 5).borrow(), [(1, vec![1]), (1, vec![3])]);
     });
     // Between two hosts, only the first has rank 0.
-    assert!(scaled(0, 1) == 1 || printed.contains("found no handler; the first had tag 6, from rank 1"), "{printed}");
+    assert!(
+        scaled(0, 1) == 1 || printed.contains("found no handler; the first was for handler 6, from rank 1"),
+        "{printed}"
+    );
 }
 
 #[test]
 fn reserved_tags_second_handlers_and_unknown_ranks_are_refused() {
     ranks(1).run(|job| {
         let log = record(job, 7);
-        assert!(job.register(7, |_| unreachable!()).unwrap_err().to_string().contains("already has a handler"));
-        assert_eq!(job.register(MAX_HANDLER + 1, |_| ()).unwrap_err().kind(), ErrorKind::InvalidTag);
+        assert!(job.add_handler(7, |_| unreachable!()).unwrap_err().to_string().contains("already has a handler"));
+        assert_eq!(job.add_handler(MAX_HANDLER + 1, |_| ()).unwrap_err().kind(), ErrorKind::InvalidTag);
         assert_eq!(job.send_active(0, u8::MAX, b"x").unwrap_err().kind(), ErrorKind::InvalidTag);
         assert_eq!(job.send_active(1, 7, b"x").unwrap_err().kind(), ErrorKind::InvalidRank);
         assert!(!job.wait_until(Some(Duration::from_millis(10)), || !log.borrow().is_empty()).unwrap());
@@ -78,7 +82,7 @@ fn a_handler_that_calls_into_nemra_ends_its_rank_with_the_reason_on_one_host() {
     let printed = ranks(1).doomed(0).run_from_start(|| {
         let job = Rc::new(nemra::init().unwrap());
         let inner = job.clone();
-        job.register(0, move |_| drop(inner.world().send(0, 0, b"x"))).unwrap();
+        job.add_handler(0, move |_| drop(inner.world().send(0, 0, b"x"))).unwrap();
         job.send_active(0, 0, b"x").unwrap();
         job.progress();
     });
@@ -90,7 +94,7 @@ fn what_a_handler_sends_to_a_new_peer_just_before_shutdown_is_delivered() {
     ranks(3).run_from_start(|| {
         let job = nemra::init().unwrap();
         let (log, rank) = (record(&job, 1), job.rank());
-        job.register(0, |message| message.send(2, 1, b"late").unwrap()).unwrap();
+        job.add_handler(0, |message| message.send(2, 1, b"late").unwrap()).unwrap();
         if rank == 0 {
             job.send_active(0, 0, b"").map(|()| job.progress()).unwrap();
         }
@@ -113,13 +117,13 @@ fn replies_to_a_rank_that_takes_none_stop_at_the_limit_and_the_rest_arrive_on_on
         }
         // Registered late, so that it answers them all before any answer can leave.
         world.recv::<u8>(0, 0, &mut []).unwrap();
-        job.register(0, move |message| shared.borrow_mut().push(message.reply(1, &[0u8; 10_000]))).unwrap();
+        job.add_handler(0, move |message| shared.borrow_mut().push(message.reply(1, &[0u8; 10_000]))).unwrap();
         let accepted = outcomes.borrow().iter().filter(|outcome| outcome.is_ok()).count();
         let refusal = outcomes.take().pop().unwrap().unwrap_err();
         assert!((100..110).contains(&accepted) && refusal.to_string().contains("NEMRA_REPLY_BYTES"), "{refusal}");
         world.ssend(0, 0, &[accepted]).unwrap();
         let again = outcomes.clone();
-        job.register(2, move |message| again.borrow_mut().push(message.reply(3, b""))).unwrap();
+        job.add_handler(2, move |message| again.borrow_mut().push(message.reply(3, b""))).unwrap();
         let answered = record(job, 3);
         job.send_active(1, 2, b"").unwrap();
         job.wait_until(None, || !outcomes.borrow().is_empty()).unwrap();

@@ -125,7 +125,7 @@ fn warm_collectives_allocate_nothing() {
         deep.into_iter().for_each(|request| drop(request.wait().unwrap()));
         // A burst, since a netmod holds frames back only when they come close together.
         job.route(1 - job.rank()).unwrap();
-        job.scope(|scope| (0..64).try_for_each(|_| scope.send(&world, 1 - job.rank(), 0, &[0u8]))).unwrap();
+        job.scope(|scope| (0..64).try_for_each(|_| scope.isend(&world, 1 - job.rank(), 0, &[0u8]))).unwrap();
         world.barrier().and(job.wait_until(Some(Duration::from_millis(350)), || false)).unwrap();
         world.barrier().unwrap();
         (0..64).for_each(|_| world.recv(1 - job.rank(), 0, &mut [0u8]).map(drop).unwrap());

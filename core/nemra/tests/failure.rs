@@ -66,7 +66,7 @@ fn news_of_a_death_reaches_ranks_that_never_talked_to_it_and_they_go_on() {
         }
         assert_names(&world.recv::<u8>(ANY_SOURCE, 1, &mut []).unwrap_err(), 2);
         let (next, mut heard) = ([1, 3, 0, 0][job.rank()], [0usize]);
-        let status = world.send_recv(next, &[job.rank()], ANY_SOURCE, &mut heard, 2).unwrap();
+        let status = world.send_recv(next, 2, &[job.rank()], ANY_SOURCE, 2, &mut heard).unwrap();
         assert_eq!(heard, [status.source()]);
     });
 }
@@ -133,9 +133,9 @@ fn survivors_whose_scopes_fail_alike_do_not_wait_for_each_other() {
         assert!(world.send::<u8>(2, 0, &[]).and(world.probe(2, 0)).is_err());
         let (peer, data, mut ghost, mut lost) = (1 - job.rank(), vec![1u8; 200_000], vec![0u8; 200_000], [0u8]);
         let failed = job.scope(|scope| {
-            scope.recv(&world, peer, 1, &mut ghost)?;
-            scope.send(&world, peer, 1, &data)?;
-            scope.recv(&world, 2, 1, &mut lost)?.wait().map(drop)
+            scope.irecv(&world, peer, 1, &mut ghost)?;
+            scope.isend(&world, peer, 1, &data)?;
+            scope.irecv(&world, 2, 1, &mut lost)?.wait().map(drop)
         });
         assert_names(&failed.unwrap_err(), 2);
     });
@@ -171,7 +171,7 @@ fn a_rank_that_is_cut_off_takes_nobody_with_it_on_one_host() {
         assert_names(&world.probe(2, 1).unwrap_err(), 2);
         // Long enough for rank 2 to notice, and to blame the others.
         assert!(world.try_probe(1 - job.rank(), 9, Duration::from_millis(500)).is_ok());
-        world.send_recv::<u8, u8>(1 - job.rank(), &[], 1 - job.rank(), &mut [], 2).unwrap();
+        world.send_recv::<u8, u8>(1 - job.rank(), 2, &[], 1 - job.rank(), 2, &mut []).unwrap();
         assert_eq!(job.failed_ranks(), [2]);
     });
 }

@@ -109,7 +109,7 @@ fn a_sender_that_is_killed_inside_a_shared_memory_write_delivers_no_half_and_blo
             }
             assert_eq!(world.probe(2, 0).unwrap_err().peer(), Some(2));
             let mut heard = vec![0u8; len];
-            world.send_recv(1 - rank, &pattern(rank, len), 1 - rank, &mut heard, 0).unwrap();
+            world.send_recv(1 - rank, 0, &pattern(rank, len), 1 - rank, 0, &mut heard).unwrap();
             assert!(heard == pattern(1 - rank, len));
         });
     }

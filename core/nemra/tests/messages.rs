@@ -23,7 +23,7 @@ fn messages_of_every_length_arrive_whether_or_not_their_receive_came_first() {
         for len in lengths() {
             let early = world.irecv(peer, 1, vec![0u8; len + 5]).unwrap();
             let unexpected = world.isend(peer, 2, pattern(len + 1, len)).unwrap();
-            world.send_recv::<u8, u8>(peer, &[], peer, &mut [], 3).unwrap();
+            world.send_recv::<u8, u8>(peer, 3, &[], peer, 3, &mut []).unwrap();
             world.send(peer, 1, &pattern(len, len)).unwrap();
 
             let (buffer, status) = early.wait().unwrap();
@@ -53,7 +53,7 @@ fn every_pair_of_a_mixed_job_talks_by_its_own_route() {
         let (world, rank) = (job.world(), job.rank());
         for step in 1..4 {
             let (peer, mut heard) = (rank ^ step, vec![0u8; 200_000]);
-            world.send_recv(peer, &pattern(rank, 200_000), peer, &mut heard, 0).unwrap();
+            world.send_recv(peer, 0, &pattern(rank, 200_000), peer, 0, &mut heard).unwrap();
             assert!(heard == pattern(peer, 200_000));
             assert_eq!(job.route(peer).unwrap(), if step == 1 { "shm".to_owned() } else { network() });
         }
@@ -288,7 +288,7 @@ fn more_local_peers_than_are_polled_directly_are_all_served_on_one_host() {
             for step in 1..20 {
                 let (to, from, len) = ((rank + step) % 20, (rank + 20 - step) % 20, [8, 20_000][round % 2]);
                 let mut heard = vec![0u8; len];
-                world.send_recv(to, &vec![rank as u8; len], from, &mut heard, 0).unwrap();
+                world.send_recv(to, 0, &vec![rank as u8; len], from, 0, &mut heard).unwrap();
                 assert!(heard.iter().all(|&byte| byte == from as u8));
             }
         }
@@ -299,7 +299,7 @@ fn more_local_peers_than_are_polled_directly_are_all_served_on_one_host() {
 fn a_netmod_connects_on_first_use_and_to_that_peer_only_on_one_host() {
     ranks(2).only(Layout::Network).run(|job| {
         assert_eq!(counter(job, "tcp", "connections"), 0);
-        job.world().send_recv::<u8, u8>(1 - job.rank(), &[], 1 - job.rank(), &mut [], 0).unwrap();
+        job.world().send_recv::<u8, u8>(1 - job.rank(), 0, &[], 1 - job.rank(), 0, &mut []).unwrap();
         assert_eq!(counter(job, "tcp", "connections"), 1);
     });
 }
@@ -328,4 +328,13 @@ fn a_launcher_that_offers_pmi_only_on_a_port_is_an_error_on_one_host() {
     let mut again = std::process::Command::new(std::env::current_exe().unwrap());
     again.args(["--exact", std::thread::current().name().unwrap()]).env("PMI_PORT", "localhost:1");
     assert!(again.output().unwrap().status.success());
+}
+
+#[test]
+fn the_two_halves_of_an_exchange_have_their_own_tags() {
+    ranks(2).run(|job| {
+        let (rank, peer, mut heard) = (job.rank(), 1 - job.rank(), [9usize]);
+        let status = job.world().send_recv(peer, rank as u32, &[rank], peer, ANY_TAG, &mut heard).unwrap();
+        assert_eq!((status.tag(), heard), (peer as u32, [peer]));
+    });
 }

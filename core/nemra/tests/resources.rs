@@ -29,7 +29,7 @@ fn deny(calls: &[libc::c_long]) {
 fn swap_large_messages(job: &Job) {
     let (peer, mut heard) = (1 - job.rank(), vec![0u8; 8 << 20]);
     for round in 0..3 {
-        job.world().send_recv(peer, &pattern(job.rank() + round, 8 << 20), peer, &mut heard, 0).unwrap();
+        job.world().send_recv(peer, 0, &pattern(job.rank() + round, 8 << 20), peer, 0, &mut heard).unwrap();
         assert!(heard == pattern(peer + round, 8 << 20));
     }
 }
@@ -47,15 +47,15 @@ fn peak_memory() -> usize {
 fn small_messages_allocate_nothing_once_warm() {
     ranks(2).run(|job| {
         let (world, peer) = (job.world(), 1 - job.rank());
-        job.register(0, |message| message.reply(1, message.payload()).unwrap()).unwrap();
-        job.register(1, |_| ()).unwrap();
+        job.add_handler(0, |message| message.reply(1, message.payload()).unwrap()).unwrap();
+        job.add_handler(1, |_| ()).unwrap();
         let mut owned = Some(vec![0u64; 1]);
         // Every form, expected and unexpected.
         let mut round = |depth: usize| {
             let receive = world.irecv(ANY_SOURCE, 1, owned.take().unwrap()).unwrap();
             for _ in 0..depth {
                 job.send_active(peer, 0, &[0u64]).unwrap();
-                job.scope(|scope| scope.send(&world, peer, 0, &[0u8; 200])).unwrap();
+                job.scope(|scope| scope.isend(&world, peer, 0, &[0u8; 200])).unwrap();
                 world.send(peer, 2, &[0u64]).unwrap();
             }
             world.send(peer, 1, &[0u64]).unwrap();
@@ -77,7 +77,7 @@ fn small_messages_allocate_nothing_once_warm() {
 fn a_blocked_receiver_sleeps() {
     ranks(2).run(|job| {
         let world = job.world();
-        world.send_recv::<u8, u8>(1 - job.rank(), &[], 1 - job.rank(), &mut [], 0).unwrap();
+        world.send_recv::<u8, u8>(1 - job.rank(), 0, &[], 1 - job.rank(), 0, &mut []).unwrap();
         if job.rank() == 0 {
             std::thread::sleep(Duration::from_secs(2));
             return world.send::<u8>(1, 0, &[]).unwrap();
@@ -187,7 +187,7 @@ fn ranks_that_are_denied_membarrier_or_io_uring_still_run() {
         swap_large_messages(job);
         for _ in 0..20 {
             std::thread::sleep(Duration::from_millis(4) * job.rank() as u32);
-            job.world().send_recv::<u8, u8>(1 - job.rank(), &[], 1 - job.rank(), &mut [], 0).unwrap();
+            job.world().send_recv::<u8, u8>(1 - job.rank(), 0, &[], 1 - job.rank(), 0, &mut []).unwrap();
         }
     });
 }

@@ -60,7 +60,7 @@ fn the_handler_of_a_put_runs_after_its_data_has_landed() {
         let segment = world.segment(LEN).unwrap();
         let (own, intact) = (raw::address(&segment, job.rank()).unwrap(), Rc::new(Cell::new(None)));
         let verdict = intact.clone();
-        job.register(3, move |message| {
+        job.add_handler(3, move |message| {
             // SAFETY: the segment outlives the wait below, and its only put has landed.
             let landed = unsafe { std::slice::from_raw_parts(own, LEN) };
             verdict.set(Some(landed == pattern(message.payload()[0].into(), LEN)));

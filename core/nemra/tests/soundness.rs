@@ -16,7 +16,7 @@ const LENGTHS: [usize; 3] = [64, 20_000, 100_000];
 const MARKER: u8 = 0x5a;
 
 fn meet(world: &Group<'_>) {
-    world.send_recv::<u8, u8>(1 - world.rank(), &[], 1 - world.rank(), &mut [], 99).unwrap();
+    world.send_recv::<u8, u8>(1 - world.rank(), 99, &[], 1 - world.rank(), 99, &mut []).unwrap();
 }
 
 /// Runs `misuse` on rank 0, and `answer` on rank 1 once any memory that it freed has been reused.
@@ -90,7 +90,7 @@ fn a_panic_cancels_receives_and_leaves_their_messages_for_later() {
         let unwound = catch_unwind(AssertUnwindSafe(|| {
             let (_owned, mut lent) = (world.irecv(1, 0, vec![0u8; 64]), vec![0u8; 64]);
             job.scope(|scope| -> nemra::Result<()> {
-                let _ = scope.recv(&world, 1, 0, &mut lent)?;
+                let _ = scope.irecv(&world, 1, 0, &mut lent)?;
                 panic!("as the test intends")
             })
         }));
@@ -107,7 +107,7 @@ fn a_panic_in_a_scope_that_cannot_drain_ends_the_rank() {
         if job.rank() == 1 {
             return assert!(world.recv::<u8>(0, 1, &mut []).is_err());
         }
-        let scope = || job.scope(|scope| scope.send(&world, 1, 0, &data).map(|()| panic!("as the test intends")));
+        let scope = || job.scope(|scope| scope.isend(&world, 1, 0, &data).map(|()| panic!("as the test intends")));
         drop(catch_unwind(AssertUnwindSafe(scope)));
     });
     assert!(printed.contains("transfers cannot be stopped"), "{printed}");

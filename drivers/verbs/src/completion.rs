@@ -15,8 +15,6 @@ use crate::sys::{Handle, check, handle, set_nonblocking};
 pub struct Status(ibv_wc_status::Type);
 
 impl Status {
-    /// The queue pair was in the error state already.
-    pub const FLUSHED: Self = Self(ibv_wc_status::IBV_WC_WR_FLUSH_ERR);
     /// The remote adapter did not answer.
     pub const NO_ANSWER: Self = Self(ibv_wc_status::IBV_WC_RETRY_EXC_ERR);
     /// The remote key does not allow the access.

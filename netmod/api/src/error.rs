@@ -11,13 +11,14 @@ use crate::Rank;
 /// A result with nemra's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+// Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
 /// What sort of thing went wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// No such rank in the group.
     InvalidRank,
-    /// A tag that is reserved, or already has a handler.
+    /// A tag or a handler's number that is reserved, or a number that already has a handler.
     InvalidTag,
     /// An access outside a segment, or a misaligned one.
     OutOfBounds,
@@ -27,9 +28,10 @@ pub enum ErrorKind {
     Config,
     /// A message was longer than the buffer that received it.
     Truncated,
-    /// The receive was cancelled before a message matched it.
+    /// The receive was cancelled before a message matched it, or this rank has shut down.
     Cancelled,
-    /// A peer died, shut down, broke the protocol or cannot be reached.
+    /// A peer died, shut down, broke the protocol or cannot be reached. The error names no peer if there is no
+    /// single one, as when every other member of a group has gone.
     PeerFailed,
     /// A netmod lacks its device, library or kernel module.
     Unavailable,

@@ -176,7 +176,7 @@ impl Channel {
                 (updating.next_word, updating.in_flight) = (index + 1, updating.in_flight + 1);
                 // The first try of a loop is a guess, and brings the word's real value.
                 let guess =
-                    if let Action::CompareSwap(expected) = update.action { u64::from_ne_bytes(expected) } else { 0 };
+                    if let Action::CompareAndSwap(expected) = update.action { u64::from_ne_bytes(expected) } else { 0 };
                 self.try_word(peer, index, guess);
             } else if updating.in_flight == 0 {
                 let Updating { op, failure, .. } =

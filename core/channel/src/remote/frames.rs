@@ -10,6 +10,7 @@ use super::{Access, Action, Update, What};
 use crate::channel::{Channel, Core};
 use crate::ops::Activity;
 use crate::outbox::{Form, Outgoing, Peer};
+use crate::reduce::{Op, Scalar};
 use crate::wire::{self, Prefix};
 
 const PUT: u8 = 0;
@@ -53,18 +54,18 @@ impl Fields {
         let (action, op, value) = match update.action {
             Action::Read => (0, 0, update.len() as u64),
             Action::Replace => (1, 0, 0),
-            Action::CompareSwap(expected) => (2, 0, u64::from_ne_bytes(expected)),
-            Action::Fold(op) => (3, op.into(), 0),
+            Action::CompareAndSwap(expected) => (2, 0, u64::from_ne_bytes(expected)),
+            Action::Accumulate(op) => (3, op.code(), 0),
         };
-        Self { kind: UPDATE, action, op, scalar: update.scalar.into(), value, ..self }
+        Self { kind: UPDATE, action, op, scalar: update.scalar.code(), value, ..self }
     }
 
     fn action(self) -> Option<Action> {
         match self.action {
             0 => Some(Action::Read),
             1 => Some(Action::Replace),
-            2 => Some(Action::CompareSwap(self.value.to_ne_bytes())),
-            3 => self.op.try_into().ok().map(Action::Fold),
+            2 => Some(Action::CompareAndSwap(self.value.to_ne_bytes())),
+            3 => Op::from_code(self.op).map(Action::Accumulate),
             _ => None,
         }
     }
@@ -155,7 +156,7 @@ impl Core {
             UPDATE => {
                 let mut copy = if fields.token == NO_REPLY { Vec::new() } else { self.outbox.buffers.take(len)? };
                 copy.resize(if fields.token == NO_REPLY { 0 } else { len }, 0);
-                let (action, scalar) = (fields.action()?, fields.scalar.try_into().ok()?);
+                let (action, scalar) = (fields.action()?, Scalar::from_code(fields.scalar)?);
                 let update = Update { action, scalar, operand: RawBuf::of(data), previous: RawBuf::of_mut(&mut copy) };
                 update.check(offset).ok().filter(|()| update.len() == len)?;
                 // SAFETY: as for a put; shared memory is padded to whole words, and the other buffers are our own.

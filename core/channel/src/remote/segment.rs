@@ -9,6 +9,7 @@ use nemra_shm::Shared;
 
 use crate::channel::Channel;
 
+// Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
 /// Who does a segment's atomic updates. It is the same for all members, since an adapter's and a CPU's do not mix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -8,6 +8,7 @@ use nemra_netmod::{Error, ErrorKind, RawBuf, Result};
 
 use crate::reduce::{Op, Scalar, kernel};
 
+// Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
 /// What an update does to each element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -17,9 +18,9 @@ pub enum Action {
     /// Stores the operand.
     Replace,
     /// Stores the operand if the element's bytes are the first ones of this word.
-    CompareSwap([u8; 8]),
+    CompareAndSwap([u8; 8]),
     /// Stores `element op operand`.
-    Fold(Op),
+    Accumulate(Op),
 }
 
 /// An update of consecutive elements.
@@ -58,7 +59,7 @@ impl Update {
             return Err(Error::new(ErrorKind::OutOfBounds, text));
         }
         let problem = match self.action {
-            Action::Fold(op) if kernel(op, scalar).is_none() => format!("{op:?} is not defined for {scalar:?}"),
+            Action::Accumulate(op) if kernel(op, scalar).is_none() => format!("{op:?} is not defined for {scalar:?}"),
             _ if !self.len().is_multiple_of(size) => format!("{} bytes are no whole number of {scalar:?}", self.len()),
             _ if !self.previous.is_empty() && self.previous.len() != self.len() => {
                 format!("an update of {} bytes was given {} for their former values", self.len(), self.previous.len())
@@ -76,7 +77,7 @@ impl Update {
     pub(super) unsafe fn as_addition(&self) -> Option<u64> {
         match (self.action, self.scalar, self.len()) {
             (Action::Read, Scalar::I64 | Scalar::U64 | Scalar::F64, 8) => Some(0),
-            (Action::Fold(Op::Sum), Scalar::I64 | Scalar::U64, 8) => {
+            (Action::Accumulate(Op::Sum), Scalar::I64 | Scalar::U64, 8) => {
                 // SAFETY: the caller vouches for the operand.
                 Some(bytemuck::pod_read_unaligned(unsafe { self.operand.as_slice() }))
             }
@@ -118,13 +119,13 @@ impl Update {
         match self.action {
             Action::Read => {}
             Action::Replace => elements.copy_from_slice(operand),
-            Action::CompareSwap(expected) => {
+            Action::CompareAndSwap(expected) => {
                 let pairs = elements.chunks_exact_mut(size).zip(operand.chunks_exact(size));
                 pairs
                     .filter(|(element, _)| **element == expected[..size])
                     .for_each(|(element, new)| element.copy_from_slice(new));
             }
-            Action::Fold(op) => kernel(op, self.scalar).expect("`check` has found it").fold(elements, operand),
+            Action::Accumulate(op) => kernel(op, self.scalar).expect("`check` has found it").fold(elements, operand),
         }
     }
 

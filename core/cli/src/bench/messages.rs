@@ -130,11 +130,11 @@ impl Workload for Stream<'_> {
         for round in rounds {
             job.scope(|scope| {
                 for (slot, _) in slots(incoming, bytes, round) {
-                    scope.recv(world, *peer, DATA, slot)?;
+                    scope.irecv(world, *peer, DATA, slot)?;
                 }
                 for (slot, mark) in slots(outgoing, bytes, round) {
                     mark_last(slot, mark);
-                    scope.send(world, *peer, DATA, slot)?;
+                    scope.isend(world, *peer, DATA, slot)?;
                 }
                 Ok::<_, nemra::Error>(())
             })?;
@@ -173,7 +173,7 @@ impl Arrivals {
         let arrivals = Rc::new(Self::default());
         for tag in [MARKED, PATTERNED] {
             let seen = arrivals.clone();
-            job.register(tag, move |message| {
+            job.add_handler(tag, move |message| {
                 let (data, count) = (message.payload(), seen.count.get() + 1);
                 seen.count.set(count);
                 if !(if tag == MARKED { has_ends(data, count as u8) } else { is_filled(data, 0) }) {

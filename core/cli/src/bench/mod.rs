@@ -64,7 +64,7 @@ impl BenchArgs {
         }
         // Alone, this only shows that the netmods that were asked for are usable.
         let job = builder.clone().init()?;
-        if job.launcher().is_none() {
+        if job.bootstrap().is_none() {
             job.shutdown()?;
             return compare(&plan, self.ranks.unwrap_or(2), &settings, &output);
         }

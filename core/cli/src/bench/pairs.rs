@@ -22,13 +22,15 @@ const SLOW: f64 = 2.0;
 const HASTE: u32 = 8;
 /// A matrix of more ranks would not fit a screen.
 const WIDEST: usize = 32;
+/// What sets the names of the survey's tests apart in CSV and JSON.
+const PREFIX: &str = "pairs-";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Survey {
     /// By rank.
     hosts: Vec<String>,
     pub(super) links: Vec<Measured>,
-    slow_nodes: Vec<String>,
+    slow_hosts: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,6 +59,7 @@ pub(super) fn survey(job: &Job, plan: &Plan) -> Result<Survey> {
                 Row::new(Test::Latency, netmod, small, 2, &latency),
                 Row::new(Test::Bandwidth, netmod, large, 2, &bandwidth),
             ];
+            let rows = rows.map(|row| Row { test: format!("{PREFIX}{}", row.test), ..row });
             links.extend(rows.into_iter().filter(|_| me == from).map(|row| Measured { row, from, to, slow: false }));
         }
         Crew::everyone(&world).meet()?;
@@ -81,6 +84,10 @@ fn turns(hosts: &[String]) -> Vec<Vec<(usize, usize)>> {
 }
 
 impl Measured {
+    fn test(&self) -> &str {
+        self.row.test.trim_start_matches(PREFIX)
+    }
+
     /// Less is better.
     fn cost(&self) -> f64 {
         if self.row.unit == Unit::Microseconds { self.row.value } else { self.row.value.recip() }
@@ -108,7 +115,7 @@ impl Survey {
             }
         }
         let slow = reach.into_iter().filter(|(_, [all, slow])| 2 * slow.len() > all.len().max(2));
-        Self { slow_nodes: slow.map(|(host, _)| host.clone()).collect(), hosts, links }
+        Self { slow_hosts: slow.map(|(host, _)| host.clone()).collect(), hosts, links }
     }
 
     pub(super) fn matrices(&self) -> String {
@@ -118,7 +125,7 @@ impl Survey {
         }
         let mut text = String::new();
         for links in self.links.chunk_by(|a, b| a.row.test == b.row.test) {
-            let Row { test, bytes, unit, .. } = &links[0].row;
+            let (test, Row { bytes, unit, .. }) = (links[0].test(), &links[0].row);
             let netmods = Vec::from_iter(BTreeSet::from_iter(links.iter().map(|link| &*link.row.netmod))).join("+");
             let heads = ["rank", "host"].map(String::from).into_iter().chain((0..ranks).map(|to| format!("{to} ")));
             let mut rows = vec![heads.collect::<Vec<_>>()];
@@ -137,12 +144,12 @@ impl Survey {
     }
 
     pub(super) fn findings(&self) -> Vec<String> {
-        let is_explained = |rank: usize| self.slow_nodes.contains(&self.hosts[rank]);
-        let nodes = self.slow_nodes.iter().map(|host| format!("slow node: {host}, to most of the others"));
+        let is_explained = |rank: usize| self.slow_hosts.contains(&self.hosts[rank]);
+        let nodes = self.slow_hosts.iter().map(|host| format!("slow node: {host}, to most of the others"));
         let links = self.links.iter().filter(|link| link.slow && !is_explained(link.from) && !is_explained(link.to));
-        let links = links.map(|Measured { row, from, to, .. }| {
+        let links = links.map(|link @ Measured { row, from, to, .. }| {
             let ends = format!("rank {from} ({}) to rank {to} ({})", self.hosts[*from], self.hosts[*to]);
-            format!("slow link: {ends} over {}, {} {} {}", row.netmod, row.test, figure(row.value), row.unit)
+            format!("slow link: {ends} over {}, {} {} {}", row.netmod, link.test(), figure(row.value), row.unit)
         });
         let mut findings: Vec<_> = nodes.chain(links).collect();
         if findings.is_empty() {

@@ -94,13 +94,12 @@ impl Report {
     }
 
     pub(super) fn csv(&self) -> String {
-        let (more, blanks) = if self.surveys.is_empty() { ("", "") } else { (",from,to,slow", ",,,") };
-        let mut text = format!("test,netmod,bytes,value,unit,p50,p99,p999,ranks{more}\n");
+        let mut text = "test,netmod,bytes,value,unit,p50,p99,p999,ranks,from,to,slow\n".to_owned();
         for row in &self.results {
-            let _ = writeln!(text, "{}{blanks}", row.csv());
+            let _ = writeln!(text, "{},,,", row.csv());
         }
         for link in self.surveys.iter().flat_map(|survey| &survey.links) {
-            let _ = writeln!(text, "pairs-{},{},{},{}", link.row.csv(), link.from, link.to, link.slow);
+            let _ = writeln!(text, "{},{},{},{}", link.row.csv(), link.from, link.to, link.slow);
         }
         text
     }

@@ -34,8 +34,8 @@ pub(super) enum Test {
     Gather,
     Scatter,
     Allgather,
-    #[value(alias = "all-to-all")]
-    Alltoall,
+    #[value(alias = "alltoall")]
+    AllToAll,
     ReduceScatter,
     Scan,
     /// Latency and bandwidth between all pairs of ranks; points out slow links and nodes
@@ -114,10 +114,6 @@ impl Unit {
 
 impl fmt::Display for Unit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Microseconds => "us",
-            Self::Megabytes => "MB/s",
-            Self::Messages => "Mmsg/s",
-        })
+        self.serialize(f)
     }
 }

@@ -10,7 +10,7 @@ use nemra_netmod::params::Value;
 use super::{BindTo, Refusal, RunOptions, launch};
 use crate::joining::assignment;
 
-const MAX_RANKS: i64 = 16384;
+pub(crate) const MAX_RANKS: i64 = 16384;
 
 const EXAMPLES: &str = "\
 Long options also work with one dash, as in `-np 4` and `-genv NAME VALUE`.

@@ -18,7 +18,7 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 use std::{env, io, iter};
 
-pub(crate) use args::{RunArgs, respell_options};
+pub(crate) use args::{MAX_RANKS, RunArgs, respell_options};
 use nemra_netmod::params::{KEY_VARIABLE, Param};
 use nemra_netmod::{Error, Params};
 

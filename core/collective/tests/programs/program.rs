@@ -248,8 +248,12 @@ impl Simulation {
                 self.run_until(|this| this.record.computed.last().unwrap().outcome.is_some());
             }
             _ => self.compute(rank, vec![0; 8], None, |it, previous| {
-                let update =
-                    Update { action: Action::Fold(Op::Sum), scalar: Scalar::U64, operand: RawBuf::of(&ONE), previous };
+                let update = Update {
+                    action: Action::Accumulate(Op::Sum),
+                    scalar: Scalar::U64,
+                    operand: RawBuf::of(&ONE),
+                    previous,
+                };
                 // SAFETY: as above.
                 unsafe { it.channel.update(&it.segment, 0, 0, update) }
             }),

@@ -234,7 +234,11 @@ fn owned(mut error: Error, comm: Option<Rc<Comm>>) -> Error {
 /// The handle for a send or a collective on the program's own memory.
 #[inline(always)]
 pub(crate) fn silent(comm: &Comm, request: raw::Request<'static>) -> MPI_Request {
-    if request.is_done() { FINISHED } else { Request { kind: Kind::Silent(request), comm: comm.share() }.register() }
+    if request.succeeded_at_once() {
+        FINISHED
+    } else {
+        Request { kind: Kind::Silent(request), comm: comm.share() }.register()
+    }
 }
 
 #[inline(always)]

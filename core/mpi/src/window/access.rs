@@ -60,7 +60,7 @@ fn updating(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>) -> Result<Verb> {
         MPI_NO_OP => Ok(Verb::Update(Action::Read, word(halves))),
         code => op::builtin(code, halves)
             .filter(|_| halves == basic || code == MPI_SUM)
-            .map(|(op, scalar)| Verb::Update(Action::Fold(op), scalar))
+            .map(|(op, scalar)| Verb::Update(Action::Accumulate(op), scalar))
             .ok_or_else(|| op::undefined(op, uniform)),
     }
 }
@@ -137,15 +137,15 @@ impl Window {
             // copies an operand that is also the result, and the contract rules out any other overlap.
             let started = unsafe {
                 match verb {
-                    Verb::Put => raw::put(&self.segment, part.owner, offset, from, len),
-                    Verb::Get => raw::get(&self.segment, part.owner, offset, into, len),
+                    Verb::Put => raw::iput(&self.segment, part.owner, offset, from, len),
+                    Verb::Get => raw::iget(&self.segment, part.owner, offset, into, len),
                     Verb::Update(action, scalar) => {
-                        raw::update(&self.segment, part.owner, offset, (action, scalar), from, into, len)
+                        raw::iupdate(&self.segment, part.owner, offset, action, scalar, from, into, len)
                     }
                 }
             };
             match started {
-                Ok(operation) if operation.is_done() => {}
+                Ok(operation) if operation.succeeded_at_once() => {}
                 Ok(operation) => operations.push(operation),
                 Err(cause) => failure = Some(cause),
             }
@@ -272,7 +272,7 @@ with_accesses! {
         expected[..scalar.size()].copy_from_slice(compare_addr.cast().slice(scalar.size())?);
         let result = Data::of(result_addr, one, datatype)?;
         let buffers = fetching(datatype.holding(MPI_REPLACE), (origin_addr, one, datatype), result)?;
-        let verb = Verb::Update(Action::CompareSwap(expected), scalar);
+        let verb = Verb::Update(Action::CompareAndSwap(expected), scalar);
         win.window()?.access(verb, buffers, (target_rank, target_disp, one, datatype), None)
     }
 }

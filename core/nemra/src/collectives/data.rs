@@ -9,7 +9,7 @@ pub(super) mod sealed {
     use nemra_netmod::RawBuf;
 
     /// With no input, the collective is in place.
-    #[derive(Clone, Copy)]
+    #[derive(Clone, Copy, Debug)]
     pub struct Memory {
         pub(crate) input: Option<RawBuf>,
         pub(crate) output: RawBuf,

@@ -15,7 +15,7 @@ pub use reduction::{
 
 use self::check::Call;
 use crate::buffer::raw_mut;
-use crate::{BufferMut, Failure, Group, Persistent, Request, Result, raw};
+use crate::{BufferError, BufferMut, Group, Persistent, Request, Result, raw};
 
 /// Declares the three forms of each collective. All take `data` after the root, if there is one.
 macro_rules! collectives {
@@ -45,7 +45,7 @@ macro_rules! collectives {
             mut data: B,
             $($counts: &[usize],)*
             $($op: impl Reduction<T>,)?
-        ) -> Result<Request<'job, B>, Failure<B>> {
+        ) -> Result<Request<'job, B>, BufferError<B>> {
             let ($call, keep) = (Call::new(self, data.memory()), None$(.or($op.keep()))?);
             // SAFETY: the collective stays within `data`, which the request keeps, and `keep` holds its callback.
             Request::own($describe.and_then(|it| unsafe { raw::start_keeping(self, &it, keep) }), data)
@@ -58,7 +58,7 @@ macro_rules! collectives {
             mut data: B,
             $($counts: &[usize],)*
             $($op: impl Reduction<T>,)?
-        ) -> Result<Persistent<'job, B>, Failure<B>> {
+        ) -> Result<Persistent<'job, B>, BufferError<B>> {
             let ($call, keep) = (Call::new(self, data.memory()), None$(.or($op.keep()))?);
             let memory = [$call.memory.output, $call.memory.input.unwrap_or(RawBuf::EMPTY)];
             // SAFETY: as for the nonblocking form, and the request shows `data` to nobody while it is active.
@@ -131,13 +131,17 @@ impl<'job> Group<'job> {
     }
 
     /// Starts [`broadcast`](Self::broadcast).
-    pub fn ibroadcast<B: BufferMut>(&self, root: usize, mut data: B) -> Result<Request<'job, B>, Failure<B>> {
+    pub fn ibroadcast<B: BufferMut>(&self, root: usize, mut data: B) -> Result<Request<'job, B>, BufferError<B>> {
         // SAFETY: the request keeps `data`, whose elements do not move, until the collective has finished.
         Request::own(unsafe { raw::icollective(self, &broadcast(root, raw_mut(&mut data))) }, data)
     }
 
     /// Sets up [`broadcast`](Self::broadcast).
-    pub fn broadcast_init<B: BufferMut>(&self, root: usize, mut data: B) -> Result<Persistent<'job, B>, Failure<B>> {
+    pub fn broadcast_init<B: BufferMut>(
+        &self,
+        root: usize,
+        mut data: B,
+    ) -> Result<Persistent<'job, B>, BufferError<B>> {
         let memory = data.place();
         // SAFETY: the request keeps `data`, whose elements do not move, and shows it to nobody while active.
         unsafe { Persistent::own(raw::collective_init(self, &broadcast(root, memory)), data, memory) }

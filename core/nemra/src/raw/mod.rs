@@ -20,7 +20,7 @@ use nemra_netmod::RawBuf;
 pub use persistent::{Persistent, recv_init, send_init, ssend_init};
 pub(crate) use request::Origin;
 pub use request::Request;
-pub use segments::{address, expose, get, lock, put, unlock, update};
+pub use segments::{address, expose, iget, iput, iupdate, lock, unlock};
 
 use crate::{Builder, Error, Group, Job, Result, Status};
 

@@ -171,3 +171,9 @@ impl sealed::Operation for Persistent<'_> {
         self.active.as_ref()?.op(job)
     }
 }
+
+impl std::fmt::Debug for Persistent<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Persistent").field("active", &self.is_active()).finish_non_exhaustive()
+    }
+}

@@ -125,7 +125,7 @@ impl<'job> Request<'job> {
 
     /// Whether it succeeded as it started, so that it has no outcome to wait for. Any later wait flushes it.
     #[inline(always)]
-    pub fn is_done(&self) -> bool {
+    pub fn succeeded_at_once(&self) -> bool {
         self.op == DONE
     }
 }
@@ -167,7 +167,7 @@ fn wait_and_collect(job: &Inner, op: OpId, origin: Origin) -> (Status, Result<()
 impl Drop for Request<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if !self.is_done() {
+        if !self.succeeded_at_once() {
             detach(self.job, self.op, self.origin, Box::new(()));
         }
     }
@@ -180,5 +180,11 @@ impl sealed::Operation for Request<'_> {
     fn op(&self, job: sealed::Of<'_>) -> Option<OpId> {
         assert!(std::ptr::eq(job.0, self.job), "the request belongs to another job");
         Some(self.op)
+    }
+}
+
+impl std::fmt::Debug for Request<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Request").finish_non_exhaustive()
     }
 }

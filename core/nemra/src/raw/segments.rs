@@ -31,7 +31,7 @@ pub fn address(segment: &Segment<'_>, rank: usize) -> Option<*mut u8> {
 /// # Safety
 /// See [the contract](super#the-contract).
 #[inline]
-pub unsafe fn put<'job>(
+pub unsafe fn iput<'job>(
     segment: &Segment<'job>,
     rank: usize,
     offset: usize,
@@ -47,7 +47,7 @@ pub unsafe fn put<'job>(
 /// # Safety
 /// See [the contract](super#the-contract).
 #[inline]
-pub unsafe fn get<'job>(
+pub unsafe fn iget<'job>(
     segment: &Segment<'job>,
     rank: usize,
     offset: usize,
@@ -65,11 +65,13 @@ pub unsafe fn get<'job>(
 /// # Safety
 /// See [the contract](super#the-contract). The operand, `previous` and the elements must not overlap.
 #[inline]
-pub unsafe fn update<'job>(
+#[expect(clippy::too_many_arguments, reason = "they are those of `iput` and `iget`, and what to do")]
+pub unsafe fn iupdate<'job>(
     segment: &Segment<'job>,
     rank: usize,
     offset: usize,
-    (action, scalar): (Action, Scalar),
+    action: Action,
+    scalar: Scalar,
     operand: *const u8,
     previous: *mut u8,
     len: usize,

@@ -5,7 +5,7 @@ use nemra_netmod::{OpId, RawBuf};
 
 use super::Segment;
 use crate::buffer::{raw, raw_mut};
-use crate::{Buffer, BufferMut, Failure, Request, Result, raw};
+use crate::{Buffer, BufferError, BufferMut, Request, Result, raw};
 
 impl<'job> Segment<'job> {
     /// Writes `data` at `offset` in a member's part, and returns once `data` may be reused.
@@ -18,17 +18,17 @@ impl<'job> Segment<'job> {
         self.request(op).wait().1
     }
 
-    /// Like [`put`](Self::put). Once the data has landed, the member's handler for `tag` gets `payload`.
+    /// Like [`put`](Self::put). Once the data has landed, the member's `handler` gets `payload`.
     pub fn put_and_notify<T: Pod>(
         &self,
         rank: usize,
         offset: usize,
         data: &[T],
-        tag: u8,
+        handler: u8,
         payload: &[u8],
     ) -> Result<()> {
         // SAFETY: this returns only once the operation has finished.
-        let op = unsafe { self.start_put(rank, offset, raw(data), Some((tag, payload))) }?;
+        let op = unsafe { self.start_put(rank, offset, raw(data), Some((handler, payload))) }?;
         self.request(op).wait().1
     }
 
@@ -41,14 +41,19 @@ impl<'job> Segment<'job> {
 
     /// Starts a [`put`](Self::put) of `data`, which the request owns until it has finished.
     #[inline]
-    pub fn iput<B: Buffer>(&self, rank: usize, offset: usize, data: B) -> Result<Request<'job, B>, Failure<B>> {
+    pub fn iput<B: Buffer>(&self, rank: usize, offset: usize, data: B) -> Result<Request<'job, B>, BufferError<B>> {
         // SAFETY: the request keeps `data`, whose elements do not move, until the operation has finished.
         Request::own(unsafe { self.start_put(rank, offset, raw(&data), None) }.map(|op| self.request(op)), data)
     }
 
     /// Starts a [`get`](Self::get) into `into`, which the request owns until it has finished.
     #[inline]
-    pub fn iget<B: BufferMut>(&self, rank: usize, offset: usize, mut into: B) -> Result<Request<'job, B>, Failure<B>> {
+    pub fn iget<B: BufferMut>(
+        &self,
+        rank: usize,
+        offset: usize,
+        mut into: B,
+    ) -> Result<Request<'job, B>, BufferError<B>> {
         // SAFETY: as in `iput`.
         Request::own(unsafe { self.start_get(rank, offset, raw_mut(&mut into)) }.map(|op| self.request(op)), into)
     }

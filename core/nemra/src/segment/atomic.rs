@@ -38,16 +38,16 @@ macro_rules! accumulations {
 
 accumulations! {
     Replace, Number: Action::Replace;
-    crate::Sum, Number: Action::Fold(Op::Sum);
-    crate::Product, Number: Action::Fold(Op::Product);
-    crate::Min, Number: Action::Fold(Op::Min);
-    crate::Max, Number: Action::Fold(Op::Max);
-    crate::BitAnd, Integer: Action::Fold(Op::BitAnd);
-    crate::BitOr, Integer: Action::Fold(Op::BitOr);
-    crate::BitXor, Integer: Action::Fold(Op::BitXor);
-    crate::LogicalAnd, Integer: Action::Fold(Op::LogicalAnd);
-    crate::LogicalOr, Integer: Action::Fold(Op::LogicalOr);
-    crate::LogicalXor, Integer: Action::Fold(Op::LogicalXor);
+    crate::Sum, Number: Action::Accumulate(Op::Sum);
+    crate::Product, Number: Action::Accumulate(Op::Product);
+    crate::Min, Number: Action::Accumulate(Op::Min);
+    crate::Max, Number: Action::Accumulate(Op::Max);
+    crate::BitAnd, Integer: Action::Accumulate(Op::BitAnd);
+    crate::BitOr, Integer: Action::Accumulate(Op::BitOr);
+    crate::BitXor, Integer: Action::Accumulate(Op::BitXor);
+    crate::LogicalAnd, Integer: Action::Accumulate(Op::LogicalAnd);
+    crate::LogicalOr, Integer: Action::Accumulate(Op::LogicalOr);
+    crate::LogicalXor, Integer: Action::Accumulate(Op::LogicalXor);
 }
 
 /// Atomic updates. Each element is updated atomically against all other updates, by any member, but not against puts
@@ -56,7 +56,7 @@ impl Segment<'_> {
     /// Adds to a word, wrapping, and returns its former value. Adding 0 reads it.
     #[inline]
     pub fn fetch_add(&self, rank: usize, offset: usize, addend: u64) -> Result<u64> {
-        self.update_word(&self.parts().data, rank, offset, Action::Fold(Op::Sum), addend)
+        self.update_word(&self.parts().data, rank, offset, Action::Accumulate(Op::Sum), addend)
     }
 
     /// Stores a word, and returns its former value.
@@ -68,7 +68,7 @@ impl Segment<'_> {
     /// Stores `new` if the word is `expected`, and returns its former value.
     #[inline]
     pub fn compare_and_swap(&self, rank: usize, offset: usize, expected: u64, new: u64) -> Result<u64> {
-        self.update_word(&self.parts().data, rank, offset, Action::CompareSwap(expected.to_ne_bytes()), new)
+        self.update_word(&self.parts().data, rank, offset, Action::CompareAndSwap(expected.to_ne_bytes()), new)
     }
 
     /// Combines the elements from `offset` on with `data`, and returns once `data` may be reused.

@@ -28,7 +28,7 @@ pub(super) enum Word {
 impl Segment<'_> {
     /// Adds to one of a member's words, and returns its former value.
     pub(super) fn count(&self, rank: usize, word: Word, amount: u64) -> Result<u64> {
-        self.update_word(&self.parts().control, rank, word as usize, Action::Fold(Op::Sum), amount)
+        self.update_word(&self.parts().control, rank, word as usize, Action::Accumulate(Op::Sum), amount)
     }
 
     /// Looks until `is_over`, since a store to memory wakes nobody. A failed member may be what is waited for.

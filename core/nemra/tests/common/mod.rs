@@ -199,9 +199,6 @@ pub(crate) fn pattern(seed: usize, len: usize) -> Vec<u8> {
 /// The value of one of a netmod's counters.
 pub(crate) fn counter(job: &Job, netmod: &str, name: &str) -> u64 {
     let counters = job.counters();
-    counters
-        .iter()
-        .find(|(owner, counter, _)| (*owner, *counter) == (netmod, name))
-        .unwrap_or_else(|| panic!("{counters:?}"))
-        .2
+    let found = counters.iter().find(|counter| (counter.netmod(), counter.name()) == (netmod, name));
+    found.unwrap_or_else(|| panic!("{counters:?}")).value()
 }

@@ -179,8 +179,8 @@ fn waiting_for_and_testing_all_cost_in_proportion() {
 }
 
 /// It pauses between tests, since spinning would count the peer's delays as work.
-fn test_until(is_done: impl Fn() -> bool) {
-    while !is_done() {
+fn test_until(succeeded_at_once: impl Fn() -> bool) {
+    while !succeeded_at_once() {
         std::thread::sleep(Duration::from_micros(1));
     }
 }

@@ -51,6 +51,7 @@ impl Param {
     }
 }
 
+// Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -58,6 +59,7 @@ pub enum Source {
     /// Nothing has set it.
     Default,
     /// The file of site defaults.
+    #[non_exhaustive]
     File {
         /// Where it is.
         path: PathBuf,
@@ -85,12 +87,8 @@ impl fmt::Display for Source {
 type Overrides = BTreeMap<&'static str, (String, Source)>;
 
 impl Params {
-    /// The defaults, overridden by the file of site defaults, and that by the `NEMRA_` variables.
-    pub fn from_env() -> Result<Self> {
-        Self::load([])
-    }
-
-    /// Like [`from_env`](Self::from_env), with the program's `settings` on top. They too may name the file.
+    /// The defaults, overridden by the file of site defaults, that by the `NEMRA_` variables, and those by the
+    /// program's `settings`, which may also name the file.
     pub fn load<'a>(settings: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
         let mut given = Self::from_variables()?;
         settings.into_iter().try_for_each(|(name, text)| given.set(name, text))?;

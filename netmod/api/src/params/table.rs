@@ -36,7 +36,8 @@ macro_rules! params {
 
 params! {
     netmods: Selection = "auto",
-        "The transports to use, the preferred first (`shm,tcp`), or those to leave out (`^tcp`).";
+        "The netmods to use (`shm,tcp`), or those to leave out (`^tcp`). Local peers use `shm` if it is there; \
+         between nodes, earlier ones are preferred.";
     node: Option<String> = "",
         "Ranks with different values count as being on different nodes, and share no memory.";
     spin: Duration = "50us",

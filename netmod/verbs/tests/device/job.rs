@@ -66,7 +66,7 @@ impl Member {
 
 pub(crate) fn setup(rank: u32, size: u32, settings: &[(&str, &str)]) -> Setup {
     // The environment may name the device.
-    let mut params = Params::from_env().unwrap();
+    let mut params = Params::load([]).unwrap();
     settings.iter().for_each(|(name, text)| params.set(name, text).unwrap());
     Setup { rank: Rank(rank), size, key: JobKey::from_secret(b"test"), params, roaming: false }
 }
