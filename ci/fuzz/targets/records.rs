@@ -7,7 +7,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut rest = bytes;
     while let Parsed::Whole(record, len) = parse(rest) {
         let written = match record {
-            Record::Frame { header, body, acknowledge } => [&frame_head(header, body.len(), acknowledge), body].concat(),
+            Record::Frame { header, body, acknowledge } => {
+                [&frame_head(header, body.len(), acknowledge), body].concat()
+            }
             Record::Lent(header, len) => lent_head(header, len).to_vec(),
             Record::Fetch { offer, len } => fetch(offer, len).to_vec(),
             Record::Chunk(len) => chunk_head(len).to_vec(),

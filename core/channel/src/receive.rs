@@ -68,12 +68,10 @@ impl Channel {
     }
 
     /// A shortcut for a caller that is about to wait for `receive`: it looks up to `spins` times for a message from
-    /// a local peer, and takes it without an operation. `None` means that the caller must go the usual way.
-    ///
-    /// # Safety
-    /// `into` must be writable.
+    /// a local peer, and shows its tag and data to `take`, which consumes it by returning something. `None` means that
+    /// the caller must go the usual way.
     #[inline(always)]
-    pub unsafe fn receive_now(&mut self, key: Key, into: RawBuf, spins: u32) -> Option<Status> {
+    pub fn receive_with<R>(&mut self, key: Key, spins: u32, take: impl FnOnce(u32, &[u8]) -> Option<R>) -> Option<R> {
         // The usual way is taken now and then regardless, since it is what serves all other peers.
         self.shortcuts = (self.shortcuts + 1) % 64;
         let Core { posted, held, .. } = &mut self.core;
@@ -87,11 +85,7 @@ impl Channel {
             #[inline(always)]
             |header, body| {
                 let message = Key { word: header.word, peer: key.peer };
-                (header.handler == wire::EAGER && key.accepts(message) && body.len() <= into.len()).then(|| {
-                    // SAFETY: the caller vouches for `into`.
-                    unsafe { into.fill(body) };
-                    Status { source: key.peer, tag: message.tag(), len: body.len() }
-                })
+                if header.handler == wire::EAGER && key.accepts(message) { take(message.tag(), body) } else { None }
             },
         )
     }

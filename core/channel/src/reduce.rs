@@ -1,6 +1,7 @@
 //! Element-wise reductions, on bytes of any alignment.
 
 use bytemuck::Pod;
+use nemra_netmod::prefetch_for_write;
 
 /// Declares an enum whose values travel as bytes.
 macro_rules! coded {
@@ -113,6 +114,22 @@ impl Kernel {
     pub unsafe fn combine(self, out: *mut u8, left: *const u8, right: *const u8, len: usize) {
         // SAFETY: the caller vouches for the memory, and `choose` for the instructions.
         unsafe { self.0(out, left, right, len) }
+    }
+
+    /// Like `combine`, where one operand is `arriving`: memory that another CPU has just written.
+    ///
+    /// # Safety
+    /// As for `combine`, over the length of `arriving`.
+    #[inline(always)]
+    pub unsafe fn combine_arriving(self, out: *mut u8, left: *const u8, right: *const u8, arriving: &[u8]) {
+        // A whole number of elements of any type.
+        const STEP: usize = 512;
+        for at in (0..arriving.len()).step_by(STEP) {
+            let ahead = arriving.get(at + 2 * STEP..).unwrap_or_default();
+            ahead.chunks(BLOCK).take(STEP / BLOCK).for_each(|line| prefetch_for_write(line.as_ptr()));
+            // SAFETY: the caller vouches for the memory, of which this is a part.
+            unsafe { self.combine(out.add(at), left.add(at), right.add(at), STEP.min(arriving.len() - at)) };
+        }
     }
 }
 

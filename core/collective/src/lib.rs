@@ -19,4 +19,4 @@ pub use collective::{Collective, Hook};
 pub use engine::{Engine, Prepared, TeamId};
 pub use layout::{Block, Layout};
 pub use reduction::{Combine, Reducer, reduce_local};
-pub use team::Team;
+pub use team::{Company, Team};

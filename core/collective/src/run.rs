@@ -47,6 +47,8 @@ pub(crate) struct Run {
     tag: u32,
     next: usize,
     pending: usize,
+    /// From a `Pace::Spin` on, since its caller waits until the run is over.
+    spins: Option<u32>,
     error: Option<Error>,
 }
 
@@ -84,12 +86,12 @@ impl Run {
         // SAFETY: only the lifetime changes, for which the caller vouches.
         let binding = unsafe { std::mem::transmute::<Binding<'_>, Binding<'static>>(binding) };
         let bases = [binding.input.cast_mut(), binding.output, scratch.as_mut_ptr().cast()];
-        Self { schedule, binding, bases, scratch, context, tag, next: 0, pending: 0, error: None }
+        Self { schedule, binding, bases, scratch, context, tag, next: 0, pending: 0, spins: None, error: None }
     }
 
     #[inline(always)]
     pub(crate) fn begin(&mut self) {
-        self.next = 0;
+        (self.next, self.spins) = (0, None);
         self.call(self.binding.pack);
     }
 
@@ -104,6 +106,9 @@ impl Run {
     ) -> Option<Result<()>> {
         if let Some(cause) = channel.context_failure(self.context) {
             (self.error, self.next) = (Some(cause.clone()), self.schedule.steps.len());
+        }
+        if let Pace::Spin(spins) = pace {
+            self.spins = Some(spins);
         }
         let mut listen = |run: &mut Self, channel: &mut Channel, op: OpId, len: usize| {
             run.pending += 1;
@@ -120,22 +125,18 @@ impl Run {
                         listen(self, channel, op, 0);
                     }
                 }
-                Step::Receive(from, span) | Step::ReceiveLast(from, span) => {
+                Step::Receive(from, span) | Step::ReceiveLast(from, span) | Step::ReceiveOperand(from, span) => {
                     let (key, into) = (self.key(from), self.memory(span));
-                    let alone = self.pending == 0 && matches!(step, Step::ReceiveLast(..));
+                    let alone = self.pending == 0 && !matches!(step, Step::Receive(..));
                     if alone && let Pace::Defer = pace {
                         listen(self, channel, DONE, 0);
                         return None;
                     }
                     if alone
-                        && let Pace::Spin(spins) = pace
-                        // SAFETY: the memory is the run's.
-                        && let Some(status) = unsafe { channel.receive_now(key, into, spins) }
+                        && let Some(spins) = self.spins
+                        && let Some(steps) = self.take_short(channel, key, span, spins)
                     {
-                        if status.len != span.len {
-                            self.fail(self.wrong_length(from, status.len, span.len));
-                        }
-                        self.next += 2;
+                        self.next += steps;
                         continue;
                     }
                     // SAFETY: the memory is the run's until its outcome, which waits for this receive. No step uses
@@ -157,6 +158,35 @@ impl Run {
         }
         self.call(self.binding.unpack);
         Some(self.error.take().map_or(Ok(()), Err))
+    }
+
+    /// Takes the next step's message straight from shared memory, if it is there in time and has the right length.
+    /// Returns how many steps that has done.
+    #[inline(always)]
+    fn take_short(&self, channel: &mut Channel, key: Key, span: Span, spins: u32) -> Option<usize> {
+        channel.receive_with(
+            key,
+            spins,
+            #[inline(always)]
+            |_, body| {
+                if body.len() != span.len {
+                    return None;
+                }
+                if let [Step::ReceiveOperand(..), _, Step::Combine { out, left, right }, ..] =
+                    self.schedule.steps[self.next..]
+                    && let (Some(Code::Kernel(code)), None) = (self.binding.code, &self.error)
+                {
+                    let operand =
+                        |which: Span| if which == span { body.as_ptr() } else { self.address(which).cast_const() };
+                    // SAFETY: as in `combine`, with `body` for the equally long `span`, and apart from all the run's memory.
+                    unsafe { code.combine_arriving(self.address(out), operand(left), operand(right), body) };
+                    return Some(3);
+                }
+                // SAFETY: the memory is the run's.
+                unsafe { self.memory(span).fill(body) };
+                Some(2)
+            },
+        )
     }
 
     /// Notes the end of a transfer that should have had `len` bytes. Returns whether it was the last.

@@ -11,7 +11,7 @@ use crate::reduction::Operands;
 /// The alignment of every piece of scratch memory.
 pub(crate) const LINE: usize = 64;
 /// The longest message that a waiting caller takes straight from shared memory.
-const SHORT: usize = 8 << 10;
+const SHORT: usize = 16 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Area {
@@ -55,6 +55,8 @@ pub(crate) enum Step {
     Receive(Rank, Span),
     /// A short receive, which a `Wait` follows.
     ReceiveLast(Rank, Span),
+    /// A `ReceiveLast` of an operand that only the `Combine` after the `Wait` needs. It may be combined where it lies.
+    ReceiveOperand(Rank, Span),
     /// Until all sends and receives have ended.
     Wait,
     /// The two may overlap.
@@ -95,6 +97,8 @@ impl Side {
 pub(crate) struct Builder<'a> {
     members: &'a [Rank],
     pub(crate) operands: Operands,
+    /// Operands that come in `SHORT` pieces can be combined straight out of shared memory.
+    is_close: bool,
     steps: Vec<Step>,
     pending: bool,
     scratch_in_use: usize,
@@ -102,8 +106,13 @@ pub(crate) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub(crate) fn new(members: &'a [Rank], operands: Operands) -> Self {
-        Self { members, operands, steps: Vec::new(), pending: false, scratch_in_use: 0, scratch: 0 }
+    pub(crate) fn new(members: &'a [Rank], operands: Operands, is_close: bool) -> Self {
+        Self { members, operands, is_close, steps: Vec::new(), pending: false, scratch_in_use: 0, scratch: 0 }
+    }
+
+    /// The number of members, if they share memory and each has a CPU.
+    pub(crate) fn close_members(&self) -> Option<usize> {
+        self.is_close.then_some(self.members.len())
     }
 
     pub(crate) fn finish(mut self, kind: Kind) -> Schedule {
@@ -174,11 +183,37 @@ impl<'a> Builder<'a> {
         self.scope(|plan| {
             let theirs = if mine == out { plan.scratch(out.len) } else { out };
             plan.fetch(from, theirs);
+            if let [.., step @ Step::ReceiveLast(..), Step::Wait] = &mut plan.steps[..]
+                && out.len != 0
+                && !plan.operands.two_address
+            {
+                *step = Step::ReceiveOperand(plan.members[from], theirs);
+            }
             match side {
                 Side::Left => plan.combine(out, theirs, mine),
                 Side::Right => plan.combine(out, mine, theirs),
             }
         });
+    }
+
+    /// Sends `given`, and meanwhile does an `absorb`. No span of this step is longer than `longest` at any member, and
+    /// the two peers give the same for that.
+    pub(crate) fn trade(
+        &mut self,
+        (to, given): (usize, Span),
+        from: (usize, Side),
+        mine: Span,
+        out: Span,
+        longest: usize,
+    ) {
+        let size = self.operands.size;
+        let is_cut = self.is_close && !self.operands.two_address;
+        let pieces = if is_cut { (longest / size).div_ceil(SHORT / size).max(1) } else { 1 };
+        for piece in 0..pieces {
+            let part = |span: Span| span.share(piece..piece + 1, pieces, size);
+            self.send(to, part(given));
+            self.absorb(from.0, from.1, part(mine), part(out));
+        }
     }
 
     /// Memory that is the caller's until the enclosing `scope` ends.

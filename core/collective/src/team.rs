@@ -15,6 +15,17 @@ const CACHED: usize = 16;
 /// Collectives that run once take the tags below this in turn, and wrap. The rest are for persistent ones.
 const PERSISTENT_TAGS: u32 = 1 << 31;
 
+/// How the members run beside each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Company {
+    /// In no way that the algorithms could use.
+    Any,
+    /// They share memory, and each has a CPU.
+    Close,
+    /// They take turns on too few CPUs.
+    Crowded,
+}
+
 /// The members of a group, and the context that carries their collectives.
 pub struct Team {
     pub(crate) context: Context,
@@ -22,8 +33,7 @@ pub struct Team {
     pub(crate) me: usize,
     /// By rank in the job.
     pub(crate) nodes: Rc<[u32]>,
-    /// All members share a node, on which ranks outnumber CPUs.
-    pub(crate) crowded: bool,
+    pub(crate) company: Company,
     next_tag: u32,
     next_persistent_tag: u32,
     /// The most recently used first.
@@ -56,19 +66,19 @@ impl Team {
             members,
             me,
             nodes,
-            crowded: false,
+            company: Company::Any,
             next_tag: 0,
             next_persistent_tag: PERSISTENT_TAGS,
             cache: Vec::new(),
         }
     }
 
-    /// Says whether ranks outnumber CPUs on this rank's node. All ranks of a node must give the same.
+    /// Says what this rank's node is like, which counts if all members are on it. Its ranks must all give the same.
     #[must_use]
-    pub fn on_crowded_node(self, crowded: bool) -> Self {
+    pub fn on_node(self, company: Company) -> Self {
         let node = |rank: &Rank| self.nodes[rank.index()];
-        let crowded = crowded && self.members.iter().all(|rank| node(rank) == node(&self.members[0]));
-        Self { crowded, ..self }
+        let is_local = self.members.iter().all(|rank| node(rank) == node(&self.members[0]));
+        Self { company: if is_local { company } else { Company::Any }, ..self }
     }
 
     /// Counts as if `count` collectives of each form had gone before. All members must give the same.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::rc::{Rc, Weak};
 
 use nemra_channel::{Channel, Context, Traffic};
-use nemra_collective::{Team, TeamId};
+use nemra_collective::{Company, Team, TeamId};
 use nemra_netmod::Rank;
 use nemra_shm::Shm;
 use rustc_hash::FxHashMap;
@@ -94,7 +94,11 @@ impl Roster {
     #[cold]
     pub(crate) fn enrol(&self, endpoint: &mut Endpoint, first_tag: u32) -> Result<TeamId> {
         let team = Team::new(self.collective_context(), self.ranks.clone(), self.rank, endpoint.nodes()?);
-        let team = team.on_crowded_node(endpoint.channel.transports().shm.as_ref().is_some_and(Shm::is_oversubscribed));
+        let team = team.on_node(match endpoint.channel.transports().shm.as_ref().map(Shm::node) {
+            Some(node) if node.surplus() != 0 => Company::Crowded,
+            Some(node) if node.is_all_shm() => Company::Close,
+            _ => Company::Any,
+        });
         Ok(*self.team.get_or_init(|| endpoint.engine.add_team(team.counting_from(first_tag))))
     }
 

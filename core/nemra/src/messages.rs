@@ -214,12 +214,21 @@ impl<'job> Group<'job> {
         };
         if let Some(from) = from {
             let endpoint = &mut *self.job.endpoint();
-            // SAFETY: the caller vouches for `into`.
-            if let Some(found) = unsafe { endpoint.channel.receive_now(key, into, endpoint.patience.direct_looks) } {
-                return (Status { source: from as u32, tag: found.tag, bytes: found.len }, Ok(()));
+            let taken = endpoint.channel.receive_with(
+                key,
+                endpoint.patience.direct_looks,
+                #[inline(always)]
+                |tag, body| {
+                    // SAFETY: the caller vouches for `into`.
+                    (body.len() <= into.len()).then(|| unsafe { into.fill(body) })?;
+                    Some(Status { source: from as u32, tag, bytes: body.len() })
+                },
+            );
+            if let Some(status) = taken {
+                return (status, Ok(()));
             }
         }
-        // SAFETY: as above.
+        // SAFETY: the caller vouches for `into`.
         unsafe { self.post_and_wait(key, into) }
     }
 

@@ -3,8 +3,10 @@
 //! A slot's mark is written last, so a producer that is killed half-way leaves nothing behind. All shared state
 //! starts as zeros, and any bit pattern is valid.
 
+use nemra_netmod::prefetch_for_write;
+
 use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{AtomicU32, AtomicU64, Padded, UnsafeCell, fence, light_fence, prefetch_for_write};
+use crate::sync::{AtomicU32, AtomicU64, Padded, UnsafeCell, fence, light_fence};
 
 /// The bytes that fit in a slot beside its mark and word.
 pub(crate) const INLINE: usize = 48;

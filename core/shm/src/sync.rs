@@ -63,15 +63,6 @@ mod implementation {
     }
 }
 
-#[inline(always)]
-pub(crate) fn prefetch_for_write<T>(_value: &T) {
-    // SAFETY: a prefetch has no effect on the program.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) _value, options(nostack, preserves_flags, readonly));
-    }
-}
-
 /// Keeps a value on cache lines of its own. Processors fetch lines in pairs.
 #[derive(Default)]
 #[repr(C, align(128))]

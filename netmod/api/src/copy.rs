@@ -1,5 +1,28 @@
 //! Copying a frame's worth of bytes that another CPU has just written, or is about to read.
 
+use std::cell::Cell;
+
+thread_local!(static TAKE_OVER: Cell<bool> = const { Cell::new(false) });
+
+/// Says whether this thread will soon write to the memory that it is about to copy from. If so, the copy takes those
+/// cache lines from the other CPU, where it would otherwise share them. It affects only speed.
+#[inline]
+pub fn take_over_sources(take: bool) {
+    TAKE_OVER.set(take);
+}
+
+/// Asks early for the cache line at `address`, which is about to be written, or read and then written.
+#[inline(always)]
+pub fn prefetch_for_write<T>(address: *const T) {
+    // SAFETY: a prefetch has no effect on the program, and CPUs that lack this one take it for a no-op.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address.addr(), options(nostack, preserves_flags, readonly));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 /// Copies `len` bytes. For a few KiB, it asks early for both sides' cache lines, which `memcpy` does not.
 ///
 /// # Safety
@@ -10,8 +33,8 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // either has it or, as Haswell does, takes it for a no-op.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        if (x86::AHEAD..=16 << 10).contains(&len) && std::is_x86_feature_detected!("avx2") {
-            return x86::copy_prefetching(from, to, len);
+        if (x86::AHEAD..=32 << 10).contains(&len) && std::is_x86_feature_detected!("avx2") {
+            return x86::copy(from, to, len);
         }
         from.copy_to_nonoverlapping(to, len);
     }
@@ -21,29 +44,51 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 mod x86 {
     use std::arch::asm;
 
+    use super::prefetch_for_write;
+
     pub(super) const AHEAD: usize = 1024;
     const LINE: usize = 64;
 
     /// # Safety
-    /// As for `copy`, with at least `AHEAD` bytes.
+    /// As for the outer `copy`, with at least `AHEAD` bytes.
     #[target_feature(enable = "avx2")]
-    pub(super) unsafe fn copy_prefetching(from: *const u8, to: *mut u8, len: usize) {
+    #[inline(never)]
+    pub(super) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+        // SAFETY: the caller vouches for the memory, and a prefetch has no effect on the program.
+        unsafe {
+            if super::TAKE_OVER.get() {
+                copy_lines(from, to, len, prefetch_for_write);
+            } else {
+                copy_lines(
+                    from,
+                    to,
+                    len,
+                    |line| asm!("prefetcht0 [{}]", in(reg) line, options(nostack, preserves_flags)),
+                );
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `copy`.
+    #[inline(always)]
+    unsafe fn copy_lines(from: *const u8, to: *mut u8, len: usize, prefetch_source: impl Fn(*const u8)) {
         // SAFETY: every line that is copied lies within `len`, and a prefetch has no effect on the program.
         unsafe {
             let prefetch = |at: usize| {
-                let (from, to) = (from.wrapping_add(at), to.wrapping_add(at));
-                asm!("prefetcht0 [{}]", "prefetchw [{}]", in(reg) from, in(reg) to, options(nostack, preserves_flags));
+                prefetch_source(from.wrapping_add(at));
+                prefetch_for_write(to.wrapping_add(at));
             };
             let copy_line = |at: usize| from.add(at).copy_to_nonoverlapping(to.add(at), LINE);
             (0..AHEAD / LINE).for_each(|line| prefetch(line * LINE));
-            let mut at = 0;
-            // Never past the end, where the lines may be those that the other CPU is using.
-            while at + AHEAD < len {
-                prefetch(at + AHEAD);
+            for at in (0..len - LINE).step_by(LINE) {
+                // Never past the end, where the lines may be those that the other CPU is using.
+                if at + AHEAD < len {
+                    prefetch(at + AHEAD);
+                }
                 copy_line(at);
-                at += LINE;
             }
-            from.add(at).copy_to_nonoverlapping(to.add(at), len - at);
+            copy_line(len - LINE);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A connection to a peer, and who reads it.
 
 use std::io;
+use std::time::{Duration, Instant};
 
 use nemra_netmod::{Error, OpId, Rank, Sink};
 use nemra_uring::Readiness;
@@ -14,6 +15,9 @@ use crate::{Family, Pulse};
 
 /// So many short frames that each leave at once, with no poll between them, are taken for the start of many.
 const RUN: u8 = 4;
+/// The reader's pause grows with the run, so that it delays the end of one by little of its length.
+const PAUSE_STEP: Duration = Duration::from_micros(2);
+const MOST_PAUSE_STEPS: u8 = 10;
 
 /// What all links use.
 #[derive(Default)]
@@ -94,6 +98,8 @@ pub(crate) struct Link {
     pub(crate) sent_in: u64,
     /// The poll after which it last sent a short frame at once, and how many it has sent so since.
     pub(crate) singles: (u32, u8),
+    /// When it last acknowledged frames of a run, and by how many steps the pause after that has grown.
+    pause: Option<(Instant, u8)>,
     /// Whether it is on the list of links to pump.
     pub(crate) listed: bool,
     pub(crate) awaits_room: bool,
@@ -116,6 +122,7 @@ impl Link {
             chill: 0,
             sent_in: 0,
             singles: (0, 0),
+            pause: None,
             listed: false,
             awaits_room: false,
             awaits_hangup: false,
@@ -140,8 +147,18 @@ impl Link {
         };
         if std::mem::take(&mut shared.owes_acknowledgement) {
             F::acknowledge(&self.socket);
+            self.pause = Some((Instant::now(), self.pause.map_or(0, |(_, steps)| MOST_PAUSE_STEPS.min(steps + 1))));
+        } else if let Ok(true) = came {
+            self.pause = None;
         }
         came
+    }
+
+    /// Whether the next read should wait. Each acknowledgement costs the sender a packet, so a reader that kept up with a
+    /// run of frames would leave it no time to gather any.
+    #[inline]
+    pub(crate) fn is_pausing(&self) -> bool {
+        self.pause.is_some_and(|(since, steps)| since.elapsed() < PAUSE_STEP * steps.into())
     }
 
     /// Counts a short frame that leaves by itself after poll number `polls`. Returns whether a run of them begins.

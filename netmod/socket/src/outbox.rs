@@ -26,7 +26,7 @@ const CHUNK: usize = 1 << 20;
 /// The lengths that are worth sending from where they lie, and receiving where they belong.
 pub(crate) const LENT: Range<usize> = LONG_FRAME..CHUNK + 1;
 /// Lent data is held until it adds up to this much, since each write ends in a packet that is not full.
-const LENT_BATCH: usize = 256 << 10;
+const LENT_BATCH: usize = 512 << 10;
 /// The most parts that one write gathers.
 const PARTS: usize = 32;
 

@@ -48,9 +48,9 @@ fn ring(plan: &mut Builder<'_>, party: &Party, input: Span, output: Span) {
     let share = |span: Span, seat: usize| span.share(seat % size..seat % size + 1, size, element);
     let mut partial = share(input, party.me + size - 1);
     for seat in (party.me..party.me + size - 1).rev() {
-        plan.send(party.after(1), partial);
+        let given = (party.after(1), partial);
         partial = share(output, seat);
-        plan.absorb(party.before(1), Side::Left, share(input, seat), partial);
+        plan.trade(given, (party.before(1), Side::Left), share(input, seat), partial, share(input, 0).len);
     }
     allgather::ring(plan, party, partial, |seat| share(output, seat));
 }

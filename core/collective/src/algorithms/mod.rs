@@ -25,12 +25,15 @@ use self::party::Party;
 use crate::collective::{Collective, Kind, Shape};
 use crate::layout::Layout;
 use crate::schedule::{Area, Builder, Schedule, Span};
-use crate::team::Team;
+use crate::team::{Company, Team};
 
 /// No machine addresses more. The bound keeps all sums of lengths and offsets far from overflow.
 const MOST_BYTES: usize = 1 << 48;
 /// From this length on, a reduction is worth more rounds that move fewer bytes.
 const LONG_REDUCTION: usize = 16 << 10;
+
+/// Rounds through shared memory are so cheap that shorter pieces pay: this much for each member.
+const CLOSE_PIECE: usize = 32 << 10;
 
 /// Checks the arguments, and builds the schedule.
 pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -> Result<Schedule> {
@@ -53,7 +56,7 @@ pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -
         |span: Span, block: Span| if in_place { Ok(block) } else { check.own(span.len, block.len).map(|()| span) };
 
     let party = Party::of(team, params.coll_hierarchy, operands.commutative);
-    let mut builder = Builder::new(&team.members, operands);
+    let mut builder = Builder::new(&team.members, operands, team.company == Company::Close);
     let plan = &mut builder;
     match kind {
         _ if star::suits(team, collective.shape, params) => star::build(plan, me, size, input, output),
@@ -94,7 +97,8 @@ pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -
 /// Cuts `len` bytes between elements into slabs of up to `pieces` pieces, which are reduced one after the other.
 fn slabs(plan: &Builder<'_>, params: &Params, len: usize, pieces: usize) -> impl Iterator<Item = Range<usize>> + use<> {
     let size = plan.operands.size;
-    let slab = (params.coll_piece.0 / size).max(1).saturating_mul(size).saturating_mul(pieces);
+    let piece = plan.close_members().map_or(usize::MAX, |members| members * CLOSE_PIECE).min(params.coll_piece.0);
+    let slab = (piece / size).max(1).saturating_mul(size).saturating_mul(pieces);
     // An empty reduction has one too, so that a member with another count gets an error.
     (0..len.max(1)).step_by(slab).map(move |start| start..len.min(start.saturating_add(slab)))
 }

@@ -8,7 +8,7 @@ use nemra_netmod::params::algorithm::{Allreduce, Barrier};
 use super::distances;
 use crate::collective::{Kind, Shape};
 use crate::schedule::{Builder, Span};
-use crate::team::Team;
+use crate::team::{Company, Team};
 
 /// The most that the first member takes in. Beyond it, the copying is better shared.
 const MOST_COLLECTED: usize = 64 << 10;
@@ -20,7 +20,10 @@ pub(super) fn suits(team: &Team, shape: Shape, params: &Params) -> bool {
         Kind::Allreduce => params.coll_allreduce == Allreduce::Auto,
         _ => false,
     };
-    is_chosen_here && team.crowded && team.members.len() > 2 && shape.len <= MOST_COLLECTED / team.members.len()
+    is_chosen_here
+        && team.company == Company::Crowded
+        && team.members.len() > 2
+        && shape.len <= MOST_COLLECTED / team.members.len()
 }
 
 /// An allreduce, or with empty spans a barrier. It combines in the order of recursive doubling, for the same bits.

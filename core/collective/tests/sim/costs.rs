@@ -1,7 +1,7 @@
 //! Rounds and bytes, with the algorithms that are chosen by default.
 
 use nemra_channel::reduce::Scalar;
-use nemra_collective::Collective;
+use nemra_collective::{Collective, Company};
 use nemra_netmod_sim::Config;
 
 use crate::world::{World, address};
@@ -67,6 +67,24 @@ fn on_a_crowded_node_short_collectives_take_two_hops_and_give_the_same_bits() {
             (outputs, hops.max(world.run(|_| Collective::barrier())))
         };
         let (usual, _) = sums(World::flat(Config::CALM, size, &[]));
-        assert_eq!(sums(World::crowded(Config::CALM, size)), (usual, 2), "{size} ranks");
+        assert_eq!(sums(World::together(Config::CALM, size, Company::Crowded)), (usual, 2), "{size} ranks");
+    }
+}
+
+#[test]
+fn the_short_pieces_of_ranks_that_share_memory_give_the_same_sums() {
+    for (size, count) in (2..=8).flat_map(|size| [2049, 4097, 30_001, 70_000].map(|count| (size, count))) {
+        let inputs = Vec::from_iter((0..size).map(|rank| Vec::from_iter((0..count).map(|index| index << (4 * rank)))));
+        let (mut outputs, mut world): (Vec<Vec<u64>>, _) =
+            (inputs.clone(), World::together(Config::CALM, size, Company::Close));
+        let input = |rank: usize| rank.is_multiple_of(3).then(|| inputs[rank].as_ptr().cast());
+        world.run(|rank| {
+            Collective::allreduce(input(rank), address(&mut outputs[rank]), 8 * count as usize, sum(Scalar::U64))
+        });
+        let factor: u64 = (0..size).map(|rank| 1 << (4 * rank)).sum();
+        assert!(
+            outputs.iter().all(|sums| sums.iter().copied().eq((0..count).map(|index| index * factor))),
+            "{size} ranks, {count}"
+        );
     }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use nemra_channel::{Channel, Context, Directory, Traffic, Transports};
-use nemra_collective::{Collective, Engine, Team, TeamId};
+use nemra_collective::{Collective, Company, Engine, Team, TeamId};
 use nemra_netmod::{OpId, Params, Rank, Result};
 use nemra_netmod_sim::{Config, Fabric, Sim};
 
@@ -53,12 +53,12 @@ impl World {
         Self::new(config, &(0..size as u32).collect::<Vec<_>>(), settings, 0)
     }
 
-    /// All members on one node, which has too few CPUs for them.
-    pub(crate) fn crowded(config: Config, size: usize) -> Self {
+    /// All members on one node.
+    pub(crate) fn together(config: Config, size: usize, company: Company) -> Self {
         let (mut world, ranks) = (Self::flat(config, size, &[]), Rc::from_iter((0..size as u32).rev().map(Rank)));
         for (me, member) in world.members.iter_mut().flatten().enumerate() {
             let team = Team::new(CONTEXT, ranks.clone(), me, vec![0; size].into());
-            member.team = member.engine.add_team(team.on_crowded_node(true));
+            member.team = member.engine.add_team(team.on_node(company));
         }
         world
     }

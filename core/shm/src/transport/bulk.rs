@@ -3,8 +3,8 @@
 //! The receiver reads the sender's memory with `process_vm_readv`, and invites the sender to write the other end
 //! with `process_vm_writev`. Where its read is denied, it asks the sender to stream the data through the pool.
 //!
-//! A receiver that has offers of its own open is in an exchange, where both CPUs are busy either way. Two copies in
-//! the cache then beat one through the kernel, so it first proposes a stream. If the sender does not take that up at
+//! Two copies in the cache beat one through the kernel if the data is short, or in an exchange, where both CPUs are
+//! busy either way. The receiver then first proposes a stream. If the sender does not take that up at
 //! once, it may be computing, and the receiver copies by itself.
 
 use std::collections::VecDeque;
@@ -18,7 +18,7 @@ use slab::Slab;
 
 use super::link::{Link, kind};
 use super::node::{Life, Node};
-use super::pool::{FRAME, Pool};
+use super::pool::{FRAME, MOST_LENT, Pool};
 use crate::claims::{Claims, MAX_TURN, MAX_UNITS};
 use crate::sync::{Ordering, fence};
 
@@ -26,8 +26,12 @@ use crate::sync::{Ordering, fence};
 const LEAST_CLAIM: usize = 64 << 10;
 /// Above this, one poll would keep other traffic waiting too long.
 const MOST_CLAIM: usize = 1 << 20;
-/// Longer data does not stay in the cache, so a stream is not proposed.
-const MOST_PROPOSED: usize = 2 << 20;
+/// Longer data gains from both sides sharing a single copy, so a stream is not proposed...
+const MOST_PROPOSED: usize = 512 << 10;
+/// ...except in an exchange, as long as it stays in the cache.
+const MOST_EXCHANGED: usize = 2 << 20;
+/// How many frames of a stream go between two polls. So in an exchange, sending and receiving take turns.
+const FRAMES_PER_POLL: usize = 3;
 /// For how many polls a proposal stands.
 const PROPOSAL_POLLS: u32 = 256;
 
@@ -37,8 +41,6 @@ pub(super) struct Common {
     pub(super) offers: Slab<Offer>,
     pub(super) completions: Vec<(OpId, Result<()>)>,
     pub(super) single_copy: bool,
-    /// An offer has been streamed by proposal since the last fetch began, which may be its other half.
-    pub(super) exchanging: bool,
     pub(super) bytes_copied_once: u64,
     pub(super) bytes_streamed: u64,
 }
@@ -169,7 +171,6 @@ impl Bulk {
             Note::HELP => self.invitation = Some(note),
             Note::PROPOSE if !self.outbound.end_turn(note.turn) => {}
             Note::STREAM | Note::PROPOSE => {
-                common.exchanging = note.what == Note::PROPOSE;
                 self.streams.push_back((wanted, common.offers.remove(note.offer as usize).op));
             }
             Note::DONE => common.completions.push((common.offers.remove(note.offer as usize).op, Ok(()))),
@@ -227,8 +228,8 @@ impl Link {
             if !common.single_copy {
                 return self.end_fetch(Note::STREAM, common);
             }
-            let exchanging = std::mem::take(&mut common.exchanging) || !common.offers.is_empty();
-            let propose = exchanging && into.len() <= MOST_PROPOSED;
+            let exchanging = !(common.offers.is_empty() && self.bulk.streams.is_empty());
+            let propose = into.len() <= if exchanging { MOST_EXCHANGED } else { MOST_PROPOSED };
             self.begin_turn(node, Note::new(if propose { Note::PROPOSE } else { Note::HELP }, fetch));
         }
         if let Phase::Proposed(polls) = self.bulk.phase {
@@ -352,13 +353,20 @@ impl Link {
     }
 
     fn stream(&mut self, node: &Node, common: &mut Common) -> bool {
-        // A fast receiver would otherwise keep this rank here until the end.
-        for pushed in 0..MOST_CLAIM / FRAME {
+        // In an exchange blocks soon come back as gifts, and few in use stay in the cache.
+        let is_exchange = !self.bulk.awaited.is_empty() || matches!(self.bulk.phase, Phase::Proposed(_));
+        let most_lent = if is_exchange { FRAMES_PER_POLL } else { MOST_LENT };
+        for pushed in 0..FRAMES_PER_POLL {
             let Some(&(rest, op)) = self.bulk.streams.front() else { return pushed > 0 };
             // SAFETY: the caller of `offer` keeps the memory readable until it completes, below.
             let piece = unsafe { rest.first(FRAME).as_slice() };
-            if !self.push_pooled(node, &mut common.pool, kind::DATA, Frame::new(Header { handler: 0, word: 0 }, piece))
-            {
+            if !self.push_pooled(
+                node,
+                &mut common.pool,
+                kind::DATA,
+                Frame::new(Header { handler: 0, word: 0 }, piece),
+                most_lent,
+            ) {
                 return pushed > 0;
             }
             common.bytes_streamed += piece.len() as u64;

@@ -5,7 +5,7 @@
 
 use nemra_netmod::{Error, Header, Rank, Sink};
 
-use super::link::{Label, State, kind};
+use super::link::{Label, State, kind, read_body};
 use super::shm::{Shm, link};
 use crate::sync::{Ordering, fence, heavy_fence, light_fence};
 
@@ -57,8 +57,14 @@ impl Shm {
             #[inline(always)]
             |label, contents| {
                 let label = Label::unpack(label);
-                let body = link.peer_pool.body(label, contents).filter(|_| label.kind <= kind::POOLED)?;
-                take(label.header(contents), body)
+                (label.kind <= kind::POOLED).then_some(())?;
+                read_body(
+                    &mut link.blocks,
+                    label,
+                    contents,
+                    #[inline(always)]
+                    |body| take(label.header(contents), body),
+                )
             },
         )??;
         link.incoming.advance();
@@ -78,13 +84,20 @@ impl Shm {
             let bulk = &mut link.bulk;
             let Some(understood) = link.incoming.peek(|label, contents| {
                 let label = Label::unpack(label);
-                let body = link.peer_pool.body(label, contents)?;
-                if label.kind <= kind::POOLED {
-                    sink.frame(peer, label.header(contents), body);
-                    return Some(());
-                }
-                self.chores.note_transfers(peer);
-                bulk.receive(peer, label.kind, body, &mut self.common)
+                read_body(
+                    &mut link.blocks,
+                    label,
+                    contents,
+                    #[inline(always)]
+                    |body| {
+                        if label.kind <= kind::POOLED {
+                            sink.frame(peer, label.header(contents), body);
+                            return Some(());
+                        }
+                        self.chores.note_transfers(peer);
+                        bulk.receive(peer, label.kind, body, &mut self.common)
+                    },
+                )
             }) else {
                 break;
             };

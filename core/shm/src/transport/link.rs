@@ -1,12 +1,10 @@
 //! The two rings between this rank and one local peer, and what their slots mean.
 
-use std::collections::VecDeque;
-
 use nemra_netmod::{Error, Frame, Header, Rank, RawBuf};
 
 use super::bulk::Bulk;
 use super::node::Node;
-use super::pool::Pool;
+use super::pool::{Blocks, Pool};
 use crate::bell::Bell;
 use crate::ring::{Consumer, Contents, INLINE, Producer};
 
@@ -14,9 +12,9 @@ use crate::ring::{Consumer, Contents, INLINE, Producer};
 pub(super) mod kind {
     /// A frame whose body is in the slot.
     pub(crate) const INLINE: u8 = 0;
-    /// A frame whose body is in the sender's pool.
+    /// A frame whose body is in a block.
     pub(crate) const POOLED: u8 = 1;
-    /// A piece of an offer, in the sender's pool.
+    /// A piece of an offer, in a block.
     pub(crate) const DATA: u8 = 2;
     /// A `Note` about an offer.
     pub(crate) const NOTE: u8 = 3;
@@ -66,9 +64,7 @@ pub(super) struct Link {
     /// The consumer's position when a send was last refused.
     pub(super) refused_at: Option<u32>,
     pub(super) bell: Bell<'static>,
-    pub(super) peer_pool: PeerPool,
-    /// Blocks that the peer may still read, each with the position of its slot.
-    lent: VecDeque<(u32, u32)>,
+    pub(super) blocks: Blocks,
     pub(super) bulk: Bulk,
 }
 
@@ -85,8 +81,7 @@ impl Link {
             active: false,
             refused_at: None,
             bell: mapping.bell(member),
-            peer_pool: PeerPool(mapping.pool(member)),
-            lent: VecDeque::new(),
+            blocks: Blocks::new(mapping.pool(me), mapping.pool(member)),
             bulk: Bulk::new(mapping.claims(member, me), mapping.claims(me, member)),
         }
     }
@@ -116,24 +111,33 @@ impl Link {
         pushed
     }
 
-    /// Sends a frame through a block of the pool.
-    pub(super) fn push_pooled(&mut self, node: &Node, pool: &mut Pool, kind: u8, frame: Frame<'_>) -> bool {
-        if !pool.allows(self.lent.len()) {
-            self.reclaim(pool);
-        }
-        if !self.outgoing.has_room() || !pool.allows(self.lent.len()) {
+    /// Sends a frame through a block, unless that would be a loan beyond `most_lent`.
+    pub(super) fn push_pooled(
+        &mut self,
+        node: &Node,
+        pool: &mut Pool,
+        kind: u8,
+        frame: Frame<'_>,
+        most_lent: usize,
+    ) -> bool {
+        // The payload starts on a cache line.
+        let (position, skip) = (self.outgoing.position(), frame.prefix.len().wrapping_neg() % 64);
+        let block = self.outgoing.has_room().then(|| {
+            self.blocks.take(pool, position, most_lent, skip).or_else(|| {
+                self.reclaim(pool);
+                self.blocks.take(pool, position, most_lent, skip)
+            })
+        });
+        let Some((place, room)) = block.flatten() else {
             self.note_refusal();
             return false;
-        }
-        let block = pool.take();
-        let start = block + frame.prefix.len().wrapping_neg() as u32 % 64;
-        // SAFETY: a free block is ours alone, and has room for a frame after the padding.
-        unsafe { write_body(pool.memory.skip(start as usize), frame) };
-        self.lent.push_back((self.outgoing.position(), block));
+        };
+        // SAFETY: the block is ours alone until its slot is pushed.
+        unsafe { write_body(room, frame) };
         let label = Label { kind, handler: frame.header.handler, len: frame.body_len() };
         self.outgoing.push(label.pack(), |contents| {
             contents.word = frame.header.word;
-            contents.bytes[..4].copy_from_slice(&start.to_ne_bytes());
+            contents.bytes[..size_of_val(&place)].copy_from_slice(bytemuck::bytes_of(&place));
         });
         if !self.outgoing.is_watched() {
             self.ring_bell(node);
@@ -163,39 +167,40 @@ impl Link {
 
     /// Takes back all blocks, from a peer that is dead. One that is only cut off may still read them.
     pub(super) fn reclaim_all(&mut self, pool: &mut Pool) {
-        self.lent.drain(..).for_each(|(_, block)| pool.give_back(block));
+        self.blocks.reclaim(pool, |_| true);
     }
 
     /// Returns to the pool the blocks that the peer has finished with.
     pub(super) fn reclaim(&mut self, pool: &mut Pool) {
-        if self.lent.is_empty() {
-            return;
-        }
-        let position = self.outgoing.position();
-        let in_flight = position.wrapping_sub(self.outgoing.consumed());
-        while let Some(&(lent_at, block)) = self.lent.front()
-            && position.wrapping_sub(lent_at) > in_flight
-        {
-            pool.give_back(block);
-            self.lent.pop_front();
+        if self.blocks.has_loans() {
+            let position = self.outgoing.position();
+            let in_flight = position.wrapping_sub(self.outgoing.consumed());
+            self.blocks.reclaim(pool, |lent_at| position.wrapping_sub(lent_at) > in_flight);
         }
     }
 }
 
-/// A peer's pool, as its receiver sees it.
-pub(super) struct PeerPool(RawBuf);
-
-impl PeerPool {
-    /// The body that an incoming slot holds or points to, unless the slot is malformed.
-    #[inline(always)]
-    pub(super) fn body<'a>(&self, label: Label, contents: &'a Contents) -> Option<&'a [u8]> {
-        if label.kind != kind::POOLED && label.kind != kind::DATA {
-            return contents.bytes.get(..label.len);
-        }
-        let start = u32::from_ne_bytes(*contents.bytes.first_chunk()?);
-        // SAFETY: the part lies in the mapping, and the peer leaves a block alone until its slot is released.
-        self.0.part(start as usize, label.len).map(|body| unsafe { body.as_slice() })
+/// Shows the body that an incoming slot holds or points to, unless the slot is malformed. If `read` returns something,
+/// the slot must not be read again.
+#[inline(always)]
+pub(super) fn read_body<R>(
+    blocks: &mut Blocks,
+    label: Label,
+    contents: &Contents,
+    read: impl FnOnce(&[u8]) -> Option<R>,
+) -> Option<R> {
+    let is_pooled = label.kind == kind::POOLED || label.kind == kind::DATA;
+    let body = if is_pooled {
+        // SAFETY: it lies in the mapping, and the peer leaves a block alone until its slot is released or it is given back.
+        unsafe { blocks.begin_reading(contents, label.len)?.as_slice() }
+    } else {
+        contents.bytes.get(..label.len)?
+    };
+    let result = read(body)?;
+    if is_pooled {
+        blocks.finish_reading(contents);
     }
+    Some(result)
 }
 
 /// Whether a frame's body fits in a slot.

@@ -89,8 +89,8 @@ impl Node {
         self.members.iter().all(|member| member.uses_shm != 0)
     }
 
-    /// By how many the node's ranks outnumber the CPUs that they may use.
-    pub(super) fn surplus(&self) -> u32 {
+    /// By how many the node's ranks outnumber the CPUs that they may use. All of them get the same answer.
+    pub fn surplus(&self) -> u32 {
         let in_use = |byte: usize| self.members.iter().fold(0u8, |union, member| union | member.cpus[byte]);
         let cpus: u32 = (0..self.members[self.me].cpus.len()).map(|byte| in_use(byte).count_ones()).sum();
         (self.members.len() as u32).saturating_sub(cpus)

@@ -1,56 +1,151 @@
-//! A sender's blocks for frames that do not fit in a slot.
+//! Blocks for frames that do not fit in a slot.
+//!
+//! A sender usually *lends* a block of its pool, and gets it back when the slot is released. That moves each cache line
+//! to the receiver's CPU and back again. So two ranks that both send *give* blocks instead: the receiver keeps one for
+//! its next frame the other way, and finds it in its own cache.
 
-use nemra_netmod::RawBuf;
+use std::collections::VecDeque;
+
+use nemra_netmod::{RawBuf, take_over_sources};
 
 use super::layout::FAULT_AROUND;
+use crate::ring::Contents;
 
-/// The longest frame. Longer messages are cut into frames, so that both sides copy at once.
-pub(super) const FRAME: usize = 8192;
+/// The longest frame, with a line for a protocol's fields. Longer messages are cut, so that both sides copy at once.
+pub(super) const FRAME: usize = (16 << 10) + LINE;
+const LINE: usize = 64;
 /// Blocks lie far apart, so that a receiver's page fault maps few that are meant for others. The extra line spreads
 /// them over the cache's sets.
-const STRIDE: usize = FAULT_AROUND / 2 + 64;
-/// The most blocks that one receiver may hold.
-const PER_RECEIVER: usize = 32;
+const STRIDE: usize = FAULT_AROUND / 2 + LINE;
+/// The most blocks that one receiver may have on loan.
+pub(super) const MOST_LENT: usize = 16;
+/// The most blocks that a rank gives to one peer, and to all. They stay with that pair for good.
+const GIFTS_PER_PEER: u8 = 8;
+const GIFTS: usize = 128;
 
 /// There is one block more for each member, which the others can never take from it.
 fn blocks(members: usize) -> usize {
-    8 * PER_RECEIVER + members
+    16 * MOST_LENT + GIFTS + members
 }
 
 pub(super) fn bytes(members: usize) -> usize {
     blocks(members) * STRIDE
 }
 
+/// This rank's blocks that no peer has.
 pub(super) struct Pool {
-    pub(super) memory: RawBuf,
     /// Offsets, used as a stack so that a quiet rank touches few pages.
     free: Vec<u32>,
     reserve: usize,
+    gifts_left: usize,
 }
 
 impl Pool {
-    pub(super) fn new(memory: RawBuf, members: usize) -> Self {
-        Self {
-            memory,
-            free: (0..blocks(members)).rev().map(|block| (block * STRIDE) as u32).collect(),
-            reserve: members,
-        }
-    }
-
-    /// Whether a receiver that holds `held` blocks may have another.
-    pub(super) fn allows(&self, held: usize) -> bool {
-        held == 0 || (held < PER_RECEIVER && !self.is_low())
+    pub(super) fn new(members: usize) -> Self {
+        let free = (0..blocks(members)).rev().map(|block| (block * STRIDE) as u32).collect();
+        Self { free, reserve: members, gifts_left: GIFTS }
     }
 
     pub(super) fn is_low(&self) -> bool {
-        self.free.len() <= self.reserve
+        self.free.len() <= self.reserve + self.gifts_left
     }
 
-    pub(super) fn take(&mut self) -> u32 {
-        self.free.pop().expect("the reserve covers every receiver's first block")
+    fn take(&mut self) -> u32 {
+        self.free.pop().expect("the reserve covers the gifts, and every receiver's first block")
+    }
+}
+
+/// Where a frame's body lies, as its slot says.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct Place {
+    offset: u32,
+    /// Whether the offset is in the receiver's pool, and not the sender's.
+    is_receivers: u16,
+    is_gift: u16,
+}
+
+impl Place {
+    #[inline(always)]
+    fn of(contents: &Contents) -> Self {
+        bytemuck::pod_read_unaligned(&contents.bytes[..size_of::<Self>()])
+    }
+}
+
+/// The blocks that are in use between this rank and one peer.
+pub(super) struct Blocks {
+    /// This rank's pool, and the peer's.
+    pools: [RawBuf; 2],
+    /// Those that the peer may still read, each with the position of its slot.
+    lent: VecDeque<(u32, u32)>,
+    /// Gifts from the peer, ready to be given back. The last is the most likely to be in the cache.
+    kept: Vec<Place>,
+    given: u8,
+    /// The peer's frames in blocks, counted as far as it matters. Each after the first earns it a gift.
+    received: u8,
+}
+
+impl Blocks {
+    pub(super) fn new(own: RawBuf, peers: RawBuf) -> Self {
+        Self { pools: [own, peers], lent: VecDeque::new(), kept: Vec::new(), given: 0, received: 0 }
     }
 
-    pub(super) fn give_back(&mut self, block: u32) {
-        self.free.push(block);
+    /// A block for the slot at `position`, unless it would be a loan beyond `most_lent`. Its body is to start `skip`
+    /// bytes, less than a line, into it. Returns its place, and the room from there on.
+    pub(super) fn take(
+        &mut self,
+        pool: &mut Pool,
+        position: u32,
+        most_lent: usize,
+        skip: usize,
+    ) -> Option<(Place, RawBuf)> {
+        let mut place = self.kept.pop().or_else(|| {
+            let is_gift = self.given + 1 < self.received && pool.gifts_left > 0;
+            if !is_gift && !self.lent.is_empty() && (self.lent.len() >= most_lent || pool.is_low()) {
+                return None;
+            }
+            let offset = pool.take();
+            if is_gift {
+                (self.given, pool.gifts_left) = (self.given + 1, pool.gifts_left - 1);
+            } else {
+                self.lent.push_back((position, offset));
+            }
+            Some(Place { offset, is_receivers: 0, is_gift: is_gift.into() })
+        })?;
+        place.offset += skip as u32;
+        Some((place, self.pools[usize::from(place.is_receivers)].skip(place.offset as usize)))
+    }
+
+    /// The `len` bytes that an incoming slot points to, unless it is malformed. They are about to be read.
+    #[inline]
+    pub(super) fn begin_reading(&self, contents: &Contents, len: usize) -> Option<RawBuf> {
+        let place = Place::of(contents);
+        take_over_sources(place.is_gift != 0);
+        self.pools[usize::from(place.is_receivers == 0)].part(place.offset as usize, len)
+    }
+
+    /// Notes that an incoming slot's body has been read.
+    #[inline]
+    pub(super) fn finish_reading(&mut self, contents: &Contents) {
+        let place = Place::of(contents);
+        take_over_sources(false);
+        self.received = (self.received + 1).min(GIFTS_PER_PEER + 1);
+        // Whatever a peer claims here, `RawBuf` keeps every write inside the pools.
+        if place.is_gift != 0 && self.kept.len() < 2 * usize::from(GIFTS_PER_PEER) {
+            let (offset, is_receivers) = (place.offset & !(LINE as u32 - 1), (place.is_receivers == 0).into());
+            self.kept.reserve_exact(2 * usize::from(GIFTS_PER_PEER) - self.kept.len());
+            self.kept.push(Place { offset, is_receivers, ..place });
+        }
+    }
+
+    pub(super) fn has_loans(&self) -> bool {
+        !self.lent.is_empty()
+    }
+
+    /// Returns to the pool the oldest loans, as long as the positions of their slots pass `is_over`.
+    pub(super) fn reclaim(&mut self, pool: &mut Pool, is_over: impl Fn(u32) -> bool) {
+        while let Some((_, block)) = self.lent.pop_front_if(|(position, _)| is_over(*position)) {
+            pool.free.push(block);
+        }
     }
 }

@@ -9,7 +9,7 @@ use nix::libc;
 use super::bulk::{Common, Offer};
 use super::link::{Link, State, fits_inline, kind};
 use super::node::{Life, Node};
-use super::pool::{FRAME, Pool};
+use super::pool::{FRAME, MOST_LENT, Pool};
 use crate::bell::Bell;
 use crate::sync::{Ordering, fence, heavy_fence};
 
@@ -91,11 +91,10 @@ impl Shm {
             bell: node.mapping.bell(node.me),
             chores: Chores::default(),
             common: Common {
-                pool: Pool::new(node.mapping.pool(node.me), node.members.len()),
+                pool: Pool::new(node.members.len()),
                 offers: slab::Slab::new(),
                 completions: Vec::new(),
                 single_copy: params.shm_single_copy,
-                exchanging: false,
                 bytes_copied_once: 0,
                 bytes_streamed: 0,
             },
@@ -114,11 +113,6 @@ impl Shm {
     /// The node that this rank is on.
     pub fn node(&self) -> &Node {
         &self.node
-    }
-
-    /// Whether the node's ranks outnumber the CPUs that they may use. All of them get the same answer.
-    pub fn is_oversubscribed(&self) -> bool {
-        self.surplus != 0
     }
 
     /// Whether the node's ranks that are not asleep outnumber the CPUs that they may use.
@@ -148,7 +142,7 @@ impl Shm {
         if self.common.pool.is_low() {
             self.links.iter_mut().flatten().for_each(|link| link.reclaim(&mut self.common.pool));
         }
-        link(&mut self.links, peer).push_pooled(&self.node, &mut self.common.pool, kind::POOLED, frame)
+        link(&mut self.links, peer).push_pooled(&self.node, &mut self.common.pool, kind::POOLED, frame, MOST_LENT)
     }
 
     pub(super) fn do_chores<S: Sink + ?Sized>(&mut self, sink: &mut S) -> bool {
