@@ -17,7 +17,7 @@ pub struct Replies<'a> {
 }
 
 impl Replies<'_> {
-    /// Copies an active message, which leaves when the transports' poll has returned.
+    /// Copies an active message, which leaves when the transports' poll has returned. It fails at `reply_bytes`.
     pub fn send(&mut self, to: Rank, tag: u8, payload: &[u8]) -> Result<()> {
         check_tag(tag)?;
         let peer = self.outbox.peer(to);

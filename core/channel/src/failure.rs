@@ -34,6 +34,12 @@ pub(crate) struct Watch {
     is_outcast: bool,
 }
 
+impl Watch {
+    pub(crate) fn has_accusations(&self) -> bool {
+        !self.accusations.is_empty()
+    }
+}
+
 /// A rank's failure, as one witness saw it.
 struct Death {
     dead: Rank,
@@ -63,7 +69,7 @@ impl Channel {
     /// A live rank that is cut off, and misses the word of it, sees each of its peers vanish and reports that. So the
     /// most accused is judged first, and the word of a failed witness counts for nothing.
     pub(crate) fn judge_accusations(&mut self) {
-        if self.core.watch.accusations.is_empty() {
+        if !self.core.watch.has_accusations() {
             return;
         }
         // The news may have overtaken the last messages of the dead.

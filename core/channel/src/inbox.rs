@@ -76,6 +76,10 @@ impl Sink for Inbox<'_> {
         }
     }
 
+    fn is_hurried(&self) -> bool {
+        self.core.watch.has_accusations()
+    }
+
     #[inline(always)]
     fn is_sated(&mut self) -> bool {
         std::mem::take(&mut self.delivered) && self.core.posted.is_empty()

@@ -188,6 +188,8 @@ fn send_next(transport: &mut dyn Netmod, to: Rank, outgoing: &mut Outgoing, thro
     }
 
     if let (Form::Tagged | Form::Frames, Some(op)) = (outgoing.form, outgoing.op)
+        // An entry's own copy is recycled as soon as the entry leaves the backlog.
+        && outgoing.copy.is_empty()
         && transport.lent_lengths().contains(&outgoing.data.len())
     {
         let (begin, header) = (outgoing.beginning(), |handler| Header { handler, ..outgoing.header });

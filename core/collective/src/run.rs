@@ -47,8 +47,6 @@ pub(crate) struct Run {
     tag: u32,
     next: usize,
     pending: usize,
-    /// From a `Pace::Spin` on, since its caller waits until the run is over.
-    spins: Option<u32>,
     error: Option<Error>,
 }
 
@@ -86,12 +84,12 @@ impl Run {
         // SAFETY: only the lifetime changes, for which the caller vouches.
         let binding = unsafe { std::mem::transmute::<Binding<'_>, Binding<'static>>(binding) };
         let bases = [binding.input.cast_mut(), binding.output, scratch.as_mut_ptr().cast()];
-        Self { schedule, binding, bases, scratch, context, tag, next: 0, pending: 0, spins: None, error: None }
+        Self { schedule, binding, bases, scratch, context, tag, next: 0, pending: 0, error: None }
     }
 
     #[inline(always)]
     pub(crate) fn begin(&mut self) {
-        (self.next, self.spins) = (0, None);
+        self.next = 0;
         self.call(self.binding.pack);
     }
 
@@ -106,9 +104,6 @@ impl Run {
     ) -> Option<Result<()>> {
         if let Some(cause) = channel.context_failure(self.context) {
             (self.error, self.next) = (Some(cause.clone()), self.schedule.steps.len());
-        }
-        if let Pace::Spin(spins) = pace {
-            self.spins = Some(spins);
         }
         let mut listen = |run: &mut Self, channel: &mut Channel, op: OpId, len: usize| {
             run.pending += 1;
@@ -133,7 +128,7 @@ impl Run {
                         return None;
                     }
                     if alone
-                        && let Some(spins) = self.spins
+                        && let Pace::Spin(spins) = pace
                         && let Some(steps) = self.take_short(channel, key, span, spins)
                     {
                         self.next += steps;

@@ -97,8 +97,8 @@ impl Side {
 pub(crate) struct Builder<'a> {
     members: &'a [Rank],
     pub(crate) operands: Operands,
-    /// Operands that come in `SHORT` pieces can be combined straight out of shared memory.
-    is_close: bool,
+    /// The most bytes that a long reduction combines at a time.
+    pub(crate) piece: usize,
     steps: Vec<Step>,
     pending: bool,
     scratch_in_use: usize,
@@ -106,13 +106,8 @@ pub(crate) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub(crate) fn new(members: &'a [Rank], operands: Operands, is_close: bool) -> Self {
-        Self { members, operands, is_close, steps: Vec::new(), pending: false, scratch_in_use: 0, scratch: 0 }
-    }
-
-    /// The number of members, if they share memory and each has a CPU.
-    pub(crate) fn close_members(&self) -> Option<usize> {
-        self.is_close.then_some(self.members.len())
+    pub(crate) fn new(members: &'a [Rank], operands: Operands, piece: usize) -> Self {
+        Self { members, operands, piece, steps: Vec::new(), pending: false, scratch_in_use: 0, scratch: 0 }
     }
 
     pub(crate) fn finish(mut self, kind: Kind) -> Schedule {
@@ -194,26 +189,6 @@ impl<'a> Builder<'a> {
                 Side::Right => plan.combine(out, mine, theirs),
             }
         });
-    }
-
-    /// Sends `given`, and meanwhile does an `absorb`. No span of this step is longer than `longest` at any member, and
-    /// the two peers give the same for that.
-    pub(crate) fn trade(
-        &mut self,
-        (to, given): (usize, Span),
-        from: (usize, Side),
-        mine: Span,
-        out: Span,
-        longest: usize,
-    ) {
-        let size = self.operands.size;
-        let is_cut = self.is_close && !self.operands.two_address;
-        let pieces = if is_cut { (longest / size).div_ceil(SHORT / size).max(1) } else { 1 };
-        for piece in 0..pieces {
-            let part = |span: Span| span.share(piece..piece + 1, pieces, size);
-            self.send(to, part(given));
-            self.absorb(from.0, from.1, part(mine), part(out));
-        }
     }
 
     /// Memory that is the caller's until the enclosing `scope` ends.

@@ -37,7 +37,7 @@ pub(crate) struct Endpoint {
     /// The index of the request at which `Job::test_all` last stopped.
     pub(crate) last_unfinished: usize,
     polls: u32,
-    next_tick: Instant,
+    pub(crate) next_tick: Instant,
 }
 
 impl Endpoint {

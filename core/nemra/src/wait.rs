@@ -61,7 +61,9 @@ impl Endpoint {
         mut done: impl FnMut(&mut Self, Phase) -> bool,
     ) -> bool {
         if done(self, Phase::Awake) {
-            self.channel.flush();
+            if self.channel.is_unflushed() {
+                self.end_burst();
+            }
             return true;
         }
         let spinning = self.patience.spins && timeout.is_none();
@@ -90,6 +92,17 @@ impl Endpoint {
             }
             endpoint.channel.is_finished(op)
         })
+    }
+
+    /// Flushes the netmods. A rank whose sends all leave at once never waits, so now and then this also polls.
+    #[inline(never)]
+    fn end_burst(&mut self) {
+        self.channel.flush();
+        let now = Instant::now();
+        if now >= self.next_tick {
+            self.tick(now);
+            self.progress();
+        }
     }
 
     /// Makes progress once, for a caller that tests now and then.

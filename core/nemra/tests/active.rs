@@ -131,3 +131,19 @@ fn replies_to_a_rank_that_takes_none_stop_at_the_limit_and_the_rest_arrive_on_on
         job.wait_until(None, || !answered.borrow().is_empty()).unwrap();
     });
 }
+
+#[test]
+fn a_rank_that_only_sends_over_the_network_still_runs_its_handlers() {
+    ranks(2).only(common::Layout::Network).run(|job| {
+        let (world, log) = (job.world(), record(job, 0));
+        if job.rank() == 1 {
+            return world.recv::<u8>(0, 0, &mut []).and_then(|_| job.send_active(0, 0, b"stop")).unwrap();
+        }
+        let beats = (0..5000).take_while(|_| log.borrow().is_empty()).inspect(|_| {
+            // The other may have begun to shut down.
+            let _ = world.send::<u8>(1, 0, &[]);
+            std::thread::sleep(Duration::from_millis(5));
+        });
+        assert!(beats.count() < 5000);
+    });
+}

@@ -11,7 +11,7 @@ const SHORT_WAIT: Duration = Duration::from_millis(20);
 
 /// Around every length at which a protocol changes.
 fn lengths() -> Vec<usize> {
-    let edges = [8, 16, 40, 48, 512, 8192, 16_384, 64_512, 65_536, 131_072];
+    let edges = [8, 16, 40, 48, 512, 8192, 16_448, 32_768, 64_512, 65_536, 131_072, 262_144];
     let around = edges.into_iter().flat_map(|edge| [edge - 1, edge, edge + 1]);
     [0, 1].into_iter().chain(around).chain([scaled(5 << 20, 600_000) + 3]).collect()
 }
@@ -336,5 +336,24 @@ fn the_two_halves_of_an_exchange_have_their_own_tags() {
         let (rank, peer, mut heard) = (job.rank(), 1 - job.rank(), [9usize]);
         let status = job.world().send_recv(peer, rank as u32, &[rank], peer, ANY_TAG, &mut heard).unwrap();
         assert_eq!((status.tag(), heard), (peer as u32, [peer]));
+    });
+}
+
+#[test]
+fn a_sender_that_stops_testing_never_leaves_a_message_half_streamed_on_one_host() {
+    const LEN: usize = 200_000;
+    ranks(2).only(Layout::Shm).run(|job| {
+        let (world, mut data) = (job.world(), pattern(1, LEN));
+        for _ in 0..300 {
+            if job.rank() == 1 {
+                assert!(world.recv_vec::<u8>(0, 0).unwrap().0 == data);
+                continue;
+            }
+            let send = world.isend(1, 0, data).unwrap();
+            while !send.test() {
+                assert_eq!(counter(job, "shm", "bytes_streamed") % LEN as u64, 0);
+            }
+            data = send.wait().unwrap();
+        }
     });
 }

@@ -286,3 +286,21 @@ fn a_free_that_fails_leaves_the_part_to_the_survivors() {
         assert_eq!(segment.fetch_add(0, 0, 0).unwrap(), 7);
     });
 }
+
+#[test]
+fn long_notifications_that_cross_keep_their_own_payloads_on_one_host() {
+    ranks(2).set("tcp_socket_buffer", "64 KiB").run(|job| {
+        let heard = std::rc::Rc::new(std::cell::Cell::new(0));
+        let count = heard.clone();
+        let check = move |message: &mut nemra::ActiveMessage<'_>| {
+            let seed = 2 * count.replace(count.get() + 1) + message.source();
+            assert!(message.payload() == common::pattern(seed, 900_000));
+        };
+        job.add_handler(0, check).unwrap();
+        let (segment, peer) = (job.world().segment(8).unwrap(), 1 - job.rank());
+        for index in 0..8 {
+            segment.put_and_notify(peer, 0, &[1u8], 0, &common::pattern(2 * index + job.rank(), 900_000)).unwrap();
+        }
+        job.wait_until(None, || heard.get() == 8).unwrap();
+    });
+}

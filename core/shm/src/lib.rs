@@ -2,7 +2,7 @@
 //!
 //! The ranks of a node share one `memfd`. It holds a single-producer ring for each ordered pair of them, and a
 //! doorbell and a pool of blocks for each. Frames go through the rings; bulk data is copied straight between the
-//! processes by both sides, or through the pool where that is denied.
+//! processes by both sides, or through the pool where that is faster, or denied.
 //!
 //! It keeps the netmod contract, and knows nothing of matching or launchers. This crate is internal to nemra: use
 //! the `nemra` crate.

@@ -96,6 +96,11 @@ impl<'a> Producer<'a> {
         self.position != self.limit || self.position.wrapping_sub(self.consumed()) <= self.ring.mask
     }
 
+    /// How many slots were free when the consumer's position was last read.
+    pub(crate) fn known_room(&self) -> usize {
+        self.limit.wrapping_sub(self.position) as usize
+    }
+
     /// The consumer's position.
     #[cold]
     pub(crate) fn consumed(&mut self) -> u32 {

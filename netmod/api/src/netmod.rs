@@ -77,6 +77,11 @@ pub trait Sink {
         false
     }
 
+    /// Whether a peer is about to be closed, so that this poll must not put off reading what has arrived.
+    fn is_hurried(&self) -> bool {
+        false
+    }
+
     /// An operation has ended, and nobody can touch its memory any more.
     fn completed(&mut self, op: OpId, result: Result<()>);
 
@@ -122,7 +127,7 @@ pub trait Netmod {
 
     /// Sends a frame whose body is at most [`Limits::frame`] long.
     ///
-    /// The first frame to a peer since the last `poll` or `flush` leaves at once if there is room. Later ones may
+    /// The first frame to a peer since the last `poll` or `flush` is `Sent` if there is room. Later ones may
     /// be queued. `op` is completed only if the outcome is [`Outcome::Queued`].
     fn try_send(&mut self, peer: Rank, frame: Frame<'_>, op: Option<OpId>) -> Outcome;
 

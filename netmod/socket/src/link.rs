@@ -37,7 +37,7 @@ pub(crate) struct Counters {
     pub(crate) frames_received: u64,
     pub(crate) bytes_sent: u64,
     pub(crate) bytes_received: u64,
-    /// Fetched bytes that the kernel put straight in their place.
+    /// Fetched and lent bytes that the kernel put straight in their place.
     pub(crate) bytes_landed: u64,
     pub(crate) send_syscalls: u64,
     pub(crate) receive_syscalls: u64,

@@ -141,7 +141,10 @@ impl<F: Family> Sockets<F> {
         // Backwards, since links leave the list on the way.
         for index in (0..self.hot.len()).rev() {
             let peer = self.hot[index];
-            let Some(link) = self.links[peer.index()].as_mut().filter(|link| !link.is_pausing()) else { continue };
+            let Some(link) = self.links[peer.index()].as_mut().filter(|link| !link.is_pausing() || sink.is_hurried())
+            else {
+                continue;
+            };
             match link.receive::<F>(None, &mut self.shared, sink) {
                 Ok(true) => {
                     (link.chill, self.streak.length, moved) = (0, 0, true);

@@ -20,7 +20,8 @@ fn syscalls(member: &Member) -> [u64; 3] {
 /// Sends a burst of small frames and spins until they have arrived. Returns how many polls that took.
 fn burst(from: &mut Member, to: &mut Member, frames: usize) -> u64 {
     (0..frames).for_each(|_| assert_ne!(from.send(to.rank, 1, 8), Outcome::Refused));
-    from.netmod.flush();
+    // Or the bursts would make a run, in which the receiver pauses.
+    from.poll();
     let mut polls = 0;
     while to.words.len() < frames {
         to.poll();

@@ -26,7 +26,7 @@ pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, inpu
         Allreduce::Binomial => (binomial, 1),
     };
     let (local, leaders) = (party.local(), party.leaders(0));
-    for slab in slabs(plan, params, input.len, pieces) {
+    for slab in slabs(plan, input.len, pieces) {
         let (input, output) = (input.part(slab.clone()), output.part(slab));
         let partial = reduce::within_node(plan, params, &local, 0, input, output);
         if let Some(leaders) = &leaders {
@@ -48,9 +48,9 @@ fn ring(plan: &mut Builder<'_>, party: &Party, input: Span, output: Span) {
     let share = |span: Span, seat: usize| span.share(seat % size..seat % size + 1, size, element);
     let mut partial = share(input, party.me + size - 1);
     for seat in (party.me..party.me + size - 1).rev() {
-        let given = (party.after(1), partial);
+        plan.send(party.after(1), partial);
         partial = share(output, seat);
-        plan.trade(given, (party.before(1), Side::Left), share(input, seat), partial, share(input, 0).len);
+        plan.absorb(party.before(1), Side::Left, share(input, seat), partial);
     }
     allgather::ring(plan, party, partial, |seat| share(output, seat));
 }

@@ -45,9 +45,8 @@ impl Cube {
         for distance in distances(self.ranks.len()) {
             let (peer, upper) = (self.me ^ distance, usize::from(self.me & distance != 0));
             let half = |span: Span, which: usize| span.share(which..which + 1, 2, size);
-            let (given, from) =
-                ((self.ranks[peer], half(partial, 1 - upper)), (self.ranks[peer], Side::of(peer, self.me)));
-            plan.trade(given, from, half(partial, upper), half(kept, upper), half(partial, 0).len);
+            plan.send(self.ranks[peer], half(partial, 1 - upper));
+            plan.absorb(self.ranks[peer], Side::of(peer, self.me), half(partial, upper), half(kept, upper));
             rounds.insert(0, (distance, half(kept, upper), half(kept, 1 - upper)));
             kept = half(kept, upper);
             partial = kept;

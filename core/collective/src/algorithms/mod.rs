@@ -56,7 +56,8 @@ pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -
         |span: Span, block: Span| if in_place { Ok(block) } else { check.own(span.len, block.len).map(|()| span) };
 
     let party = Party::of(team, params.coll_hierarchy, operands.commutative);
-    let mut builder = Builder::new(&team.members, operands, team.company == Company::Close);
+    let piece = if team.company == Company::Close { size * CLOSE_PIECE } else { usize::MAX };
+    let mut builder = Builder::new(&team.members, operands, piece.min(params.coll_piece.0));
     let plan = &mut builder;
     match kind {
         _ if star::suits(team, collective.shape, params) => star::build(plan, me, size, input, output),
@@ -64,8 +65,8 @@ pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -
         Kind::Broadcast => broadcast::build(plan, params, &party, root, output),
         Kind::Reduce => reduce::build(plan, params, &party, root, input, output),
         Kind::Allreduce => allreduce::build(plan, params, &party, input, output),
-        Kind::Scan => scan::inclusive(plan, params, me, size, input, output),
-        Kind::ExclusiveScan => scan::exclusive(plan, params, me, size, input, output),
+        Kind::Scan => scan::inclusive(plan, me, size, input, output),
+        Kind::ExclusiveScan => scan::exclusive(plan, me, size, input, output),
         Kind::ReduceScatter => {
             let blocks = inputs()?;
             check.consecutive(&blocks)?;
@@ -95,10 +96,9 @@ pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -
 }
 
 /// Cuts `len` bytes between elements into slabs of up to `pieces` pieces, which are reduced one after the other.
-fn slabs(plan: &Builder<'_>, params: &Params, len: usize, pieces: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+fn slabs(plan: &Builder<'_>, len: usize, pieces: usize) -> impl Iterator<Item = Range<usize>> + use<> {
     let size = plan.operands.size;
-    let piece = plan.close_members().map_or(usize::MAX, |members| members * CLOSE_PIECE).min(params.coll_piece.0);
-    let slab = (piece / size).max(1).saturating_mul(size).saturating_mul(pieces);
+    let slab = (plan.piece / size).max(1).saturating_mul(size).saturating_mul(pieces);
     // An empty reduction has one too, so that a member with another count gets an error.
     (0..len.max(1)).step_by(slab).map(move |start| start..len.min(start.saturating_add(slab)))
 }

@@ -10,7 +10,7 @@ use crate::schedule::{Builder, Span};
 
 pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, root: usize, input: Span, output: Span) {
     let (local, leaders) = (party.local(), party.leaders(root));
-    for slab in slabs(plan, params, input.len, 2) {
+    for slab in slabs(plan, input.len, 2) {
         plan.scope(|plan| {
             let work = if party.rank() == root { output.part(slab.clone()) } else { plan.scratch(slab.len()) };
             let partial = within_node(plan, params, &local, root, input.part(slab), work);

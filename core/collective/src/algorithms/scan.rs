@@ -1,12 +1,10 @@
 //! Scans by recursive doubling: after each round, a rank's partial result covers twice as many ranks up to its own.
 
-use nemra_netmod::Params;
-
 use super::{distances, slabs};
 use crate::schedule::{Builder, Side, Span};
 
-pub(super) fn inclusive(plan: &mut Builder<'_>, params: &Params, me: usize, size: usize, input: Span, output: Span) {
-    for slab in slabs(plan, params, input.len, 1) {
+pub(super) fn inclusive(plan: &mut Builder<'_>, me: usize, size: usize, input: Span, output: Span) {
+    for slab in slabs(plan, input.len, 1) {
         let (mut partial, output) = (input.part(slab.clone()), output.part(slab));
         for distance in distances(size) {
             if me + distance < size {
@@ -22,8 +20,8 @@ pub(super) fn inclusive(plan: &mut Builder<'_>, params: &Params, me: usize, size
 }
 
 /// Shifts the inputs one rank up, and scans those.
-pub(super) fn exclusive(plan: &mut Builder<'_>, params: &Params, me: usize, size: usize, input: Span, output: Span) {
-    for slab in slabs(plan, params, input.len, 1) {
+pub(super) fn exclusive(plan: &mut Builder<'_>, me: usize, size: usize, input: Span, output: Span) {
+    for slab in slabs(plan, input.len, 1) {
         let (input, output) = (input.part(slab.clone()), output.part(slab));
         plan.scope(|plan| {
             if me + 1 < size {

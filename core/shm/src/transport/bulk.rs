@@ -4,8 +4,8 @@
 //! with `process_vm_writev`. Where its read is denied, it asks the sender to stream the data through the pool.
 //!
 //! Two copies in the cache beat one through the kernel if the data is short, or in an exchange, where both CPUs are
-//! busy either way. The receiver then first proposes a stream. If the sender does not take that up at
-//! once, it may be computing, and the receiver copies by itself.
+//! busy either way. The receiver then first proposes a stream. If the sender does not take that up at once, it may be
+//! computing, and the receiver copies by itself. Outside an exchange, a sender agrees only to what it can write whole.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -27,11 +27,11 @@ const LEAST_CLAIM: usize = 64 << 10;
 /// Above this, one poll would keep other traffic waiting too long.
 const MOST_CLAIM: usize = 1 << 20;
 /// Longer data gains from both sides sharing a single copy, so a stream is not proposed...
-const MOST_PROPOSED: usize = 512 << 10;
+const MOST_PROPOSED: usize = 256 << 10;
 /// ...except in an exchange, as long as it stays in the cache.
 const MOST_EXCHANGED: usize = 2 << 20;
-/// How many frames of a stream go between two polls. So in an exchange, sending and receiving take turns.
-const FRAMES_PER_POLL: usize = 3;
+/// How many frames of an exchange go between two polls, so that sending and receiving take turns.
+const EXCHANGE_TURN: usize = 3;
 /// For how many polls a proposal stands.
 const PROPOSAL_POLLS: u32 = 256;
 
@@ -67,7 +67,9 @@ impl Note {
     const STREAM: u32 = 1;
     const DONE: u32 = 2;
     /// Stream, if ending the turn succeeds.
-    const PROPOSE: u32 = 3;
+    const EXCHANGE: u32 = 3;
+    /// The same, once there is room for all of it.
+    const PROPOSE: u32 = 4;
 
     fn new(what: u32, fetch: &Fetch) -> Self {
         Self { what, turn: 0, offer: fetch.offer, address: fetch.into.address(), len: fetch.into.len() as u64 }
@@ -79,6 +81,13 @@ struct Fetch {
     address: u64,
     into: RawBuf,
     op: OpId,
+}
+
+#[derive(Clone, Copy)]
+struct Stream {
+    rest: RawBuf,
+    op: OpId,
+    is_exchange: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,8 +115,7 @@ pub(super) struct Bulk {
 
     invitation: Option<Note>,
     outbound: &'static Claims,
-    /// Offers to stream, and what is left of each.
-    streams: VecDeque<(RawBuf, OpId)>,
+    streams: VecDeque<Stream>,
 }
 
 impl Bulk {
@@ -132,7 +140,8 @@ impl Bulk {
 
     /// Whether `advance` can copy something without the peer moving first.
     pub(super) fn can_copy(&self) -> bool {
-        self.invitation.is_some() || !(self.fetches.is_empty() || self.inbound.is_helping())
+        self.invitation.is_some_and(|note| note.what == Note::HELP)
+            || !(self.fetches.is_empty() || self.inbound.is_helping())
     }
 
     /// Ends the peer's help, and returns whether it can still write to this rank's memory.
@@ -147,6 +156,11 @@ impl Bulk {
     fn await_stream(&mut self) {
         self.awaited.extend(self.fetches.pop_front());
         self.phase = Phase::Idle;
+    }
+
+    fn begin_stream(&mut self, note: Note, rest: RawBuf, common: &mut Common) {
+        let op = common.offers.remove(note.offer as usize).op;
+        self.streams.push_back(Stream { rest, op, is_exchange: note.what == Note::EXCHANGE });
     }
 
     /// Acts on a slot of kind `NOTE` or `DATA`. `None` means that it is malformed.
@@ -168,11 +182,9 @@ impl Bulk {
         let wanted = common.offered(peer, note.offer, note.len)?;
         self.invitation = self.invitation.filter(|invitation| invitation.offer != note.offer);
         match note.what {
-            Note::HELP => self.invitation = Some(note),
-            Note::PROPOSE if !self.outbound.end_turn(note.turn) => {}
-            Note::STREAM | Note::PROPOSE => {
-                self.streams.push_back((wanted, common.offers.remove(note.offer as usize).op));
-            }
+            Note::HELP | Note::PROPOSE => self.invitation = Some(note),
+            Note::EXCHANGE if !self.outbound.end_turn(note.turn) => {}
+            Note::STREAM | Note::EXCHANGE => self.begin_stream(note, wanted, common),
             Note::DONE => common.completions.push((common.offers.remove(note.offer as usize).op, Ok(()))),
             _ => return None,
         }
@@ -192,6 +204,7 @@ impl Link {
     pub(super) fn advance(&mut self, node: &Node, common: &mut Common) -> bool {
         // A rank's own fetch comes first: when two swap buffers, each then writes only to its own memory.
         let mut moved = self.advance_fetch(node, common) || self.help(node, common);
+        self.consider_proposal(common);
         while let Some(&note) = self.bulk.unsent.front()
             && self.push_note(node, note)
         {
@@ -208,7 +221,7 @@ impl Link {
             return false;
         }
         let fetches = bulk.fetches.drain(..).chain(bulk.awaited.drain(..)).map(|fetch| fetch.op);
-        let ops = fetches.chain(bulk.streams.drain(..).map(|(_, op)| op));
+        let ops = fetches.chain(bulk.streams.drain(..).map(|stream| stream.op));
         common.completions.extend(ops.map(|op| (op, Err(cause.clone()))));
         *bulk = Bulk::new(bulk.inbound, bulk.outbound);
         true
@@ -228,9 +241,15 @@ impl Link {
             if !common.single_copy {
                 return self.end_fetch(Note::STREAM, common);
             }
-            let exchanging = !(common.offers.is_empty() && self.bulk.streams.is_empty());
-            let propose = into.len() <= if exchanging { MOST_EXCHANGED } else { MOST_PROPOSED };
-            self.begin_turn(node, Note::new(if propose { Note::PROPOSE } else { Note::HELP }, fetch));
+            let is_exchange = !(common.offers.is_empty() && self.bulk.streams.is_empty());
+            let what = match into.len() {
+                // Streams are asked for in the order of their fetches, which a proposal must not overtake.
+                _ if !self.bulk.unsent.is_empty() => Note::HELP,
+                ..=MOST_EXCHANGED if is_exchange => Note::EXCHANGE,
+                ..=MOST_PROPOSED => Note::PROPOSE,
+                _ => Note::HELP,
+            };
+            self.begin_turn(node, Note::new(what, fetch));
         }
         if let Phase::Proposed(polls) = self.bulk.phase {
             if polls > 0 && claims.is_turn(self.bulk.turn) {
@@ -276,7 +295,7 @@ impl Link {
     }
 
     fn begin_turn(&mut self, node: &Node, invitation: Note) {
-        let proposes = invitation.what == Note::PROPOSE;
+        let proposes = invitation.what != Note::HELP;
         // Only invitations that are sent use up a turn, so no two that the helper can still see have the same.
         let invite = (proposes || invitation.len as usize >= 2 * LEAST_CLAIM) && self.outgoing.has_room();
         let turn = if invite { self.bulk.turn % MAX_TURN + 1 } else { 0 };
@@ -300,8 +319,22 @@ impl Link {
         true
     }
 
+    /// Takes up a proposal once all of its data can go in this poll, so that the receiver never depends on another.
+    fn consider_proposal(&mut self, common: &mut Common) {
+        let Some(note) = self.bulk.invitation.filter(|note| note.what == Note::PROPOSE) else { return };
+        if self.bulk.streams.is_empty() && self.has_room_for((note.len as usize).div_ceil(FRAME), &mut common.pool) {
+            self.bulk.invitation = None;
+            if let Some(wanted) = common.offered(self.peer, note.offer, note.len)
+                && self.bulk.outbound.end_turn(note.turn)
+            {
+                self.bulk.begin_stream(note, wanted, common);
+            }
+        }
+    }
+
     fn help(&mut self, node: &Node, common: &mut Common) -> bool {
-        let Some(note) = self.bulk.invitation.take().filter(|_| common.single_copy) else { return false };
+        let note = self.bulk.invitation.take_if(|note| note.what == Note::HELP);
+        let Some(note) = note.filter(|_| common.single_copy) else { return false };
         let Some(from) = common.offered(self.peer, note.offer, note.len) else { return false };
         let division = Division::of(from.len());
         let Some(units) = self.bulk.outbound.claim_back(note.turn, |left| division.share(left)) else { return false };
@@ -353,11 +386,14 @@ impl Link {
     }
 
     fn stream(&mut self, node: &Node, common: &mut Common) -> bool {
-        // In an exchange blocks soon come back as gifts, and few in use stay in the cache.
-        let is_exchange = !self.bulk.awaited.is_empty() || matches!(self.bulk.phase, Phase::Proposed(_));
-        let most_lent = if is_exchange { FRAMES_PER_POLL } else { MOST_LENT };
-        for pushed in 0..FRAMES_PER_POLL {
-            let Some(&(rest, op)) = self.bulk.streams.front() else { return pushed > 0 };
+        // A fast receiver would otherwise keep this rank here until the end.
+        for pushed in 0..MOST_CLAIM / FRAME {
+            let Some(&Stream { rest, op, is_exchange }) = self.bulk.streams.front() else { return pushed > 0 };
+            if is_exchange && pushed >= EXCHANGE_TURN {
+                break;
+            }
+            // While the peer streams too, blocks soon come back as gifts, and few in use stay in the cache.
+            let most_lent = if is_exchange && !self.bulk.awaited.is_empty() { EXCHANGE_TURN } else { MOST_LENT };
             // SAFETY: the caller of `offer` keeps the memory readable until it completes, below.
             let piece = unsafe { rest.first(FRAME).as_slice() };
             if !self.push_pooled(
@@ -370,7 +406,7 @@ impl Link {
                 return pushed > 0;
             }
             common.bytes_streamed += piece.len() as u64;
-            self.bulk.streams[0].0 = rest.skip(FRAME);
+            self.bulk.streams[0].rest = rest.skip(FRAME);
             if rest.len() <= FRAME {
                 self.bulk.streams.pop_front();
                 common.completions.push((op, Ok(())));

@@ -111,6 +111,16 @@ impl Link {
         pushed
     }
 
+    /// Whether so many frames can go through blocks now.
+    pub(super) fn has_room_for(&mut self, frames: usize, pool: &mut Pool) -> bool {
+        let fits = |link: &Self, pool: &Pool| link.outgoing.known_room().min(link.blocks.available(pool)) >= frames;
+        fits(self, pool) || {
+            self.outgoing.consumed();
+            self.reclaim(pool);
+            fits(self, pool)
+        }
+    }
+
     /// Sends a frame through a block, unless that would be a loan beyond `most_lent`.
     pub(super) fn push_pooled(
         &mut self,

@@ -18,14 +18,14 @@ const LINE: usize = 64;
 /// them over the cache's sets.
 const STRIDE: usize = FAULT_AROUND / 2 + LINE;
 /// The most blocks that one receiver may have on loan.
-pub(super) const MOST_LENT: usize = 16;
+pub(super) const MOST_LENT: usize = 32;
 /// The most blocks that a rank gives to one peer, and to all. They stay with that pair for good.
 const GIFTS_PER_PEER: u8 = 8;
 const GIFTS: usize = 128;
 
 /// There is one block more for each member, which the others can never take from it.
 fn blocks(members: usize) -> usize {
-    16 * MOST_LENT + GIFTS + members
+    8 * MOST_LENT + GIFTS + members
 }
 
 pub(super) fn bytes(members: usize) -> usize {
@@ -47,7 +47,11 @@ impl Pool {
     }
 
     pub(super) fn is_low(&self) -> bool {
-        self.free.len() <= self.reserve + self.gifts_left
+        self.spare() == 0
+    }
+
+    fn spare(&self) -> usize {
+        self.free.len().saturating_sub(self.reserve + self.gifts_left)
     }
 
     fn take(&mut self) -> u32 {
@@ -136,6 +140,11 @@ impl Blocks {
             self.kept.reserve_exact(2 * usize::from(GIFTS_PER_PEER) - self.kept.len());
             self.kept.push(Place { offset, is_receivers, ..place });
         }
+    }
+
+    /// How many blocks `take` is sure to find, with `MOST_LENT`.
+    pub(super) fn available(&self, pool: &Pool) -> usize {
+        self.kept.len() + pool.spare().min(MOST_LENT.saturating_sub(self.lent.len()))
     }
 
     pub(super) fn has_loans(&self) -> bool {

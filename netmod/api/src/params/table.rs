@@ -94,7 +94,7 @@ params! {
     shm_eager: Size = "64 KiB",
         "The longest message that goes through shared memory without waiting for its receive.";
     shm_single_copy: bool = "true",
-        "Whether longer messages are copied straight between the processes.";
+        "Whether longer messages may be copied straight between the processes.";
 
     tcp_eager: Size = "256 KiB",
         "The longest message that goes over TCP without waiting for its receive.";
