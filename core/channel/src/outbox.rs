@@ -43,6 +43,8 @@ pub(crate) struct Peer {
     pub(crate) throttled: bool,
     /// We have asked the same of it.
     pub(crate) throttling: bool,
+    /// How many of its messages wait for a receive.
+    pub(crate) held: u32,
     pub(crate) backlog: VecDeque<Outgoing>,
     /// How many entries have left the backlog.
     pub(crate) dequeued: u64,
@@ -128,6 +130,7 @@ impl Outbox {
             life: Life::Alive,
             throttled: false,
             throttling: false,
+            held: 0,
             backlog: VecDeque::new(),
             dequeued: 0,
             assembly: None,

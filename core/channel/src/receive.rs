@@ -197,15 +197,18 @@ impl Core {
         if self.troubled && self.is_closed(key.context()).is_some() {
             return self.discard(key.peer, message);
         }
-        let held = &mut self.held;
-        if held.queue.len() >= held.most_messages {
+        let (held, ranks) = (&mut self.held, self.outbox.peers.len());
+        let sender = self.outbox.peer(key.peer);
+        // A sender within its share is spared, or one flood would take the next senders with it.
+        if held.queue.len() >= held.most_messages && sender.held as usize >= held.most_messages.div_ceil(ranks) {
             let most = held.most_messages;
             let what = format!("was cut off: {most} messages wait for a receive; raise NEMRA_UNEXPECTED_MESSAGES");
             return self.fail_peer(key.peer, Error::peer_failed(key.peer, what));
         }
+        sender.held += 1;
         held.bytes += message.cost();
         held.queue.push(key, message);
-        if held.bytes > held.most_bytes && !std::mem::replace(&mut self.outbox.peer(key.peer).throttling, true) {
+        if held.bytes > held.most_bytes && !std::mem::replace(&mut sender.throttling, true) {
             held.throttled.push(key.peer);
             self.outbox.post(key.peer, wire::THROTTLE, 1, &[]);
         }
@@ -215,6 +218,7 @@ impl Core {
     pub(crate) fn take_held(&mut self, key: Key) -> Option<(Key, Message)> {
         let held = &mut self.held;
         let (found, message) = held.queue.take(key)?;
+        self.outbox.peer(found.peer).held -= 1;
         held.bytes -= message.cost();
         while held.bytes <= held.most_bytes / 2
             && let Some(peer) = held.throttled.pop()

@@ -193,12 +193,11 @@ fn a_rank_that_hears_only_from_one_that_was_cut_off_blames_nobody_else_on_one_ho
             _ => {}
         }
         assert_names(&world.recv::<u8>(ANY_SOURCE, 1, &mut []).unwrap_err(), 1);
-        // Rank 1's messages still fill rank 0's queue, so the others must not send before it has taken them.
+        // Rank 1's messages still fill rank 0's queue, which must hold the others' all the same.
         if job.rank() == 0 {
-            while world.recv(1, 0, &mut [0u8]).is_ok() {}
-            (2..5).for_each(|peer| world.send::<u8>(peer, 2, &[]).unwrap());
+            (2..5).for_each(|peer| drop(world.probe(peer, 2).unwrap()));
         } else {
-            world.recv::<u8>(0, 2, &mut []).unwrap();
+            world.send::<u8>(0, 2, &[]).unwrap();
         }
         world.subgroup(&[0, 2, 3, 4]).unwrap().barrier().unwrap();
         assert_eq!(job.failed_ranks(), [1]);

@@ -51,7 +51,7 @@ params! {
     unexpected_bytes: Size = "64 MiB",
         "Memory for messages that arrive before their receive. Past it, the data stays with the senders.";
     unexpected_messages: u32 = "4000000",
-        "The most messages that may wait for their receive. A peer that sends more is cut off, with an error.";
+        "The most messages that may wait for their receive. Past it, a peer that exceeds an equal share is cut off.";
     reply_bytes: Size = "256 MiB",
         "Memory for what handlers have sent and no transport has taken yet. Past it, a handler's send is an error.";
     config: PathBuf = "/etc/nemra.toml",
