@@ -27,7 +27,7 @@ const LEAST_CLAIM: usize = 64 << 10;
 /// Above this, one poll would keep other traffic waiting too long.
 const MOST_CLAIM: usize = 1 << 20;
 /// Longer data gains from both sides sharing a single copy, so a stream is not proposed...
-const MOST_PROPOSED: usize = 256 << 10;
+const MOST_PROPOSED: usize = 512 << 10;
 /// ...except in an exchange, as long as it stays in the cache.
 const MOST_EXCHANGED: usize = 2 << 20;
 /// How many frames of an exchange go between two polls, so that sending and receiving take turns.
