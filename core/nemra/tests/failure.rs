@@ -195,7 +195,7 @@ fn a_rank_that_hears_only_from_one_that_was_cut_off_blames_nobody_else_on_one_ho
         assert_names(&world.recv::<u8>(ANY_SOURCE, 1, &mut []).unwrap_err(), 1);
         // Rank 1's messages still fill rank 0's queue, which must hold the others' all the same.
         if job.rank() == 0 {
-            (2..5).for_each(|peer| drop(world.probe(peer, 2).unwrap()));
+            assert!((2..5).all(|peer| world.probe(peer, 2).is_ok()));
         } else {
             world.send::<u8>(0, 2, &[]).unwrap();
         }
