@@ -2,7 +2,7 @@
 #![cfg(not(loom))]
 
 use nemra_netmod::{Error, Frame, Header, JobKey, Netmod, OpId, Params, Rank, RawBuf, Result, Setup, Sink, nonce};
-use nemra_shm::{Meeting, Shm};
+use nemra_shm::{Meeting, Node, Shm};
 
 #[derive(Default)]
 struct Completions(usize);
@@ -26,6 +26,11 @@ impl Sink for Completions {
     }
 }
 
+struct Fresh(Node);
+
+// SAFETY: a node that nothing has used yet holds the only counts of its references.
+unsafe impl Send for Fresh {}
+
 fn pair() -> [Shm; 2] {
     let key = JobKey::from_secret(&nonce());
     let setups = [0, 1].map(|rank| Setup {
@@ -36,7 +41,8 @@ fn pair() -> [Shm; 2] {
         roaming: false,
     });
     let meetings = setups.each_ref().map(|setup| Meeting::begin(setup).unwrap());
-    meetings.map(|meeting| Shm::open(meeting.finish().unwrap(), &Params::default()))
+    let threads = meetings.map(|meeting| std::thread::spawn(|| Fresh(meeting.finish().unwrap())));
+    threads.map(|thread| Shm::open(thread.join().unwrap().0, &Params::default()))
 }
 
 #[test]
