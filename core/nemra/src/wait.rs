@@ -9,6 +9,8 @@ use crate::endpoint::Endpoint;
 
 /// A spinning wait reads the clock once in this many polls, so a short one never does.
 const POLLS_PER_LOOK: u32 = 128;
+/// A rank that only sends reads it once in this many flushes.
+const BURSTS_PER_LOOK: u32 = 16;
 /// How often a blocking receive looks at its one peer before it polls everything.
 const DIRECT_LOOKS: u32 = 2000;
 
@@ -19,12 +21,13 @@ pub(crate) struct Patience {
     sleep_after: Duration,
     hang_report: Option<Duration>,
     pub(crate) direct_looks: u32,
+    bursts: u32,
 }
 
 impl Patience {
     pub(crate) fn new(params: &Params) -> Self {
         let Params { spin, sleep_after, hang_report, .. } = *params;
-        Self { spin, spins: false, sleep_after, hang_report, direct_looks: 0 }
+        Self { spin, spins: false, sleep_after, hang_report, direct_looks: 0, bursts: 0 }
     }
 }
 
@@ -98,6 +101,10 @@ impl Endpoint {
     #[inline(never)]
     fn end_burst(&mut self) {
         self.channel.flush();
+        self.patience.bursts = (self.patience.bursts + 1) % BURSTS_PER_LOOK;
+        if self.patience.bursts != 0 {
+            return;
+        }
         let now = Instant::now();
         if now >= self.next_tick {
             self.tick(now);
