@@ -72,30 +72,35 @@ pub(crate) struct Op {
     error: Option<Error>,
     owner: Owner,
     pub(crate) stage: Stage,
+    /// While it is free, the entry to use after it.
+    next_free: u32,
 }
 
 impl Op {
     #[inline(always)]
     fn meet(&mut self, message: Key, len: usize) -> RawBuf {
         (self.stage, self.key, self.len) = (Stage::Busy(Activity::Receive), message, len);
-        if len > self.memory.len() {
-            self.note_truncation();
-        }
-        self.memory.first(len)
+        self.memory.part(0, len).unwrap_or_else(|| self.truncate())
     }
 
     #[cold]
     #[inline(never)]
-    fn note_truncation(&mut self) {
+    fn truncate(&mut self) -> RawBuf {
         let (len, source, tag, room) = (self.len, self.key.peer, self.key.tag(), self.memory.len());
         let text =
             format!("a message of {len} bytes from {source} with tag {tag} was cut to fit a buffer of {room} bytes");
         self.error = Some(Error::new(ErrorKind::Truncated, text));
+        self.memory
     }
 
     #[inline(always)]
     fn status(&self) -> Status {
         Status { source: self.key.peer, tag: self.key.tag(), len: self.len }
+    }
+
+    #[inline(always)]
+    fn free(&mut self, id: OpId, first_free: &mut u32) {
+        (self.stage, self.next_free) = (Stage::Free, std::mem::replace(first_free, id.0));
     }
 
     fn is_pending(&self) -> bool {
@@ -106,8 +111,8 @@ impl Op {
 #[derive(Default)]
 pub(crate) struct Ops {
     table: Vec<Op>,
-    /// Free entries have no error, and belong to the caller.
-    free: Vec<OpId>,
+    /// The list of free entries ends at the table's length. They have no error, and belong to the caller.
+    first_free: u32,
     /// What detached operations still use.
     kept: FxHashMap<OpId, Box<dyn Any>>,
     pub(crate) notices: VecDeque<(u32, Completion)>,
@@ -117,9 +122,13 @@ pub(crate) struct Ops {
 impl Ops {
     #[inline(always)]
     pub(crate) fn start(&mut self, stage: Stage, key: Key, memory: RawBuf) -> OpId {
-        let id = self.free.pop().unwrap_or_else(|| self.grow());
-        let op = self.get(id);
+        let id = OpId(self.first_free);
+        let op = match self.table.get_mut(id.0 as usize) {
+            Some(op) => op,
+            None => self.grow(),
+        };
         (op.stage, op.key, op.memory, op.len) = (stage, key, memory, 0);
+        self.first_free = op.next_free;
         id
     }
 
@@ -131,12 +140,12 @@ impl Ops {
     /// Frees an operation that turned out not to be needed.
     #[inline]
     pub(crate) fn abandon(&mut self, id: OpId) {
-        self.get(id).stage = Stage::Free;
-        self.free.push(id);
+        self.table[id.0 as usize].free(id, &mut self.first_free);
     }
 
     #[cold]
-    fn grow(&mut self) -> OpId {
+    #[inline(never)]
+    fn grow(&mut self) -> &mut Op {
         let key = Key::new(Context(0), Rank(0), 0);
         self.table.push(Op {
             key,
@@ -145,8 +154,9 @@ impl Ops {
             error: None,
             owner: Owner::Caller,
             stage: Stage::Free,
+            next_free: self.table.len() as u32 + 1,
         });
-        OpId(self.table.len() as u32 - 1)
+        self.table.last_mut().expect("it was just added")
     }
 
     #[inline(always)]
@@ -228,8 +238,7 @@ impl Ops {
             return Completion { status: Status { source: Rank(0), tag: 0, len: 0 }, result: Ok(()) };
         };
         assert!(matches!(op.stage, Stage::Finished), "the operation has not finished");
-        op.stage = Stage::Free;
-        self.free.push(id);
+        op.free(id, &mut self.first_free);
         Completion { status: op.status(), result: op.error.take().map_or(Ok(()), Err) }
     }
 
@@ -237,10 +246,8 @@ impl Ops {
     pub(crate) fn collect_success(&mut self, id: OpId) -> Option<Status> {
         let op =
             self.table.get_mut(id.0 as usize).filter(|op| matches!(op.stage, Stage::Finished) && op.error.is_none())?;
-        op.stage = Stage::Free;
-        let status = op.status();
-        self.free.push(id);
-        Some(status)
+        op.free(id, &mut self.first_free);
+        Some(op.status())
     }
 
     pub(crate) fn detach(&mut self, id: OpId, keep: Box<dyn Any>) {

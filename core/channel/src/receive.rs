@@ -11,9 +11,9 @@ use crate::wire::{self, ENVELOPE_BYTES, Offer};
 
 const SHORT: usize = 40;
 
-/// An unexpected message.
+/// An unexpected message. A short one lies in words, so that it moves in few instructions.
 pub(crate) enum Message {
-    Short([u8; SHORT], u8),
+    Short([u64; SHORT / 8], u8),
     Long(Vec<u8>),
     Offered(Offer, Via),
 }
@@ -109,6 +109,7 @@ impl Channel {
 }
 
 impl Core {
+    #[cold]
     #[inline(never)]
     fn match_or_post(&mut self, key: Key, op: OpId) {
         let Some((found, message)) = self.take_held(key) else {
@@ -118,7 +119,7 @@ impl Core {
             };
         };
         match message {
-            Message::Short(bytes, len) => self.deliver(op, found, &bytes[..len.into()]),
+            Message::Short(bytes, len) => self.deliver(op, found, &bytemuck::bytes_of(&bytes)[..len.into()]),
             Message::Long(bytes) => {
                 self.deliver(op, found, &bytes);
                 self.outbox.buffers.give_back(bytes);
@@ -181,18 +182,17 @@ impl Core {
 
     #[inline(never)]
     fn hold_copy(&mut self, key: Key, body: &[u8]) {
-        let mut short = [0; SHORT];
-        let message = match short.get_mut(..body.len()) {
-            Some(room) => {
-                room.copy_from_slice(body);
-                Message::Short(short, body.len() as u8)
-            }
-            None => Message::Long(self.outbox.buffers.copy(body)),
-        };
-        self.hold(key, message);
+        if body.len() > SHORT {
+            let copy = self.outbox.buffers.copy(body);
+            return self.hold(key, Message::Long(copy));
+        }
+        let mut short = [0u64; _];
+        // SAFETY: it is an exclusive array. `fill` spares a word or two the call to `memcpy`.
+        unsafe { RawBuf::of_mut(bytemuck::bytes_of_mut(&mut short)).fill(body) };
+        self.hold(key, Message::Short(short, body.len() as u8));
     }
 
-    #[inline]
+    #[inline(always)]
     fn hold(&mut self, key: Key, message: Message) {
         if self.troubled && self.is_closed(key.context()).is_some() {
             return self.discard(key.peer, message);
@@ -201,9 +201,7 @@ impl Core {
         let sender = self.outbox.peer(key.peer);
         // A sender within its share is spared, or one flood would take the next senders with it.
         if held.queue.len() >= held.most_messages && sender.held as usize >= held.most_messages.div_ceil(ranks) {
-            let most = held.most_messages;
-            let what = format!("was cut off: {most} messages wait for a receive; raise NEMRA_UNEXPECTED_MESSAGES");
-            return self.fail_peer(key.peer, Error::peer_failed(key.peer, what));
+            return self.cut_off_flood(key.peer);
         }
         sender.held += 1;
         held.bytes += message.cost();
@@ -214,7 +212,14 @@ impl Core {
         }
     }
 
-    #[inline]
+    #[cold]
+    fn cut_off_flood(&mut self, peer: Rank) {
+        let most = self.held.most_messages;
+        let what = format!("was cut off: {most} messages wait for a receive; raise NEMRA_UNEXPECTED_MESSAGES");
+        self.fail_peer(peer, Error::peer_failed(peer, what));
+    }
+
+    #[inline(always)]
     pub(crate) fn take_held(&mut self, key: Key) -> Option<(Key, Message)> {
         let held = &mut self.held;
         let (found, message) = held.queue.take(key)?;

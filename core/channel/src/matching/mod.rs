@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod chains;
+mod fifo;
 mod posted;
 mod unexpected;
 

@@ -1,10 +1,9 @@
 //! Receives that wait for a message.
 
-use std::collections::VecDeque;
-
 use nemra_netmod::{OpId, Rank};
 
 use super::chains::Chains;
+use super::fifo::Fifo;
 use super::{Key, PATTERNS};
 
 /// A key and an operation in 16 bytes.
@@ -26,7 +25,7 @@ impl Receive {
 #[derive(Default)]
 pub struct Posted {
     /// All newer than any hashed receive.
-    recent: VecDeque<Receive>,
+    recent: Fifo<Receive>,
     hashed: Chains,
     /// How many hashed receives have each pattern.
     counts: [usize; PATTERNS],
@@ -39,20 +38,24 @@ impl Posted {
     /// Whether no receive waits.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.recent.is_empty() && self.hashed.is_empty()
+        self.recent.len() == 0 && self.hashed.is_empty()
     }
 
     /// Adds a receive.
     #[inline(always)]
     pub fn push(&mut self, key: Key, op: OpId) {
-        self.recent.push_back(Receive { word: key.word, source: key.peer, op });
+        self.recent.push(Receive { word: key.word, source: key.peer, op });
     }
 
     /// Removes the oldest receive that accepts `message`.
     #[inline(always)]
     pub fn take(&mut self, message: Key) -> Option<OpId> {
-        if self.hashed.is_empty() && self.recent.front()?.key().accepts(message) {
-            return self.recent.pop_front().map(|receive| receive.op);
+        if self.hashed.is_empty() {
+            let oldest = self.recent.front()?;
+            if oldest.key().accepts(message) {
+                self.recent.pop_front();
+                return Some(oldest.op);
+            }
         }
         self.search(message)
     }
@@ -76,11 +79,23 @@ impl Posted {
 
     #[inline(never)]
     fn search(&mut self, message: Key) -> Option<OpId> {
-        let has_wildcards = self.counts[1..].iter().any(|&count| count != 0);
-        let key = if has_wildcards { self.oldest_pattern(message) } else { message };
-        if let Some(id) = self.hashed.pop(key) {
-            self.counts[key.pattern()] -= 1;
+        if self.counts[1] | self.counts[2] | self.counts[3] == 0
+            && let Some(id) = self.hashed.pop(message)
+        {
+            self.counts[0] -= 1;
             return Some(OpId(id));
+        }
+        self.search_further(message)
+    }
+
+    /// Among the hashed receives with wildcards, and then the recent ones.
+    #[inline(never)]
+    fn search_further(&mut self, message: Key) -> Option<OpId> {
+        let keys = (0..PATTERNS).filter(|&pattern| self.counts[pattern] != 0).map(|pattern| message.widened(pattern));
+        let candidates = keys.filter_map(|key| Some((key, self.ages[self.hashed.oldest(key)? as usize])));
+        if let Some((key, _)) = candidates.min_by_key(|&(_, age)| age) {
+            self.counts[key.pattern()] -= 1;
+            return self.hashed.pop(key).map(OpId);
         }
         loop {
             let receive = self.recent.pop_front()?;
@@ -91,15 +106,7 @@ impl Posted {
         }
     }
 
-    /// The key of the oldest hashed receive that accepts `message`, or else its own.
-    #[inline(never)]
-    fn oldest_pattern(&self, message: Key) -> Key {
-        let keys = (0..PATTERNS).filter(|&pattern| self.counts[pattern] != 0).map(|pattern| message.widened(pattern));
-        let candidates = keys.filter_map(|key| Some((key, self.ages[self.hashed.oldest(key)? as usize])));
-        candidates.min_by_key(|&(_, age)| age).map_or(message, |(key, _)| key)
-    }
-
-    #[inline]
+    #[inline(always)]
     fn hash(&mut self, receive: Receive) {
         let id = receive.op.0;
         if self.ages.len() <= id as usize {

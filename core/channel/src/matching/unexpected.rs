@@ -1,10 +1,9 @@
 //! Messages that wait for a receive.
 
-use std::collections::VecDeque;
-
 use slab::Slab;
 
 use super::chains::Chains;
+use super::fifo::Fifo;
 use super::{Key, PATTERNS, Pattern};
 
 struct Entry<M> {
@@ -17,7 +16,7 @@ struct Entry<M> {
 pub struct Unexpected<M> {
     entries: Slab<Entry<M>>,
     /// All newer than any hashed message.
-    recent: VecDeque<usize>,
+    recent: Fifo<usize>,
     /// An index for each pattern that a receive has needed. Every hashed message is in all of them.
     indexes: [Option<Chains>; PATTERNS],
     clock: u64,
@@ -25,7 +24,7 @@ pub struct Unexpected<M> {
 
 impl<M> Default for Unexpected<M> {
     fn default() -> Self {
-        Self { entries: Slab::new(), recent: VecDeque::new(), indexes: Default::default(), clock: 0 }
+        Self { entries: Slab::new(), recent: Fifo::default(), indexes: Default::default(), clock: 0 }
     }
 }
 
@@ -43,10 +42,10 @@ impl<M> Unexpected<M> {
     }
 
     /// Adds a message.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: Key, message: M) {
         self.clock += 1;
-        self.recent.push_back(self.entries.insert(Entry { key, age: self.clock, message }));
+        self.recent.push(self.entries.insert(Entry { key, age: self.clock, message }));
     }
 
     /// The oldest message that `receive` accepts.
@@ -57,14 +56,22 @@ impl<M> Unexpected<M> {
     }
 
     /// Removes the oldest message that `receive` accepts.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, receive: Key) -> Option<(Key, M)> {
         let id = self.find(receive)?;
-        let entry = self.entries.remove(id);
-        if self.recent.pop_front_if(|oldest| *oldest == id).is_none() {
-            Self::each_index(&mut self.indexes, entry.key, |index, key| index.remove(key, id as u32));
+        let key = self.entries[id].key;
+        if self.recent.pop_front_if(|oldest| oldest == id).is_none() {
+            self.unhash(key, id);
         }
-        Some((entry.key, entry.message))
+        Some((key, self.entries.remove(id).message))
+    }
+
+    #[inline(never)]
+    fn unhash(&mut self, key: Key, id: usize) {
+        for (pattern, index) in self.indexes.iter_mut().enumerate() {
+            let Some(index) = index else { continue };
+            index.remove(key.widened(pattern), id as u32);
+        }
     }
 
     /// Every message, in no particular order.
@@ -73,43 +80,42 @@ impl<M> Unexpected<M> {
     }
 
     /// The match, which is hashed or at the head of `recent`.
-    #[inline]
+    #[inline(always)]
     fn find(&mut self, receive: Key) -> Option<usize> {
         if self.entries.len() > self.recent.len()
             && let Some(id) = self.index(receive.pattern()).oldest(receive)
         {
             return Some(id as usize);
         }
-        loop {
-            let id = *self.recent.front()?;
-            let key = self.entries[id].key;
-            if receive.accepts(key) {
-                return Some(id);
-            }
-            self.index(receive.pattern());
-            self.recent.pop_front();
-            Self::each_index(&mut self.indexes, key, |index, key| index.push(key, id as u32));
-        }
+        let id = self.recent.front()?;
+        if receive.accepts(self.entries[id].key) { Some(id) } else { self.hash_until(receive) }
     }
 
-    #[inline]
-    fn each_index(indexes: &mut [Option<Chains>], message: Key, mut visit: impl FnMut(&mut Chains, Key)) {
-        for (pattern, index) in indexes.iter_mut().enumerate() {
-            if let Some(index) = index {
-                visit(index, message.widened(pattern));
-            }
+    /// Hashes the recent messages that are older than the first match.
+    #[inline(never)]
+    fn hash_until(&mut self, receive: Key) -> Option<usize> {
+        self.index(receive.pattern());
+        let passed = self.recent.iter().take_while(|&id| !receive.accepts(self.entries[id].key)).count();
+        for (pattern, index) in self.indexes.iter_mut().enumerate() {
+            let Some(index) = index else { continue };
+            self.recent.iter().take(passed).for_each(|id| index.push(self.entries[id].key.widened(pattern), id as u32));
         }
+        self.recent.skip(passed);
+        self.recent.front()
     }
 
-    #[inline]
+    #[inline(always)]
     fn index(&mut self, pattern: Pattern) -> &Chains {
-        self.indexes[pattern].get_or_insert_with(|| {
-            let first_recent = self.recent.front().map_or(u64::MAX, |&id| self.entries[id].age);
-            let mut hashed: Vec<_> = self.entries.iter().filter(|(_, entry)| entry.age < first_recent).collect();
-            hashed.sort_unstable_by_key(|(_, entry)| entry.age);
-            let mut index = Chains::default();
-            hashed.into_iter().for_each(|(id, entry)| index.push(entry.key.widened(pattern), id as u32));
-            index
-        })
+        self.indexes[pattern].get_or_insert_with(
+            #[cold]
+            || {
+                let first_recent = self.recent.front().map_or(u64::MAX, |id| self.entries[id].age);
+                let mut hashed: Vec<_> = self.entries.iter().filter(|(_, entry)| entry.age < first_recent).collect();
+                hashed.sort_unstable_by_key(|(_, entry)| entry.age);
+                let mut index = Chains::default();
+                hashed.into_iter().for_each(|(id, entry)| index.push(entry.key.widened(pattern), id as u32));
+                index
+            },
+        )
     }
 }
