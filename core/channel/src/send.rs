@@ -11,6 +11,8 @@ use crate::wire::{self, ENVELOPE_BYTES, Offer};
 
 /// How much a rank sends to a peer between two polls, in which it would hear that the peer is short of memory.
 const ALLOWANCE: usize = 1 << 20;
+/// Of the sends that join a backlog, one in this many polls, or the receiver would idle until the sender waits.
+const POLL_EVERY: usize = 32;
 
 impl Channel {
     /// Starts a tagged message to `key.peer`.
@@ -87,6 +89,8 @@ impl Channel {
         let spent = peer.unpolled.saturating_sub(peer.allowance);
         if peer.backlog.is_empty() && spent + data.len().min(peer.one_frame) + ENVELOPE_BYTES > ALLOWANCE {
             (peer.unpolled, peer.allowance) = (0, 0);
+            self.progress();
+        } else if peer.backlog.len() % POLL_EVERY == POLL_EVERY - 1 {
             self.progress();
         }
         match &self.core.outbox.peer(key.peer).life {

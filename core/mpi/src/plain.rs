@@ -29,8 +29,10 @@ impl<'call> Plain<'call> {
         comm: &'call Arg<MPI_Comm>,
     ) -> Option<Self> {
         let (comm, len) = (COMMS.try_lend(comm)?, Data::plain(buf, count, datatype)?);
+        // Settled here, where it is a rare branch, so that nemra's own check for null folds away.
+        let start = if buf.raw() as isize > 0 { buf.raw().cast() } else { std::ptr::dangling_mut() };
         let (peer, tag) = (peer.raw() as usize, tag.raw().try_into().ok()?);
-        (peer < comm.group.size()).then_some(Self { start: buf.raw().cast(), len, peer, tag, comm })
+        (peer < comm.group.size()).then_some(Self { start, len, peer, tag, comm })
     }
 
     #[inline(always)]

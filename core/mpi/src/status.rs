@@ -39,6 +39,14 @@ impl Arg<*mut MPI_Status> {
         if self.wanted() { self.at(index) } else { self }
     }
 
+    /// Like `nth` and `report`, with the one check outside a caller's loop.
+    #[inline(always)]
+    pub(crate) fn report_nth(self, index: usize, status: Status) {
+        if self.wanted() {
+            self.at(index).report(status);
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn report(self, status: Status) {
         if self.wanted() {

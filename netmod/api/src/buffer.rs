@@ -106,11 +106,16 @@ impl RawBuf {
         // SAFETY: every access below lies within the first `len` bytes of both sides.
         unsafe {
             // A call to `memcpy` costs more than the copy for the commonest messages: one or two words.
-            if (8..=16).contains(&len) {
+            if len > 16 {
+                crate::copy::copy(from, to, len);
+            } else if len >= 8 {
                 from.copy_to_nonoverlapping(to, 8);
                 from.add(len - 8).copy_to_nonoverlapping(to.add(len - 8), 8);
+            } else if len >= 4 {
+                from.copy_to_nonoverlapping(to, 4);
+                from.add(len - 4).copy_to_nonoverlapping(to.add(len - 4), 4);
             } else if len != 0 {
-                crate::copy::copy(from, to, len);
+                [0, len / 2, len - 1].into_iter().for_each(|at| from.add(at).copy_to_nonoverlapping(to.add(at), 1));
             }
         }
     }

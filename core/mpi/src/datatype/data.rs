@@ -117,7 +117,11 @@ impl Data {
     #[inline(always)]
     pub(crate) fn plain(buffer: Arg<*mut void>, count: Arg<int>, datatype: Arg<MPI_Datatype>) -> Option<usize> {
         let len = usize::try_from(count.raw()).ok()? * plain_size(datatype.raw())?;
-        (buffer.raw() as isize > 0 || len == 0).then_some(len)
+        if buffer.raw() as isize > 0 {
+            return Some(len);
+        }
+        rarely();
+        (len == 0).then_some(0)
     }
 
     #[inline(always)]
@@ -192,3 +196,7 @@ impl Staging {
         }
     }
 }
+
+/// Keeps the branch that calls it out of the common path.
+#[cold]
+fn rarely() {}

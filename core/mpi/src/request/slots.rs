@@ -1,69 +1,90 @@
 //! Where requests lie. Unlike a slab, this inlines, so that a request goes from registers straight to its slot.
 
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::rc::Rc;
 
 use nemra::raw;
 
 use super::{Kind, Request};
 use crate::comm::Comm;
+use crate::status::Status;
+
+struct Slot {
+    request: Option<Request>,
+    /// While it is empty, the slot to use after it.
+    next_free: usize,
+}
 
 pub(super) struct Slots {
-    requests: Vec<Option<Request>>,
-    /// The last is used next.
-    free: Vec<u32>,
+    slots: Vec<Slot>,
+    /// The slot that was freed last. The list of free slots ends at the length.
+    first_free: usize,
 }
 
 impl Slots {
     pub(super) const fn new() -> Self {
-        Self { requests: Vec::new(), free: Vec::new() }
+        Self { slots: Vec::new(), first_free: 0 }
     }
 
     #[inline(always)]
     pub(super) fn insert(&mut self, request: ManuallyDrop<Request>) -> usize {
-        let key = self.free.pop().map_or_else(|| self.grow(), |key| key as usize);
+        let slot = match self.slots.get_mut(self.first_free) {
+            Some(slot) => slot,
+            None => grow(&mut self.slots),
+        };
         // A free slot holds nothing to drop.
-        std::mem::forget(self.requests[key].replace(ManuallyDrop::into_inner(request)));
-        key
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn grow(&mut self) -> usize {
-        self.requests.push(None);
-        self.requests.len() - 1
+        mem::forget(slot.request.replace(ManuallyDrop::into_inner(request)));
+        mem::replace(&mut self.first_free, slot.next_free)
     }
 
     #[inline(always)]
     pub(super) fn get(&self, key: usize) -> Option<&Request> {
-        self.requests.get(key)?.as_ref()
+        self.slots.get(key)?.request.as_ref()
     }
 
     #[inline(always)]
     pub(super) fn get_mut(&mut self, key: usize) -> Option<&mut Request> {
-        self.requests.get_mut(key)?.as_mut()
+        self.slots.get_mut(key)?.request.as_mut()
     }
 
     #[inline(always)]
     pub(super) fn remove(&mut self, key: usize) -> Option<Request> {
-        self.get(key)?;
-        self.free.push(key as u32);
-        self.requests[key].take()
+        let slot = self.slots.get_mut(key).filter(|slot| slot.request.is_some())?;
+        slot.next_free = mem::replace(&mut self.first_free, key);
+        slot.request.take()
     }
 
     /// Removes a request if it is a receive into the program's own memory, and returns its parts.
     #[inline(always)]
     pub(super) fn remove_receive(&mut self, key: usize) -> Option<(raw::Request<'static>, Option<Rc<Comm>>)> {
-        let slot = self.requests.get_mut(key)?;
-        let Some(Request { kind: Kind::Receive(_), .. }) = slot else { return None };
-        self.free.push(key as u32);
-        let Some(Request { kind: Kind::Receive(request), comm }) = slot.take() else {
+        let Kind::Receive(_) = self.get(key)?.kind else { return None };
+        let Some(Request { kind: Kind::Receive(request), comm }) = self.remove(key) else {
             unreachable!("it was just seen")
         };
         Some((request, comm))
     }
 
-    pub(super) fn take_all(&mut self) -> impl Iterator<Item = Request> + use<> {
-        std::mem::replace(self, Self::new()).requests.into_iter().flatten()
+    /// Removes such a receive if it has plainly succeeded, and returns its status.
+    #[inline(always)]
+    pub(super) fn take_message(&mut self, key: usize) -> Option<Status> {
+        let slot = self.slots.get_mut(key)?;
+        let Some(Request { kind: Kind::Receive(request), comm }) = &mut slot.request else { return None };
+        let (status, comm) = (request.take_message()?, comm.take());
+        // It has nothing left to drop.
+        mem::forget(slot.request.take());
+        slot.next_free = mem::replace(&mut self.first_free, key);
+        drop(comm);
+        Some(status.into())
     }
+
+    pub(super) fn take_all(&mut self) -> impl Iterator<Item = Request> + use<> {
+        mem::replace(self, Self::new()).slots.into_iter().filter_map(|slot| slot.request)
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn grow(slots: &mut Vec<Slot>) -> &mut Slot {
+    slots.push(Slot { request: None, next_free: slots.len() + 1 });
+    slots.last_mut().expect("it was just added")
 }

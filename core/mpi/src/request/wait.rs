@@ -96,18 +96,41 @@ fn complete_one(place: Handles, status: Statuses) -> Result<()> {
     result
 }
 
-/// Completes the requests at `indices`. The statuses' error fields are written only if some request fails.
+/// Completes the requests at `indices`, or else the first `count`. The statuses' error fields are written only if some
+/// request fails.
 #[inline(always)]
-fn complete_many(requests: Handles, indices: impl Iterator<Item = usize>, statuses: Statuses) -> Result<()> {
-    let mut failure = None;
-    for (nth, index) in indices.enumerate() {
+fn complete_many(requests: Handles, count: usize, indices: Option<&[usize]>, statuses: Statuses) -> Result<()> {
+    let (mut nth, mut failure) = (0, None);
+    while nth < count {
+        if indices.is_none() && failure.is_none() {
+            nth += complete_easy(&mut requests.slice(count)?[nth..], statuses.nth(nth));
+            if nth == count {
+                break;
+            }
+        }
+        let index = indices.map_or(nth, |indices| indices[nth]);
         let result = complete(requests.at(index), statuses.nth(nth));
         if result.is_err() || failure.is_some() {
             note_outcome(&mut failure, result, index, statuses, nth);
         }
+        nth += 1;
     }
     tend();
     flush().and(failure.map_or(Ok(()), Err))
+}
+
+/// Completes the leading requests that have succeeded and leave nothing to do, and returns their number. It is a
+/// function of its own so that the loop's state stays in registers.
+#[inline(never)]
+fn complete_easy(handles: &mut [MPI_Request], statuses: Statuses) -> usize {
+    let slots = &mut *REQUESTS.borrow_mut();
+    for (nth, handle) in handles.iter_mut().enumerate() {
+        let found = if *handle == FINISHED { Some(Status::EMPTY) } else { slots.take_message(key(*handle)) };
+        let Some(found) = found else { return nth };
+        statuses.report_nth(nth, found);
+        *handle = MPI_REQUEST_NULL;
+    }
+    handles.len()
 }
 
 #[cold]
@@ -172,7 +195,7 @@ fn some(
     let Some(found) = found else { return outcount.set(MPI_UNDEFINED) };
     outcount.set_size(found.len())?;
     indices.fill(found.iter().map(|&index| index as int))?;
-    complete_many(requests, found.into_iter(), statuses)
+    complete_many(requests, found.len(), Some(&found), statuses)
 }
 
 /// Gives a finished request's status, and keeps its outcome for the wait that is still to come.
@@ -193,7 +216,7 @@ functions! {
     }
 
     fn MPI_Waitall(count: int, requests: *mut MPI_Request, statuses: *mut MPI_Status) {
-        complete_many(requests, 0..requests.slice(count.count()?)?.len(), statuses)
+        complete_many(requests, count.count()?, None, statuses)
     }
 
     fn MPI_Waitany(count: int, requests: *mut MPI_Request, index: *mut int, status: *mut MPI_Status) {
@@ -226,7 +249,7 @@ functions! {
             }
         }
         flag.set_flag(true)?;
-        complete_many(requests, 0..count.count()?, statuses)
+        complete_many(requests, count.count()?, None, statuses)
     }
 
     fn MPI_Testany(count: int, requests: *mut MPI_Request, index: *mut int, flag: *mut int, status: *mut MPI_Status) {

@@ -87,18 +87,24 @@ impl<'job> Request<'job> {
 
     #[inline(always)]
     pub(crate) fn finish(&mut self) -> (Status, Result<()>) {
-        let mut endpoint = self.job.endpoint();
-        let op = std::mem::replace(&mut self.op, DONE);
-        if let Origin::Named(source) = self.origin
-            && let Some(found) = endpoint.channel.collect_success(op)
-        {
-            return (Status { source, tag: found.tag, bytes: found.len }, Ok(()));
+        if let Some(status) = self.take_message() {
+            return (status, Ok(()));
         }
-        if op == DONE && !endpoint.channel.is_unflushed() {
+        let op = std::mem::replace(&mut self.op, DONE);
+        if op == DONE && !self.job.endpoint().channel.is_unflushed() {
             return (Status::default(), Ok(()));
         }
-        drop(endpoint);
         wait_and_collect(self.job, op, self.origin)
+    }
+
+    /// A shortcut for a receive that has succeeded: it gives the status, and leaves nothing to wait for. It makes no
+    /// progress, and may always give `None`, after which the request is unchanged.
+    #[inline(always)]
+    pub fn take_message(&mut self) -> Option<Status> {
+        let Origin::Named(source) = self.origin else { return None };
+        let found = self.job.endpoint().channel.collect_success(self.op)?;
+        self.op = DONE;
+        Some(Status { source, tag: found.tag, bytes: found.len })
     }
 
     /// Cancels a receive that no message has matched, and returns whether it was in time. If so, `wait` gives

@@ -7,6 +7,7 @@ use nemra_netmod::{Error, Header, Rank, Sink};
 
 use super::link::{Label, State, kind, read_body};
 use super::shm::{Shm, link};
+use crate::ring::Consumer;
 use crate::sync::{Ordering, fence, heavy_fence, light_fence};
 
 /// The most rings that are polled directly.
@@ -81,6 +82,13 @@ impl Shm {
         let link = link(&mut self.links, peer);
         let (mut taken, mut sated) = (0, false);
         while taken < BATCH && !sated {
+            if link.incoming.peek(|label, _| Label::unpack(label).kind) == Some(kind::INLINE) {
+                let before = taken;
+                (taken, sated) = deliver_inline(&mut link.incoming, peer, sink, taken);
+                if taken != before {
+                    continue;
+                }
+            }
             let bulk = &mut link.bulk;
             let Some(understood) = link.incoming.peek(|label, contents| {
                 let label = Label::unpack(label);
@@ -190,4 +198,28 @@ impl Shm {
             link.is_watched
         });
     }
+}
+
+/// Delivers the run of inline frames at the ring's head. Returns `taken` with their number added, and whether the sink
+/// is sated. It is a function of its own so that the loop's state stays in registers.
+#[inline(never)]
+fn deliver_inline<S: Sink + ?Sized>(ring: &mut Consumer<'_>, peer: Rank, sink: &mut S, taken: usize) -> (usize, bool) {
+    for taken in taken..BATCH {
+        let delivered = ring.peek(
+            #[inline(always)]
+            |label, contents| {
+                let label = Label::unpack(label);
+                let body = contents.bytes.get(..label.len).filter(|_| label.kind == kind::INLINE);
+                body.map(|body| sink.frame(peer, label.header(contents), body)).is_some()
+            },
+        );
+        if delivered != Some(true) {
+            return (taken, false);
+        }
+        ring.advance();
+        if sink.is_sated() {
+            return (taken + 1, true);
+        }
+    }
+    (BATCH, false)
 }

@@ -31,12 +31,12 @@ pub(super) struct Label {
 impl Label {
     #[inline(always)]
     fn pack(self) -> u32 {
-        u32::from(self.kind) << 24 | u32::from(self.handler) << 16 | self.len as u32
+        (self.len as u32) << 16 | u32::from(self.handler) << 8 | u32::from(self.kind)
     }
 
     #[inline(always)]
     pub(super) fn unpack(label: u32) -> Self {
-        Self { kind: (label >> 24) as u8, handler: (label >> 16) as u8, len: label as u16 as usize }
+        Self { kind: label as u8, handler: (label >> 8) as u8, len: (label >> 16) as usize }
     }
 
     #[inline(always)]
