@@ -10,7 +10,7 @@ use socket2::{Domain, Socket, Type};
 
 use crate::card::Card;
 use crate::interfaces::{self, Interface};
-use crate::liveness;
+use crate::{congestion, liveness};
 
 pub(crate) struct Tcp {
     listener: Socket,
@@ -21,18 +21,21 @@ pub(crate) struct Tcp {
     options: Options,
 }
 
-#[derive(Clone, Copy)]
 struct Options {
+    congestion: Option<String>,
     buffer: Option<usize>,
     timeout: Duration,
 }
 
 impl Options {
     /// A socket for `address`. Those that a listener accepts inherit its options.
-    fn socket(self, address: SocketAddr) -> io::Result<Socket> {
+    fn socket(&self, address: SocketAddr) -> io::Result<Socket> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
         socket.set_tcp_nodelay(true)?;
         liveness::keep_alive(&socket, self.timeout)?;
+        if let Some(name) = &self.congestion {
+            socket.set_tcp_congestion(name.as_bytes())?;
+        }
         if let Some(size) = self.buffer {
             socket.set_send_buffer_size(size)?;
             socket.set_recv_buffer_size(size)?;
@@ -40,7 +43,7 @@ impl Options {
         Ok(socket)
     }
 
-    fn listen(self, any: IpAddr) -> io::Result<(Socket, SocketAddr)> {
+    fn listen(&self, any: IpAddr) -> io::Result<(Socket, SocketAddr)> {
         let address = SocketAddr::new(any, 0);
         let socket = self.socket(address)?;
         if any.is_ipv6() {
@@ -60,6 +63,7 @@ impl Tcp {
         let offered = interfaces::choose(&all, params.tcp_interfaces.as_deref())?;
         let stack = interfaces::stack().map_err(|error| Error::system("identify this node in /proc", error))?;
         let options = Options {
+            congestion: congestion::choose(params.tcp_congestion.as_deref())?,
             buffer: params.tcp_socket_buffer.map(|size| size.0.min(i32::MAX as usize)),
             timeout: params.peer_timeout.clamp(Duration::from_secs(1), Duration::from_secs(32_000)),
         };

@@ -5,6 +5,7 @@
 //! This crate is internal to nemra: use the `nemra` crate.
 
 mod card;
+mod congestion;
 mod family;
 mod interfaces;
 mod liveness;

@@ -7,7 +7,7 @@ mod scenarios;
 
 use std::time::Duration;
 
-use nemra_netmod::{Outcome, Rank, Setup};
+use nemra_netmod::{ErrorKind, Outcome, Rank, Setup};
 use nemra_netmod_tcp::{Card, open};
 use nix::sys::signal::{SigHandler, Signal, signal};
 use rig::{Member, connect, job, pair, transfer, until};
@@ -134,4 +134,13 @@ fn a_rank_that_was_closed_before_it_dialled_is_told_so() {
     until([&mut a, &mut b], |[a, _]| !a.unreachable.is_empty());
     assert!(a.unreachable[0].to_string().contains("cut this rank off") && b.connected.is_empty());
     assert!(b.netmod.connect(a.rank, &a.netmod.card()).is_err());
+}
+
+#[test]
+fn an_unknown_congestion_control_is_refused_by_name() {
+    let error = open(&job(2, &[("tcp_congestion", "nonesuch")])).err().unwrap();
+    assert!(
+        error.kind() == ErrorKind::Config && error.to_string().contains("`tcp_congestion` is `nonesuch`"),
+        "{error}"
+    );
 }

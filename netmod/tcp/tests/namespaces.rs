@@ -64,6 +64,18 @@ const NEAR_DEAD: &str = "address add 10.0.0.1/24 dev stub; neighbour add 10.0.0.
 const FAR_DEAD: &str = "address add 10.0.0.2/24 dev stub";
 
 #[test]
+fn both_ends_take_the_chosen_congestion_control_and_by_default_never_bbr() {
+    let words_of_ss = |settings: &[(&str, &str)]| {
+        let _host = Host::new();
+        let _pair = rig::pair(&job(2, settings));
+        String::from_utf8(Command::new("ss").args(["-Hti"]).output().unwrap().stdout).unwrap()
+    };
+    assert_eq!(words_of_ss(&[("tcp_congestion", "reno")]).matches("reno").count(), 2);
+    let by_default = words_of_ss(&[]);
+    assert!(by_default.matches("ESTAB").count() == 2 && !by_default.contains("bbr"), "{by_default}");
+}
+
+#[test]
 fn hosts_with_only_ipv6_connect() {
     let hosts = hosts("address add fd01::1/64 dev wire nodad", "address add fd01::2/64 dev wire nodad");
     let (mut a, mut b) = members(&hosts, &[]);

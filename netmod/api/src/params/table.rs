@@ -96,6 +96,9 @@ params! {
     shm_single_copy: bool = "true",
         "Whether longer messages may be copied straight between the processes.";
 
+    tcp_congestion: Option<String> = "",
+        "The kernel's congestion control for each connection, such as `cubic` or `dctcp`. Unset, it is the system's, \
+         but `reno` in place of BBR.";
     tcp_eager: Size = "256 KiB",
         "The longest message that goes over TCP without waiting for its receive.";
     tcp_interfaces: Option<String> = "",
