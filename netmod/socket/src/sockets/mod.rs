@@ -1,4 +1,7 @@
-//! The netmod: which links are written and read when.
+//! The netmod: the calls of its contract, and which links are written when.
+
+mod endings;
+mod reading;
 
 use std::mem;
 use std::ops::Range;
@@ -6,29 +9,20 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use nemra_netmod::{Error, Frame, Header, Limits, Netmod, OpId, Outcome, Rank, RawBuf, Result, Setup, Sink, Ticket};
-use nemra_uring::{Event, Readiness};
+use nemra_uring::Readiness;
 
+use self::reading::Streak;
+use crate::Family;
 use crate::connector::Connector;
-use crate::link::{Link, Loss, Reader, Shared};
+use crate::link::{Link, Loss, Shared};
 use crate::outbox::{Flow, LENT};
 use crate::reactor::{Reactor, Token};
 use crate::wire::LONGEST_FRAME;
-use crate::{Family, Pulse};
 
-/// Polls read a link themselves once it has been the only one to deliver, this many times in a row...
-const STREAK: u32 = 4;
-/// ...with no more rounds than this in between.
-const STREAK_GAP: u64 = 1 << 16;
-/// They stop at this chill. A read in vain adds one to it.
-const COLD: u32 = 1024;
-/// What a read in vain adds while several links are read, and what a delivery by another link adds.
-const RIVAL_CHILL: u32 = 64;
 /// While a link is read by every poll, epoll is asked about the others in one poll of this many.
 const EPOLL_EVERY: u32 = 8;
 /// Longer frames gain little from sharing a packet.
 const LONGEST_GATHERED: usize = 8 << 10;
-/// The most events that one poll handles.
-const EVENTS: usize = 256;
 /// How often per `peer_timeout` links are checked for silence.
 const CHECKS: u32 = 10;
 
@@ -55,13 +49,6 @@ pub struct Sockets<F: Family> {
     next_check: Instant,
 }
 
-/// The link that delivered last, how often in a row, and in which round.
-struct Streak {
-    peer: Rank,
-    length: u32,
-    round: u64,
-}
-
 impl<F: Family> Sockets<F> {
     /// Starts to accept connections. `eager` is [`Limits::eager`], and `uring` allows io_uring.
     pub fn open(setup: &Setup, family: F, eager: usize, uring: bool) -> Result<Self> {
@@ -76,7 +63,7 @@ impl<F: Family> Sockets<F> {
             unflushed: Vec::new(),
             gathering: Vec::with_capacity(4),
             hot: Vec::with_capacity(4),
-            streak: Streak { peer: setup.rank, length: 0, round: 0 },
+            streak: Streak::new(setup.rank),
             failed: Vec::new(),
             lost: Vec::new(),
             eager,
@@ -123,98 +110,6 @@ impl<F: Family> Sockets<F> {
         }
     }
 
-    /// Has every poll read a link, as soon as the reactor has let go of it.
-    fn heat(&mut self, peer: Rank) {
-        let Some(link) = &mut self.links[peer.index()] else { return };
-        link.wake(&mut self.reactor);
-        if link.reader == Reader::Nobody {
-            (link.reader, link.chill) = (Reader::Poll, 0);
-            self.hot.push(peer);
-        }
-    }
-
-    /// Reads the hot links, and returns whether anything came.
-    #[inline]
-    fn read_hot(&mut self, sink: &mut dyn Sink) -> bool {
-        let mut moved = false;
-        let chill = if self.hot.len() > 1 { RIVAL_CHILL } else { 1 };
-        // Backwards, since links leave the list on the way.
-        for index in (0..self.hot.len()).rev() {
-            let peer = self.hot[index];
-            let Some(link) = self.links[peer.index()].as_mut().filter(|link| !link.is_pausing() || sink.is_hurried())
-            else {
-                continue;
-            };
-            match link.receive::<F>(None, &mut self.shared, sink) {
-                Ok(true) => {
-                    (link.chill, self.streak.length, moved) = (0, 0, true);
-                    self.schedule(peer);
-                }
-                Ok(false) if link.is_broken() => self.lose(peer, Loss::Closed),
-                Ok(false) if link.chill < COLD => link.chill += chill,
-                Ok(false) => {
-                    link.rest(&mut self.reactor);
-                    self.hot.swap_remove(index);
-                }
-                Err(loss) => self.lose(peer, loss),
-            }
-        }
-        moved
-    }
-
-    fn handle_events(&mut self, sink: &mut dyn Sink) {
-        for _ in 0..EVENTS {
-            match self.reactor.next_event() {
-                Some((Token::Link(peer), event)) => self.handle_link_event(peer, event, sink),
-                Some((token, event)) => self.connector.handle(token, event, &mut self.reactor),
-                None => break,
-            }
-        }
-    }
-
-    fn handle_link_event(&mut self, peer: Rank, event: Event, sink: &mut dyn Sink) {
-        let Some(link) = &mut self.links[peer.index()] else { return };
-        match event {
-            Event::Received => match link.receive::<F>(self.reactor.received(), &mut self.shared, sink) {
-                Ok(_) => self.note_delivery(peer),
-                Err(loss) => self.lose(peer, loss),
-            },
-            Event::Stopped if link.reader == Reader::Reactor => link.rest(&mut self.reactor),
-            Event::Stopped => {
-                link.reader = Reader::Nobody;
-                self.heat(peer);
-            }
-            Event::Ready(Readiness::Writable) => {
-                link.awaits_room = false;
-                if !link.is_broken() {
-                    link.outbox.flow = Flow::Open;
-                }
-            }
-            Event::Ready(readiness) => {
-                link.awaits_hangup &= readiness != Readiness::HungUp;
-                self.heat(peer);
-            }
-            Event::Ended(result) => self.lose(peer, result.map_or_else(Loss::Failed, |()| Loss::Closed)),
-        }
-        self.schedule(peer);
-    }
-
-    /// Heats a link that alone is busy, and chills the hot ones if it is not alone.
-    fn note_delivery(&mut self, peer: Rank) {
-        let goes_on = self.streak.peer == peer && self.round - self.streak.round <= STREAK_GAP;
-        let length = if goes_on { self.streak.length.saturating_add(1) } else { 1 };
-        self.streak = Streak { peer, length, round: self.round };
-        if length >= STREAK && self.hot.is_empty() {
-            self.streak.length = 0;
-            return self.heat(peer);
-        }
-        for rival in &self.hot {
-            if let Some(link) = &mut self.links[rival.index()] {
-                link.chill = link.chill.saturating_add(RIVAL_CHILL);
-            }
-        }
-    }
-
     #[cold]
     fn adopt_connections(&mut self, sink: &mut dyn Sink) {
         while let Some((peer, outcome)) = self.connector.next_outcome() {
@@ -238,45 +133,6 @@ impl<F: Family> Sockets<F> {
         self.shared.completed.drain(..).for_each(|op| sink.completed(op, Ok(())));
         self.lost.drain(..).for_each(|(peer, cause)| sink.lost(peer, cause));
         self.failed.drain(..).for_each(|(op, cause)| sink.completed(op, Err(cause)));
-    }
-
-    #[cold]
-    fn lose(&mut self, peer: Rank, loss: Loss) {
-        if let Some(cause) = self.end(peer, loss) {
-            self.lost.push((peer, cause));
-        }
-    }
-
-    /// Closes a link, if there is one, and fails its operations. The kernel holds none of their memory.
-    fn end(&mut self, peer: Rank, loss: Loss) -> Option<Error> {
-        self.connector.cut_off(peer, &mut self.reactor);
-        let Link { socket, mut outbox, inbox, .. } = *self.links.get_mut(peer.index())?.take()?;
-        self.hot.retain(|other| *other != peer);
-        self.reactor.forget(&socket, Token::Link(peer));
-        F::close(socket);
-        // A socket tells its error once: after a write has got it, a read finds only the end.
-        let cause = match (loss, mem::take(&mut outbox.flow)) {
-            (Loss::Closed, Flow::Broken(error)) => Loss::Failed(error),
-            (loss, _) => loss,
-        }
-        .error(peer, F::NAME);
-        self.failed.extend(outbox.into_operations().chain(inbox.into_operations()).map(|op| (op, cause.clone())));
-        Some(cause)
-    }
-
-    fn check_pulses(&mut self) {
-        for peer in (0..self.links.len() as u32).map(Rank) {
-            let Some(link) = &mut self.links[peer.index()] else { continue };
-            if link.pulse != (Pulse::Settled, link.outbox.written) {
-                let pulse = self.connector.family.pulse(&link.socket);
-                let (previous, _) = mem::replace(&mut link.pulse, (pulse, link.outbox.written));
-                if (previous, pulse) == (Pulse::Silent, Pulse::Silent) {
-                    // Like a failed write, so that frames which did arrive are delivered first.
-                    link.outbox.flow = Flow::Broken(std::io::ErrorKind::TimedOut.into());
-                    self.heat(peer);
-                }
-            }
-        }
     }
 }
 
@@ -405,16 +261,7 @@ impl<F: Family> Netmod for Sockets<F> {
         if !self.unflushed.is_empty() || self.connector.has_work() || self.has_reports() {
             return None;
         }
-        while let Some(peer) = self.hot.last() {
-            match &mut self.links[peer.index()] {
-                Some(link) if link.is_broken() => return None,
-                Some(link) => link.rest(&mut self.reactor),
-                None => {}
-            }
-            self.hot.pop();
-        }
-        // A rank that sleeps between frames gains nothing from reading directly.
-        self.streak.length = 0;
+        self.cool_all()?;
         self.reactor.arm()
     }
 
