@@ -3,7 +3,7 @@
 //! A slot's mark is written last, so a producer that is killed half-way leaves nothing behind. All shared state
 //! starts as zeros, and any bit pattern is valid.
 
-use nemra_netmod::prefetch_for_write;
+use nemra_netmod::{has_chiplets, prefetch_for_write};
 
 use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{AtomicU32, AtomicU64, Padded, UnsafeCell, fence, light_fence};
@@ -134,7 +134,20 @@ impl<'a> Producer<'a> {
         slot.mark.store(u64::from(label) << 32 | u64::from(self.position), Release);
         // Stores leave in order, so in a burst each would otherwise wait in turn for its line to come back.
         prefetch_for_write(self.ring.slot(self.position.wrapping_add(PREFETCH)));
+        if self.position.is_multiple_of(PREFETCH) && has_chiplets() {
+            self.touch_ahead();
+        }
         true
+    }
+
+    /// Writes to the free slots that come next. On AMD, a prefetch does not win a line back, but stores that follow one
+    /// another closely wait for theirs together. The very next slot is left alone, since the consumer polls it.
+    #[inline(never)]
+    fn touch_ahead(&mut self) {
+        for ahead in 1..(self.known_room() as u32).min(PREFETCH + 1) {
+            // SAFETY: the slot is within the known room, so the consumer has released it and waits for its mark.
+            self.ring.slot(self.position.wrapping_add(ahead)).contents.with_mut(|slot| unsafe { (*slot).word = 0 });
+        }
     }
 
     /// Whether the consumer finds what was just pushed without its doorbell.
@@ -248,6 +261,7 @@ mod tests {
         let (mut sent, mut received) = (0, 0);
         for _ in 0..10 {
             while producer.push(sent, |contents| contents.word = sent.into()) {
+                producer.touch_ahead();
                 sent += 1;
             }
             assert_eq!(sent - received, 4);

@@ -42,15 +42,16 @@ fn pair() -> [Shm; 2] {
     });
     let meetings = setups.each_ref().map(|setup| Meeting::begin(setup).unwrap());
     let threads = meetings.map(|meeting| std::thread::spawn(|| Fresh(meeting.finish().unwrap())));
-    threads.map(|thread| Shm::open(thread.join().unwrap().0, &Params::default()))
+    let [mut a, mut b] = threads.map(|thread| Shm::open(thread.join().unwrap().0, &Params::default()));
+    a.connect(Rank(1), &[]).and(b.connect(Rank(0), &[])).unwrap();
+    while a.poll(&mut Completions(0)) | b.poll(&mut Completions(0)) {}
+    [a, b]
 }
 
 #[test]
 fn a_proposal_does_not_overtake_a_request_to_stream_that_waits_for_room() {
     let (from, mut into) = ([1u8, 2].map(|value| vec![value; 100_000]), [(); 2].map(|()| vec![0u8; 100_000]));
     let ([mut sender, mut receiver], mut sink) = (pair(), Completions::default());
-    sender.connect(Rank(1), &[]).and(receiver.connect(Rank(0), &[])).unwrap();
-    while sender.poll(&mut sink) | receiver.poll(&mut sink) {}
     while receiver.push(Rank(0), Frame::new(Header { handler: 0, word: 0 }, &[])) {}
 
     // SAFETY: the buffers outlive both ranks, and are read only once their operations have completed.
@@ -70,4 +71,47 @@ fn a_proposal_does_not_overtake_a_request_to_stream_that_waits_for_room() {
         sender.poll(&mut sink);
     }
     assert!(into == from);
+}
+
+#[test]
+fn a_rank_in_an_exchange_sends_before_it_has_read_all_that_waits() {
+    let (from, mut into) = (vec![7u8; 256 << 10], [(); 2].map(|()| vec![0u8; 256 << 10]));
+    let ([mut a, mut b], mut sink) = (pair(), Completions::default());
+    // SAFETY: the buffers outlive both ranks, and are read only once their operations have completed.
+    unsafe {
+        let tickets = [a.offer(Rank(1), RawBuf::of(&from), OpId(0)), b.offer(Rank(0), RawBuf::of(&from), OpId(0))];
+        a.fetch(Rank(1), tickets[1], RawBuf::of_mut(&mut into[0]), OpId(1));
+        b.fetch(Rank(0), tickets[0], RawBuf::of_mut(&mut into[1]), OpId(1));
+    }
+    // Each asks for a stream. Then only `b` goes on, until it has sent all that it can.
+    a.poll(&mut sink);
+    (0..8).for_each(|_| _ = b.poll(&mut sink));
+    a.poll(&mut sink);
+    assert_eq!(sink.0, 1, "only `b` has finished sending, and `a` has left some of that unread");
+    while sink.0 < 4 {
+        a.poll(&mut sink);
+        b.poll(&mut sink);
+    }
+    assert!(into[0] == from && into[1] == from);
+}
+
+#[test]
+fn a_frame_is_answered_where_it_lies_only_in_a_gift_and_only_if_it_is_the_one_expected() {
+    let ([mut a, mut b], header) = (pair(), Header { handler: 3, word: 4 });
+    let answered = (0..40u8).filter(|&round| {
+        let len = Shm::LONGEST_PUSH - usize::from(round);
+        assert!(a.push(Rank(1), Frame::new(header, &vec![round; len])));
+        for (header, len) in [(header, len - 1), (Header { word: 5, ..header }, len)] {
+            assert!(b.answer_frame(Rank(0), header, len, 0, |_| panic!("that is another frame")).is_none());
+        }
+        let answered = b.answer_frame(Rank(0), header, len, 0, |body| body.iter_mut().for_each(|byte| *byte += 1));
+        if answered.is_none() {
+            assert!(b.poll(&mut Completions(0)), "the frame has stayed");
+            assert!(b.push(Rank(0), Frame::new(header, &vec![round + 1; len])));
+        }
+        let answer = a.await_frame(Rank(1), 0, |header, body| Some((header, body.to_vec())));
+        assert!(answer == Some((header, vec![round + 1; len])), "in round {round}");
+        answered.is_some()
+    });
+    assert_eq!(answered.collect::<Vec<_>>(), Vec::from_iter(2..40));
 }

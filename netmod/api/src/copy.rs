@@ -4,6 +4,17 @@ use std::cell::Cell;
 
 thread_local!(static TAKE_OVER: Cell<bool> = const { Cell::new(false) });
 
+/// Whether this is an AMD processor. Its cores share a cache only in groups, and hand lines over in other ways than
+/// Intel's, so other ways to copy are the fastest.
+#[inline]
+pub fn has_chiplets() -> bool {
+    // No other maker has this extension.
+    #[cfg(target_arch = "x86_64")]
+    return std::is_x86_feature_detected!("sse4a");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// Says whether this thread will soon write to the memory that it is about to copy from. If so, the copy takes those
 /// cache lines from the other CPU, where it would otherwise share them. It affects only speed.
 #[inline]
@@ -33,7 +44,7 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // either has it or, as Haswell does, takes it for a no-op.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        if (x86::AHEAD..=32 << 10).contains(&len) && std::is_x86_feature_detected!("avx2") {
+        if (x86::AHEAD..=x86::longest()).contains(&len) && std::is_x86_feature_detected!("avx2") {
             return x86::copy(from, to, len);
         }
         from.copy_to_nonoverlapping(to, len);
@@ -48,6 +59,12 @@ mod x86 {
 
     pub(super) const AHEAD: usize = 1024;
     const LINE: usize = 64;
+
+    /// Beyond this, `memcpy` is the faster.
+    #[inline(always)]
+    pub(super) fn longest() -> usize {
+        if super::has_chiplets() { 32 << 10 } else { (16 << 10) + LINE }
+    }
 
     /// # Safety
     /// As for the outer `copy`, with at least `AHEAD` bytes.

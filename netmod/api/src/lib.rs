@@ -20,7 +20,7 @@ mod rma;
 mod unwind;
 
 pub use buffer::RawBuf;
-pub use copy::{prefetch_for_write, take_over_sources};
+pub use copy::{has_chiplets, prefetch_for_write, take_over_sources};
 pub use error::{Error, ErrorKind, Result};
 pub use frame::{Frame, Header};
 pub use ids::{OpId, Rank};

@@ -3,7 +3,7 @@
 //! A rank polls the rings of its few busy peers directly, and learns of all others through its doorbell. So neither
 //! the time of a poll nor the memory that it touches grows with idle peers.
 
-use nemra_netmod::{Error, Header, Rank, Sink};
+use nemra_netmod::{Error, Rank, Sink};
 
 use super::link::{Label, State, kind, read_body};
 use super::shm::{Shm, link};
@@ -33,47 +33,6 @@ impl Shm {
             moved |= self.poll_rest(sink);
         }
         moved
-    }
-
-    /// Offers the next frame from `peer` to `take`, which consumes it by returning something.
-    ///
-    /// This is the shortest way for a caller that waits for one particular frame. It gives up, with `None`, after
-    /// `spins` looks, or as soon as a poll would have anything else to do.
-    #[inline(always)]
-    pub fn await_frame<R>(
-        &mut self,
-        peer: Rank,
-        spins: u32,
-        take: impl FnOnce(Header, &[u8]) -> Option<R>,
-    ) -> Option<R> {
-        let link = self.links.get_mut(peer.index())?.as_deref_mut().filter(|link| link.is_watched)?;
-        let mut left = spins;
-        while !link.incoming.is_ready() {
-            if left == 0 || self.chores.pending || self.bell.is_rung() {
-                return None;
-            }
-            left -= 1;
-        }
-        let taken = link.incoming.peek(
-            #[inline(always)]
-            |label, contents| {
-                let label = Label::unpack(label);
-                (label.kind <= kind::POOLED).then_some(())?;
-                read_body(
-                    &mut link.blocks,
-                    label,
-                    contents,
-                    #[inline(always)]
-                    |body| take(label.header(contents), body),
-                )
-            },
-        )??;
-        link.incoming.advance();
-        link.active = true;
-        if link.incoming.release(light_fence) {
-            link.nudge(&self.node);
-        }
-        Some(taken)
     }
 
     /// Delivers a batch of slots, and returns whether the ring may hold more.
@@ -115,7 +74,7 @@ impl Shm {
             }
             link.incoming.advance();
             taken += 1;
-            sated = sink.is_sated();
+            sated = sink.is_sated() || link.bulk.wants_turn(taken);
         }
         link.active = true;
         if link.incoming.release(fence) {

@@ -3,8 +3,9 @@
 use nemra_netmod::{Error, Frame, Header, Rank, RawBuf};
 
 use super::bulk::Bulk;
+use super::distance::Distance;
 use super::node::Node;
-use super::pool::{Blocks, Pool};
+use super::pool::{Blocks, Place, Pool};
 use crate::bell::Bell;
 use crate::ring::{Consumer, Contents, INLINE, Producer};
 
@@ -65,6 +66,7 @@ pub(super) struct Link {
     pub(super) refused_at: Option<u32>,
     pub(super) bell: Bell<'static>,
     pub(super) blocks: Blocks,
+    distance: Distance,
     pub(super) bulk: Bulk,
 }
 
@@ -82,6 +84,7 @@ impl Link {
             refused_at: None,
             bell: mapping.bell(member),
             blocks: Blocks::new(mapping.pool(me), mapping.pool(member)),
+            distance: Distance::default(),
             bulk: Bulk::new(mapping.claims(member, me), mapping.claims(me, member)),
         }
     }
@@ -115,8 +118,8 @@ impl Link {
     pub(super) fn has_room_for(&mut self, frames: usize, pool: &mut Pool) -> bool {
         let fits = |link: &Self, pool: &Pool| link.outgoing.known_room().min(link.blocks.available(pool)) >= frames;
         fits(self, pool) || {
-            self.outgoing.consumed();
             self.reclaim(pool);
+            self.outgoing.consumed();
             fits(self, pool)
         }
     }
@@ -143,16 +146,28 @@ impl Link {
             return false;
         };
         // SAFETY: the block is ours alone until its slot is pushed.
-        unsafe { write_body(room, frame) };
+        unsafe {
+            if place.is_gift() {
+                write_body(room, frame);
+            } else {
+                room.fill(frame.prefix);
+                self.distance.write(room.skip(frame.prefix.len()), frame.payload);
+            }
+        }
         let label = Label { kind, handler: frame.header.handler, len: frame.body_len() };
+        self.push_place(node, label, frame.header.word, place);
+        true
+    }
+
+    /// Sends a frame whose body is in its block. The ring must have room.
+    pub(super) fn push_place(&mut self, node: &Node, label: Label, word: u64, place: Place) {
         self.outgoing.push(label.pack(), |contents| {
-            contents.word = frame.header.word;
+            contents.word = word;
             contents.bytes[..size_of_val(&place)].copy_from_slice(bytemuck::bytes_of(&place));
         });
         if !self.outgoing.is_watched() {
             self.ring_bell(node);
         }
-        true
     }
 
     #[cold]
@@ -184,7 +199,8 @@ impl Link {
     pub(super) fn reclaim(&mut self, pool: &mut Pool) {
         if self.blocks.has_loans() {
             let position = self.outgoing.position();
-            let in_flight = position.wrapping_sub(self.outgoing.consumed());
+            let consumed = self.distance.observe(self.outgoing.last_consumed(), || self.outgoing.consumed());
+            let in_flight = position.wrapping_sub(consumed);
             self.blocks.reclaim(pool, |lent_at| position.wrapping_sub(lent_at) > in_flight);
         }
     }

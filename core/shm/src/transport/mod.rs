@@ -1,6 +1,8 @@
 //! The transport that is built on the rings, doorbells and claims.
 
 mod bulk;
+mod direct;
+mod distance;
 mod inbound;
 mod layout;
 mod link;

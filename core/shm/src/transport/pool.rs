@@ -6,19 +6,24 @@
 
 use std::collections::VecDeque;
 
-use nemra_netmod::{RawBuf, take_over_sources};
+use nemra_netmod::{RawBuf, has_chiplets, take_over_sources};
 
 use super::layout::FAULT_AROUND;
 use crate::ring::Contents;
 
 /// The longest frame, with a line for a protocol's fields. Longer messages are cut, so that both sides copy at once.
 pub(super) const FRAME: usize = (16 << 10) + LINE;
+/// The longest frame of an exchange. Both sides are busy there anyway, and fewer, longer copies are faster.
+pub(super) const EXCHANGE_FRAME: usize = 32 << 10;
 const LINE: usize = 64;
 /// Blocks lie far apart, so that a receiver's page fault maps few that are meant for others. The extra line spreads
 /// them over the cache's sets.
 const STRIDE: usize = FAULT_AROUND / 2 + LINE;
+const _: () = assert!(EXCHANGE_FRAME + LINE <= STRIDE);
 /// The most blocks that one receiver may have on loan.
 pub(super) const MOST_LENT: usize = 32;
+/// With this many on loan, more are likely to follow.
+const BURST: usize = 8;
 /// The most blocks that a rank gives to one peer, and to all. They stay with that pair for good.
 const GIFTS_PER_PEER: u8 = 8;
 const GIFTS: usize = 128;
@@ -34,8 +39,8 @@ pub(super) fn bytes(members: usize) -> usize {
 
 /// This rank's blocks that no peer has.
 pub(super) struct Pool {
-    /// Offsets, used as a stack so that a quiet rank touches few pages.
-    free: Vec<u32>,
+    /// Offsets, with the last to come back at the back. Taking them there keeps the pages that a rank touches few.
+    free: VecDeque<u32>,
     reserve: usize,
     gifts_left: usize,
 }
@@ -54,8 +59,9 @@ impl Pool {
         self.free.len().saturating_sub(self.reserve + self.gifts_left)
     }
 
-    fn take(&mut self) -> u32 {
-        self.free.pop().expect("the reserve covers the gifts, and every receiver's first block")
+    fn take(&mut self, coldest: bool) -> u32 {
+        let block = if coldest { self.free.pop_front() } else { self.free.pop_back() };
+        block.expect("the reserve covers the gifts, and every receiver's first block")
     }
 }
 
@@ -70,6 +76,16 @@ pub(super) struct Place {
 }
 
 impl Place {
+    pub(super) fn is_gift(self) -> bool {
+        self.is_gift != 0
+    }
+
+    /// The same place, as a slot that goes the other way says it.
+    #[inline(always)]
+    fn reversed(self) -> Self {
+        Self { is_receivers: (self.is_receivers == 0).into(), ..self }
+    }
+
     #[inline(always)]
     fn of(contents: &Contents) -> Self {
         bytemuck::pod_read_unaligned(&contents.bytes[..size_of::<Self>()])
@@ -108,7 +124,8 @@ impl Blocks {
             if !is_gift && !self.lent.is_empty() && (self.lent.len() >= most_lent || pool.is_low()) {
                 return None;
             }
-            let offset = pool.take();
+            // On AMD, a block is three times as quick to write once it has left its last reader's own cache.
+            let offset = pool.take(!is_gift && self.lent.len() >= BURST && has_chiplets());
             if is_gift {
                 (self.given, pool.gifts_left) = (self.given + 1, pool.gifts_left - 1);
             } else {
@@ -124,8 +141,19 @@ impl Blocks {
     #[inline]
     pub(super) fn begin_reading(&self, contents: &Contents, len: usize) -> Option<RawBuf> {
         let place = Place::of(contents);
-        take_over_sources(place.is_gift != 0);
-        self.pools[usize::from(place.is_receivers == 0)].part(place.offset as usize, len)
+        take_over_sources(place.is_gift());
+        self.body(place.reversed(), len)
+    }
+
+    /// The `len` bytes that an incoming slot points to, if they are a gift, and their place in a slot that returns it.
+    pub(super) fn gift(&self, contents: &Contents, len: usize) -> Option<(Place, RawBuf)> {
+        let place = Place::of(contents).reversed();
+        Some((place, self.body(place, len).filter(|_| place.is_gift())?))
+    }
+
+    #[inline(always)]
+    fn body(&self, outgoing: Place, len: usize) -> Option<RawBuf> {
+        self.pools[usize::from(outgoing.is_receivers)].part(outgoing.offset as usize, len)
     }
 
     /// Notes that an incoming slot's body has been read.
@@ -135,10 +163,9 @@ impl Blocks {
         take_over_sources(false);
         self.received = (self.received + 1).min(GIFTS_PER_PEER + 1);
         // Whatever a peer claims here, `RawBuf` keeps every write inside the pools.
-        if place.is_gift != 0 && self.kept.len() < 2 * usize::from(GIFTS_PER_PEER) {
-            let (offset, is_receivers) = (place.offset & !(LINE as u32 - 1), (place.is_receivers == 0).into());
+        if place.is_gift() && self.kept.len() < 2 * usize::from(GIFTS_PER_PEER) {
             self.kept.reserve_exact(2 * usize::from(GIFTS_PER_PEER) - self.kept.len());
-            self.kept.push(Place { offset, is_receivers, ..place });
+            self.kept.push(Place { offset: place.offset & !(LINE as u32 - 1), ..place.reversed() });
         }
     }
 
@@ -154,7 +181,7 @@ impl Blocks {
     /// Returns to the pool the oldest loans, as long as the positions of their slots pass `is_over`.
     pub(super) fn reclaim(&mut self, pool: &mut Pool, is_over: impl Fn(u32) -> bool) {
         while let Some((_, block)) = self.lent.pop_front_if(|(position, _)| is_over(*position)) {
-            pool.free.push(block);
+            pool.free.push_back(block);
         }
     }
 }

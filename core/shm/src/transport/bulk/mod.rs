@@ -1,0 +1,229 @@
+//! Offers and fetches between two local ranks.
+//!
+//! The receiver reads the sender's memory with `process_vm_readv`, and invites the sender to write the other end
+//! with `process_vm_writev`. Where its read is denied, it asks the sender to stream the data through the pool.
+//!
+//! Two copies in the cache beat one through the kernel if the data is short, or in an exchange, where both CPUs are
+//! busy either way. The receiver then first proposes a stream. If the sender does not take that up at once, it may be
+//! computing, and the receiver copies by itself. Outside an exchange, a sender agrees only to what it can write whole.
+
+mod cross_copy;
+mod fetch;
+mod serve;
+
+use std::collections::VecDeque;
+
+use bytemuck::{Pod, Zeroable};
+use nemra_netmod::{Error, Frame, Header, OpId, Rank, RawBuf, Result, Ticket};
+use slab::Slab;
+
+use super::link::{Link, kind};
+use super::node::{Life, Node};
+use super::pool::Pool;
+use crate::claims::Claims;
+
+/// How many frames of an exchange go between two polls, so that sending and receiving take turns.
+const EXCHANGE_TURN: usize = 2;
+
+/// What the two sides of a link share with all other links.
+pub(super) struct Common {
+    pub(super) pool: Pool,
+    pub(super) offers: Slab<Offer>,
+    pub(super) completions: Vec<(OpId, Result<()>)>,
+    pub(super) single_copy: bool,
+    pub(super) bytes_copied_once: u64,
+    pub(super) bytes_streamed: u64,
+}
+
+pub(super) struct Offer {
+    pub(super) peer: Rank,
+    pub(super) memory: RawBuf,
+    pub(super) op: OpId,
+}
+
+/// What a receiver tells a sender about an offer.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Note {
+    what: u32,
+    turn: u32,
+    offer: u64,
+    address: u64,
+    len: u64,
+}
+
+impl Note {
+    const HELP: u32 = 0;
+    const STREAM: u32 = 1;
+    const DONE: u32 = 2;
+    /// Stream, if ending the turn succeeds.
+    const EXCHANGE: u32 = 3;
+    /// The same, once there is room for all of it.
+    const PROPOSE: u32 = 4;
+
+    fn new(what: u32, fetch: &Fetch) -> Self {
+        Self { what, turn: 0, offer: fetch.offer, address: fetch.into.address(), len: fetch.into.len() as u64 }
+    }
+}
+
+struct Fetch {
+    offer: u64,
+    address: u64,
+    into: RawBuf,
+    op: OpId,
+}
+
+#[derive(Clone, Copy)]
+struct Stream {
+    rest: RawBuf,
+    op: OpId,
+    is_exchange: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// No fetch is under way.
+    Idle,
+    /// The sender may stream the oldest fetch, for this many more polls.
+    Proposed(u32),
+    /// That fetch is being copied.
+    Copying,
+    /// Its copy has failed, and the helper may still be writing.
+    Revoked,
+}
+
+/// One link's transfers.
+pub(super) struct Bulk {
+    /// Fetches that are copied directly, one at a time.
+    fetches: VecDeque<Fetch>,
+    phase: Phase,
+    turn: u32,
+    inbound: &'static Claims,
+    /// Fetches that the peer streams, in order; `into` is what is still empty.
+    awaited: VecDeque<Fetch>,
+    unsent: VecDeque<Note>,
+
+    invitation: Option<Note>,
+    outbound: &'static Claims,
+    streams: VecDeque<Stream>,
+}
+
+impl Bulk {
+    pub(super) fn new(inbound: &'static Claims, outbound: &'static Claims) -> Self {
+        let (fetches, awaited, unsent, streams) = Default::default();
+        Self { fetches, phase: Phase::Idle, turn: 0, inbound, awaited, unsent, invitation: None, outbound, streams }
+    }
+
+    #[cfg(all(test, not(loom)))]
+    pub(super) fn skip_to(&mut self, turn: u32) {
+        self.turn = turn;
+    }
+
+    pub(super) fn add_fetch(&mut self, [offer, address, ..]: Ticket, into: RawBuf, op: OpId) {
+        self.fetches.push_back(Fetch { offer, address, into, op });
+    }
+
+    /// Whether `advance` has anything to do, now or once the peer has moved.
+    pub(super) fn has_work(&self) -> bool {
+        !(self.fetches.is_empty() && self.unsent.is_empty() && self.streams.is_empty() && self.invitation.is_none())
+    }
+
+    /// Whether `advance` can copy something without the peer moving first.
+    pub(super) fn can_copy(&self) -> bool {
+        self.invitation.is_some_and(|note| note.what == Note::HELP)
+            || !(self.fetches.is_empty() || self.inbound.is_helping())
+    }
+
+    /// Whether it is time to send, after so many slots have been read. Otherwise a peer that keeps this rank reading
+    /// would turn an exchange into two transfers, one after the other.
+    pub(super) fn wants_turn(&self, taken: usize) -> bool {
+        taken >= EXCHANGE_TURN && !self.streams.is_empty()
+    }
+
+    /// Ends the peer's help, and returns whether it can still write to this rank's memory.
+    pub(super) fn revoke(&self, node: &Node, member: usize) -> bool {
+        self.phase != Phase::Idle && {
+            self.inbound.revoke();
+            self.inbound.is_helping() && matches!(node.life(member), Life::Alive(_))
+        }
+    }
+
+    /// Leaves the oldest fetch to the sender's stream.
+    fn await_stream(&mut self) {
+        self.awaited.extend(self.fetches.pop_front());
+        self.phase = Phase::Idle;
+    }
+
+    fn begin_stream(&mut self, note: Note, rest: RawBuf, common: &mut Common) {
+        let op = common.offers.remove(note.offer as usize).op;
+        self.streams.push_back(Stream { rest, op, is_exchange: note.what == Note::EXCHANGE });
+    }
+
+    /// Acts on a slot of kind `NOTE` or `DATA`. `None` means that it is malformed.
+    pub(super) fn receive(&mut self, peer: Rank, slot: u8, body: &[u8], common: &mut Common) -> Option<()> {
+        if slot == kind::DATA {
+            if self.awaited.is_empty() && matches!(self.phase, Phase::Proposed(_)) {
+                self.await_stream();
+            }
+            let fetch = self.awaited.front_mut().filter(|fetch| body.len() <= fetch.into.len())?;
+            // SAFETY: the caller of `fetch` keeps the memory writable until it completes.
+            unsafe { fetch.into.fill(body) };
+            fetch.into = fetch.into.skip(body.len());
+            if fetch.into.is_empty() {
+                common.completions.push((self.awaited.pop_front()?.op, Ok(())));
+            }
+            return Some(());
+        }
+        let note: Note = bytemuck::try_pod_read_unaligned(body).ok().filter(|_| slot == kind::NOTE)?;
+        let wanted = common.offered(peer, note.offer, note.len)?;
+        self.invitation = self.invitation.filter(|invitation| invitation.offer != note.offer);
+        match note.what {
+            Note::HELP | Note::PROPOSE => self.invitation = Some(note),
+            Note::EXCHANGE if !self.outbound.end_turn(note.turn) => {}
+            Note::STREAM | Note::EXCHANGE => self.begin_stream(note, wanted, common),
+            Note::DONE => common.completions.push((common.offers.remove(note.offer as usize).op, Ok(()))),
+            _ => return None,
+        }
+        Some(())
+    }
+}
+
+impl Common {
+    /// The first `len` bytes of an offer to `peer`.
+    fn offered(&self, peer: Rank, offer: u64, len: u64) -> Option<RawBuf> {
+        self.offers.get(offer as usize).filter(|offer| offer.peer == peer)?.memory.part(0, len as usize)
+    }
+}
+
+impl Link {
+    /// Does one step of this link's transfers, and returns whether anything moved.
+    pub(super) fn advance(&mut self, node: &Node, common: &mut Common) -> bool {
+        // A rank's own fetch comes first: when two swap buffers, each then writes only to its own memory.
+        let mut moved = self.advance_fetch(node, common) || self.help(node, common);
+        self.consider_proposal(common);
+        while let Some(&note) = self.bulk.unsent.front()
+            && self.push_note(node, note)
+        {
+            self.bulk.unsent.pop_front();
+            moved = true;
+        }
+        self.stream(node, common) || moved
+    }
+
+    /// Fails every transfer, unless the peer can still write to this rank's memory. Returns whether it did.
+    pub(super) fn fail_transfers(&mut self, node: &Node, common: &mut Common, cause: &Error) -> bool {
+        let bulk = &mut self.bulk;
+        if bulk.revoke(node, self.member) {
+            return false;
+        }
+        let fetches = bulk.fetches.drain(..).chain(bulk.awaited.drain(..)).map(|fetch| fetch.op);
+        let ops = fetches.chain(bulk.streams.drain(..).map(|stream| stream.op));
+        common.completions.extend(ops.map(|op| (op, Err(cause.clone()))));
+        *bulk = Bulk::new(bulk.inbound, bulk.outbound);
+        true
+    }
+
+    fn push_note(&mut self, node: &Node, note: Note) -> bool {
+        self.push_inline(node, kind::NOTE, Frame::new(Header { handler: 0, word: 0 }, bytemuck::bytes_of(&note)))
+    }
+}

@@ -1,0 +1,73 @@
+//! The sender's side of a transfer: it helps with the copy, or streams the data through the pool.
+
+use nemra_netmod::{Frame, Header};
+use nix::libc;
+
+use super::cross_copy::{Division, MOST_CLAIM};
+use super::{Common, EXCHANGE_TURN, Note, Stream};
+use crate::transport::link::{Link, kind};
+use crate::transport::node::Node;
+use crate::transport::pool::{EXCHANGE_FRAME, FRAME, MOST_LENT};
+
+impl Link {
+    /// Takes up a proposal once all of its data can go in this poll, so that the receiver never depends on another.
+    pub(super) fn consider_proposal(&mut self, common: &mut Common) {
+        let Some(note) = self.bulk.invitation.filter(|note| note.what == Note::PROPOSE) else { return };
+        if self.bulk.streams.is_empty() && self.has_room_for((note.len as usize).div_ceil(FRAME), &mut common.pool) {
+            self.bulk.invitation = None;
+            if let Some(wanted) = common.offered(self.peer, note.offer, note.len)
+                && self.bulk.outbound.end_turn(note.turn)
+            {
+                self.bulk.begin_stream(note, wanted, common);
+            }
+        }
+    }
+
+    pub(super) fn help(&mut self, node: &Node, common: &mut Common) -> bool {
+        let note = self.bulk.invitation.take_if(|note| note.what == Note::HELP);
+        let Some(note) = note.filter(|_| common.single_copy) else { return false };
+        let Some(from) = common.offered(self.peer, note.offer, note.len) else { return false };
+        let division = Division::of(from.len());
+        let Some(units) = self.bulk.outbound.claim_back(note.turn, |left| division.share(left)) else { return false };
+        let count = units.len() as u32;
+        // SAFETY: the caller of `offer` keeps the memory readable, and this call only reads it. It writes the peer's
+        // buffer, which the peer keeps for its fetch until `finish_help` ends the claim on these units.
+        let copied =
+            unsafe { self.copy(node, common, libc::process_vm_writev, from, note.address, division.bytes(units)) };
+        self.bulk.outbound.finish_help(if copied { 0 } else { count });
+        self.bulk.invitation = copied.then_some(note);
+        self.nudge(node);
+        true
+    }
+
+    pub(super) fn stream(&mut self, node: &Node, common: &mut Common) -> bool {
+        // A fast receiver would otherwise keep this rank here until the end.
+        for pushed in 0..MOST_CLAIM / FRAME {
+            let Some(&Stream { rest, op, is_exchange }) = self.bulk.streams.front() else { return pushed > 0 };
+            if is_exchange && pushed >= EXCHANGE_TURN {
+                break;
+            }
+            // While the peer streams too, blocks soon come back as gifts, and few in use stay in the cache.
+            let most_lent = if is_exchange && !self.bulk.awaited.is_empty() { EXCHANGE_TURN } else { MOST_LENT };
+            let frame = if is_exchange { EXCHANGE_FRAME } else { FRAME };
+            // SAFETY: the caller of `offer` keeps the memory readable until it completes, below.
+            let piece = unsafe { rest.first(frame).as_slice() };
+            if !self.push_pooled(
+                node,
+                &mut common.pool,
+                kind::DATA,
+                Frame::new(Header { handler: 0, word: 0 }, piece),
+                most_lent,
+            ) {
+                return pushed > 0;
+            }
+            common.bytes_streamed += piece.len() as u64;
+            self.bulk.streams[0].rest = rest.skip(frame);
+            if rest.len() <= frame {
+                self.bulk.streams.pop_front();
+                common.completions.push((op, Ok(())));
+            }
+        }
+        true
+    }
+}

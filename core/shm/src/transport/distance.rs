@@ -1,0 +1,140 @@
+//! Whether a peer runs on another chiplet of an AMD processor, and how to write for one that does.
+//!
+//! The receiver was the last to read a lent block. From another chiplet, ordinary stores wait so long for its lines
+//! that going through memory is four times as fast; from the same one, that takes twice as long. A virtual machine
+//! hides where its CPUs are, and ranks may move, so the distance is timed.
+
+use nemra_netmod::{RawBuf, has_chiplets};
+
+/// A line comes from the same chiplet in some 30 ns, and from another in over 100. In ticks of a clock at 2 to 4 GHz,
+/// with the cost of reading it.
+const FAR_TICKS: u64 = 260;
+/// An interrupt can spoil one timing, so it takes this many to change the verdict.
+const VOTES: u8 = 2;
+/// Shorter payloads do not repay the fence that follows them.
+const LEAST_BYPASSED: usize = 512;
+
+/// How far one peer is.
+#[derive(Default)]
+pub(super) struct Distance {
+    /// Rises with each slow transfer of a line, and falls with each quick one.
+    votes: u8,
+}
+
+impl Distance {
+    /// Calls `read`, which loads a counter that the peer writes. If it differs from `last`, its line had to travel.
+    pub(super) fn observe(&mut self, last: u32, read: impl FnOnce() -> u32) -> u32 {
+        if !has_chiplets() {
+            return read();
+        }
+        let start = cpu::ticks();
+        let counter = read();
+        if counter != last {
+            self.vote(cpu::ticks().wrapping_sub(start));
+        }
+        counter
+    }
+
+    fn vote(&mut self, ticks: u64) {
+        self.votes = if ticks > FAR_TICKS { (self.votes + 1).min(2 * VOTES - 1) } else { self.votes.saturating_sub(1) };
+    }
+
+    /// Copies as much of `payload` as fits to the start of `room`, for the peer to read.
+    ///
+    /// # Safety
+    /// `room` must be writable, and lie apart from `payload`.
+    pub(super) unsafe fn write(&self, room: RawBuf, payload: &[u8]) {
+        let is_far = self.votes >= VOTES && payload.len() >= LEAST_BYPASSED;
+        // SAFETY: the caller vouches for `room`.
+        unsafe {
+            let written = if is_far { cpu::bypass_cache(room, payload) } else { 0 };
+            room.skip(written).fill(&payload[written..]);
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod cpu {
+    use std::arch::x86_64::{__m128i, _mm_lfence, _mm_sfence, _mm_stream_si128, _rdtsc};
+
+    use nemra_netmod::RawBuf;
+
+    type Line = [__m128i; 4];
+
+    pub(super) fn ticks() -> u64 {
+        // SAFETY: every x86-64 CPU has these instructions. The fences keep other loads out of the time.
+        unsafe {
+            _mm_lfence();
+            let ticks = _rdtsc();
+            _mm_lfence();
+            ticks
+        }
+    }
+
+    /// Writes the payload's whole lines straight to memory, if `room` starts on a line. Returns how many bytes it wrote.
+    ///
+    /// # Safety
+    /// As for `Distance::write`.
+    pub(super) unsafe fn bypass_cache(room: RawBuf, payload: &[u8]) -> usize {
+        if !room.as_ptr().addr().is_multiple_of(size_of::<Line>()) || room.len() < payload.len() {
+            return 0;
+        }
+        let (lines, _) = payload.as_chunks::<{ size_of::<Line>() }>();
+        // SAFETY: the caller vouches for `room`, which is aligned and long enough. The fence orders these stores before
+        // the slot's mark, as a Release alone does not.
+        unsafe {
+            for (index, &line) in lines.iter().enumerate() {
+                let to = room.as_ptr().cast::<Line>().add(index).cast::<__m128i>();
+                let parts: Line = bytemuck::cast(line);
+                parts.into_iter().enumerate().for_each(|(at, part)| _mm_stream_si128(to.add(at), part));
+            }
+            _mm_sfence();
+        }
+        size_of_val(lines)
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+mod cpu {
+    pub(super) fn ticks() -> u64 {
+        0
+    }
+
+    pub(super) unsafe fn bypass_cache(_: nemra_netmod::RawBuf, _: &[u8]) -> usize {
+        0
+    }
+}
+
+#[cfg(all(test, not(loom), target_arch = "x86_64"))]
+mod tests {
+    use super::*;
+
+    fn after(timings: &[u64]) -> Distance {
+        let mut distance = Distance::default();
+        timings.iter().for_each(|&ticks| distance.vote(ticks));
+        distance
+    }
+
+    #[test]
+    fn one_odd_timing_does_not_change_the_verdict() {
+        let is_far = |timings| after(timings).votes >= VOTES;
+        assert!(!is_far(&[100, 100, 9000]));
+        assert!(is_far(&[100, 400, 400]));
+        assert!(is_far(&[400, 400, 400, 400, 400, 100]));
+        assert!(!is_far(&[400, 400, 400, 400, 400, 100, 100]));
+    }
+
+    #[test]
+    fn a_write_for_a_far_peer_fills_what_fits_and_no_more() {
+        let payload: Vec<u8> = (0..2000).map(|at| 1 + (at % 251) as u8).collect();
+        for (offset, room, len) in [(0, 1024, 1024), (0, 2000, 1031), (8, 2000, 1031), (0, 700, 1999), (0, 2000, 63)] {
+            let mut memory = vec![0; 2200];
+            let start = memory.as_ptr().align_offset(64) + offset;
+            let mut expected = memory.clone();
+            expected[start..][..len.min(room)].copy_from_slice(&payload[1..][..len.min(room)]);
+            // SAFETY: the room is this test's own.
+            unsafe { after(&[400; 3]).write(RawBuf::of_mut(&mut memory[start..][..room]), &payload[1..][..len]) };
+            assert_eq!(memory, expected, "{len} bytes into {room} at {offset}");
+        }
+    }
+}
