@@ -21,6 +21,7 @@ mod remote;
 mod report;
 mod routing;
 mod send;
+mod shortcuts;
 mod shutdown;
 mod wire;
 

@@ -67,29 +67,6 @@ impl Channel {
         op
     }
 
-    /// A shortcut for a caller that is about to wait for `receive`: it looks up to `spins` times for a message from
-    /// a local peer, and shows its tag and data to `take`, which consumes it by returning something. `None` means that
-    /// the caller must go the usual way.
-    #[inline(always)]
-    pub fn receive_with<R>(&mut self, key: Key, spins: u32, take: impl FnOnce(u32, &[u8]) -> Option<R>) -> Option<R> {
-        // The usual way is taken now and then regardless, since it is what serves all other peers.
-        self.shortcuts = (self.shortcuts + 1) % 64;
-        let Core { posted, held, .. } = &mut self.core;
-        let is_next = posted.is_empty() && (held.queue.is_empty() || held.queue.peek(key).is_none());
-        if self.shortcuts == 0 || !is_next || self.has_work() || self.netmods_busy != 0 || self.unflushed {
-            return None;
-        }
-        self.transports.shm.as_mut()?.await_frame(
-            key.peer,
-            spins,
-            #[inline(always)]
-            |header, body| {
-                let message = Key { word: header.word, peer: key.peer };
-                if header.handler == wire::EAGER && key.accepts(message) { take(message.tag(), body) } else { None }
-            },
-        )
-    }
-
     /// Describes the message that a receive with `key` would take now, if there is one.
     pub fn probe(&mut self, key: Key) -> Result<Option<Status>> {
         if let Some((found, message)) = self.core.held.queue.peek(key) {

@@ -1,7 +1,7 @@
 //! Element-wise reductions, on bytes of any alignment.
 
 use bytemuck::Pod;
-use nemra_netmod::prefetch_for_write;
+use nemra_netmod::{RawBuf, prefetch_for_write};
 
 /// Declares an enum whose values travel as bytes.
 macro_rules! coded {
@@ -116,19 +116,34 @@ impl Kernel {
         unsafe { self.0(out, left, right, len) }
     }
 
-    /// Like `combine`, where one operand is `arriving`: memory that another CPU has just written.
+    /// Like `combine`, where one operand is `arriving`: memory that another CPU has just written. With `answer`, the
+    /// result also replaces that operand.
     ///
     /// # Safety
-    /// As for `combine`, over the length of `arriving`.
+    /// As for `combine`, over the length of `arriving`. That lies apart from `out`, and is writable if it is to `answer`.
     #[inline(always)]
-    pub unsafe fn combine_arriving(self, out: *mut u8, left: *const u8, right: *const u8, arriving: &[u8]) {
+    pub unsafe fn combine_arriving(
+        self,
+        out: *mut u8,
+        left: *const u8,
+        right: *const u8,
+        arriving: RawBuf,
+        answer: bool,
+    ) {
         // A whole number of elements of any type.
         const STEP: usize = 512;
-        for at in (0..arriving.len()).step_by(STEP) {
-            let ahead = arriving.get(at + 2 * STEP..).unwrap_or_default();
-            ahead.chunks(BLOCK).take(STEP / BLOCK).for_each(|line| prefetch_for_write(line.as_ptr()));
+        let (start, len) = (arriving.as_ptr(), arriving.len());
+        for at in (0..len).step_by(STEP) {
+            let ahead = (at + 2 * STEP..len.min(at + 3 * STEP)).step_by(BLOCK);
+            ahead.for_each(|line| prefetch_for_write(start.wrapping_add(line)));
+            let part = STEP.min(len - at);
             // SAFETY: the caller vouches for the memory, of which this is a part.
-            unsafe { self.combine(out.add(at), left.add(at), right.add(at), STEP.min(arriving.len() - at)) };
+            unsafe {
+                self.combine(out.add(at), left.add(at), right.add(at), part);
+                if answer {
+                    out.add(at).copy_to_nonoverlapping(start.add(at), part);
+                }
+            }
         }
     }
 }

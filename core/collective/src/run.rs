@@ -14,6 +14,9 @@ use crate::collective::{Binding, Hook};
 use crate::reduction::{Code, refusal};
 use crate::schedule::{LINE, Schedule, Span, Step};
 
+/// An operand of this length or more is worth turning into the answer where it lies.
+const LEAST_ANSWERED: usize = 1024;
+
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 pub(crate) struct Line(#[expect(dead_code, reason = "used through pointers")] [u8; LINE]);
@@ -113,9 +116,17 @@ impl Run {
             match *step {
                 Step::Send(to, span) => {
                     let data = if self.error.is_none() { self.memory(span) } else { distress(span.len) };
+                    let next = self.schedule.steps.get(self.next + 1);
                     // SAFETY: the memory is the run's until its outcome, which waits for this send. No step writes
                     // it before the next `Wait`.
-                    let op = unsafe { channel.send(self.key(to), data) };
+                    let op = unsafe {
+                        match next {
+                            Some(Step::ReceiveLast(..) | Step::ReceiveOperand(..)) => {
+                                channel.send_in_exchange(self.key(to), data)
+                            }
+                            _ => channel.send(self.key(to), data),
+                        }
+                    };
                     if op != DONE {
                         listen(self, channel, op, 0);
                     }
@@ -127,12 +138,14 @@ impl Run {
                         listen(self, channel, DONE, 0);
                         return None;
                     }
-                    if alone
-                        && let Pace::Spin(spins) = pace
-                        && let Some(steps) = self.take_short(channel, key, span, spins)
-                    {
-                        self.next += steps;
-                        continue;
+                    if alone && let Pace::Spin(spins) = pace {
+                        if span.len >= LEAST_ANSWERED && self.answer(channel, key, span, spins).is_some() {
+                            continue;
+                        }
+                        if let Some(steps) = self.take_short(channel, key, span, spins) {
+                            self.next += steps;
+                            continue;
+                        }
                     }
                     // SAFETY: the memory is the run's until its outcome, which waits for this receive. No step uses
                     // it before the next `Wait`.
@@ -171,10 +184,9 @@ impl Run {
                     self.schedule.steps[self.next..]
                     && let (Some(Code::Kernel(code)), None) = (self.binding.code, &self.error)
                 {
-                    let operand =
-                        |which: Span| if which == span { body.as_ptr() } else { self.address(which).cast_const() };
+                    let [left, right] = self.operands([left, right], span, body.as_ptr());
                     // SAFETY: as in `combine`, with `body` for the equally long `span`, and apart from all the run's memory.
-                    unsafe { code.combine_arriving(self.address(out), operand(left), operand(right), body) };
+                    unsafe { code.combine_arriving(self.address(out), left, right, RawBuf::of(body), false) };
                     return Some(3);
                 }
                 // SAFETY: the memory is the run's.
@@ -182,6 +194,32 @@ impl Run {
                 Some(2)
             },
         )
+    }
+
+    /// Takes the next four steps at once, if they receive an operand, combine it and send the result back.
+    #[inline(never)]
+    fn answer(&mut self, channel: &mut Channel, key: Key, span: Span, spins: u32) -> Option<()> {
+        let [Step::ReceiveOperand(from, _), _, Step::Combine { out, left, right }, Step::Send(to, sent), ..] =
+            self.schedule.steps[self.next..]
+        else {
+            return None;
+        };
+        let (Some(Code::Kernel(code)), None) = (self.binding.code, &self.error) else { return None };
+        (to == from && sent == out).then_some(())?;
+        channel.answer_with(key, span.len, spins, |body| {
+            let body = RawBuf::of_mut(body);
+            let [left, right] = self.operands([left, right], span, body.as_ptr());
+            // SAFETY: as in `take_short`, and `body` is writable.
+            unsafe { code.combine_arriving(self.address(out), left, right, body, true) };
+        })?;
+        self.next += 4;
+        Some(())
+    }
+
+    /// Where two operands lie, if the one that was to be received into `span` is still at `body`.
+    #[inline(always)]
+    fn operands(&self, spans: [Span; 2], span: Span, body: *const u8) -> [*const u8; 2] {
+        spans.map(|which| if which == span { body } else { self.address(which).cast_const() })
     }
 
     /// Notes the end of a transfer that should have had `len` bytes. Returns whether it was the last.

@@ -11,7 +11,7 @@ use crate::reduction::Operands;
 /// The alignment of every piece of scratch memory.
 pub(crate) const LINE: usize = 64;
 /// The longest message that a waiting caller takes straight from shared memory.
-const SHORT: usize = 16 << 10;
+const SHORT: usize = 32 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Area {

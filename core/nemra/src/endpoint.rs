@@ -61,12 +61,22 @@ impl Endpoint {
     /// Moves every operation on, and returns whether anything moved.
     #[inline]
     pub(crate) fn progress(&mut self) -> bool {
+        self.progress_patiently(false)
+    }
+
+    /// Like `progress`. If the caller is `spinning`, so may a collective, on the one message that it needs next.
+    #[inline]
+    pub(crate) fn progress_patiently(&mut self, spinning: bool) -> bool {
         self.polls = self.polls.wrapping_add(1);
         if self.polls.is_multiple_of(POLLS_PER_TICK) {
             self.tick(Instant::now());
         }
         let moved = self.channel.progress();
-        if self.channel.has_notices() { self.engine.advance(&mut self.channel) } else { moved }
+        match self.channel.has_notices() {
+            true if spinning => self.engine.hurry(&mut self.channel, self.patience.direct_looks),
+            true => self.engine.advance(&mut self.channel),
+            false => moved,
+        }
     }
 
     /// For each rank of the job, the first rank of its node.

@@ -73,7 +73,7 @@ impl Endpoint {
         let mut wait = Wait { timeout, times: None, moved: false, spinning };
         loop {
             for _ in 0..if wait.spinning { POLLS_PER_LOOK } else { 1 } {
-                wait.moved |= self.progress();
+                wait.moved |= self.progress_patiently(wait.spinning);
                 if done(self, Phase::Awake) {
                     return true;
                 }

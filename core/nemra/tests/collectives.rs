@@ -7,7 +7,7 @@ mod common;
 use std::rc::Rc;
 use std::time::Duration;
 
-use common::{die, pattern, ranks, scaled};
+use common::{Layout, die, pattern, ranks, scaled};
 use nemra::{BitOr, Custom, ErrorKind, Group, Max, Pending, Sum};
 
 /// Checks that all three forms turn `input` into `expected`.
@@ -85,6 +85,26 @@ fn long_collectives_arrive_intact() {
             world.allreduce((&data, &mut output), Sum).and(world.reduce(1, &mut data, Sum)).unwrap();
             world.broadcast(1, &mut data).unwrap();
             assert!(output == expected && data == expected);
+        });
+    }
+}
+
+#[test]
+fn repeated_allreduces_of_middle_lengths_are_right_in_place_or_not_and_whoever_is_late() {
+    for (size, eager) in [(2, "64KiB"), (2, "20KiB"), (4, "64KiB")] {
+        ranks(size).only(Layout::Shm).set("shm_eager", eager).run(|job| {
+            let (world, mut random) = (job.world(), fastrand::Rng::with_seed(1));
+            for round in 0..200 {
+                let len = random.usize(2000..40_000);
+                let of = |rank: usize| (0..len).map(move |at| (at * 31 + round + rank * 1_000_003) as u64);
+                let sum = |at: usize| (size * (at * 31 + round) + size * (size - 1) / 2 * 1_000_003) as u64;
+                let (mut data, mut output) = (Vec::from_iter(of(job.rank())), vec![0; len]);
+                if random.usize(..8 * size) == job.rank() {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                world.allreduce((&data, &mut output), Sum).and(world.allreduce(&mut data, Sum)).unwrap();
+                assert!(output == data && data.into_iter().eq((0..len).map(sum)), "round {round}, {len} elements");
+            }
         });
     }
 }

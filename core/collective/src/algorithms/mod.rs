@@ -33,7 +33,7 @@ const MOST_BYTES: usize = 1 << 48;
 const LONG_REDUCTION: usize = 16 << 10;
 
 /// Rounds through shared memory are so cheap that shorter pieces pay: this much for each member.
-const CLOSE_PIECE: usize = 32 << 10;
+const CLOSE_PIECE: usize = 16 << 10;
 
 /// Checks the arguments, and builds the schedule.
 pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -> Result<Schedule> {
