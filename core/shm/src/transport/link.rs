@@ -118,8 +118,8 @@ impl Link {
     pub(super) fn has_room_for(&mut self, frames: usize, pool: &mut Pool) -> bool {
         let fits = |link: &Self, pool: &Pool| link.outgoing.known_room().min(link.blocks.available(pool)) >= frames;
         fits(self, pool) || {
+            self.consumed();
             self.reclaim(pool);
-            self.outgoing.consumed();
             fits(self, pool)
         }
     }
@@ -133,12 +133,11 @@ impl Link {
         frame: Frame<'_>,
         most_lent: usize,
     ) -> bool {
-        // The payload starts on a cache line.
-        let (position, skip) = (self.outgoing.position(), frame.prefix.len().wrapping_neg() % 64);
+        let position = self.outgoing.position();
         let block = self.outgoing.has_room().then(|| {
-            self.blocks.take(pool, position, most_lent, skip).or_else(|| {
+            self.blocks.take(pool, position, most_lent, &frame).or_else(|| {
                 self.reclaim(pool);
-                self.blocks.take(pool, position, most_lent, skip)
+                self.blocks.take(pool, position, most_lent, &frame)
             })
         });
         let Some((place, room)) = block.flatten() else {
@@ -190,6 +189,16 @@ impl Link {
         self.refused_at = Some(self.outgoing.last_consumed());
     }
 
+    /// Whether the peer runs on this rank's chiplet of an AMD processor.
+    pub(super) fn is_near(&mut self) -> bool {
+        self.consumed();
+        self.distance.is_near()
+    }
+
+    fn consumed(&mut self) -> u32 {
+        self.distance.observe(self.outgoing.last_consumed(), || self.outgoing.consumed())
+    }
+
     /// Takes back all blocks, from a peer that is dead. One that is only cut off may still read them.
     pub(super) fn reclaim_all(&mut self, pool: &mut Pool) {
         self.blocks.reclaim(pool, |_| true);
@@ -199,8 +208,7 @@ impl Link {
     pub(super) fn reclaim(&mut self, pool: &mut Pool) {
         if self.blocks.has_loans() {
             let position = self.outgoing.position();
-            let consumed = self.distance.observe(self.outgoing.last_consumed(), || self.outgoing.consumed());
-            let in_flight = position.wrapping_sub(consumed);
+            let in_flight = position.wrapping_sub(self.consumed());
             self.blocks.reclaim(pool, |lent_at| position.wrapping_sub(lent_at) > in_flight);
         }
     }

@@ -6,24 +6,26 @@
 
 use std::collections::VecDeque;
 
-use nemra_netmod::{RawBuf, has_chiplets, take_over_sources};
+use nemra_netmod::{Frame, RawBuf, has_chiplets, take_over_sources};
 
 use super::layout::FAULT_AROUND;
 use crate::ring::Contents;
 
 /// The longest frame, with a line for a protocol's fields. Longer messages are cut, so that both sides copy at once.
 pub(super) const FRAME: usize = (16 << 10) + LINE;
-/// The longest frame of an exchange. Both sides are busy there anyway, and fewer, longer copies are faster.
-pub(super) const EXCHANGE_FRAME: usize = 32 << 10;
+/// Fewer, longer copies are faster where both sides are busy anyway: in an exchange, or a very long stream.
+pub(super) const LONG_FRAME: usize = 32 << 10;
 const LINE: usize = 64;
 /// Blocks lie far apart, so that a receiver's page fault maps few that are meant for others. The extra line spreads
 /// them over the cache's sets.
 const STRIDE: usize = FAULT_AROUND / 2 + LINE;
-const _: () = assert!(EXCHANGE_FRAME + LINE <= STRIDE);
+const _: () = assert!(LONG_FRAME + LINE <= STRIDE);
 /// The most blocks that one receiver may have on loan.
 pub(super) const MOST_LENT: usize = 32;
 /// With this many on loan, more are likely to follow.
 const BURST: usize = 8;
+/// On AMD, a block is up to three times as quick to write once so much else has pushed it out of its reader's own cache.
+const COOLING: usize = 1 << 20;
 /// The most blocks that a rank gives to one peer, and to all. They stay with that pair for good.
 const GIFTS_PER_PEER: u8 = 8;
 const GIFTS: usize = 128;
@@ -59,9 +61,11 @@ impl Pool {
         self.free.len().saturating_sub(self.reserve + self.gifts_left)
     }
 
-    fn take(&mut self, coldest: bool) -> u32 {
-        let block = if coldest { self.free.pop_front() } else { self.free.pop_back() };
-        block.expect("the reserve covers the gifts, and every receiver's first block")
+    /// Takes the block that came back before the last `newer`, or the oldest.
+    fn take(&mut self, newer: usize) -> u32 {
+        self.free
+            .remove(self.free.len().saturating_sub(newer + 1))
+            .expect("the reserve covers the gifts, and every receiver's first block")
     }
 }
 
@@ -110,22 +114,22 @@ impl Blocks {
         Self { pools: [own, peers], lent: VecDeque::new(), kept: Vec::new(), given: 0, received: 0 }
     }
 
-    /// A block for the slot at `position`, unless it would be a loan beyond `most_lent`. Its body is to start `skip`
-    /// bytes, less than a line, into it. Returns its place, and the room from there on.
+    /// A block for the slot at `position`, unless it would be a loan beyond `most_lent`. Returns the place of the
+    /// frame's body, which puts its payload at the start of a line, and the room from there on.
     pub(super) fn take(
         &mut self,
         pool: &mut Pool,
         position: u32,
         most_lent: usize,
-        skip: usize,
+        frame: &Frame<'_>,
     ) -> Option<(Place, RawBuf)> {
         let mut place = self.kept.pop().or_else(|| {
             let is_gift = self.given + 1 < self.received && pool.gifts_left > 0;
             if !is_gift && !self.lent.is_empty() && (self.lent.len() >= most_lent || pool.is_low()) {
                 return None;
             }
-            // On AMD, a block is three times as quick to write once it has left its last reader's own cache.
-            let offset = pool.take(!is_gift && self.lent.len() >= BURST && has_chiplets());
+            let rotates = !is_gift && self.lent.len() >= BURST && has_chiplets();
+            let offset = pool.take(if rotates { COOLING / frame.body_len().max(1) } else { 0 });
             if is_gift {
                 (self.given, pool.gifts_left) = (self.given + 1, pool.gifts_left - 1);
             } else {
@@ -133,7 +137,7 @@ impl Blocks {
             }
             Some(Place { offset, is_receivers: 0, is_gift: is_gift.into() })
         })?;
-        place.offset += skip as u32;
+        place.offset += (frame.prefix.len().wrapping_neg() % LINE) as u32;
         Some((place, self.pools[usize::from(place.is_receivers)].skip(place.offset as usize)))
     }
 

@@ -3,15 +3,16 @@
 use nix::libc;
 
 use super::cross_copy::{Division, LEAST_CLAIM};
-use super::{Common, Note, Phase};
+use super::{Common, MOST_PROPOSED, Note, Phase};
 use crate::claims::MAX_TURN;
 use crate::sync::{Ordering, fence};
 use crate::transport::link::Link;
 use crate::transport::node::Node;
+use crate::transport::pool::{LONG_FRAME, MOST_LENT};
 
-/// Longer data gains from both sides sharing a single copy, so a stream is not proposed...
-const MOST_PROPOSED: usize = 512 << 10;
-/// ...except in an exchange, as long as it stays in the cache.
+/// Within a chiplet, a stream is the faster for as much as it can hold at once.
+const MOST_PROPOSED_NEAR: usize = MOST_LENT * LONG_FRAME;
+/// In an exchange, it is as long as the data stays in the cache.
 const MOST_EXCHANGED: usize = 2 << 20;
 /// For how many polls a proposal stands.
 const PROPOSAL_POLLS: u32 = 256;
@@ -33,9 +34,10 @@ impl Link {
                 _ if !self.bulk.unsent.is_empty() => Note::HELP,
                 ..=MOST_EXCHANGED if is_exchange => Note::EXCHANGE,
                 ..=MOST_PROPOSED => Note::PROPOSE,
+                ..=MOST_PROPOSED_NEAR if self.is_near() => Note::PROPOSE,
                 _ => Note::HELP,
             };
-            self.begin_turn(node, Note::new(what, fetch));
+            self.begin_turn(node, Note::new(what, &self.bulk.fetches[0]));
         }
         if let Phase::Proposed(polls) = self.bulk.phase {
             if polls > 0 && claims.is_turn(self.bulk.turn) {

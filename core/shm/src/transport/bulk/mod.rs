@@ -19,11 +19,13 @@ use slab::Slab;
 
 use super::link::{Link, kind};
 use super::node::{Life, Node};
-use super::pool::Pool;
+use super::pool::{FRAME, LONG_FRAME, Pool};
 use crate::claims::Claims;
 
 /// How many frames of an exchange go between two polls, so that sending and receiving take turns.
 const EXCHANGE_TURN: usize = 2;
+/// Longer data gains from both sides sharing a single copy, so a stream is seldom proposed.
+const MOST_PROPOSED: usize = 512 << 10;
 
 /// What the two sides of a link share with all other links.
 pub(super) struct Common {
@@ -64,6 +66,11 @@ impl Note {
     fn new(what: u32, fetch: &Fetch) -> Self {
         Self { what, turn: 0, offer: fetch.offer, address: fetch.into.address(), len: fetch.into.len() as u64 }
     }
+
+    /// The length of the frames in which the data is streamed.
+    fn frame(self) -> usize {
+        if self.what == Self::EXCHANGE || self.len > MOST_PROPOSED as u64 { LONG_FRAME } else { FRAME }
+    }
 }
 
 struct Fetch {
@@ -77,6 +84,7 @@ struct Fetch {
 struct Stream {
     rest: RawBuf,
     op: OpId,
+    frame: usize,
     is_exchange: bool,
 }
 
@@ -156,7 +164,7 @@ impl Bulk {
 
     fn begin_stream(&mut self, note: Note, rest: RawBuf, common: &mut Common) {
         let op = common.offers.remove(note.offer as usize).op;
-        self.streams.push_back(Stream { rest, op, is_exchange: note.what == Note::EXCHANGE });
+        self.streams.push_back(Stream { rest, op, frame: note.frame(), is_exchange: note.what == Note::EXCHANGE });
     }
 
     /// Acts on a slot of kind `NOTE` or `DATA`. `None` means that it is malformed.

@@ -7,13 +7,15 @@ use super::cross_copy::{Division, MOST_CLAIM};
 use super::{Common, EXCHANGE_TURN, Note, Stream};
 use crate::transport::link::{Link, kind};
 use crate::transport::node::Node;
-use crate::transport::pool::{EXCHANGE_FRAME, FRAME, MOST_LENT};
+use crate::transport::pool::{FRAME, MOST_LENT};
 
 impl Link {
     /// Takes up a proposal once all of its data can go in this poll, so that the receiver never depends on another.
     pub(super) fn consider_proposal(&mut self, common: &mut Common) {
         let Some(note) = self.bulk.invitation.filter(|note| note.what == Note::PROPOSE) else { return };
-        if self.bulk.streams.is_empty() && self.has_room_for((note.len as usize).div_ceil(FRAME), &mut common.pool) {
+        if self.bulk.streams.is_empty()
+            && self.has_room_for((note.len as usize).div_ceil(note.frame()), &mut common.pool)
+        {
             self.bulk.invitation = None;
             if let Some(wanted) = common.offered(self.peer, note.offer, note.len)
                 && self.bulk.outbound.end_turn(note.turn)
@@ -43,13 +45,12 @@ impl Link {
     pub(super) fn stream(&mut self, node: &Node, common: &mut Common) -> bool {
         // A fast receiver would otherwise keep this rank here until the end.
         for pushed in 0..MOST_CLAIM / FRAME {
-            let Some(&Stream { rest, op, is_exchange }) = self.bulk.streams.front() else { return pushed > 0 };
+            let Some(&Stream { rest, op, frame, is_exchange }) = self.bulk.streams.front() else { return pushed > 0 };
             if is_exchange && pushed >= EXCHANGE_TURN {
                 break;
             }
             // While the peer streams too, blocks soon come back as gifts, and few in use stay in the cache.
             let most_lent = if is_exchange && !self.bulk.awaited.is_empty() { EXCHANGE_TURN } else { MOST_LENT };
-            let frame = if is_exchange { EXCHANGE_FRAME } else { FRAME };
             // SAFETY: the caller of `offer` keeps the memory readable until it completes, below.
             let piece = unsafe { rest.first(frame).as_slice() };
             if !self.push_pooled(
