@@ -1,7 +1,7 @@
 //! Element-wise reductions, on bytes of any alignment.
 
 use bytemuck::Pod;
-use nemra_netmod::{RawBuf, prefetch_for_write};
+use nemra_netmod::{RawBuf, has_chiplets, prefetch_for_write};
 
 /// Declares an enum whose values travel as bytes.
 macro_rules! coded {
@@ -133,7 +133,14 @@ impl Kernel {
         // A whole number of elements of any type.
         const STEP: usize = 512;
         let (start, len) = (arriving.as_ptr(), arriving.len());
-        for at in (0..len).step_by(STEP) {
+        if len <= STEP && !answer {
+            // SAFETY: the caller vouches for the memory.
+            return unsafe { self.combine(out, left, right, len) };
+        }
+        // As in a copy, AMD's processors read three pages at once faster than one.
+        let strand = if len >= 3 * 4096 && has_chiplets() { len.div_ceil(3 * STEP) * STEP } else { len };
+        let steps = (0..strand).step_by(STEP).flat_map(|first| [first, first + strand, first + 2 * strand]);
+        for at in steps.filter(|&at| at < len) {
             let ahead = (at + 2 * STEP..len.min(at + 3 * STEP)).step_by(BLOCK);
             ahead.for_each(|line| prefetch_for_write(start.wrapping_add(line)));
             let part = STEP.min(len - at);

@@ -120,3 +120,23 @@ impl RawBuf {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fill_copies_exactly_its_bytes_at_any_length_and_alignment() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let source: Vec<u8> = (0..40_000).map(|_| random.u8(1..)).collect();
+        let edges = [1 << 10, 12 << 10, (16 << 10) + 64, 32 << 10].map(|edge| edge - 2..edge + 3);
+        for len in (0..70).chain(edges.into_iter().flatten()).chain((0..35_000).step_by(347)) {
+            let (from, at) = (&source[random.usize(..64)..][..len], random.usize(..64));
+            let mut memory = vec![0; at + len + 64];
+            crate::take_over_sources(random.bool());
+            // SAFETY: the memory is this test's own.
+            unsafe { RawBuf::of_mut(&mut memory[at..]).fill(from) };
+            assert!(memory == [&vec![0; at], from, &[0; 64]].concat(), "{len} bytes at {at}");
+        }
+    }
+}

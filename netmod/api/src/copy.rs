@@ -59,6 +59,8 @@ mod x86 {
 
     pub(super) const AHEAD: usize = 1024;
     const LINE: usize = 64;
+    /// From here on, each third of a copy has a page to itself.
+    const LEAST_WOVEN: usize = 12 << 10;
 
     /// Beyond this, `memcpy` is the faster.
     #[inline(always)]
@@ -73,7 +75,9 @@ mod x86 {
     pub(super) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: the caller vouches for the memory, and a prefetch has no effect on the program.
         unsafe {
-            if super::TAKE_OVER.get() {
+            if len >= LEAST_WOVEN && super::has_chiplets() {
+                copy_woven(from, to, len);
+            } else if super::TAKE_OVER.get() {
                 copy_lines(from, to, len, prefetch_for_write);
             } else {
                 copy_lines(
@@ -83,6 +87,24 @@ mod x86 {
                     |line| asm!("prefetcht0 [{}]", in(reg) line, options(nostack, preserves_flags)),
                 );
             }
+        }
+    }
+
+    /// Copies the three thirds side by side. AMD's own prefetcher then has more lines on their way between chiplets.
+    ///
+    /// # Safety
+    /// As for `copy`.
+    #[inline(always)]
+    unsafe fn copy_woven(from: *const u8, to: *mut u8, len: usize) {
+        let third = len / 3 / LINE * LINE;
+        // SAFETY: the thirds and the rest lie within `len`.
+        unsafe {
+            for at in (0..third).step_by(LINE) {
+                for at in [at, at + third, at + 2 * third] {
+                    from.add(at).copy_to_nonoverlapping(to.add(at), LINE);
+                }
+            }
+            from.add(3 * third).copy_to_nonoverlapping(to.add(3 * third), len - 3 * third);
         }
     }
 

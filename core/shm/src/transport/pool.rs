@@ -13,7 +13,7 @@ use crate::ring::Contents;
 
 /// The longest frame, with a line for a protocol's fields. Longer messages are cut, so that both sides copy at once.
 pub(super) const FRAME: usize = (16 << 10) + LINE;
-/// Fewer, longer copies are faster where both sides are busy anyway: in an exchange, or a very long stream.
+/// Fewer, longer copies are faster in an exchange, where both sides are busy anyway, and in any stream on AMD.
 pub(super) const LONG_FRAME: usize = 32 << 10;
 const LINE: usize = 64;
 /// Blocks lie far apart, so that a receiver's page fault maps few that are meant for others. The extra line spreads

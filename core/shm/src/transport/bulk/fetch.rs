@@ -3,16 +3,18 @@
 use nix::libc;
 
 use super::cross_copy::{Division, LEAST_CLAIM};
-use super::{Common, MOST_PROPOSED, Note, Phase};
+use super::{Common, Note, Phase};
 use crate::claims::MAX_TURN;
 use crate::sync::{Ordering, fence};
 use crate::transport::link::Link;
 use crate::transport::node::Node;
 use crate::transport::pool::{LONG_FRAME, MOST_LENT};
 
-/// Within a chiplet, a stream is the faster for as much as it can hold at once.
+/// Longer data gains from both sides sharing a single copy, so a stream is not proposed...
+const MOST_PROPOSED: usize = 512 << 10;
+/// ...except within a chiplet, for as much as can be written at once...
 const MOST_PROPOSED_NEAR: usize = MOST_LENT * LONG_FRAME;
-/// In an exchange, it is as long as the data stays in the cache.
+/// ...and in an exchange, as long as it stays in the cache.
 const MOST_EXCHANGED: usize = 2 << 20;
 /// For how many polls a proposal stands.
 const PROPOSAL_POLLS: u32 = 256;

@@ -14,7 +14,7 @@ mod serve;
 use std::collections::VecDeque;
 
 use bytemuck::{Pod, Zeroable};
-use nemra_netmod::{Error, Frame, Header, OpId, Rank, RawBuf, Result, Ticket};
+use nemra_netmod::{Error, Frame, Header, OpId, Rank, RawBuf, Result, Ticket, has_chiplets};
 use slab::Slab;
 
 use super::link::{Link, kind};
@@ -24,8 +24,6 @@ use crate::claims::Claims;
 
 /// How many frames of an exchange go between two polls, so that sending and receiving take turns.
 const EXCHANGE_TURN: usize = 2;
-/// Longer data gains from both sides sharing a single copy, so a stream is seldom proposed.
-const MOST_PROPOSED: usize = 512 << 10;
 
 /// What the two sides of a link share with all other links.
 pub(super) struct Common {
@@ -69,7 +67,7 @@ impl Note {
 
     /// The length of the frames in which the data is streamed.
     fn frame(self) -> usize {
-        if self.what == Self::EXCHANGE || self.len > MOST_PROPOSED as u64 { LONG_FRAME } else { FRAME }
+        if self.what == Self::EXCHANGE || has_chiplets() { LONG_FRAME } else { FRAME }
     }
 }
 
