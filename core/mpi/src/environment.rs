@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -75,7 +76,8 @@ pub(crate) fn abort(code: int, message: &str) -> ! {
     if let Ok(job) = job() {
         job.abort(code, message);
     }
-    eprintln!("nemra: {message}");
+    // One write, since the launcher may kill this rank between two.
+    let _ = std::io::stderr().write_all(format!("nemra: {message}\n").as_bytes());
     std::process::exit(if code as u8 == 0 { 1 } else { code })
 }
 

@@ -26,6 +26,7 @@ use self::binding::{BindTo, Binding};
 use self::output::Forwarder;
 use self::process::Spawner;
 use self::supervisor::Supervisor;
+use crate::complaint::say;
 
 /// A job to start.
 pub(crate) struct RunOptions {
@@ -83,7 +84,7 @@ impl Refusal {
     }
 
     fn report(self) -> ExitCode {
-        eprintln!("nemra: {}", self.message);
+        say(&self.message);
         self.status.into()
     }
 }
@@ -100,7 +101,7 @@ fn try_launch(options: &RunOptions) -> Result<u8, Refusal> {
     let bindings = binding::plan(options.ranks as usize, options.bind_to)
         .map_err(|cause| Refusal::system("read the allowed CPUs", cause))?;
     if options.report_bindings {
-        bindings.iter().enumerate().for_each(|(rank, binding)| eprintln!("nemra: rank {rank} {binding}"));
+        bindings.iter().enumerate().for_each(|(rank, binding)| say(&format!("rank {rank} {binding}")));
     }
 
     let prepare = |cause| Refusal::system("prepare the job", cause);

@@ -16,6 +16,8 @@ use std::time::{Duration, Instant};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use crate::complaint::say;
+
 /// How long an unfinished line is held for its end.
 const HOLD: Duration = Duration::from_millis(50);
 /// How long other lines wait for one that is partly out, before it is broken off.
@@ -236,7 +238,7 @@ impl Forwarder {
             sink.file = None;
             let is_closed = cause.kind() == io::ErrorKind::BrokenPipe;
             if !is_closed {
-                let _ = writeln!(io::stderr(), "nemra: cannot write the job's output: {cause}");
+                say(&format!("cannot write the job's output: {cause}"));
             }
             let _ = self.supervisor.write_all(&[if is_closed { News::PipeClosed } else { News::WriteFailed } as u8]);
         }
