@@ -12,7 +12,8 @@ pub trait Directory {
     fn card(&mut self, peer: Rank, netmod: &str) -> Result<Option<Vec<u8>>>;
 }
 
-/// Every way in which a rank can reach others.
+/// Every way in which a rank can reach others. A *transport* is shared memory, which is called directly, or one of the
+/// netmods behind the trait.
 pub struct Transports {
     /// Absent only in simulations, where a netmod also reaches the rank itself.
     pub shm: Option<Shm>,

@@ -1,4 +1,4 @@
-//! Shorter ways to a local peer, for a caller that is about to wait for one message of its.
+//! Shorter ways to a local peer, for a caller that is about to wait for one message from it.
 
 use nemra_netmod::{Frame, Header, Netmod, OpId, Rank, RawBuf};
 use nemra_shm::Shm;

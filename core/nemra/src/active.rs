@@ -5,7 +5,7 @@ use nemra_channel::{Replies, USER_HANDLERS};
 use nemra_netmod::{OpId, Rank, RawBuf};
 
 use crate::buffer::raw;
-use crate::error::without_unwinding;
+use crate::fatal::without_unwinding;
 use crate::group::no_such_rank;
 use crate::{Buffer, BufferError, Error, Job, Request, Result, raw};
 

@@ -13,6 +13,7 @@ mod sealed {
     /// The elements stay where they are while the value is moved, and nothing else can change them.
     pub trait Stable {
         /// Where they are. Unlike a pointer from a slice, it stays valid when the elements are changed through another.
+        #[doc(hidden)]
         fn place(&mut self) -> nemra_netmod::RawBuf;
     }
 }

@@ -9,7 +9,7 @@ use nemra_collective::Engine;
 use nemra_netmod::Params;
 
 use crate::Error;
-use crate::error::without_unwinding;
+use crate::fatal::without_unwinding;
 use crate::group::FIRST_FREE;
 use crate::start::Cards;
 use crate::wait::Patience;

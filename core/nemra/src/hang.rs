@@ -7,7 +7,7 @@ use nemra_netmod::{Error, Result, notice};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 use crate::endpoint::Endpoint;
-use crate::error::without_unwinding;
+use crate::fatal::without_unwinding;
 use crate::group::describe_context;
 
 static REQUESTED: AtomicBool = AtomicBool::new(false);

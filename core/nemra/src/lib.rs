@@ -37,6 +37,11 @@
 //! # Failure
 //!
 //! When a peer dies, the operations that need it return an [`Error`] that names it. The other ranks can go on.
+//!
+//! # Stability
+//!
+//! What these pages show keeps working in later releases. Hidden items, such as the methods of the private supertraits
+//! that seal [`Buffer`] and its like, may change.
 #![warn(missing_debug_implementations)]
 
 mod active;
@@ -44,6 +49,7 @@ mod buffer;
 mod collectives;
 mod endpoint;
 mod error;
+mod fatal;
 mod group;
 mod hang;
 pub mod info;

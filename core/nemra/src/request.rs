@@ -20,6 +20,7 @@ pub(crate) mod sealed {
 
     pub trait Operation {
         /// The operation that is under way or uncollected, if any.
+        #[doc(hidden)]
         fn op(&self, job: Of<'_>) -> Option<nemra_netmod::OpId>;
     }
 }

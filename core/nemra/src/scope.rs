@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytemuck::Pod;
 use nemra_netmod::OpId;
 
-use crate::error::end_rank;
+use crate::fatal::end_rank;
 use crate::job::Inner;
 use crate::request::{Pending, sealed};
 use crate::{Error, Group, Job, Result, Status, raw};

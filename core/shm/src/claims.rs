@@ -55,6 +55,7 @@ impl Claims {
 
     /// The receiver starts a copy. The one before it must be finished.
     pub(crate) fn begin(&self, turn: u32, units: u32) {
+        // Pairs with the Acquire in `update`: a helper writes the buffer only after the receiver has left it.
         self.0.store(State { turn, front: 0, back: units, helping: false }.pack(), Release);
     }
 

@@ -4,34 +4,11 @@ use std::cell::Cell;
 
 thread_local!(static TAKE_OVER: Cell<bool> = const { Cell::new(false) });
 
-/// Whether this is an AMD processor. Its cores share a cache only in groups, and hand lines over in other ways than
-/// Intel's, so other ways to copy are the fastest.
-#[inline]
-pub fn has_chiplets() -> bool {
-    // No other maker has this extension.
-    #[cfg(target_arch = "x86_64")]
-    return std::is_x86_feature_detected!("sse4a");
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-}
-
 /// Says whether this thread will soon write to the memory that it is about to copy from. If so, the copy takes those
 /// cache lines from the other CPU, where it would otherwise share them. It affects only speed.
 #[inline]
 pub fn take_over_sources(take: bool) {
     TAKE_OVER.set(take);
-}
-
-/// Asks early for the cache line at `address`, which is about to be written, or read and then written.
-#[inline(always)]
-pub fn prefetch_for_write<T>(address: *const T) {
-    // SAFETY: a prefetch has no effect on the program, and CPUs that lack this one take it for a no-op.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) address.addr(), options(nostack, preserves_flags, readonly));
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }
 
 /// Copies `len` bytes. For a few KiB, it asks early for both sides' cache lines, which `memcpy` does not.
@@ -55,7 +32,7 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 mod x86 {
     use std::arch::asm;
 
-    use super::prefetch_for_write;
+    use crate::cpu::{has_chiplets, prefetch_for_write};
 
     pub(super) const AHEAD: usize = 1024;
     const LINE: usize = 64;
@@ -65,7 +42,7 @@ mod x86 {
     /// Beyond this, `memcpy` is the faster.
     #[inline(always)]
     pub(super) fn longest() -> usize {
-        if super::has_chiplets() { 32 << 10 } else { (16 << 10) + LINE }
+        if has_chiplets() { 32 << 10 } else { (16 << 10) + LINE }
     }
 
     /// # Safety
@@ -75,7 +52,7 @@ mod x86 {
     pub(super) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: the caller vouches for the memory, and a prefetch has no effect on the program.
         unsafe {
-            if len >= LEAST_WOVEN && super::has_chiplets() {
+            if len >= LEAST_WOVEN && has_chiplets() {
                 copy_woven(from, to, len);
             } else if super::TAKE_OVER.get() {
                 copy_lines(from, to, len, prefetch_for_write);

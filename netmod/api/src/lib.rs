@@ -1,4 +1,4 @@
-//! The contract between nemra's channel and its transports, and the words that all floors share.
+//! The contract between nemra's channel and its netmods, and the words that all floors share.
 //!
 //! A netmod moves frames and bulk data between ranks. It knows nothing of matching, groups or
 //! launchers. [`Netmod`] states the contract, and the `conformance` module checks it.
@@ -9,6 +9,7 @@ mod buffer;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod copy;
+mod cpu;
 mod error;
 mod frame;
 mod ids;
@@ -20,7 +21,8 @@ mod rma;
 mod unwind;
 
 pub use buffer::RawBuf;
-pub use copy::{has_chiplets, prefetch_for_write, take_over_sources};
+pub use copy::take_over_sources;
+pub use cpu::{has_chiplets, prefetch_for_write};
 pub use error::{Error, ErrorKind, Result};
 pub use frame::{Frame, Header};
 pub use ids::{OpId, Rank};

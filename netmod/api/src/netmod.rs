@@ -1,4 +1,4 @@
-//! The trait that every transport implements, and its contract.
+//! The trait that every netmod implements, and its contract.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -89,7 +89,7 @@ pub trait Sink {
     fn lost(&mut self, peer: Rank, cause: Error);
 }
 
-/// A transport between the ranks of one job.
+/// A way to move data between the ranks of one job.
 ///
 /// # The contract
 ///

@@ -21,7 +21,7 @@ Examples:
   nemra bench barrier allreduce -n 8                   each blocking and persistent
   srun --mpi=pmi2 -N 16 nemra bench pairs              find slow links and nodes
 
-Between two hosts, with the same secret in `key` on both:
+Between two nodes, with the same secret in `key` on both:
   a$ nemra bench --meet a:7700 --size 2 --rank 0 --key-file key
   b$ nemra bench --meet a:7700 --size 2 --rank 1 --key-file key";
 

@@ -19,11 +19,13 @@ pub(super) mod sealed {
 
     /// The memory stays valid while the value is borrowed.
     pub trait Lends<T> {
+        #[doc(hidden)]
         fn memory(&mut self) -> Memory;
     }
 
     /// The memory stays valid while the value lives, also if it is moved.
     pub trait Owns<T> {
+        #[doc(hidden)]
         fn memory(&mut self) -> Memory;
     }
 }

@@ -9,20 +9,23 @@ use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use nemra_channel::reduce::{Op, Scalar};
 use nemra_collective::{Combine, Reducer};
 
-use crate::error::without_unwinding;
+use crate::fatal::without_unwinding;
 use crate::raw::Keep;
 
 pub(super) mod sealed {
     pub trait Reduces<T> {
+        #[doc(hidden)]
         fn reducer(&self) -> super::Reducer<'_>;
 
         /// What keeps the reducer's callback alive.
+        #[doc(hidden)]
         fn keep(&self) -> super::Keep {
             None
         }
     }
 
     pub trait Number {
+        #[doc(hidden)]
         const SCALAR: super::Scalar;
     }
 

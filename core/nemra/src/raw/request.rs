@@ -99,6 +99,7 @@ impl<'job> Request<'job> {
 
     /// A shortcut for a receive that has succeeded: it gives the status, and leaves nothing to wait for. It makes no
     /// progress, and may always give `None`, after which the request is unchanged.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn take_message(&mut self) -> Option<Status> {
         let Origin::Named(source) = self.origin else { return None };
@@ -130,6 +131,7 @@ impl<'job> Request<'job> {
     }
 
     /// Whether it succeeded as it started, so that it has no outcome to wait for. Any later wait flushes it.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn succeeded_at_once(&self) -> bool {
         self.op == DONE

@@ -12,7 +12,9 @@ use crate::{Error, Result};
 
 mod sealed {
     pub trait Accumulates<T> {
+        #[doc(hidden)]
         const ACTION: super::Action;
+        #[doc(hidden)]
         const SCALAR: super::Scalar;
     }
 }

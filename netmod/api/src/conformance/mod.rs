@@ -1,4 +1,4 @@
-//! The suite that every transport passes: the contract of [`Netmod`], as tests.
+//! The suite that every netmod passes: the contract of [`Netmod`], as tests.
 //!
 //! A case is one function that two ranks run. They may be threads ([`conformance_tests!`](crate::conformance_tests))
 //! or processes on different hosts ([`Case::run`]). A case fails by panicking.

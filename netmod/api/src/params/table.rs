@@ -53,7 +53,7 @@ params! {
     unexpected_messages: u32 = "4000000",
         "The most messages that may wait for their receive. Past it, a peer that exceeds an equal share is cut off.";
     reply_bytes: Size = "256 MiB",
-        "Memory for what handlers have sent and no transport has taken yet. Past it, a handler's send is an error.";
+        "Memory for what handlers have sent and no netmod has taken yet. Past it, a handler's send is an error.";
     config: PathBuf = "/etc/nemra.toml",
         "The TOML file of site defaults. The default one need not exist.";
     log: LevelFilter = "off",
