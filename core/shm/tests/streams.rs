@@ -96,6 +96,22 @@ fn a_rank_in_an_exchange_sends_before_it_has_read_all_that_waits() {
 }
 
 #[test]
+fn bursts_of_short_frames_do_not_spread_long_ones_over_the_whole_pool() {
+    let ([mut a, mut b], mut places) = (pair(), std::collections::HashSet::new());
+    let data = vec![0; Shm::LONGEST_PUSH];
+    for (round, len) in [100, data.len()].into_iter().cycle().take(200).enumerate() {
+        for _ in 0..20 + round % 11 {
+            assert!(a.push(Rank(1), Frame::new(Header { handler: 0, word: 0 }, &data[..len])));
+        }
+        while let Some(place) = b.await_frame(Rank(0), 0, |_, body| Some(body.as_ptr())) {
+            places.extend((len == data.len()).then_some(place));
+        }
+        a.poll(&mut Completions(0));
+    }
+    assert!((30..=64).contains(&places.len()), "long frames lay in {} blocks", places.len());
+}
+
+#[test]
 fn a_frame_is_answered_where_it_lies_only_in_a_gift_and_only_if_it_is_the_one_expected() {
     let ([mut a, mut b], header) = (pair(), Header { handler: 3, word: 4 });
     let answered = (0..40u8).filter(|&round| {

@@ -5,13 +5,14 @@
 //! its next frame the other way, and finds it in its own cache.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use nemra_netmod::{Frame, RawBuf, has_chiplets, take_over_sources};
 
 use super::layout::FAULT_AROUND;
 use crate::ring::Contents;
 
-/// The longest frame, with a line for a protocol's fields. Longer messages are cut, so that both sides copy at once.
+/// The usual longest frame, with a line for a protocol's fields. Messages are cut, so that both sides copy at once.
 pub(super) const FRAME: usize = (16 << 10) + LINE;
 /// Fewer, longer copies are faster in an exchange, where both sides are busy anyway, and in any stream on AMD.
 pub(super) const LONG_FRAME: usize = 32 << 10;
@@ -29,28 +30,35 @@ const COOLING: usize = 1 << 20;
 /// The most blocks that a rank gives to one peer, and to all. They stay with that pair for good.
 const GIFTS_PER_PEER: u8 = 8;
 const GIFTS: usize = 128;
+/// The blocks that are meant for loans come first.
+const LOANS: usize = 8 * MOST_LENT;
 
 /// There is one block more for each member, which the others can never take from it.
 fn blocks(members: usize) -> usize {
-    8 * MOST_LENT + GIFTS + members
+    LOANS + GIFTS + members
 }
 
 pub(super) fn bytes(members: usize) -> usize {
     blocks(members) * STRIDE
 }
 
-/// This rank's blocks that no peer has.
+/// This rank's blocks that no peer has. The first that will do is taken, which keeps the pages that a rank touches few.
 pub(super) struct Pool {
-    /// Offsets, with the last to come back at the back. Taking them there keeps the pages that a rank touches few.
-    free: VecDeque<u32>,
+    /// A bit for each block.
+    is_free: Vec<u64>,
+    free: usize,
+    /// Where the rotation goes on.
+    next: usize,
     reserve: usize,
     gifts_left: usize,
 }
 
 impl Pool {
     pub(super) fn new(members: usize) -> Self {
-        let free = (0..blocks(members)).rev().map(|block| (block * STRIDE) as u32).collect();
-        Self { free, reserve: members, gifts_left: GIFTS }
+        let is_free = vec![0; blocks(members).div_ceil(64)];
+        let mut pool = Self { is_free, free: 0, next: 0, reserve: members, gifts_left: GIFTS };
+        (0..blocks(members)).for_each(|block| pool.put_back(block));
+        pool
     }
 
     pub(super) fn is_low(&self) -> bool {
@@ -58,14 +66,36 @@ impl Pool {
     }
 
     fn spare(&self) -> usize {
-        self.free.len().saturating_sub(self.reserve + self.gifts_left)
+        self.free.saturating_sub(self.reserve + self.gifts_left)
     }
 
-    /// Takes the block that came back before the last `newer`, or the oldest.
-    fn take(&mut self, newer: usize) -> u32 {
-        self.free
-            .remove(self.free.len().saturating_sub(newer + 1))
-            .expect("the reserve covers the gifts, and every receiver's first block")
+    fn first_free(&self, from: usize) -> Option<usize> {
+        let mut mask = u64::MAX << (from % 64);
+        self.is_free.iter().enumerate().skip(from / 64).find_map(|(word, bits)| {
+            let bits = bits & std::mem::replace(&mut mask, u64::MAX);
+            (bits != 0).then(|| word * 64 + bits.trailing_zeros() as usize)
+        })
+    }
+
+    /// Takes the first free block of `wanted`, or else the first of all.
+    fn take(&mut self, wanted: Range<usize>) -> usize {
+        let block = self.first_free(wanted.start).filter(|&block| block < wanted.end).or_else(|| self.first_free(0));
+        let block = block.expect("the reserve covers the gifts, and every receiver's first block");
+        self.is_free[block / 64] &= !(1 << (block % 64));
+        self.free -= 1;
+        block
+    }
+
+    /// Goes round as many blocks as it takes frames of `len` bytes to cool, so that long frames keep to the first few.
+    fn take_cooled(&mut self, len: usize) -> usize {
+        let block = self.take(self.next..MOST_LENT + COOLING / len.max(1));
+        self.next = block + 1;
+        block
+    }
+
+    fn put_back(&mut self, block: usize) {
+        self.is_free[block / 64] |= 1 << (block % 64);
+        self.free += 1;
     }
 }
 
@@ -128,14 +158,16 @@ impl Blocks {
             if !is_gift && !self.lent.is_empty() && (self.lent.len() >= most_lent || pool.is_low()) {
                 return None;
             }
-            let rotates = !is_gift && self.lent.len() >= BURST && has_chiplets();
-            let offset = pool.take(if rotates { COOLING / frame.body_len().max(1) } else { 0 });
-            if is_gift {
+            let block = if is_gift {
                 (self.given, pool.gifts_left) = (self.given + 1, pool.gifts_left - 1);
+                pool.take(LOANS..usize::MAX)
             } else {
-                self.lent.push_back((position, offset));
-            }
-            Some(Place { offset, is_receivers: 0, is_gift: is_gift.into() })
+                let rotates = self.lent.len() >= BURST && has_chiplets();
+                let block = if rotates { pool.take_cooled(frame.body_len()) } else { pool.take(0..LOANS) };
+                self.lent.push_back((position, block as u32));
+                block
+            };
+            Some(Place { offset: (block * STRIDE) as u32, is_receivers: 0, is_gift: is_gift.into() })
         })?;
         place.offset += (frame.prefix.len().wrapping_neg() % LINE) as u32;
         Some((place, self.pools[usize::from(place.is_receivers)].skip(place.offset as usize)))
@@ -185,7 +217,7 @@ impl Blocks {
     /// Returns to the pool the oldest loans, as long as the positions of their slots pass `is_over`.
     pub(super) fn reclaim(&mut self, pool: &mut Pool, is_over: impl Fn(u32) -> bool) {
         while let Some((_, block)) = self.lent.pop_front_if(|(position, _)| is_over(*position)) {
-            pool.free.push_back(block);
+            pool.put_back(block as usize);
         }
     }
 }
