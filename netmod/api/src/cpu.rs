@@ -4,9 +4,9 @@
 /// Intel's, so other ways to copy are the fastest.
 #[inline]
 pub fn has_chiplets() -> bool {
-    // No other maker has this extension.
+    // No other maker has this extension. The flag lets tests take the other maker's paths, which work on any CPU.
     #[cfg(target_arch = "x86_64")]
-    return std::is_x86_feature_detected!("sse4a");
+    return std::is_x86_feature_detected!("sse4a") != cfg!(other_cpu);
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
