@@ -10,7 +10,8 @@ use crate::outbox::Route;
 use crate::routing::Via;
 use crate::wire::{self, ENVELOPE_BYTES};
 
-/// One in this many receives goes the usual way regardless, since that is what serves all other peers.
+/// One in this many receives goes the usual way regardless, since that is what serves all other peers. Answers
+/// need no count: the allowance runs out.
 const USUAL_EVERY: u8 = 64;
 
 impl Channel {
