@@ -315,6 +315,10 @@ fn check_launcher(launcher: &[&str], name: &str) -> i32 {
     as_rank(|job| {
         assert!(env::var_os(IS_CHILD).is_none(), "a rank's child has joined the job");
         if env::var_os(ABORT).is_some() {
+            // Not in a barrier: if it ends a rank there, Open MPI 4.1's launcher sometimes crashes or hangs.
+            while job.rank() != Rank(1) {
+                thread::park();
+            }
             return rank_1_aborts(job);
         }
         fails_with(this_test(&[]).env(IS_CHILD, "1").spawn().unwrap(), 1, "set NEMRA_SIZE=1");
