@@ -35,10 +35,6 @@ impl Distance {
         counter
     }
 
-    pub(super) fn is_near(&self) -> bool {
-        has_chiplets() && self.votes < VOTES
-    }
-
     fn vote(&mut self, ticks: u64) {
         self.votes = if ticks > FAR_TICKS { (self.votes + 1).min(2 * VOTES - 1) } else { self.votes.saturating_sub(1) };
     }

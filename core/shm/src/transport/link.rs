@@ -189,12 +189,6 @@ impl Link {
         self.refused_at = Some(self.outgoing.last_consumed());
     }
 
-    /// Whether the peer runs on this rank's chiplet of an AMD processor.
-    pub(super) fn is_near(&mut self) -> bool {
-        self.consumed();
-        self.distance.is_near()
-    }
-
     fn consumed(&mut self) -> u32 {
         self.distance.observe(self.outgoing.last_consumed(), || self.outgoing.consumed())
     }

@@ -1,5 +1,6 @@
 //! The receiver's side of a transfer: it proposes a stream, or copies and invites the sender to help.
 
+use nemra_netmod::has_chiplets;
 use nix::libc;
 
 use super::cross_copy::{Division, LEAST_CLAIM};
@@ -12,8 +13,8 @@ use crate::transport::pool::{LONG_FRAME, MOST_LENT};
 
 /// Longer data gains from both sides sharing a single copy, so a stream is not proposed...
 const MOST_PROPOSED: usize = 512 << 10;
-/// ...except within a chiplet, for as much as can be written at once...
-const MOST_PROPOSED_NEAR: usize = MOST_LENT * LONG_FRAME;
+/// ...except on AMD, for as much as can be written at once, since the kernel is slow to copy fresh data there...
+const MOST_PROPOSED_ON_AMD: usize = MOST_LENT * LONG_FRAME;
 /// ...and in an exchange, as long as it stays in the cache.
 const MOST_EXCHANGED: usize = 2 << 20;
 /// For how many polls a proposal stands.
@@ -36,7 +37,7 @@ impl Link {
                 _ if !self.bulk.unsent.is_empty() => Note::HELP,
                 ..=MOST_EXCHANGED if is_exchange => Note::EXCHANGE,
                 ..=MOST_PROPOSED => Note::PROPOSE,
-                ..=MOST_PROPOSED_NEAR if self.is_near() => Note::PROPOSE,
+                ..=MOST_PROPOSED_ON_AMD if has_chiplets() => Note::PROPOSE,
                 _ => Note::HELP,
             };
             self.begin_turn(node, Note::new(what, &self.bulk.fetches[0]));
