@@ -112,6 +112,21 @@ fn bursts_of_short_frames_do_not_spread_long_ones_over_the_whole_pool() {
 }
 
 #[test]
+fn the_long_and_the_short_frame_of_a_message_go_back_in_their_own_blocks() {
+    let ([mut a, mut b], data) = (pair(), [0; 16_000]);
+    let pass = |from: &mut Shm, to: &mut Shm, receiver: u32| {
+        let frames = [16_000, 3000].map(|len| Frame::new(Header { handler: 0, word: 0 }, &data[..len]));
+        assert!(frames.into_iter().all(|frame| from.push(Rank(receiver), frame)));
+        // The two mappings differ by whole pages, and blocks start at different places in a page.
+        [(); 2].map(|()| to.await_frame(Rank(1 - receiver), 0, |_, body| Some(body.as_ptr().addr() % 4096)).unwrap())
+    };
+    for round in 0..20 {
+        let (there, back) = (pass(&mut a, &mut b, 1), pass(&mut b, &mut a, 0));
+        assert!(round < 10 || there == back, "in round {round}: {there:?} and {back:?}");
+    }
+}
+
+#[test]
 fn a_frame_is_answered_where_it_lies_only_in_a_gift_and_only_if_it_is_the_one_expected() {
     let ([mut a, mut b], header) = (pair(), Header { handler: 3, word: 4 });
     let answered = (0..40u8).filter(|&round| {

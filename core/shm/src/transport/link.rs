@@ -226,7 +226,7 @@ pub(super) fn read_body<R>(
     };
     let result = read(body)?;
     if is_pooled {
-        blocks.finish_reading(contents);
+        blocks.finish_reading(contents, label.len);
     }
     Some(result)
 }

@@ -132,8 +132,9 @@ pub(super) struct Blocks {
     pools: [RawBuf; 2],
     /// Those that the peer may still read, each with the position of its slot.
     lent: VecDeque<(u32, u32)>,
-    /// Gifts from the peer, ready to be given back. The last is the most likely to be in the cache.
-    kept: Vec<Place>,
+    /// Gifts from the peer, ready to be given back, each with how much of it was read. The last is the most likely to
+    /// be in the cache.
+    kept: Vec<(Place, u32)>,
     given: u8,
     /// The peer's frames in blocks, counted as far as it matters. Each after the first earns it a gift.
     received: u8,
@@ -153,7 +154,7 @@ impl Blocks {
         most_lent: usize,
         frame: &Frame<'_>,
     ) -> Option<(Place, RawBuf)> {
-        let mut place = self.kept.pop().or_else(|| {
+        let mut place = self.take_kept(frame.body_len()).or_else(|| {
             let is_gift = self.given + 1 < self.received && pool.gifts_left > 0;
             if !is_gift && !self.lent.is_empty() && (self.lent.len() >= most_lent || pool.is_low()) {
                 return None;
@@ -171,6 +172,15 @@ impl Blocks {
         })?;
         place.offset += (frame.prefix.len().wrapping_neg() % LINE) as u32;
         Some((place, self.pools[usize::from(place.is_receivers)].skip(place.offset as usize)))
+    }
+
+    /// Only the part of a gift that was read is in this cache, so the short end of a message makes a poor block for
+    /// the start of the next.
+    #[inline]
+    fn take_kept(&mut self, len: usize) -> Option<Place> {
+        let last = self.kept.len().checked_sub(1)?;
+        let fit = self.kept.iter().rposition(|&(_, read)| read as usize + LINE >= len).unwrap_or(last);
+        Some(if fit == last { self.kept.pop()?.0 } else { self.kept.remove(fit).0 })
     }
 
     /// The `len` bytes that an incoming slot points to, unless it is malformed. They are about to be read.
@@ -194,14 +204,14 @@ impl Blocks {
 
     /// Notes that an incoming slot's body has been read.
     #[inline]
-    pub(super) fn finish_reading(&mut self, contents: &Contents) {
+    pub(super) fn finish_reading(&mut self, contents: &Contents, len: usize) {
         let place = Place::of(contents);
         take_over_sources(false);
         self.received = (self.received + 1).min(GIFTS_PER_PEER + 1);
         // Whatever a peer claims here, `RawBuf` keeps every write inside the pools.
         if place.is_gift() && self.kept.len() < 2 * usize::from(GIFTS_PER_PEER) {
             self.kept.reserve_exact(2 * usize::from(GIFTS_PER_PEER) - self.kept.len());
-            self.kept.push(Place { offset: place.offset & !(LINE as u32 - 1), ..place.reversed() });
+            self.kept.push((Place { offset: place.offset & !(LINE as u32 - 1), ..place.reversed() }, len as u32));
         }
     }
 
