@@ -2,6 +2,8 @@
 //!
 //! The receiver claims units from the front and the sender, as its helper, from the back, until they meet. So the
 //! copy finishes even if the helper never turns up, and each side tends to touch the same half every time.
+//!
+//! While a stream is proposed, the units are bytes, and the sender alone takes them, from the front.
 
 use std::ops::Range;
 
@@ -85,13 +87,19 @@ impl Claims {
         self.update(|state| Some(State { turn: 0, ..state }));
     }
 
-    /// Ends `turn`, and returns whether it was under way. When both sides try, exactly one succeeds.
-    pub(crate) fn end_turn(&self, turn: u32) -> bool {
-        self.update(|state| (state.turn == turn).then_some(State { turn: 0, ..state })).is_some()
+    /// The sender promises to stream the next `units`. Returns whether the proposal of `turn` still stood.
+    pub(crate) fn promise(&self, turn: u32, units: u32) -> bool {
+        let stands = |state: State| state.turn == turn && units <= state.left();
+        self.update(|state| stands(state).then(|| State { front: state.front + units, ..state })).is_some()
     }
 
-    pub(crate) fn is_turn(&self, turn: u32) -> bool {
-        State::unpack(self.0.load(Acquire)).turn == turn
+    /// The receiver, which lacks `missing` units, ends its proposal. Returns false if some of them are promised.
+    pub(crate) fn withdraw(&self, missing: u32) -> bool {
+        self.update(|state| (state.left() == missing).then_some(State { turn: 0, ..state })).is_some()
+    }
+
+    pub(crate) fn left(&self) -> u32 {
+        State::unpack(self.0.load(Acquire)).left()
     }
 
     pub(crate) fn is_helping(&self) -> bool {

@@ -179,3 +179,14 @@ fn no_helper_writes_after_a_revoked_copy_has_drained() {
         assert_eq!(target.counts(), drained);
     });
 }
+
+#[test]
+fn a_proposal_is_withdrawn_only_when_nothing_is_promised() {
+    loom::model(|| {
+        let claims = leak::<Claims>();
+        claims.begin(1, 3);
+        let sender = thread::spawn(move || (0..2).filter(|_| claims.promise(1, 1)).count());
+        let withdrawn = claims.withdraw(3);
+        assert_eq!(sender.join().unwrap(), if withdrawn { 0 } else { 2 });
+    });
+}

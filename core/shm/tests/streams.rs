@@ -1,7 +1,9 @@
 //! Two ranks in one thread, polled in an awkward order.
 #![cfg(not(loom))]
 
-use nemra_netmod::{Error, Frame, Header, JobKey, Netmod, OpId, Params, Rank, RawBuf, Result, Setup, Sink, nonce};
+use nemra_netmod::{
+    Error, Frame, Header, JobKey, Netmod, OpId, Params, Rank, RawBuf, Result, Setup, Sink, has_chiplets, nonce,
+};
 use nemra_shm::{Meeting, Node, Shm};
 
 #[derive(Default)]
@@ -71,6 +73,65 @@ fn a_proposal_does_not_overtake_a_request_to_stream_that_waits_for_room() {
         sender.poll(&mut sink);
     }
     assert!(into == from);
+}
+
+fn streamed(sender: &Shm) -> usize {
+    sender.counters().into_iter().find(|&(name, _)| name == "bytes_streamed").unwrap().1 as usize
+}
+
+#[test]
+fn a_receive_ends_although_the_sender_stops_in_the_middle_of_its_stream() {
+    // Without the address, the single copy of the rest fails, and that is streamed too.
+    for can_copy in [true, false] {
+        let from: Vec<u8> = (0..500_001).map(|at| (at % 251) as u8).collect();
+        let mut into = vec![0; from.len() - 7];
+        let ([mut sender, mut receiver], mut sink) = (pair(), Completions::default());
+        // SAFETY: the buffers outlive both ranks, and are read only once their operations have completed.
+        unsafe {
+            let [offer, address, ..] = sender.offer(Rank(1), RawBuf::of(&from), OpId(0));
+            receiver.fetch(
+                Rank(0),
+                [offer, if can_copy { address } else { 0 }, 0, 0],
+                RawBuf::of_mut(&mut into),
+                OpId(0),
+            );
+        }
+        receiver.poll(&mut sink);
+        // These leave room for only a part of the stream.
+        (0..22).for_each(|_| assert!(sender.push(Rank(1), Frame::new(Header { handler: 0, word: 0 }, &[0; 100]))));
+        sender.poll(&mut sink);
+        let part = streamed(&sender);
+        assert!((1..into.len()).contains(&part), "{part} bytes were streamed");
+
+        while receiver.poll(&mut sink) {}
+        assert_eq!(sink.0, usize::from(can_copy));
+        while sink.0 < 2 {
+            sender.poll(&mut sink);
+            receiver.poll(&mut sink);
+        }
+        assert_eq!(streamed(&sender), if can_copy { part } else { into.len() });
+        assert!(into == from[..into.len()]);
+    }
+}
+
+#[test]
+fn a_long_message_is_streamed_only_on_amd_and_up_to_8_mib() {
+    for (len, is_streamed) in [(300_000, true), (3_000_000, has_chiplets()), ((8 << 20) + 1, false)] {
+        let from: Vec<u8> = (0..len).map(|at| (at % 251) as u8).collect();
+        let mut into = vec![0; len];
+        let ([mut sender, mut receiver], mut sink) = (pair(), Completions::default());
+        // SAFETY: the buffers outlive both ranks, and are read only once their operations have completed.
+        unsafe {
+            let ticket = sender.offer(Rank(1), RawBuf::of(&from), OpId(0));
+            receiver.fetch(Rank(0), ticket, RawBuf::of_mut(&mut into), OpId(0));
+        }
+        while sink.0 < 2 {
+            receiver.poll(&mut sink);
+            sender.poll(&mut sink);
+        }
+        assert_eq!(streamed(&sender), if is_streamed { len } else { 0 });
+        assert!(into == from);
+    }
 }
 
 #[test]

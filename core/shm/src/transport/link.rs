@@ -114,14 +114,14 @@ impl Link {
         pushed
     }
 
-    /// Whether so many frames can go through blocks now.
-    pub(super) fn has_room_for(&mut self, frames: usize, pool: &mut Pool) -> bool {
-        let fits = |link: &Self, pool: &Pool| link.outgoing.known_room().min(link.blocks.available(pool)) >= frames;
-        fits(self, pool) || {
+    /// How many of so many frames can go through blocks now.
+    pub(super) fn room_for(&mut self, frames: usize, pool: &mut Pool) -> usize {
+        let room = |link: &Self, pool: &Pool| link.outgoing.known_room().min(link.blocks.available(pool)).min(frames);
+        if room(self, pool) < frames {
             self.consumed();
             self.reclaim(pool);
-            fits(self, pool)
         }
+        room(self, pool)
     }
 
     /// Sends a frame through a block, unless that would be a loan beyond `most_lent`.

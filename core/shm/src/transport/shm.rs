@@ -98,6 +98,7 @@ impl Shm {
                 offers: slab::Slab::new(),
                 completions: Vec::new(),
                 single_copy: params.shm_single_copy,
+                busy_links: 0,
                 bytes_copied_once: 0,
                 bytes_streamed: 0,
             },
@@ -164,6 +165,7 @@ impl Shm {
                 sink.lost(peer, cause);
             }
         }
+        self.common.busy_links = self.chores.transferring.len();
         self.chores.transferring.retain(|&peer| {
             let link = link(&mut self.links, peer);
             moved |= match &link.state {

@@ -5,20 +5,18 @@ use nix::libc;
 
 use super::cross_copy::{Division, LEAST_CLAIM};
 use super::{Common, Note, Phase};
-use crate::claims::MAX_TURN;
+use crate::claims::{MAX_TURN, MAX_UNITS};
 use crate::sync::{Ordering, fence};
 use crate::transport::link::Link;
 use crate::transport::node::Node;
-use crate::transport::pool::{LONG_FRAME, MOST_LENT};
 
 /// Longer data gains from both sides sharing a single copy, so a stream is not proposed...
 const MOST_PROPOSED: usize = 512 << 10;
-/// ...except on AMD, for as much as can be written at once, since the kernel is slow to copy fresh data there...
-const MOST_PROPOSED_ON_AMD: usize = MOST_LENT * LONG_FRAME;
+/// ...except on AMD, where the kernel is slow to copy data that is still in the sender's cache...
+const MOST_PROPOSED_ON_AMD: usize = 8 << 20;
+const _: () = assert!(MOST_PROPOSED_ON_AMD <= MAX_UNITS as usize);
 /// ...and in an exchange, as long as it stays in the cache.
 const MOST_EXCHANGED: usize = 2 << 20;
-/// For how many polls a proposal stands.
-const PROPOSAL_POLLS: u32 = 256;
 
 impl Link {
     pub(super) fn advance_fetch(&mut self, node: &Node, common: &mut Common) -> bool {
@@ -37,18 +35,21 @@ impl Link {
                 _ if !self.bulk.unsent.is_empty() => Note::HELP,
                 ..=MOST_EXCHANGED if is_exchange => Note::EXCHANGE,
                 ..=MOST_PROPOSED => Note::PROPOSE,
-                ..=MOST_PROPOSED_ON_AMD if has_chiplets() => Note::PROPOSE,
+                // Several senders write faster than one receiver reads.
+                ..=MOST_PROPOSED_ON_AMD if has_chiplets() && !is_exchange && common.busy_links == 1 => Note::PROPOSE,
                 _ => Note::HELP,
             };
             self.begin_turn(node, Note::new(what, &self.bulk.fetches[0]));
         }
         if let Phase::Proposed(polls) = self.bulk.phase {
-            if polls > 0 && claims.is_turn(self.bulk.turn) {
+            if claims.left() == 0 {
+                self.bulk.await_stream();
+            } else if polls > 0 {
                 self.bulk.phase = Phase::Proposed(polls - 1);
-            } else if claims.end_turn(self.bulk.turn) {
+            } else if claims.withdraw(into.len() as u32) {
                 self.begin_turn(node, Note::new(Note::HELP, &self.bulk.fetches[0]));
             } else {
-                self.bulk.await_stream();
+                return false;
             }
             return true;
         }
@@ -90,8 +91,14 @@ impl Link {
         // Only invitations that are sent use up a turn, so no two that the helper can still see have the same.
         let invite = (proposes || invitation.len as usize >= 2 * LEAST_CLAIM) && self.outgoing.has_room();
         let turn = if invite { self.bulk.turn % MAX_TURN + 1 } else { 0 };
-        self.bulk.inbound.begin(turn, Division::of(invitation.len as usize).units);
-        self.bulk.phase = if invite && proposes { Phase::Proposed(PROPOSAL_POLLS) } else { Phase::Copying };
+        let len = invitation.len as usize;
+        let (phase, units) = if invite && proposes {
+            (Phase::proposed(len), len as u32)
+        } else {
+            (Phase::Copying, Division::of(len).units)
+        };
+        self.bulk.inbound.begin(turn, units);
+        self.bulk.phase = phase;
         if invite {
             self.bulk.turn = turn;
             self.push_note(node, Note { turn, ..invitation });

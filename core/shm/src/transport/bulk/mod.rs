@@ -4,8 +4,9 @@
 //! with `process_vm_writev`. Where its read is denied, it asks the sender to stream the data through the pool.
 //!
 //! Two copies in the cache beat one through the kernel if the data is short, or in an exchange, where both CPUs are
-//! busy either way. The receiver then first proposes a stream. If the sender does not take that up at once, it may be
-//! computing, and the receiver copies by itself. Outside an exchange, a sender agrees only to what it can write whole.
+//! busy either way. The receiver then first proposes a stream. If the sender does not take that up at once, or
+//! pauses, it may be computing, and the receiver copies the rest by itself. Outside an exchange, a sender promises only
+//! the part that it can write now. Both sides then cut that part off the offer.
 
 mod cross_copy;
 mod fetch;
@@ -31,6 +32,8 @@ pub(super) struct Common {
     pub(super) offers: Slab<Offer>,
     pub(super) completions: Vec<(OpId, Result<()>)>,
     pub(super) single_copy: bool,
+    /// How many links have transfers under way.
+    pub(super) busy_links: usize,
     pub(super) bytes_copied_once: u64,
     pub(super) bytes_streamed: u64,
 }
@@ -56,9 +59,9 @@ impl Note {
     const HELP: u32 = 0;
     const STREAM: u32 = 1;
     const DONE: u32 = 2;
-    /// Stream, if ending the turn succeeds.
+    /// Stream all of it, unless the proposal is withdrawn.
     const EXCHANGE: u32 = 3;
-    /// The same, once there is room for all of it.
+    /// The same, part by part as there is room.
     const PROPOSE: u32 = 4;
 
     fn new(what: u32, fetch: &Fetch) -> Self {
@@ -81,7 +84,8 @@ struct Fetch {
 #[derive(Clone, Copy)]
 struct Stream {
     rest: RawBuf,
-    op: OpId,
+    /// Absent while more of the offer remains.
+    op: Option<OpId>,
     frame: usize,
     is_exchange: bool,
 }
@@ -96,6 +100,13 @@ enum Phase {
     Copying,
     /// Its copy has failed, and the helper may still be writing.
     Revoked,
+}
+
+impl Phase {
+    /// The more there is to gain, the longer the receiver waits: a small part of the time that the copy takes.
+    fn proposed(len: usize) -> Self {
+        Self::Proposed((len / 4096).max(256) as u32)
+    }
 }
 
 /// One link's transfers.
@@ -136,8 +147,11 @@ impl Bulk {
 
     /// Whether `advance` can copy something without the peer moving first.
     pub(super) fn can_copy(&self) -> bool {
-        self.invitation.is_some_and(|note| note.what == Note::HELP)
-            || !(self.fetches.is_empty() || self.inbound.is_helping())
+        let can_fetch = |fetch: &Fetch| match self.phase {
+            Phase::Proposed(_) => self.inbound.left() as usize == fetch.into.len(),
+            _ => !self.inbound.is_helping(),
+        };
+        self.invitation.is_some_and(|note| note.what == Note::HELP) || self.fetches.front().is_some_and(can_fetch)
     }
 
     /// Whether it is time to send, after so many slots have been read. Otherwise a peer that keeps this rank reading
@@ -161,35 +175,42 @@ impl Bulk {
     }
 
     fn begin_stream(&mut self, note: Note, rest: RawBuf, common: &mut Common) {
-        let op = common.offers.remove(note.offer as usize).op;
+        let offer = &mut common.offers[note.offer as usize];
+        offer.memory = offer.memory.skip(rest.len());
+        let op = (rest.len() as u64 == note.len).then(|| common.offers.remove(note.offer as usize).op);
         self.streams.push_back(Stream { rest, op, frame: note.frame(), is_exchange: note.what == Note::EXCHANGE });
     }
 
     /// Acts on a slot of kind `NOTE` or `DATA`. `None` means that it is malformed.
     pub(super) fn receive(&mut self, peer: Rank, slot: u8, body: &[u8], common: &mut Common) -> Option<()> {
         if slot == kind::DATA {
-            if self.awaited.is_empty() && matches!(self.phase, Phase::Proposed(_)) {
-                self.await_stream();
-            }
-            let fetch = self.awaited.front_mut().filter(|fetch| body.len() <= fetch.into.len())?;
-            // SAFETY: the caller of `fetch` keeps the memory writable until it completes.
-            unsafe { fetch.into.fill(body) };
-            fetch.into = fetch.into.skip(body.len());
-            if fetch.into.is_empty() {
-                common.completions.push((self.awaited.pop_front()?.op, Ok(())));
-            }
-            return Some(());
+            return self.receive_data(body, common);
         }
         let note: Note = bytemuck::try_pod_read_unaligned(body).ok().filter(|_| slot == kind::NOTE)?;
         let wanted = common.offered(peer, note.offer, note.len)?;
         self.invitation = self.invitation.filter(|invitation| invitation.offer != note.offer);
         match note.what {
             Note::HELP | Note::PROPOSE => self.invitation = Some(note),
-            Note::EXCHANGE if !self.outbound.end_turn(note.turn) => {}
+            Note::EXCHANGE if !self.outbound.promise(note.turn, note.len as u32) => {}
             Note::STREAM | Note::EXCHANGE => self.begin_stream(note, wanted, common),
             Note::DONE => common.completions.push((common.offers.remove(note.offer as usize).op, Ok(()))),
             _ => return None,
         }
+        Some(())
+    }
+
+    fn receive_data(&mut self, body: &[u8], common: &mut Common) -> Option<()> {
+        let is_proposed = self.awaited.is_empty() && matches!(self.phase, Phase::Proposed(_));
+        let queue = if is_proposed { &mut self.fetches } else { &mut self.awaited };
+        let fetch = queue.front_mut().filter(|fetch| body.len() <= fetch.into.len())?;
+        // SAFETY: the caller of `fetch` keeps the memory writable until it completes.
+        unsafe { fetch.into.fill(body) };
+        fetch.into = fetch.into.skip(body.len());
+        fetch.address = fetch.address.wrapping_add(body.len() as u64);
+        if is_proposed {
+            self.phase = if fetch.into.is_empty() { Phase::Idle } else { Phase::proposed(fetch.into.len()) };
+        }
+        common.completions.extend(queue.pop_front_if(|fetch| fetch.into.is_empty()).map(|fetch| (fetch.op, Ok(()))));
         Some(())
     }
 }
@@ -206,13 +227,13 @@ impl Link {
     pub(super) fn advance(&mut self, node: &Node, common: &mut Common) -> bool {
         // A rank's own fetch comes first: when two swap buffers, each then writes only to its own memory.
         let mut moved = self.advance_fetch(node, common) || self.help(node, common);
-        self.consider_proposal(common);
         while let Some(&note) = self.bulk.unsent.front()
             && self.push_note(node, note)
         {
             self.bulk.unsent.pop_front();
             moved = true;
         }
+        self.consider_proposal(common);
         self.stream(node, common) || moved
     }
 
@@ -223,7 +244,7 @@ impl Link {
             return false;
         }
         let fetches = bulk.fetches.drain(..).chain(bulk.awaited.drain(..)).map(|fetch| fetch.op);
-        let ops = fetches.chain(bulk.streams.drain(..).map(|stream| stream.op));
+        let ops = fetches.chain(bulk.streams.drain(..).filter_map(|stream| stream.op));
         common.completions.extend(ops.map(|op| (op, Err(cause.clone()))));
         *bulk = Bulk::new(bulk.inbound, bulk.outbound);
         true

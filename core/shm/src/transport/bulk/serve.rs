@@ -9,19 +9,25 @@ use crate::transport::link::{Link, kind};
 use crate::transport::node::Node;
 use crate::transport::pool::{FRAME, MOST_LENT};
 
+/// A promise moves a cache line between the two sides, so it covers at least this many frames, or all that are left.
+const LEAST_PROMISED: usize = 8;
+
 impl Link {
-    /// Takes up a proposal once all of its data can go in this poll, so that the receiver never depends on another.
+    /// Takes up as much of a proposal as can go in this poll, so that the receiver never depends on another.
     pub(super) fn consider_proposal(&mut self, common: &mut Common) {
         let Some(note) = self.bulk.invitation.filter(|note| note.what == Note::PROPOSE) else { return };
-        if self.bulk.streams.is_empty()
-            && self.has_room_for((note.len as usize).div_ceil(note.frame()), &mut common.pool)
+        let frames = (note.len as usize).div_ceil(note.frame());
+        let room = self.room_for(frames, &mut common.pool);
+        if !self.bulk.streams.is_empty() || room < frames.min(LEAST_PROMISED) {
+            return;
+        }
+        self.bulk.invitation = None;
+        let len = note.len.min((room * note.frame()) as u64);
+        if let Some(part) = common.offered(self.peer, note.offer, len)
+            && self.bulk.outbound.promise(note.turn, len as u32)
         {
-            self.bulk.invitation = None;
-            if let Some(wanted) = common.offered(self.peer, note.offer, note.len)
-                && self.bulk.outbound.end_turn(note.turn)
-            {
-                self.bulk.begin_stream(note, wanted, common);
-            }
+            self.bulk.begin_stream(note, part, common);
+            self.bulk.invitation = Some(Note { len: note.len - len, ..note }).filter(|rest| rest.len > 0);
         }
     }
 
@@ -66,7 +72,7 @@ impl Link {
             self.bulk.streams[0].rest = rest.skip(frame);
             if rest.len() <= frame {
                 self.bulk.streams.pop_front();
-                common.completions.push((op, Ok(())));
+                common.completions.extend(op.map(|op| (op, Ok(()))));
             }
         }
         true
