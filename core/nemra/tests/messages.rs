@@ -2,6 +2,8 @@
 
 mod common;
 
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::time::Duration;
 
 use common::{Layout, counter, network, pattern, ranks, scaled};
@@ -340,20 +342,26 @@ fn the_two_halves_of_an_exchange_have_their_own_tags() {
 }
 
 #[test]
-fn a_sender_that_stops_testing_never_leaves_a_message_half_streamed_on_one_host() {
-    const LEN: usize = 200_000;
+fn a_receive_ends_wherever_the_sender_stops_testing_on_one_host() {
     ranks(2).only(Layout::Shm).run(|job| {
-        let (world, mut data) = (job.world(), pattern(1, LEN));
-        for _ in 0..300 {
-            if job.rank() == 1 {
-                assert!(world.recv_vec::<u8>(0, 0).unwrap().0 == data);
-                continue;
+        // The sender waits for the receive outside nemra.
+        let address = SocketAddr::from_abstract_name(std::env::var("NEMRA_KEY").unwrap()).unwrap();
+        let socket = if job.rank() == 0 { UnixDatagram::bind_addr(&address) } else { UnixDatagram::unbound() }.unwrap();
+        let world = job.world();
+        world.barrier().unwrap();
+        for len in [200_000, 500_000, 3_000_000] {
+            let mut data = pattern(1, len);
+            for tests in 0..100 {
+                if job.rank() == 1 {
+                    assert!(world.recv_vec::<u8>(0, 0).unwrap().0 == data);
+                    socket.send_to_addr(&[0], &address).unwrap();
+                    continue;
+                }
+                let send = world.isend(1, 0, data).unwrap();
+                (0..tests).for_each(|_| _ = send.test());
+                socket.recv(&mut [0]).unwrap();
+                data = send.wait().unwrap();
             }
-            let send = world.isend(1, 0, data).unwrap();
-            while !send.test() {
-                assert_eq!(counter(job, "shm", "bytes_streamed") % LEN as u64, 0);
-            }
-            data = send.wait().unwrap();
         }
     });
 }

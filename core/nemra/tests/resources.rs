@@ -26,11 +26,14 @@ fn deny(calls: &[libc::c_long]) {
     seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
 }
 
+/// Longer than any message that is streamed by choice.
+const LARGE: usize = 9 << 20;
+
 fn swap_large_messages(job: &Job) {
-    let (peer, mut heard) = (1 - job.rank(), vec![0u8; 8 << 20]);
+    let (peer, mut heard) = (1 - job.rank(), vec![0u8; LARGE]);
     for round in 0..3 {
-        job.world().send_recv(peer, 0, &pattern(job.rank() + round, 8 << 20), peer, 0, &mut heard).unwrap();
-        assert!(heard == pattern(peer + round, 8 << 20));
+        job.world().send_recv(peer, 0, &pattern(job.rank() + round, LARGE), peer, 0, &mut heard).unwrap();
+        assert!(heard == pattern(peer + round, LARGE));
     }
 }
 

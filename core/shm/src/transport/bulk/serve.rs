@@ -11,12 +11,14 @@ use crate::transport::pool::{FRAME, MOST_LENT};
 
 /// A promise moves a cache line between the two sides, so it covers at least this many frames, or all that are left.
 const LEAST_PROMISED: usize = 8;
+/// The most frames in one poll. A fast receiver would otherwise keep the sender until the end.
+const MOST_AT_ONCE: usize = MOST_CLAIM / FRAME;
 
 impl Link {
     /// Takes up as much of a proposal as can go in this poll, so that the receiver never depends on another.
     pub(super) fn consider_proposal(&mut self, common: &mut Common) {
         let Some(note) = self.bulk.invitation.filter(|note| note.what == Note::PROPOSE) else { return };
-        let frames = (note.len as usize).div_ceil(note.frame());
+        let frames = (note.len as usize).div_ceil(note.frame()).min(MOST_AT_ONCE);
         let room = self.room_for(frames, &mut common.pool);
         if !self.bulk.streams.is_empty() || room < frames.min(LEAST_PROMISED) {
             return;
@@ -49,8 +51,7 @@ impl Link {
     }
 
     pub(super) fn stream(&mut self, node: &Node, common: &mut Common) -> bool {
-        // A fast receiver would otherwise keep this rank here until the end.
-        for pushed in 0..MOST_CLAIM / FRAME {
+        for pushed in 0..MOST_AT_ONCE {
             let Some(&Stream { rest, op, frame, is_exchange }) = self.bulk.streams.front() else { return pushed > 0 };
             if is_exchange && pushed >= EXCHANGE_TURN {
                 break;
