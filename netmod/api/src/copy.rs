@@ -21,7 +21,7 @@ pub(crate) unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     // either has it or, as Haswell does, takes it for a no-op.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        if (x86::AHEAD..=x86::longest()).contains(&len) && std::is_x86_feature_detected!("avx2") {
+        if len >= x86::AHEAD && len <= x86::longest() && std::is_x86_feature_detected!("avx2") {
             return x86::copy(from, to, len);
         }
         from.copy_to_nonoverlapping(to, len);
@@ -42,7 +42,7 @@ mod x86 {
     /// Beyond this, `memcpy` is the faster.
     #[inline(always)]
     pub(super) fn longest() -> usize {
-        if has_chiplets() { 32 << 10 } else { (16 << 10) + LINE }
+        if super::TAKE_OVER.get() && !has_chiplets() { (16 << 10) + LINE } else { 32 << 10 }
     }
 
     /// # Safety

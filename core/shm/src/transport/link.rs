@@ -1,6 +1,6 @@
 //! The two rings between this rank and one local peer, and what their slots mean.
 
-use nemra_netmod::{Error, Frame, Header, Rank, RawBuf};
+use nemra_netmod::{Error, Frame, Header, Rank, RawBuf, has_chiplets};
 
 use super::bulk::Bulk;
 use super::distance::Distance;
@@ -146,11 +146,13 @@ impl Link {
         };
         // SAFETY: the block is ours alone until its slot is pushed.
         unsafe {
-            if place.is_gift() {
-                write_body(room, frame);
-            } else {
-                room.fill(frame.prefix);
-                self.distance.write(room.skip(frame.prefix.len()), frame.payload);
+            room.fill(frame.prefix);
+            let room = room.skip(frame.prefix.len()).first(frame.payload.len());
+            match (place.is_gift(), has_chiplets()) {
+                (false, _) => self.distance.write(room, frame.payload),
+                (true, true) => room.fill(frame.payload),
+                // A gift is in this cache already, and asking early for its lines only slows an Intel processor.
+                (true, false) => room.as_mut_slice().copy_from_slice(&frame.payload[..room.len()]),
             }
         }
         let label = Label { kind, handler: frame.header.handler, len: frame.body_len() };

@@ -14,7 +14,7 @@ use crate::ring::Contents;
 
 /// The usual longest frame, with a line for a protocol's fields. Messages are cut, so that both sides copy at once.
 pub(super) const FRAME: usize = (16 << 10) + LINE;
-/// Fewer, longer copies are faster in an exchange, where both sides are busy anyway, and in any stream on AMD.
+/// A stream is long enough to keep both sides busy with fewer, longer copies, which are faster.
 pub(super) const LONG_FRAME: usize = 32 << 10;
 const LINE: usize = 64;
 /// Blocks lie far apart, so that a receiver's page fault maps few that are meant for others. The extra line spreads

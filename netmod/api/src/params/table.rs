@@ -91,7 +91,7 @@ params! {
     coll_all_to_all: algorithm::AllToAll = "auto",
         "The algorithm of all-to-all with equal counts: `bruck` or `pairwise`.";
 
-    shm_eager: Size = "64 KiB",
+    shm_eager: Size = "128 KiB",
         "The longest message that goes through shared memory without waiting for its receive.";
     shm_single_copy: bool = "true",
         "Whether longer messages may be copied straight between the processes.";

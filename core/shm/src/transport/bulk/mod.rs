@@ -15,12 +15,12 @@ mod serve;
 use std::collections::VecDeque;
 
 use bytemuck::{Pod, Zeroable};
-use nemra_netmod::{Error, Frame, Header, OpId, Rank, RawBuf, Result, Ticket, has_chiplets};
+use nemra_netmod::{Error, Frame, Header, OpId, Rank, RawBuf, Result, Ticket};
 use slab::Slab;
 
 use super::link::{Link, kind};
 use super::node::{Life, Node};
-use super::pool::{FRAME, LONG_FRAME, Pool};
+use super::pool::Pool;
 use crate::claims::Claims;
 
 /// How many frames of an exchange go between two polls, so that sending and receiving take turns.
@@ -67,11 +67,6 @@ impl Note {
     fn new(what: u32, fetch: &Fetch) -> Self {
         Self { what, turn: 0, offer: fetch.offer, address: fetch.into.address(), len: fetch.into.len() as u64 }
     }
-
-    /// The length of the frames in which the data is streamed.
-    fn frame(self) -> usize {
-        if self.what == Self::EXCHANGE || has_chiplets() { LONG_FRAME } else { FRAME }
-    }
 }
 
 struct Fetch {
@@ -86,7 +81,6 @@ struct Stream {
     rest: RawBuf,
     /// Absent while more of the offer remains.
     op: Option<OpId>,
-    frame: usize,
     is_exchange: bool,
 }
 
@@ -178,7 +172,7 @@ impl Bulk {
         let offer = &mut common.offers[note.offer as usize];
         offer.memory = offer.memory.skip(rest.len());
         let op = (rest.len() as u64 == note.len).then(|| common.offers.remove(note.offer as usize).op);
-        self.streams.push_back(Stream { rest, op, frame: note.frame(), is_exchange: note.what == Note::EXCHANGE });
+        self.streams.push_back(Stream { rest, op, is_exchange: note.what == Note::EXCHANGE });
     }
 
     /// Acts on a slot of kind `NOTE` or `DATA`. `None` means that it is malformed.

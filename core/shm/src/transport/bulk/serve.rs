@@ -7,24 +7,24 @@ use super::cross_copy::{Division, MOST_CLAIM};
 use super::{Common, EXCHANGE_TURN, Note, Stream};
 use crate::transport::link::{Link, kind};
 use crate::transport::node::Node;
-use crate::transport::pool::{FRAME, MOST_LENT};
+use crate::transport::pool::{LONG_FRAME, MOST_LENT};
 
 /// A promise moves a cache line between the two sides, so it covers at least this many frames, or all that are left.
 const LEAST_PROMISED: usize = 8;
 /// The most frames in one poll. A fast receiver would otherwise keep the sender until the end.
-const MOST_AT_ONCE: usize = MOST_CLAIM / FRAME;
+const MOST_AT_ONCE: usize = MOST_CLAIM / LONG_FRAME;
 
 impl Link {
     /// Takes up as much of a proposal as can go in this poll, so that the receiver never depends on another.
     pub(super) fn consider_proposal(&mut self, common: &mut Common) {
         let Some(note) = self.bulk.invitation.filter(|note| note.what == Note::PROPOSE) else { return };
-        let frames = (note.len as usize).div_ceil(note.frame()).min(MOST_AT_ONCE);
+        let frames = (note.len as usize).div_ceil(LONG_FRAME).min(MOST_AT_ONCE);
         let room = self.room_for(frames, &mut common.pool);
         if !self.bulk.streams.is_empty() || room < frames.min(LEAST_PROMISED) {
             return;
         }
         self.bulk.invitation = None;
-        let len = note.len.min((room * note.frame()) as u64);
+        let len = note.len.min((room * LONG_FRAME) as u64);
         if let Some(part) = common.offered(self.peer, note.offer, len)
             && self.bulk.outbound.promise(note.turn, len as u32)
         {
@@ -52,14 +52,14 @@ impl Link {
 
     pub(super) fn stream(&mut self, node: &Node, common: &mut Common) -> bool {
         for pushed in 0..MOST_AT_ONCE {
-            let Some(&Stream { rest, op, frame, is_exchange }) = self.bulk.streams.front() else { return pushed > 0 };
+            let Some(&Stream { rest, op, is_exchange }) = self.bulk.streams.front() else { return pushed > 0 };
             if is_exchange && pushed >= EXCHANGE_TURN {
                 break;
             }
             // While the peer streams too, blocks soon come back as gifts, and few in use stay in the cache.
             let most_lent = if is_exchange && !self.bulk.awaited.is_empty() { EXCHANGE_TURN } else { MOST_LENT };
             // SAFETY: the caller of `offer` keeps the memory readable until it completes, below.
-            let piece = unsafe { rest.first(frame).as_slice() };
+            let piece = unsafe { rest.first(LONG_FRAME).as_slice() };
             if !self.push_pooled(
                 node,
                 &mut common.pool,
@@ -70,8 +70,8 @@ impl Link {
                 return pushed > 0;
             }
             common.bytes_streamed += piece.len() as u64;
-            self.bulk.streams[0].rest = rest.skip(frame);
-            if rest.len() <= frame {
+            self.bulk.streams[0].rest = rest.skip(LONG_FRAME);
+            if rest.len() <= LONG_FRAME {
                 self.bulk.streams.pop_front();
                 common.completions.extend(op.map(|op| (op, Ok(()))));
             }
