@@ -10,7 +10,7 @@
 #define FAILS(class, call) CHECK(class_of(call) == (class))
 #define EACH(i, n) for (int i = 0; i < (n); i++)
 
-enum { MAX_RANKS = 8, LONG = 1 << 17 };
+enum { MAX_RANKS = 8, LONG = 140000 };
 
 static int rank, size, next, previous, on_nemra;
 

@@ -74,14 +74,14 @@ fn selecting_tcp_alone_makes_local_ranks_use_it_on_one_host() {
 #[test]
 fn order_is_kept_across_protocols_and_wildcards() {
     let count = scaled(600, 60);
-    let len = |index: usize| [4, 100_000, 20_000, 64, 4, 3000][index % 6];
+    let len = |index: usize| [4, 150_000, 20_000, 64, 4, 3000][index % 6];
     ranks(3).run(|job| {
         let world = job.world();
         if job.rank() != 0 {
             let send = |index| world.isend(0, index as u32 % 5, pattern(index + job.rank(), len(index))).unwrap();
             return (0..count).map(send).collect::<Vec<_>>().into_iter().for_each(|sent| drop(sent.wait().unwrap()));
         }
-        let (mut next, mut buffer) = ([0; 3], vec![0u8; 100_000]);
+        let (mut next, mut buffer) = ([0; 3], vec![0u8; 150_000]);
         for _ in 0..2 * count {
             let status = world.recv(ANY_SOURCE, ANY_TAG, &mut buffer).unwrap();
             let index = next[status.source()];
@@ -96,7 +96,7 @@ fn order_is_kept_across_protocols_and_wildcards() {
 fn truncation_is_an_error_that_uses_up_the_message_and_spares_its_sender() {
     ranks(2).run(|job| {
         let world = job.world();
-        for len in [10, 30_000, 300_000] {
+        for len in [10, 30_000, 300_000, 600_000] {
             if job.rank() == 0 {
                 world.send(1, 0, &pattern(0, len)).unwrap();
                 continue;
@@ -229,12 +229,12 @@ fn a_rank_that_sends_and_shuts_down_at_once_reaches_a_late_receiver() {
     ranks(2).run(|job| {
         let world = job.world();
         if job.rank() == 0 {
-            return [8, 40_000, 500_000]
+            return [8, 40_000, 500_000, 600_000]
                 .into_iter()
                 .for_each(|len| drop(world.isend(1, 0, pattern(len, len)).unwrap()));
         }
         std::thread::sleep(Duration::from_millis(300));
-        for len in [8, 40_000, 500_000] {
+        for len in [8, 40_000, 500_000, 600_000] {
             assert!(world.recv_vec::<u8>(0, 0).unwrap().0 == pattern(len, len));
         }
         let error = world.recv::<u8>(0, 0, &mut []).unwrap_err();
@@ -245,7 +245,7 @@ fn a_rank_that_sends_and_shuts_down_at_once_reaches_a_late_receiver() {
 #[test]
 fn shutdown_does_not_wait_for_messages_that_nobody_receives() {
     ranks(2).run(|job| {
-        let unwanted = job.world().isend(1 - job.rank(), 0, vec![0u8; 500_000]).unwrap();
+        let unwanted = job.world().isend(1 - job.rank(), 0, vec![0u8; 600_000]).unwrap();
         assert!(job.route(1 - job.rank()).is_ok() || unwanted.test());
     });
 }

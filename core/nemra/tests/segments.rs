@@ -37,15 +37,15 @@ fn puts_and_gets_of_every_length_reach_parts_of_different_lengths() {
 fn after_a_flush_a_third_rank_sees_the_data() {
     ranks(3).run(|job| {
         let world = job.world();
-        let segment = world.segment(100_000).unwrap();
+        let segment = world.segment(150_000).unwrap();
         for round in 0..scaled(30, 4) {
             if job.rank() == 0 {
-                drop(segment.iput(2, 0, pattern(round, 100_000)).unwrap());
+                drop(segment.iput(2, 0, pattern(round, 150_000)).unwrap());
                 if round % 2 == 0 { segment.flush(2) } else { segment.flush_all() }.unwrap();
                 world.send::<u8>(1, 0, &[]).and(world.recv::<u8>(1, 0, &mut [])).unwrap();
             } else if job.rank() == 1 {
                 world.recv::<u8>(0, 0, &mut []).unwrap();
-                assert!(segment.iget(2, 0, vec![0u8; 100_000]).unwrap().wait().unwrap() == pattern(round, 100_000));
+                assert!(segment.iget(2, 0, vec![0u8; 150_000]).unwrap().wait().unwrap() == pattern(round, 150_000));
                 world.send::<u8>(0, 0, &[]).unwrap();
             }
         }

@@ -12,7 +12,7 @@ use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
 
 /// One frame, several, and an offer.
-const LENGTHS: [usize; 3] = [64, 20_000, 100_000];
+const LENGTHS: [usize; 3] = [64, 20_000, 150_000];
 const MARKER: u8 = 0x5a;
 
 fn meet(world: &Group<'_>) {
@@ -68,12 +68,12 @@ fn a_receive_that_is_dropped_after_it_matched_keeps_its_buffer() {
     ranks(2).set("shm_single_copy", "false").run(|job| {
         let world = job.world();
         if job.rank() == 1 {
-            send(&world, 100_000);
+            send(&world, 150_000);
             return meet(&world);
         }
         world.probe(1, 0).unwrap();
-        drop(world.irecv(1, 0, vec![0u8; 100_000]));
-        let reused = vec![MARKER; 100_000];
+        drop(world.irecv(1, 0, vec![0u8; 150_000]));
+        let reused = vec![MARKER; 150_000];
         meet(&world);
         assert!(reused.iter().all(|&byte| byte == MARKER));
     });
@@ -120,10 +120,10 @@ fn dropped_collectives_and_gets_keep_their_buffers() {
         |world, len| assert!(world.iallreduce(vec![2u8; len], Sum).unwrap().wait().unwrap() == vec![3; len]),
     );
     ranks(2).run(|job| {
-        let segment = job.world().segment(100_000).unwrap();
-        drop(segment.iget(1 - job.rank(), 0, job.alloc::<u8>(100_000).unwrap()));
-        drop(segment.iget(1 - job.rank(), 0, vec![1u8; 100_000]));
-        let reused = vec![MARKER; 100_000];
+        let segment = job.world().segment(150_000).unwrap();
+        drop(segment.iget(1 - job.rank(), 0, job.alloc::<u8>(150_000).unwrap()));
+        drop(segment.iget(1 - job.rank(), 0, vec![1u8; 150_000]));
+        let reused = vec![MARKER; 150_000];
         drop(segment);
         assert!(reused.iter().all(|&byte| byte == MARKER));
     });
@@ -150,7 +150,7 @@ impl Subscriber for PanickingLog {
 #[test]
 fn a_subscriber_that_panics_while_a_buffer_is_lent_ends_the_rank() {
     let calls: [fn(&Group<'_>) -> bool; 2] =
-        [|world| world.send(1, 0, &[0u8; 100_000]).is_ok(), |world| world.recv(1, 0, &mut [0u8; 64]).is_ok()];
+        [|world| world.send(1, 0, &[0u8; 150_000]).is_ok(), |world| world.recv(1, 0, &mut [0u8; 64]).is_ok()];
     let printed = calls.map(|call| {
         ranks(2).doomed(0).run(|job| {
             if job.rank() == 1 {

@@ -205,13 +205,19 @@ impl<'a> Consumer<'a> {
         self.position = self.position.wrapping_add(1);
     }
 
+    /// Hands the slots passed so far back to the producer, if it is awake. A `release` must follow.
+    #[inline(always)]
+    pub(crate) fn release_early(&self) {
+        // Pairs with the Acquire in `Producer::consumed`.
+        self.ring.control.consumed.0.store(self.position, Release);
+    }
+
     /// Hands the slots passed so far back to the producer, and returns whether it must be woken.
     ///
     /// `fence` pairs with the fence after `Producer::stall`: it sees the room, or this sees the flag.
     #[inline(always)]
     pub(crate) fn release(&self, fence: impl FnOnce()) -> bool {
-        // Pairs with the Acquire in `Producer::consumed`.
-        self.ring.control.consumed.0.store(self.position, Release);
+        self.release_early();
         fence();
         let stalled = &self.ring.control.flags.0.stalled;
         stalled.load(Relaxed) != 0 && stalled.swap(0, SeqCst) != 0

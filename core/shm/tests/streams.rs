@@ -207,3 +207,26 @@ fn a_frame_is_answered_where_it_lies_only_in_a_gift_and_only_if_it_is_the_one_ex
     });
     assert_eq!(answered.collect::<Vec<_>>(), Vec::from_iter(2..40));
 }
+
+#[test]
+fn blocks_go_back_before_the_end_of_a_batch() {
+    /// Has the sender try another frame for each that arrives.
+    struct Refill(Shm, usize);
+
+    impl Sink for Refill {
+        fn connected(&mut self, _: Rank) {}
+        fn unreachable(&mut self, _: Rank, _: Error) {}
+        fn completed(&mut self, _: OpId, _: Result<()>) {}
+        fn lost(&mut self, _: Rank, _: Error) {}
+
+        fn frame(&mut self, _: Rank, header: Header, body: &[u8]) {
+            self.1 += usize::from(self.0.push(Rank(1), Frame::new(header, body)));
+        }
+    }
+
+    let [mut sender, mut receiver] = pair();
+    while sender.push(Rank(1), Frame::new(Header { handler: 0, word: 0 }, &[0; 1000])) {}
+    let mut refill = Refill(sender, 0);
+    receiver.poll(&mut refill);
+    assert!(refill.1 > 0);
+}

@@ -14,6 +14,8 @@ use crate::sync::{Ordering, fence, heavy_fence, light_fence};
 const MOST_WATCHED: usize = 8;
 /// The most slots that one poll takes from one ring.
 const BATCH: usize = 64;
+/// Blocks go back in the course of a batch, so that their sender can refill them before this rank runs dry.
+const RELEASE_EVERY: usize = 8;
 /// After this many doorbells that found no place among the watched rings, the idle ones give theirs up.
 const REVIEW_AFTER: u32 = 1024;
 
@@ -74,6 +76,9 @@ impl Shm {
             }
             link.incoming.advance();
             taken += 1;
+            if taken.is_multiple_of(RELEASE_EVERY) {
+                link.incoming.release_early();
+            }
             sated = sink.is_sated() || link.bulk.wants_turn(taken);
         }
         link.active = true;

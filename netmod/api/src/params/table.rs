@@ -99,7 +99,7 @@ params! {
     tcp_congestion: Option<String> = "",
         "The kernel's congestion control for each connection, such as `cubic` or `dctcp`. Unset, it is the system's, \
          but `reno` in place of BBR.";
-    tcp_eager: Size = "256 KiB",
+    tcp_eager: Size = "512 KiB",
         "The longest message that goes over TCP without waiting for its receive.";
     tcp_interfaces: Option<String> = "",
         "The interfaces or subnets to offer to peers (`eth0,10.1.0.0/16`), or those to leave out (`^docker0`).";
