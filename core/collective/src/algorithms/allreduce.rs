@@ -16,6 +16,7 @@ pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, inpu
         Allreduce::Auto if commutative && !nodes.is_power_of_two() && input.len / nodes >= LONG_REDUCTION => {
             Allreduce::Ring
         }
+        Allreduce::Auto if party.is_remote && !halving_pays(input.len, nodes) => Allreduce::RecursiveDoubling,
         Allreduce::Ring if !commutative => Allreduce::Halving,
         forced => forced,
     };
@@ -34,6 +35,14 @@ pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, inpu
         }
         broadcast::flat(plan, params, &local, 0, output);
     }
+}
+
+/// Whether halving saves `LONG_REDUCTION` bytes for each round that it adds to doubling. Among few members it saves
+/// little but combining, which costs about an eighth as much as sending.
+fn halving_pays(len: usize, members: usize) -> bool {
+    let rounds = members.ilog2() as usize;
+    let (doubled, halved) = (rounds * len, len - (len >> rounds));
+    doubled.saturating_sub(2 * halved) + (doubled - halved) / 8 >= rounds * LONG_REDUCTION
 }
 
 fn binomial(plan: &mut Builder<'_>, party: &Party, input: Span, output: Span) {

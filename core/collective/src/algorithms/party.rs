@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::team::Team;
+use crate::team::{Company, Team};
 
 /// Members in a row, with each node's together. Algorithms name them by their *seat* in that row.
 pub(super) struct Party {
@@ -14,6 +14,8 @@ pub(super) struct Party {
     /// The first seat of each node, and then the number of seats. Where nodes make no difference, each member counts
     /// as one.
     pub(super) bounds: Vec<usize>,
+    /// Whether rounds between the nodes may cross a network. Only a party of all members knows.
+    pub(super) is_remote: bool,
 }
 
 impl Party {
@@ -28,12 +30,14 @@ impl Party {
         }
         let starts_node = |&seat: &usize| seat % size == 0 || node(ranks[seat - 1]) != node(ranks[seat]);
         let bounds: Vec<_> = (0..=size).filter(starts_node).collect();
-        let flat = Self::flat(ranks, team.me).expect("a rank is in its own team");
+        let mut flat = Self::flat(ranks, team.me).expect("a rank is in its own team");
+        flat.is_remote = team.company == Company::Any;
         if by_node && bounds.len() > 2 { Self { bounds, ..flat } } else { flat }
     }
 
     fn flat(ranks: Vec<usize>, me: usize) -> Option<Self> {
-        Some(Self { me: ranks.iter().position(|&rank| rank == me)?, bounds: (0..=ranks.len()).collect(), ranks })
+        let me = ranks.iter().position(|&rank| rank == me)?;
+        Some(Self { me, bounds: (0..=ranks.len()).collect(), ranks, is_remote: false })
     }
 
     pub(super) fn size(&self) -> usize {

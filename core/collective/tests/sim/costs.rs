@@ -42,6 +42,23 @@ fn long_collectives_send_each_byte_about_twice_at_most() {
 }
 
 #[test]
+fn the_fewer_the_nodes_the_later_an_allreduce_adds_rounds_to_save_bytes() {
+    for (size, first_halved) in [(2, 256), (4, 49), (32, 23)] {
+        for kib in [16, first_halved - 1, first_halved] {
+            let [chosen, doubling, halving] = ["auto", "recursive_doubling", "halving"].map(|algorithm| {
+                let mut world = World::flat(Config::CALM, size, &[("coll_allreduce", algorithm)]);
+                let mut values = vec![vec![1u64; kib * 128]; size];
+                let rounds = world.run(|rank| total(&mut values[rank]));
+                assert!(values.iter().flatten().all(|&value| value == size as u64));
+                (rounds, world.bytes_sent())
+            });
+            assert_ne!(doubling, halving);
+            assert_eq!(chosen, if kib < first_halved { doubling } else { halving }, "{kib} KiB on {size}");
+        }
+    }
+}
+
+#[test]
 fn only_the_first_rank_of_each_node_talks_to_other_nodes() {
     let nodes: Vec<_> = (0..12).map(|rank| rank % 3).collect();
     let (mut world, mut values) = (World::new(Config::CALM, &nodes, &[], 0), [[1]; 12]);
