@@ -157,6 +157,34 @@ fn a_rank_in_an_exchange_sends_before_it_has_read_all_that_waits() {
 }
 
 #[test]
+fn an_exchange_is_cut_into_even_frames() {
+    // Each with the bytes in its first two frames, which one poll sends.
+    for (len, first_turn) in [(65_537, 43_776), (131_072, 65_536), (140_000, 56_064)] {
+        let from: Vec<u8> = (0..len).map(|at| (at % 251) as u8).collect();
+        let mut into = vec![0; len];
+        let ([mut sender, mut receiver], mut sink) = (pair(), Completions::default());
+        // SAFETY: the buffers outlive both ranks, and are read only once their operations have completed.
+        unsafe {
+            receiver.offer(Rank(0), RawBuf::EMPTY, OpId(9));
+            receiver.fetch(
+                Rank(0),
+                sender.offer(Rank(1), RawBuf::of(&from), OpId(0)),
+                RawBuf::of_mut(&mut into),
+                OpId(0),
+            );
+        }
+        receiver.poll(&mut sink);
+        sender.poll(&mut sink);
+        assert_eq!(streamed(&sender), first_turn);
+        while sink.0 < 2 {
+            receiver.poll(&mut sink);
+            sender.poll(&mut sink);
+        }
+        assert!(streamed(&sender) == len && into == from);
+    }
+}
+
+#[test]
 fn bursts_of_short_frames_do_not_spread_long_ones_over_the_whole_pool() {
     let ([mut a, mut b], mut places) = (pair(), std::collections::HashSet::new());
     let data = vec![0; Shm::LONGEST_PUSH];

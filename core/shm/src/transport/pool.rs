@@ -16,7 +16,7 @@ use crate::ring::Contents;
 pub(super) const FRAME: usize = (16 << 10) + LINE;
 /// A stream is long enough to keep both sides busy with fewer, longer copies, which are faster.
 pub(super) const LONG_FRAME: usize = 32 << 10;
-const LINE: usize = 64;
+pub(super) const LINE: usize = 64;
 /// Blocks lie far apart, so that a receiver's page fault maps few that are meant for others. The extra line spreads
 /// them over the cache's sets.
 const STRIDE: usize = FAULT_AROUND / 2 + LINE;

@@ -7,12 +7,17 @@ use super::cross_copy::{Division, MOST_CLAIM};
 use super::{Common, EXCHANGE_TURN, Note, Stream};
 use crate::transport::link::{Link, kind};
 use crate::transport::node::Node;
-use crate::transport::pool::{LONG_FRAME, MOST_LENT};
+use crate::transport::pool::{LINE, LONG_FRAME, MOST_LENT};
 
 /// A promise moves a cache line between the two sides, so it covers at least this many frames, or all that are left.
 const LEAST_PROMISED: usize = 8;
 /// The most frames in one poll. A fast receiver would otherwise keep the sender until the end.
 const MOST_AT_ONCE: usize = MOST_CLAIM / LONG_FRAME;
+
+/// The next frame's length, if `rest` is cut evenly. A short last frame would leave most of a gift in the wrong cache.
+fn even_frame(rest: usize) -> usize {
+    rest.div_ceil(rest.div_ceil(LONG_FRAME).max(1)).next_multiple_of(LINE)
+}
 
 impl Link {
     /// Takes up as much of a proposal as can go in this poll, so that the receiver never depends on another.
@@ -58,8 +63,9 @@ impl Link {
             }
             // While the peer streams too, blocks soon come back as gifts, and few in use stay in the cache.
             let most_lent = if is_exchange && !self.bulk.awaited.is_empty() { EXCHANGE_TURN } else { MOST_LENT };
+            let len = if is_exchange { even_frame(rest.len()) } else { LONG_FRAME };
             // SAFETY: the caller of `offer` keeps the memory readable until it completes, below.
-            let piece = unsafe { rest.first(LONG_FRAME).as_slice() };
+            let piece = unsafe { rest.first(len).as_slice() };
             if !self.push_pooled(
                 node,
                 &mut common.pool,
@@ -70,8 +76,8 @@ impl Link {
                 return pushed > 0;
             }
             common.bytes_streamed += piece.len() as u64;
-            self.bulk.streams[0].rest = rest.skip(LONG_FRAME);
-            if rest.len() <= LONG_FRAME {
+            self.bulk.streams[0].rest = rest.skip(len);
+            if rest.len() <= len {
                 self.bulk.streams.pop_front();
                 common.completions.extend(op.map(|op| (op, Ok(()))));
             }
