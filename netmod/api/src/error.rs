@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use nix::errno::Errno;
-use nix::sys::resource::{Resource, getrlimit};
 
-use crate::Rank;
+use crate::{Rank, limits};
 
 /// A result with nemra's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -71,16 +70,10 @@ impl Error {
     #[cold]
     pub fn system(action: impl fmt::Display, cause: impl Into<io::Error>) -> Self {
         let cause = cause.into();
-        let remedy = match cause.raw_os_error().map(Errno::from_raw) {
-            Some(Errno::EMFILE) => {
-                let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or_default();
-                format!("the limit is {limit} open files; raise `ulimit -n`")
-            }
-            Some(Errno::ENFILE) => "raise the `fs.file-max` sysctl".to_owned(),
-            Some(Errno::ENOMEM) => "free some memory, or raise `ulimit -v` or the job's memory limit".to_owned(),
-            _ => return Self::new(ErrorKind::System, format!("cannot {action}: {cause}")),
-        };
-        Self::new(ErrorKind::Exhausted, format!("cannot {action}: {cause}; {remedy}"))
+        match cause.raw_os_error().map(Errno::from_raw).and_then(limits::remedy) {
+            Some(remedy) => Self::new(ErrorKind::Exhausted, format!("cannot {action}: {cause}; {remedy}")),
+            None => Self::new(ErrorKind::System, format!("cannot {action}: {cause}")),
+        }
     }
 
     /// What sort of thing went wrong.

@@ -14,6 +14,7 @@ mod error;
 mod frame;
 mod ids;
 mod key;
+pub mod limits;
 mod netmod;
 mod notice;
 pub mod params;
