@@ -1,0 +1,126 @@
+"""Runs the C tests of MPICH's suite on an install of nemra, and compares the failures with a list."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import zlib
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import expected
+from suite import DIRECTORIES, Run, Suite
+
+ROUTES = "shm", "tcp"
+SECONDS = 120
+# The quick selection is one test in this many.
+QUICK_SHARE = 4
+COLUMNS = "passed", "listed", "FAILED", "too large"
+
+
+def launcher(prefix: Path, route: str) -> list[str]:
+    """The route `mpich` is MPICH itself, to see whether a test fails there too."""
+    if route == "mpich":
+        return ["timeout", "-k1", str(SECONDS), "mpiexec.mpich"]
+    return [f"{prefix}/bin/mpiexec", "--timeout", str(SECONDS), "--set", f"netmods={route}"]
+
+
+def execute(command: list[str], variables: tuple[str, ...] = ()) -> tuple[int, str]:
+    """Runs a job in a folder and a network namespace of its own."""
+    isolated = ["unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec env "$@"', "sh"]
+    with tempfile.TemporaryDirectory() as folder:
+        result = subprocess.run(
+            [*isolated, *variables, *command],
+            check=False,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=2 * SECONDS,
+        )
+    return result.returncode, result.stdout.decode(errors="replace")
+
+
+def check_library(suite: Suite, prefix: Path) -> None:
+    """The programs are linked with MPICH, so all of them could pass without nemra."""
+    probe = suite.built / "which_library"
+    subprocess.run(["mpicc.mpich", Path(__file__).with_name("which_library.c"), "-o", probe], check=True)
+    _, output = execute([*launcher(prefix, "shm"), "-n", "1", str(probe)])
+    if not output.startswith("nemra "):
+        raise SystemExit(f"the suite does not run on nemra:\n{output}")
+
+
+def attempt(suite: Suite, run: Run, start: list[str]) -> str | None:
+    """Returns the command and its last output, if it fails. As in the suite, a pass prints nothing but its verdict."""
+    command = [*start, "-n", str(run.ranks), str(suite.program(run.test)), *run.arguments]
+    status, output = execute(command, run.variables)
+    if run.must_fail:
+        passed = status != 0 and "undefined symbol: " not in output
+    else:
+        passed = status == 0 and re.fullmatch(r"(\s*(No [Ee]rrors|Test Passed))+\s*", output) is not None
+    shown = re.findall(r"undefined symbol: \w+", output)[:1] or output.splitlines()[:12]
+    return None if passed else "\n".join([f"  {' '.join(command)}", *(f"    {line[:200]}" for line in shown)])
+
+
+def print_table(counts: dict[str, Counter[str]]) -> None:
+    rows = {directory: counts[directory] for directory in DIRECTORIES if directory in counts}
+    rows["all"] = sum(rows.values(), Counter[str]())
+    print(f"{'runs in':16}" + "".join(f"{column:>11}" for column in COLUMNS))
+    for name, row in rows.items():
+        print(f"{name:16}" + "".join(f"{row[column]:11}" for column in COLUMNS))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefix", type=Path, help="where nemra is installed")
+    parser.add_argument("patterns", nargs="*", default=["*"], help="the tests to run, such as 'rma/lock*'")
+    parser.add_argument("--quick", action="store_true", help=f"only one test in {QUICK_SHARE}")
+    parser.add_argument("--route", action="append", choices=[*ROUTES, "mpich"], help="in place of shm and tcp")
+    parser.add_argument("--verbose", action="store_true", help="print each test's time, and every failure")
+    options = parser.parse_intermixed_args()
+    routes, entries = options.route or ROUTES, expected.read()
+
+    suite = Suite(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "nemra-mpi")
+    suite.prepare()
+    check_library(suite, options.prefix)
+    tests: dict[str, list[Run]] = defaultdict(list)
+    for run in suite.runs():
+        tests[run.test].append(run)
+    surprises = [
+        f"{entry.pattern} is listed, but names no test"
+        for entry in entries
+        if not any(fnmatchcase(test, entry.pattern) for test in tests)
+    ]
+    chosen = [test for test in tests if any(fnmatchcase(test, pattern) for pattern in options.patterns)]
+    chosen = [test for test in chosen if not options.quick or zlib.crc32(test.encode()) % QUICK_SHARE == 0]
+    if not chosen:
+        raise SystemExit(f"no test matches {' '.join(options.patterns)}")
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        complaints = dict(zip(chosen, pool.map(suite.compile, chosen), strict=True))
+
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for test in chosen:
+        began, entry, row = time.monotonic(), expected.entry_for(test, entries), counts[tests[test][0].directory]
+        runs = [(run, launcher(options.prefix, route)) for run in tests[test] if not run.is_large for route in routes]
+        row["too large"] += len(tests[test]) * len(routes) - len(runs)
+        failures = [failure for run, start in runs if (failure := complaints[test] or attempt(suite, run, start))]
+        row["passed"] += len(runs) - len(failures)
+        row["listed" if entry else "FAILED"] += len(failures)
+        if options.verbose:
+            print(f"{test}: {len(failures)} of {len(runs)} fail, {time.monotonic() - began:.1f} s", flush=True)
+            print(*failures[:2], sep="\n", end="\n" if failures else "")
+        if runs and (surprise := expected.surprise(entry, failures)):
+            surprises.append(f"{test} {surprise}")
+    print_table(counts)
+    print(*surprises, sep="\n")
+    print(f"{sum(row['passed'] for row in counts.values())} passed, {len(surprises)} failed")
+    return 1 if surprises else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
