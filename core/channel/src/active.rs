@@ -29,7 +29,8 @@ impl Replies<'_> {
             let text = format!("cannot send to {to} from a handler: {held} bytes of replies wait to leave; {remedy}");
             return Err(Error::new(ErrorKind::Exhausted, text));
         }
-        self.outbox.post(to, tag, 0, payload);
+        let copy = self.outbox.buffers.copy(payload)?;
+        self.outbox.post_copy(to, tag, 0, copy);
         Ok(())
     }
 }
@@ -87,7 +88,7 @@ impl Channel {
     pub unsafe fn send_active(&mut self, to: Rank, tag: u8, payload: RawBuf) -> Result<OpId> {
         check_tag(tag)?;
         // SAFETY: the caller vouches for `payload`.
-        Ok(unsafe { self.start_send(Key::new(Context(0), to, tag.into()), tag, payload, Form::Frames) })
+        Ok(unsafe { self.start_send(Key::new(Context(0), to, tag.into()), tag, &[], payload, Form::Frames) })
     }
 }
 
@@ -97,8 +98,13 @@ impl Core {
         if let Some(handler) = &mut handlers.table[usize::from(tag)] {
             handler(Replies { outbox: &mut self.outbox, most_bytes: handlers.most_reply_bytes }, source, payload);
         } else if handlers.early_bytes <= handlers.most_early_bytes {
-            handlers.early_bytes += payload.len() + ENVELOPE_BYTES;
-            handlers.early.push((tag, source, payload.to_vec()));
+            match self.outbox.buffers.copy(payload) {
+                Ok(copy) => {
+                    handlers.early_bytes += payload.len() + ENVELOPE_BYTES;
+                    handlers.early.push((tag, source, copy));
+                }
+                Err(cause) => self.fail_for_memory(source, &cause),
+            }
         } else {
             let remedy = "add the handler earlier, or raise NEMRA_UNEXPECTED_BYTES";
             let what = format_args!("was cut off: too many active messages wait for handler {tag}; {remedy}");

@@ -1,6 +1,5 @@
 //! The channel's state, and the progress that drives it.
 
-use std::any::Any;
 use std::collections::VecDeque;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
@@ -14,6 +13,7 @@ use crate::inbox::Inbox;
 use crate::matching::Posted;
 use crate::ops::{Activity, Completion, Ops, Status};
 use crate::outbox::{Outbox, Route};
+use crate::query::Query;
 use crate::receive::Held;
 use crate::remote::RemoteMemory;
 use crate::routing::{Transports, Via};
@@ -51,6 +51,7 @@ pub(crate) struct Core {
     pub(crate) watch: Watch,
     pub(crate) departure: Departure,
     pub(crate) deferred: VecDeque<Deferred>,
+    pub(crate) queries: VecDeque<Query>,
     /// A rank has failed or left, or this one is leaving: receives need a closer look.
     pub(crate) troubled: bool,
 }
@@ -92,6 +93,7 @@ impl Channel {
             watch: Watch::default(),
             departure: Departure::default(),
             deferred: VecDeque::new(),
+            queries: VecDeque::with_capacity(32),
             troubled: false,
         };
         Self {
@@ -261,8 +263,18 @@ impl Channel {
     }
 
     /// Gives an operation up. It runs on, and `keep`, which must not use the channel, is dropped when it ends.
-    pub fn detach(&mut self, op: OpId, keep: Box<dyn Any>) {
+    pub fn detach(&mut self, op: OpId, keep: impl Sized + 'static) {
         self.core.ops.detach(op, keep);
+    }
+
+    /// Gives an operation up. `callback` gets its outcome, and must neither unwind nor use the channel.
+    pub fn then(&mut self, op: OpId, callback: impl FnOnce(Completion) + 'static) {
+        self.core.ops.then(op, callback);
+    }
+
+    /// Whether an operation is under way that has not been given up, and so is still its caller's to wait for.
+    pub fn has_unclaimed_operations(&self) -> bool {
+        self.core.ops.any_unclaimed()
     }
 
     /// Gives an operation up. Its outcome comes with `token` from `next_notice`.

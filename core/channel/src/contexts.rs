@@ -52,6 +52,11 @@ impl Channel {
         self.core.troubled.then(|| self.core.is_closed(context))?
     }
 
+    /// Whether a context has been opened and not forgotten.
+    pub fn knows_context(&self, context: Context) -> bool {
+        self.core.contexts.0.contains_key(&context)
+    }
+
     /// Forgets a context that this rank will not use again. Its pending operations go on.
     pub fn forget_context(&mut self, context: Context) {
         // A closed one stays, to drop what other members still send.

@@ -49,7 +49,7 @@ struct Death {
 
 impl Death {
     fn tell(&self, peer: Rank, outbox: &mut Outbox) {
-        outbox.post(peer, wire::DEATH, death_word(self.dead, self.witness), self.what.as_bytes());
+        outbox.post_copy(peer, wire::DEATH, death_word(self.dead, self.witness), self.what.clone().into());
     }
 }
 
@@ -124,6 +124,12 @@ impl Core {
         let text = cause.to_string();
         let what = text.strip_prefix(&format!("{peer} ")).unwrap_or(&text).to_owned();
         self.condemn(Death { dead: peer, witness: self.rank, what }, cause);
+    }
+
+    /// Cuts off a peer whose message this rank cannot hold. Dropping only the message would lose it in silence.
+    #[cold]
+    pub(crate) fn fail_for_memory(&mut self, peer: Rank, cause: &Error) {
+        self.fail_peer(peer, Error::peer_failed(peer, format_args!("was cut off by {}: {cause}", self.rank)));
     }
 
     fn condemn(&mut self, death: Death, cause: Error) {

@@ -7,7 +7,7 @@ use nemra_netmod::{Error, Header, OpId, Rank, RawBuf, Result, Sink};
 use crate::channel::{Core, Deferred};
 use crate::matching::Key;
 use crate::routing::Via;
-use crate::wire::{self, Begin};
+use crate::wire::{self, Begin, Throttle};
 
 /// The channel as the sink of one transport.
 pub(crate) struct Inbox<'a> {
@@ -26,7 +26,8 @@ pub(crate) struct Assembly {
 enum Target {
     /// A receive has matched: its operation, and the part of its buffer that is still empty.
     Receive(OpId, RawBuf),
-    Copy(Header, Vec<u8>),
+    /// The header, the signature and the body so far.
+    Copy(Header, u32, Vec<u8>),
 }
 
 impl Assembly {
@@ -59,7 +60,7 @@ impl Sink for Inbox<'_> {
         match target {
             // SAFETY: the caller of `receive` keeps the buffer writable and unused until the operation finishes.
             Target::Receive(_, rest) => unsafe { std::slice::from_raw_parts_mut(rest.as_ptr().cast(), rest.len()) },
-            Target::Copy(_, copy) => &mut copy.spare_capacity_mut()[..*missing],
+            Target::Copy(.., copy) => &mut copy.spare_capacity_mut()[..*missing],
         }
     }
 
@@ -69,7 +70,7 @@ impl Sink for Inbox<'_> {
         match &mut assembly.target {
             Target::Receive(_, rest) => *rest = rest.skip(len),
             // SAFETY: the caller has written that much of the spare capacity.
-            Target::Copy(_, copy) => unsafe { copy.set_len(copy.len() + len) },
+            Target::Copy(.., copy) => unsafe { copy.set_len(copy.len() + len) },
         }
         if self.end_assembly(peer).is_none() {
             self.reject(peer, wire::MORE);
@@ -114,13 +115,21 @@ impl Inbox<'_> {
     fn dispatch(&mut self, peer: Rank, header: Header, body: &[u8]) -> Option<()> {
         let core = &mut *self.core;
         match header.handler {
+            wire::SIGNED => {
+                let (signature, data) = wire::split(body)?;
+                self.delivered = core.on_signed(Key { word: header.word, peer }, signature, data);
+            }
             wire::OFFER => core.on_offer(Key { word: header.word, peer }, wire::split(body)?.0, self.via),
             wire::BEGIN => self.begin(peer, header.word, body)?,
             wire::MORE => self.extend(peer, body)?,
             wire::THROTTLE => {
                 let peer = core.outbox.peer(peer);
-                (peer.throttled, peer.allowance) = (header.word != 0, 0);
+                (peer.throttled, peer.allowance) = (Throttle::from_word(header.word)?, 0);
             }
+            wire::RECALL => core.on_recall(peer, header.word.try_into().ok()?),
+            wire::RECALLED => core.on_recalled(peer, wire::split(body)?.0)?,
+            wire::RELEASE => core.on_release(peer, wire::split(body)?.0, self.via),
+            wire::QUERY => core.on_query(Key { word: header.word, peer }, body)?,
             wire::REMOTE => core.on_remote(peer, header.word, body)?,
             wire::DEATH => core.on_death(header.word, body)?,
             wire::LEAVING => core.on_leaving(peer),
@@ -139,15 +148,23 @@ impl Inbox<'_> {
         if core.outbox.peer(peer).assembly.is_some() || handler == wire::BEGIN || handler == wire::MORE {
             return None;
         }
+        let (handler, (signature, first), len) = match handler {
+            wire::SIGNED => (wire::EAGER, wire::split(first)?, len.checked_sub(size_of::<u32>())?),
+            _ => (handler, (0, first), len),
+        };
         let key = Key { word, peer };
-        let target = if let Some(op) = (handler == wire::EAGER).then(|| core.posted.take(key)).flatten() {
-            Target::Receive(op, core.ops.matched(op, key, len))
-        } else if let Some(copy) = core.outbox.buffers.take(len) {
-            Target::Copy(Header { handler, word }, copy)
-        } else {
-            let what = format_args!("was cut off: there is no memory here for its message of {len} bytes");
-            core.fail_peer(peer, Error::peer_failed(peer, what));
-            return Some(());
+        let target = match (handler == wire::EAGER).then(|| core.posted.take(key)).flatten() {
+            Some(op) => {
+                core.ops.get(op).signature = signature;
+                Target::Receive(op, core.ops.matched(op, key, len))
+            }
+            None => match core.outbox.buffers.take(len) {
+                Ok(copy) => Target::Copy(Header { handler, word }, signature, copy),
+                Err(cause) => {
+                    core.fail_for_memory(peer, &cause);
+                    return Some(());
+                }
+            },
         };
         core.outbox.peer(peer).assembly = Some(Assembly { missing: len, target });
         self.extend(peer, first)
@@ -162,7 +179,7 @@ impl Inbox<'_> {
                 unsafe { rest.fill(piece) };
                 *rest = rest.skip(piece.len());
             }
-            Target::Copy(_, copy) => copy.extend_from_slice(piece),
+            Target::Copy(.., copy) => copy.extend_from_slice(piece),
         }
         self.end_assembly(peer)
     }
@@ -176,10 +193,10 @@ impl Inbox<'_> {
                 self.core.ops.succeed(op);
                 self.delivered = true;
             }
-            Some(Target::Copy(Header { handler: wire::EAGER, word }, copy)) => {
-                self.core.on_assembled(Key { word, peer }, copy);
+            Some(Target::Copy(Header { handler: wire::EAGER, word }, signature, copy)) => {
+                self.core.on_assembled(Key { word, peer }, signature, copy);
             }
-            Some(Target::Copy(header, copy)) => {
+            Some(Target::Copy(header, _, copy)) => {
                 self.dispatch(peer, header, &copy)?;
                 self.core.outbox.buffers.give_back(copy);
             }

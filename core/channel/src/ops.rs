@@ -1,6 +1,5 @@
 //! The table of operations that are under way, or finished and not yet collected.
 
-use std::any::Any;
 use std::collections::VecDeque;
 
 use nemra_netmod::{Error, ErrorKind, OpId, Rank, RawBuf, Result};
@@ -20,6 +19,8 @@ pub struct Status {
     pub tag: u32,
     /// The message's length in bytes, which is over the buffer's if it was truncated.
     pub len: usize,
+    /// What came with a message from [`Channel::send_signed`](crate::Channel::send_signed). Otherwise it means nothing.
+    pub signature: u32,
 }
 
 /// How an operation ended.
@@ -56,12 +57,12 @@ pub(crate) enum Activity {
 enum Owner {
     /// It asks.
     Caller,
-    /// Nobody.
-    Detached,
-    /// It finds this token among the notices.
-    Listener(u32),
-    /// It is a flight of the adapter, which has this token.
-    Flight(u32),
+    /// A closure.
+    Callback,
+    /// It finds the token among the notices.
+    Listener,
+    /// It is the flight of the adapter that has the token.
+    Flight,
 }
 
 pub(crate) struct Op {
@@ -69,8 +70,11 @@ pub(crate) struct Op {
     /// A receive's buffer.
     pub(crate) memory: RawBuf,
     pub(crate) len: usize,
-    error: Option<Error>,
+    pub(crate) signature: u32,
+    pub(crate) error: Option<Error>,
     owner: Owner,
+    /// The owner's name for it.
+    token: u32,
     pub(crate) stage: Stage,
     /// While it is free, the entry to use after it.
     next_free: u32,
@@ -95,7 +99,7 @@ impl Op {
 
     #[inline(always)]
     fn status(&self) -> Status {
-        Status { source: self.key.peer, tag: self.key.tag(), len: self.len }
+        Status { source: self.key.peer, tag: self.key.tag(), len: self.len, signature: self.signature }
     }
 
     #[inline(always)]
@@ -113,8 +117,7 @@ pub(crate) struct Ops {
     table: Vec<Op>,
     /// The list of free entries ends at the table's length. They have no error, and belong to the caller.
     first_free: u32,
-    /// What detached operations still use.
-    kept: FxHashMap<OpId, Box<dyn Any>>,
+    callbacks: FxHashMap<OpId, Box<dyn FnOnce(Completion)>>,
     pub(crate) notices: VecDeque<(u32, Completion)>,
     last_pending: usize,
 }
@@ -151,8 +154,10 @@ impl Ops {
             key,
             memory: RawBuf::EMPTY,
             len: 0,
+            signature: 0,
             error: None,
             owner: Owner::Caller,
+            token: 0,
             stage: Stage::Free,
             next_free: self.table.len() as u32 + 1,
         });
@@ -223,11 +228,13 @@ impl Ops {
 
     #[inline(never)]
     fn hand_over(&mut self, id: OpId) {
-        let owner = std::mem::replace(&mut self.get(id).owner, Owner::Caller);
+        let op = self.get(id);
+        let (owner, token) = (std::mem::replace(&mut op.owner, Owner::Caller), op.token);
         let completion = self.collect(id);
-        match owner {
-            Owner::Listener(token) => self.notices.push_back((token, completion)),
-            _ => drop(self.kept.remove(&id)),
+        if owner == Owner::Listener {
+            self.notices.push_back((token, completion));
+        } else if let Some(callback) = self.callbacks.remove(&id) {
+            callback(completion);
         }
     }
 
@@ -235,7 +242,7 @@ impl Ops {
     #[inline(always)]
     pub(crate) fn collect(&mut self, id: OpId) -> Completion {
         let Some(op) = self.table.get_mut(id.0 as usize) else {
-            return Completion { status: Status { source: Rank(0), tag: 0, len: 0 }, result: Ok(()) };
+            return Completion { status: Status { source: Rank(0), tag: 0, len: 0, signature: 0 }, result: Ok(()) };
         };
         assert!(matches!(op.stage, Stage::Finished), "the operation has not finished");
         op.free(id, &mut self.first_free);
@@ -250,24 +257,31 @@ impl Ops {
         Some(op.status())
     }
 
-    pub(crate) fn detach(&mut self, id: OpId, keep: Box<dyn Any>) {
+    pub(crate) fn then(&mut self, id: OpId, callback: impl FnOnce(Completion) + 'static) {
         if self.is_finished(id) {
-            self.collect(id);
+            callback(self.collect(id));
         } else {
-            self.get(id).owner = Owner::Detached;
-            self.kept.insert(id, keep);
+            self.get(id).owner = Owner::Callback;
+            self.callbacks.insert(id, Box::new(callback));
         }
+    }
+
+    pub(crate) fn detach(&mut self, id: OpId, keep: impl Sized + 'static) {
+        self.then(id, move |_| drop(keep));
     }
 
     /// Marks an operation that a netmod will complete as a flight of the adapter.
     pub(crate) fn track(&mut self, id: OpId, token: u32) {
-        self.get(id).owner = Owner::Flight(token);
+        let op = self.get(id);
+        op.owner = Owner::Flight;
+        op.token = token;
     }
 
     /// Frees an operation if it is a flight, and returns its token.
     pub(crate) fn take_flight(&mut self, id: OpId) -> Option<u32> {
-        let Owner::Flight(token) = self.get(id).owner else { return None };
-        self.get(id).owner = Owner::Caller;
+        let op = Some(self.get(id)).filter(|op| op.owner == Owner::Flight)?;
+        op.owner = Owner::Caller;
+        let token = op.token;
         self.abandon(id);
         Some(token)
     }
@@ -277,7 +291,23 @@ impl Ops {
             let completion = self.collect(id);
             self.notices.push_back((token, completion));
         } else {
-            self.get(id).owner = Owner::Listener(token);
+            let op = self.get(id);
+            op.owner = Owner::Listener;
+            op.token = token;
         }
+    }
+
+    pub(crate) fn has_listener(&self, id: OpId, token: u32) -> bool {
+        self.table.get(id.0 as usize).is_some_and(|op| op.owner == Owner::Listener && op.token == token)
+    }
+
+    /// Whether an operation is under way that its caller has neither collected nor handed over.
+    pub(crate) fn any_unclaimed(&self) -> bool {
+        self.pending().any(|(_, op)| op.owner == Owner::Caller)
+    }
+
+    /// The key of a tagged send that is under way, if `id` is one. It may come from a peer.
+    pub(crate) fn pending_send(&self, id: OpId) -> Option<Key> {
+        self.table.get(id.0 as usize).filter(|op| op.stage == Stage::Busy(Activity::Send)).map(|op| op.key)
     }
 }

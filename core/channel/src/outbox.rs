@@ -7,7 +7,7 @@ use nemra_netmod::{Error, Header, OpId, Rank, RawBuf};
 use crate::buffers::Buffers;
 use crate::inbox::Assembly;
 use crate::routing::Via;
-use crate::wire::{Begin, ENVELOPE_BYTES, Prefix, USER_HANDLERS};
+use crate::wire::{Begin, ENVELOPE_BYTES, Prefix, Throttle, USER_HANDLERS};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Route {
@@ -39,10 +39,10 @@ pub(crate) struct Peer {
     pub(crate) one_frame: usize,
     pub(crate) route: Route,
     pub(crate) life: Life,
-    /// It is short of memory, and wants only offers from us.
-    pub(crate) throttled: bool,
-    /// We have asked the same of it.
-    pub(crate) throttling: bool,
+    /// What it has asked of us.
+    pub(crate) throttled: Throttle,
+    /// What we have asked of it.
+    pub(crate) throttling: Throttle,
     /// How many of its messages wait for a receive.
     pub(crate) held: u32,
     pub(crate) backlog: VecDeque<Outgoing>,
@@ -72,9 +72,9 @@ pub(crate) enum Form {
     Frames,
     /// In further frames: the first has gone.
     Rest,
-    /// In frames that each repeat the prefix, and add their position in the data to the word.
+    /// In frames of whole elements that each repeat the prefix, and add their position in the data to the word.
     Pieces,
-    /// It stays here, and a ticket for it follows the prefix.
+    /// It stays here, and an offer takes the place of the prefix.
     Offer,
     /// A tagged message: in frames or as an offer, whichever suits when its turn comes.
     Tagged,
@@ -128,8 +128,8 @@ impl Outbox {
             one_frame: 0,
             route: Route::Unused,
             life: Life::Alive,
-            throttled: false,
-            throttling: false,
+            throttled: Throttle::Off,
+            throttling: Throttle::Off,
             held: 0,
             backlog: VecDeque::new(),
             dequeued: 0,
@@ -165,12 +165,22 @@ impl Outbox {
         peer.backlog.push_back(outgoing);
     }
 
-    /// Copies a message into the backlog. It is dropped if the peer has failed, or the job is over.
-    pub(crate) fn post(&mut self, to: Rank, handler: u8, word: u64, bytes: &[u8]) {
+    /// Adds one of the library's own short frames to the backlog.
+    pub(crate) fn post(&mut self, to: Rank, handler: u8, word: u64, fields: &[u8]) {
+        let outgoing = Outgoing::new(Header { handler, word }, RawBuf::EMPTY, Form::Frames, None);
+        self.enqueue_if_open(to, Outgoing { prefix: Prefix::NONE.and(fields), ..outgoing });
+    }
+
+    /// Adds a message that the backlog owns.
+    pub(crate) fn post_copy(&mut self, to: Rank, handler: u8, word: u64, copy: Vec<u8>) {
+        let outgoing = Outgoing::new(Header { handler, word }, RawBuf::of(&copy), Form::Frames, None);
+        self.enqueue_if_open(to, Outgoing { copy, ..outgoing });
+    }
+
+    /// The entry is dropped if the peer has failed, or the job is over.
+    fn enqueue_if_open(&mut self, to: Rank, outgoing: Outgoing) {
         if !self.sealed && !self.peer(to).has_failed() {
-            let copy = if bytes.is_empty() { Vec::new() } else { self.buffers.copy(bytes) };
-            let outgoing = Outgoing::new(Header { handler, word }, RawBuf::of(&copy), Form::Frames, None);
-            self.enqueue(to, Outgoing { copy, ..outgoing });
+            self.enqueue(to, outgoing);
         }
     }
 }

@@ -9,8 +9,9 @@ use crate::outbox::Route;
 const MOST: usize = 12;
 
 impl Channel {
-    /// A line for each pending operation and each unmatched message. `name` says what a context is, as "in ...".
-    pub fn report(&self, name: impl Fn(Context) -> String) -> Vec<String> {
+    /// A line for each pending operation and each unmatched message. `probe` is what the caller is looking for,
+    /// and `name` says what a context is, as "in ...".
+    pub fn report(&self, probe: Option<Key>, name: impl Fn(Context) -> String) -> Vec<String> {
         let core = &self.core;
         let label = |key: Key| {
             let peer = if key.peer == Key::ANY_SOURCE { "any rank".to_owned() } else { key.peer.to_string() };
@@ -39,7 +40,14 @@ impl Channel {
         let early =
             early.map(|(tag, source, _)| format!("holds an active message from {source}: tag {tag} has no handler"));
         let leaving = core.departure.cause.iter().map(|_| "waits for the other ranks to shut down".to_owned());
-        abridge(pending).chain(abridge(unmatched)).chain(abridge(early)).chain(leaving).collect()
+        let probe = probe.map(|key| format!("waits in a probe for a message from {}", label(key)));
+        probe
+            .into_iter()
+            .chain(abridge(pending))
+            .chain(abridge(unmatched))
+            .chain(abridge(early))
+            .chain(leaving)
+            .collect()
     }
 }
 

@@ -6,8 +6,9 @@ use crate::channel::Channel;
 use crate::matching::Key;
 use crate::ops::{Activity, DONE, Stage};
 use crate::outbox::{Form, Life, Outgoing, Route};
+use crate::reduce::Scalar;
 use crate::routing::Via;
-use crate::wire::{self, ENVELOPE_BYTES, Offer};
+use crate::wire::{self, ENVELOPE_BYTES, Offer, Prefix, Throttle};
 
 /// How much a rank sends to a peer between two polls, in which it would hear that the peer is short of memory.
 const ALLOWANCE: usize = 1 << 20;
@@ -22,7 +23,17 @@ impl Channel {
     #[inline(always)]
     pub unsafe fn send(&mut self, key: Key, data: RawBuf) -> OpId {
         // SAFETY: the caller vouches for `data`.
-        unsafe { self.start_send(key, wire::EAGER, data, Form::Tagged) }
+        unsafe { self.start_send(key, wire::EAGER, &[], data, Form::Tagged) }
+    }
+
+    /// Like `send`, with a signature that plays no part in matching. The receive's status has it.
+    ///
+    /// # Safety
+    /// As for `send`.
+    #[inline(always)]
+    pub unsafe fn send_signed(&mut self, key: Key, signature: u32, data: RawBuf) -> OpId {
+        // SAFETY: the caller vouches for `data`.
+        unsafe { self.start_send(key, wire::SIGNED, &signature.to_ne_bytes(), data, Form::Tagged) }
     }
 
     /// Like `send`, but finishes only once a receive has matched the message.
@@ -31,43 +42,43 @@ impl Channel {
     /// As for `send`.
     pub unsafe fn send_synchronous(&mut self, key: Key, data: RawBuf) -> OpId {
         // SAFETY: the caller vouches for `data`.
-        unsafe { self.send_through_backlog(key, wire::OFFER, data, Form::Offer) }
+        unsafe { self.send_through_backlog(key, wire::OFFER, &[], data, Form::Offer) }
     }
 
     /// # Safety
     /// As for `send`.
     #[inline(always)]
-    pub(crate) unsafe fn start_send(&mut self, key: Key, handler: u8, data: RawBuf, form: Form) -> OpId {
+    pub(crate) unsafe fn start_send(&mut self, key: Key, handler: u8, prefix: &[u8], data: RawBuf, form: Form) -> OpId {
         // SAFETY: the caller vouches for `data`.
         unsafe {
-            let sent = self.send_frame(key, handler, data.as_slice());
-            sent.unwrap_or_else(|| self.send_through_backlog(key, handler, data, form))
+            let sent = self.send_frame(key, handler, prefix, data.as_slice());
+            sent.unwrap_or_else(|| self.send_through_backlog(key, handler, prefix, data, form))
         }
     }
 
     /// Starts a tagged message if it can be copied to the transport at once, and otherwise does nothing.
     #[inline(always)]
     pub fn send_now(&mut self, key: Key, data: &[u8]) -> Option<OpId> {
-        self.send_frame(key, wire::EAGER, data)
+        self.send_frame(key, wire::EAGER, &[], data)
     }
 
     #[inline(always)]
-    fn send_frame(&mut self, key: Key, handler: u8, data: &[u8]) -> Option<OpId> {
+    fn send_frame(&mut self, key: Key, handler: u8, prefix: &[u8], data: &[u8]) -> Option<OpId> {
         let peer = self.core.outbox.peer(key.peer);
-        if data.len() > peer.one_frame {
+        if prefix.len() + data.len() > peer.one_frame {
             return None;
         }
         peer.allowance = peer.allowance.checked_sub(data.len() + ENVELOPE_BYTES)?;
         let header = Header { handler, word: key.word };
         match peer.route {
-            Route::Up(Via::Netmod(index)) => self.send_on_netmod(index, key, handler, data),
-            _ => self.transports.shm.as_mut()?.push(key.peer, Frame::new(header, data)).then_some(DONE),
+            Route::Up(Via::Netmod(index)) => self.send_on_netmod(index, key, handler, prefix, data),
+            _ => self.transports.shm.as_mut()?.push(key.peer, Frame { header, prefix, payload: data }).then_some(DONE),
         }
     }
 
     #[inline(never)]
-    fn send_on_netmod(&mut self, index: u8, key: Key, handler: u8, data: &[u8]) -> Option<OpId> {
-        let frame = Frame::new(Header { handler, word: key.word }, data);
+    fn send_on_netmod(&mut self, index: u8, key: Key, handler: u8, prefix: &[u8], data: &[u8]) -> Option<OpId> {
+        let frame = Frame { header: Header { handler, word: key.word }, prefix, payload: data };
         let op = self.core.ops.start(Stage::Busy(activity(handler)), key, RawBuf::EMPTY);
         let outcome =
             abort_on_panic(|| self.transports.netmods[usize::from(index)].try_send(key.peer, frame, Some(op)));
@@ -83,7 +94,7 @@ impl Channel {
     /// # Safety
     /// As for `send`.
     #[inline(never)]
-    unsafe fn send_through_backlog(&mut self, key: Key, handler: u8, data: RawBuf, form: Form) -> OpId {
+    unsafe fn send_through_backlog(&mut self, key: Key, handler: u8, prefix: &[u8], data: RawBuf, form: Form) -> OpId {
         let op = self.core.ops.start(Stage::Busy(activity(handler)), key, RawBuf::EMPTY);
         let peer = self.core.outbox.peer(key.peer);
         let spent = peer.unpolled.saturating_sub(peer.allowance);
@@ -101,7 +112,8 @@ impl Channel {
             }
             Life::Alive => {}
         }
-        self.submit(key.peer, Outgoing::new(Header { handler, word: key.word }, data, form, Some(op)));
+        let outgoing = Outgoing::new(Header { handler, word: key.word }, data, form, Some(op));
+        self.submit(key.peer, Outgoing { prefix: Prefix::NONE.and(prefix), ..outgoing });
         op
     }
 
@@ -159,7 +171,7 @@ impl Channel {
             }
         }
         peer.unpolled = peer.unpolled.saturating_sub(unspent) + sent;
-        if !peer.throttled && matches!(peer.life, Life::Alive) {
+        if peer.throttled == Throttle::Off && matches!(peer.life, Life::Alive) {
             peer.allowance = ALLOWANCE.saturating_sub(peer.unpolled);
             peer.unpolled += peer.allowance;
         }
@@ -178,16 +190,18 @@ fn activity(handler: u8) -> Activity {
 }
 
 /// Hands the transport the next frame of `outgoing`, and says whether that was its last.
-fn send_next(transport: &mut dyn Netmod, to: Rank, outgoing: &mut Outgoing, throttled: bool) -> (Outcome, bool) {
+fn send_next(transport: &mut dyn Netmod, to: Rank, outgoing: &mut Outgoing, throttle: Throttle) -> (Outcome, bool) {
     let limits = transport.limits();
-    if outgoing.form == Form::Tagged && (throttled || outgoing.data.len() > limits.eager) {
+    if outgoing.form == Form::Tagged && (throttle.holds_back(outgoing.data.len()) || outgoing.data.len() > limits.eager)
+    {
         (outgoing.form, outgoing.header.handler) = (Form::Offer, wire::OFFER);
     }
     if outgoing.form == Form::Offer {
         let (data, op) = (outgoing.data, outgoing.op.take().expect("an offer has an operation"));
         // SAFETY: the data stays readable until its operation finishes, which the transport now decides.
-        let offer = Offer { len: data.len() as u64, ticket: unsafe { transport.offer(to, data, op) } };
-        outgoing.prefix = outgoing.prefix.and(bytemuck::bytes_of(&offer));
+        let ticket = unsafe { transport.offer(to, data, op) };
+        let signature = wire::split(outgoing.prefix.bytes()).map_or(0, |(signature, _)| signature);
+        outgoing.prefix = Prefix::of(&Offer { len: data.len() as u64, ticket, send: op.0, signature });
         (outgoing.form, outgoing.data) = (Form::Frames, RawBuf::EMPTY);
     }
 
@@ -211,7 +225,7 @@ fn send_next(transport: &mut dyn Netmod, to: Rank, outgoing: &mut Outgoing, thro
     if outgoing.form == Form::Rest {
         (handler, prefix, data) = (wire::MORE, &[], data.first(limits.frame));
     } else if outgoing.form == Form::Pieces {
-        data = data.first((limits.frame - prefix.len()) / 64 * 64);
+        data = data.first((limits.frame - prefix.len()) / Scalar::ANY_SIZE * Scalar::ANY_SIZE);
     } else if prefix.len() + data.len() > limits.frame {
         begin = outgoing.beginning();
         // Whole cache lines, so that later pieces are copied as aligned as the first.

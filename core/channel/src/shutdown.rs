@@ -16,6 +16,8 @@ use crate::wire;
 pub(crate) struct Departure {
     /// Set once this rank is leaving.
     pub(crate) cause: Option<Error>,
+    /// The peers have been told so.
+    is_announced: bool,
     pub(crate) has_token: bool,
     token_sent_to: Option<Rank>,
     pub(crate) all_leaving: bool,
@@ -26,9 +28,24 @@ pub(crate) struct Departure {
 }
 
 impl Channel {
-    /// Begins to leave. Pending receives fail, and tagged messages that arrive from now on are dropped.
+    /// Begins to leave. Pending receives fail, and tagged messages that arrive from now on are dropped. Peers'
+    /// receives from this rank fail too.
     pub fn begin_shutdown(&mut self) {
+        self.begin_quiet_shutdown();
         let core = &mut self.core;
+        if !std::mem::replace(&mut core.departure.is_announced, true) && !core.outbox.sealed {
+            for peer in core.outbox.select(|peer| matches!(peer.route, Route::Up(_))) {
+                core.tell_departure(peer);
+            }
+        }
+    }
+
+    /// Like `begin_shutdown`, which may follow, but peers' receives go on waiting.
+    pub fn begin_quiet_shutdown(&mut self) {
+        let core = &mut self.core;
+        if core.departure.cause.is_some() {
+            return;
+        }
         let cause = Error::new(ErrorKind::Cancelled, "this rank has shut down");
         core.fail_posted_if(&cause, |_| true);
         (core.departure.cause, core.troubled) = (Some(cause), true);
@@ -36,9 +53,6 @@ impl Channel {
         let mut contexts: Vec<_> = core.held.queue.iter().map(|(key, _)| key.context()).collect();
         contexts.dedup();
         contexts.into_iter().for_each(|context| core.discard_held(context));
-        for peer in core.outbox.select(|peer| matches!(peer.route, Route::Up(_))) {
-            core.tell_departure(peer);
-        }
     }
 
     /// Takes the next step of leaving, and returns whether the channel may be dropped. Call it after each progress.
@@ -72,6 +86,7 @@ impl Channel {
                     "{count} active messages found no handler; the first was for handler {tag}, from {source}"
                 ),
             );
+            core.handlers.early.clear();
         }
         done
     }
@@ -97,7 +112,7 @@ impl Core {
     pub(crate) fn tell_departure(&mut self, peer: Rank) {
         if self.outbox.sealed {
             self.say_bye(peer);
-        } else if self.departure.cause.is_some() {
+        } else if self.departure.is_announced {
             self.outbox.post(peer, wire::LEAVING, 0, &[]);
         }
     }
@@ -105,7 +120,7 @@ impl Core {
     fn say_bye(&mut self, peer: Rank) {
         // It has an operation so that this rank stays until it has left.
         let op = self.ops.start_plain(Activity::Send, peer);
-        self.ops.detach(op, Box::new(()));
+        self.ops.detach(op, ());
         self.outbox.enqueue(
             peer,
             Outgoing::new(Header { handler: wire::BYE, word: 0 }, RawBuf::EMPTY, Form::Frames, Some(op)),

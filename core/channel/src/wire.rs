@@ -16,7 +16,7 @@ pub(crate) const OFFER: u8 = 225;
 pub(crate) const BEGIN: u8 = 226;
 /// The rest of that body. Nothing else comes between.
 pub(crate) const MORE: u8 = 227;
-/// The word says whether the sender of this frame wants only offers from now on.
+/// The word is a [`Throttle`]: which messages the sender of this frame wants only as offers from now on.
 pub(crate) const THROTTLE: u8 = 228;
 /// The rank in the word's low half has died, as the one in its high half saw. The body says how. If that rank is
 /// the receiver, it is being cut off.
@@ -29,6 +29,16 @@ pub(crate) const TOKEN: u8 = 231;
 pub(crate) const BYE: u8 = 232;
 /// A piece of an access to a segment, or of its reply. The word is the piece's position.
 pub(crate) const REMOTE: u8 = 233;
+/// A tagged message whose data follows a signature.
+pub(crate) const SIGNED: u8 = 234;
+/// The sender asks to take back the offer that has the word as its `send`.
+pub(crate) const RECALL: u8 = 235;
+/// No receive had matched it, and none will. The body is the [`Offer`].
+pub(crate) const RECALLED: u8 = 236;
+/// The sender has marked that send as cancelled, so an empty fetch may now end it. The body is the [`Offer`].
+pub(crate) const RELEASE: u8 = 237;
+/// A [`Query`](crate::Query). The word is its context and tag.
+pub(crate) const QUERY: u8 = 238;
 
 /// What a message costs its receiver beside its data, for the budget of unexpected messages.
 pub(crate) const ENVELOPE_BYTES: usize = 128;
@@ -38,6 +48,32 @@ pub(crate) const ENVELOPE_BYTES: usize = 128;
 pub(crate) struct Offer {
     pub(crate) len: u64,
     pub(crate) ticket: Ticket,
+    /// The sender's operation.
+    pub(crate) send: u32,
+    pub(crate) signature: u32,
+}
+
+/// How short of memory a receiver is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Throttle {
+    Off,
+    /// Only tiny messages may come with their data. Programs count on those never waiting for a receive.
+    AllButTiny,
+    /// So many messages wait that the sender would otherwise soon be cut off.
+    All,
+}
+
+impl Throttle {
+    /// The data of such a message takes about as much memory as its offer would.
+    const TINY: usize = 256;
+
+    pub(crate) fn from_word(word: u64) -> Option<Self> {
+        [Self::Off, Self::AllButTiny, Self::All].get(usize::try_from(word).ok()?).copied()
+    }
+
+    pub(crate) fn holds_back(self, len: usize) -> bool {
+        self == Self::All || (self == Self::AllButTiny && len > Self::TINY)
+    }
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -26,6 +26,23 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    pub(crate) const ALL: [Self; 11] = {
+        use Kind::*;
+        [
+            Barrier,
+            Broadcast,
+            Reduce,
+            Allreduce,
+            ReduceScatter,
+            Scan,
+            ExclusiveScan,
+            Gather,
+            Scatter,
+            Allgather,
+            AllToAll,
+        ]
+    };
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Barrier => "barrier",
@@ -60,6 +77,8 @@ pub(crate) struct Binding<'a> {
     pub(crate) input: *const u8,
     pub(crate) output: *mut u8,
     pub(crate) code: Option<Code<'a>>,
+    /// Tells reductions apart that share a schedule.
+    pub(crate) operation: u16,
     pub(crate) pack: Option<&'a Hook<'a>>,
     pub(crate) unpack: Option<&'a Hook<'a>>,
 }
@@ -84,13 +103,15 @@ impl<'a> Collective<'a> {
     #[inline(always)]
     fn new(kind: Kind, root: usize, input: Option<*const u8>, output: *mut u8, len: usize) -> Self {
         let shape = Shape { kind, in_place: input.is_none(), root, len, operands: Operands::BYTES };
-        let binding = Binding { input: input.unwrap_or(output), output, code: None, pack: None, unpack: None };
+        let binding =
+            Binding { input: input.unwrap_or(output), output, code: None, operation: 0, pack: None, unpack: None };
         Self { shape, layouts: None, binding }
     }
 
     #[inline(always)]
     fn reducing(mut self, reducer: Reducer<'a>) -> Self {
-        (self.shape.operands, self.binding.code) = (reducer.operands, Some(reducer.code));
+        self.shape.operands = reducer.operands;
+        self.binding = Binding { code: Some(reducer.code), operation: reducer.operation, ..self.binding };
         self
     }
 

@@ -13,10 +13,11 @@ mod layout;
 mod reduction;
 mod run;
 mod schedule;
+mod signature;
 mod team;
 
 pub use collective::{Collective, Hook};
 pub use engine::{Engine, Prepared, TeamId};
 pub use layout::{Block, Layout};
 pub use reduction::{Combine, Reducer, reduce_local};
-pub use team::{Company, Team};
+pub use team::{Company, Round, Team};

@@ -14,6 +14,8 @@ pub type Combine<'a> = dyn Fn(&[u8], &mut [u8]) -> Result<(), String> + 'a;
 pub struct Reducer<'a> {
     pub(crate) code: Code<'a>,
     pub(crate) operands: Operands,
+    /// A number for each built-in one. Closures cannot be told apart, and have 0.
+    pub(crate) operation: u16,
 }
 
 #[derive(Clone, Copy)]
@@ -38,11 +40,14 @@ impl Operands {
 }
 
 impl<'a> Reducer<'a> {
-    /// A built-in reduction, unless it is a bitwise or logical operation on floating-point numbers.
+    /// A built-in reduction, if the type has that operation.
     #[inline]
     pub fn builtin(op: Op, scalar: Scalar) -> Option<Self> {
         let code = Code::Kernel(kernel(op, scalar)?);
-        Some(Self { code, operands: Operands { size: scalar.size(), ..Operands::BYTES } })
+        // Only elements that divide a cache line are combined as they arrive, which takes three addresses.
+        let operands =
+            Operands { size: scalar.size(), commutative: true, two_address: !scalar.size().is_power_of_two() };
+        Some(Self { code, operands, operation: (op as u16 + 1) << 8 | scalar as u16 })
     }
 
     /// An associative reduction on elements of `size` bytes. Unless it is `commutative`, operands are combined in
@@ -51,7 +56,8 @@ impl<'a> Reducer<'a> {
     /// The library's own buffers are aligned to 64 bytes, and are only ever cut between elements.
     #[inline]
     pub fn custom(size: usize, commutative: bool, combine: &'a Combine<'a>) -> Self {
-        Self { code: Code::Callback(combine), operands: Operands { size: size.max(1), commutative, two_address: true } }
+        let operands = Operands { size: size.max(1), commutative, two_address: true };
+        Self { code: Code::Callback(combine), operands, operation: 0 }
     }
 }
 

@@ -1,18 +1,23 @@
 //! A schedule that is bound to memory, and the taking of its steps.
 //!
 //! A run that fails goes on to the end of its schedule without touching data: it receives what is due, and sends
-//! messages of a wrong length, which fail their receivers in turn. So nobody is left waiting, and no message is left
-//! over. Only on a closed context does it stop short, since the channel then ends the other members' runs.
+//! marks of its failure, which fail their receivers in turn. So nobody is left waiting, and no message is left over.
+//! Only on a closed context does it stop short, since the channel then ends the other members' runs.
+//!
+//! If the members disagree about the collective, their schedules need not fit together. The run is then *void*: it
+//! sends marks too, but waits for no further message. `watch` finds such runs that stall, and drops what they leave.
 
 use std::rc::Rc;
 
-use nemra_channel::{Channel, Completion, Context, DONE, Key};
-use nemra_netmod::{Error, ErrorKind, OpId, Rank, RawBuf, Result};
+use nemra_channel::{Channel, Completion, Context, DONE, Key, Status};
+use nemra_netmod::{Error, ErrorKind, OpId, Rank, RawBuf, Result, limits};
 use slab::Slab;
 
 use crate::collective::{Binding, Hook};
 use crate::reduction::{Code, refusal};
 use crate::schedule::{LINE, Schedule, Span, Step};
+use crate::signature::Signature;
+use crate::team::Round;
 
 /// An operand of this length or more is worth turning into the answer where it lies.
 const LEAST_ANSWERED: usize = 1024;
@@ -35,8 +40,12 @@ pub(crate) enum Pace {
 /// A send or receive that is under way. Its index is its token.
 pub(crate) struct Transfer {
     pub(crate) run: usize,
-    /// The length that the channel should report: a send's is zero.
-    pub(crate) len: usize,
+    pub(crate) op: OpId,
+    pub(crate) peer: Rank,
+    /// If it is a receive, the length that is due.
+    pub(crate) due: Option<usize>,
+    /// How many of the watch's looks have found it under way.
+    pub(crate) age: u8,
 }
 
 pub(crate) struct Run {
@@ -48,9 +57,12 @@ pub(crate) struct Run {
     pub(crate) scratch: Vec<Line>,
     context: Context,
     tag: u32,
+    pub(crate) signature: Signature,
     next: usize,
     pending: usize,
     error: Option<Error>,
+    /// For a persistent collective this lasts: every later start fails in the same way.
+    pub(crate) is_void: bool,
 }
 
 /// Makes sure that `scratch` is large enough for a schedule.
@@ -58,12 +70,9 @@ pub(crate) struct Run {
 pub(crate) fn reserve(scratch: &mut Vec<Line>, schedule: &Schedule) -> Result<()> {
     #[cold]
     fn grow(scratch: &mut Vec<Line>, schedule: &Schedule) -> Result<()> {
-        let (bytes, name) = (schedule.scratch, schedule.kind.name());
+        let bytes = schedule.scratch;
         *scratch = Vec::new();
-        scratch.try_reserve_exact(bytes / LINE).map_err(|_| {
-            let text = format!("cannot allocate {bytes} bytes for the {name}; raise the memory limit, or send less");
-            Error::new(ErrorKind::Exhausted, text)
-        })?;
+        limits::reserve(scratch, bytes / LINE, &format!("for the {}", schedule.kind.name()))?;
         scratch.resize(bytes / LINE, Line([0; LINE]));
         Ok(())
     }
@@ -83,11 +92,26 @@ impl Run {
         mut scratch: Vec<Line>,
         context: Context,
         tag: u32,
+        round: Round,
     ) -> Self {
         // SAFETY: only the lifetime changes, for which the caller vouches.
         let binding = unsafe { std::mem::transmute::<Binding<'_>, Binding<'static>>(binding) };
         let bases = [binding.input.cast_mut(), binding.output, scratch.as_mut_ptr().cast()];
-        Self { schedule, binding, bases, scratch, context, tag, next: 0, pending: 0, error: None }
+        let operation = if schedule.has_elements { binding.operation } else { 0 };
+        let signature = schedule.signature.vary(u32::from(round.purpose) << 16 | u32::from(operation));
+        Self {
+            schedule,
+            binding,
+            bases,
+            scratch,
+            context,
+            tag,
+            signature,
+            next: 0,
+            pending: 0,
+            error: None,
+            is_void: false,
+        }
     }
 
     #[inline(always)]
@@ -108,34 +132,38 @@ impl Run {
         if let Some(cause) = channel.context_failure(self.context) {
             (self.error, self.next) = (Some(cause.clone()), self.schedule.steps.len());
         }
-        let mut listen = |run: &mut Self, channel: &mut Channel, op: OpId, len: usize| {
+        let mut listen = |run: &mut Self, channel: &mut Channel, op: OpId, peer: Rank, due: Option<usize>| {
             run.pending += 1;
-            channel.listen(op, transfers.insert(Transfer { run: id, len }) as u32);
+            channel.listen(op, transfers.insert(Transfer { run: id, op, peer, due, age: 0 }) as u32);
         };
         while let Some(step) = self.schedule.steps.get(self.next) {
             match *step {
                 Step::Send(to, span) => {
-                    let data = if self.error.is_none() { self.memory(span) } else { distress(span.len) };
+                    let (Signature(signature), data) = match self.error {
+                        None => (self.signature, self.memory(span)),
+                        Some(_) => (if self.is_void { Signature::VOID } else { Signature::FAILED }, RawBuf::EMPTY),
+                    };
                     let next = self.schedule.steps.get(self.next + 1);
                     // SAFETY: the memory is the run's until its outcome, which waits for this send. No step writes
                     // it before the next `Wait`.
                     let op = unsafe {
                         match next {
                             Some(Step::ReceiveLast(..) | Step::ReceiveOperand(..)) => {
-                                channel.send_in_exchange(self.key(to), data)
+                                channel.send_in_exchange(self.key(to), signature, data)
                             }
-                            _ => channel.send(self.key(to), data),
+                            _ => channel.send_signed(self.key(to), signature, data),
                         }
                     };
                     if op != DONE {
-                        listen(self, channel, op, 0);
+                        listen(self, channel, op, to, None);
                     }
                 }
+                Step::Receive(..) | Step::ReceiveLast(..) | Step::ReceiveOperand(..) if self.is_void => {}
                 Step::Receive(from, span) | Step::ReceiveLast(from, span) | Step::ReceiveOperand(from, span) => {
                     let (key, into) = (self.key(from), self.memory(span));
                     let alone = self.pending == 0 && !matches!(step, Step::Receive(..));
                     if alone && let Pace::Defer = pace {
-                        listen(self, channel, DONE, 0);
+                        listen(self, channel, DONE, from, None);
                         return None;
                     }
                     if alone && let Pace::Spin(spins) = pace {
@@ -150,7 +178,7 @@ impl Run {
                     // SAFETY: the memory is the run's until its outcome, which waits for this receive. No step uses
                     // it before the next `Wait`.
                     let op = unsafe { channel.receive(key, into) };
-                    listen(self, channel, op, span.len);
+                    listen(self, channel, op, from, Some(span.len));
                 }
                 Step::Wait if self.pending != 0 => return None,
                 Step::Wait => {}
@@ -165,18 +193,21 @@ impl Run {
             return None;
         }
         self.call(self.binding.unpack);
-        Some(self.error.take().map_or(Ok(()), Err))
+        let Some(error) = self.error.take() else { return Some(Ok(())) };
+        self.error = self.is_void.then(|| error.clone());
+        Some(Err(error))
     }
 
     /// Takes the next step's message straight from shared memory, if it is there in time and has the right length.
     /// Returns how many steps that has done.
     #[inline(always)]
     fn take_short(&self, channel: &mut Channel, key: Key, span: Span, spins: u32) -> Option<usize> {
-        channel.receive_with(
+        channel.receive_signed_with(
             key,
+            self.signature.0,
             spins,
             #[inline(always)]
-            |_, body| {
+            |body| {
                 if body.len() != span.len {
                     return None;
                 }
@@ -206,7 +237,7 @@ impl Run {
         };
         let (Some(Code::Kernel(code)), None) = (self.binding.code, &self.error) else { return None };
         (to == from && sent == out).then_some(())?;
-        channel.answer_with(key, span.len, spins, |body| {
+        channel.answer_with(key, self.signature.0, span.len, spins, |body| {
             let body = RawBuf::of_mut(body);
             let [left, right] = self.operands([left, right], span, body.as_ptr());
             // SAFETY: as in `take_short`, and `body` is writable.
@@ -222,12 +253,12 @@ impl Run {
         spans.map(|which| if which == span { body } else { self.address(which).cast_const() })
     }
 
-    /// Notes the end of a transfer that should have had `len` bytes. Returns whether it was the last.
+    /// Notes the end of a transfer, in which a receive should have got `due` bytes. Returns whether it was the last.
     #[inline]
-    pub(crate) fn transferred(&mut self, Completion { status, result }: Completion, len: usize) -> bool {
-        match result {
-            Err(cause) if cause.kind() != ErrorKind::Truncated => self.fail(cause),
-            _ if status.len != len => self.fail(self.wrong_length(status.source, status.len, len)),
+    pub(crate) fn transferred(&mut self, Completion { status, result }: Completion, due: Option<usize>) -> bool {
+        match (result, due) {
+            (Err(cause), _) if cause.kind() != ErrorKind::Truncated => self.fail(cause),
+            (_, Some(due)) if status.signature != self.signature.0 || status.len != due => self.reject(status, due),
             _ => {}
         }
         self.pending -= 1;
@@ -256,7 +287,7 @@ impl Run {
     }
 
     #[inline(always)]
-    fn key(&self, peer: Rank) -> Key {
+    pub(crate) fn key(&self, peer: Rank) -> Key {
         Key::new(self.context, peer, self.tag)
     }
 
@@ -275,20 +306,38 @@ impl Run {
         self.error.get_or_insert(cause);
     }
 
+    /// Fails the run for a message that is not the one that was due.
     #[cold]
-    fn wrong_length(&self, peer: Rank, got: usize, due: usize) -> Error {
-        let name = self.schedule.kind.name();
-        if got == distress(due).len() {
-            return Error::peer_failed(peer, format_args!("met an error in the {name}, or gave it another count"));
+    fn reject(&mut self, Status { source: peer, len, signature, .. }: Status, due: usize) {
+        let (theirs, name) = (Signature(signature), self.schedule.kind.name());
+        if theirs == Signature::FAILED {
+            return self.fail(Error::peer_failed(peer, format_args!("met an error in the {name}")));
         }
-        let kind = if got > due { ErrorKind::Truncated } else { ErrorKind::InvalidArgument };
-        Error::new(kind, format!("{peer} sent {got} bytes in the {name} where {due} were due; all counts must agree"))
+        if theirs.kind() == Some(self.schedule.kind) && len != due {
+            let kind = if len > due { ErrorKind::Truncated } else { ErrorKind::InvalidArgument };
+            let text = format!("{peer} sent {len} bytes in the {name} where {due} were due; all counts must agree");
+            self.fail(Error::new(kind, text));
+        }
+        if theirs != self.signature {
+            self.disagree(peer, theirs);
+        }
     }
-}
 
-/// What a run that has failed sends in place of `len` bytes. The lengths are primes that no receiver is likely to
-/// expect, even one that was given another count.
-#[cold]
-fn distress(len: usize) -> RawBuf {
-    RawBuf::of(if len == 251 { &[0; 241] } else { &[0; 251] })
+    /// Makes the run void, since `peer` has not made the same call. The caller must cancel its receives.
+    #[cold]
+    pub(crate) fn disagree(&mut self, peer: Rank, theirs: Signature) {
+        let name = self.schedule.kind.name();
+        let what = match theirs.kind() {
+            None => format!("takes no part in this {name}: a member has refused it, or the members disagree about it"),
+            Some(kind) if kind == self.schedule.kind => {
+                format!("gave the {name} other counts, or another root or reduction")
+            }
+            Some(kind) => format!("is in the collective `{}` while this rank is in `{name}`", kind.name()),
+        };
+        self.fail(Error::new(
+            ErrorKind::InvalidArgument,
+            format!("{peer} {what}; all members must make the same calls"),
+        ));
+        self.is_void = true;
+    }
 }

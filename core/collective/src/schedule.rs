@@ -7,6 +7,7 @@ use nemra_netmod::Rank;
 
 use crate::collective::Kind;
 use crate::reduction::Operands;
+use crate::signature::Signature;
 
 /// The alignment of every piece of scratch memory.
 pub(crate) const LINE: usize = 64;
@@ -74,10 +75,26 @@ pub(crate) enum Step {
 
 pub(crate) struct Schedule {
     pub(crate) kind: Kind,
+    pub(crate) signature: Signature,
+    /// Whether any member has an element. If none has, their reductions may differ.
+    pub(crate) has_elements: bool,
     /// No send or receive is pending after the last.
     pub(crate) steps: Box<[Step]>,
     /// In bytes.
     pub(crate) scratch: usize,
+}
+
+impl Schedule {
+    /// How many messages go to `peer`, and how many come from it.
+    pub(crate) fn traffic_with(&self, peer: Rank) -> (u32, u32) {
+        self.steps.iter().fold((0, 0), |(sent, received), step| match *step {
+            Step::Send(to, _) if to == peer => (sent + 1, received),
+            Step::Receive(from, _) | Step::ReceiveLast(from, _) | Step::ReceiveOperand(from, _) if from == peer => {
+                (sent, received + 1)
+            }
+            _ => (sent, received),
+        })
+    }
 }
 
 /// Which operand a peer's data is.
@@ -110,9 +127,13 @@ impl<'a> Builder<'a> {
         Self { members, operands, piece, steps: Vec::new(), pending: false, scratch_in_use: 0, scratch: 0 }
     }
 
-    pub(crate) fn finish(mut self, kind: Kind) -> Schedule {
+    /// `lens` are the lengths that every member knows.
+    pub(crate) fn finish(mut self, kind: Kind, root: usize, lens: Vec<usize>) -> Schedule {
         self.wait();
-        Schedule { kind, steps: self.steps.into(), scratch: self.scratch }
+        let has_elements = lens.iter().any(|&len| len != 0);
+        let operands = [self.operands.size, self.operands.commutative.into()].into_iter().filter(|_| has_elements);
+        let signature = Signature::new(kind, [root].into_iter().chain(lens).chain(operands));
+        Schedule { kind, signature, has_elements, steps: self.steps.into(), scratch: self.scratch }
     }
 
     pub(crate) fn send(&mut self, to: usize, span: Span) {

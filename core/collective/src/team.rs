@@ -14,6 +14,23 @@ use crate::schedule::Schedule;
 const CACHED: usize = 16;
 /// Collectives that run once take the tags below this in turn, and wrap. The rest are for persistent ones.
 const PERSISTENT_TAGS: u32 = 1 << 31;
+/// Every call takes this many tags, whatever it is and however it ends. So members that disagree about one call still
+/// agree about the next.
+const TAGS_PER_CALL: u32 = 4;
+
+/// A collective's place in a call that consists of several, such as the making of a group.
+#[derive(Clone, Copy)]
+pub struct Round {
+    /// Tells such calls from each other, and from a plain collective, which has 0.
+    pub purpose: u8,
+    /// From 0 to 3. Each round must start as soon as the one before has ended, with no `tick` in between.
+    pub index: u8,
+}
+
+impl Round {
+    /// A call that is one collective.
+    pub const ONLY: Self = Self { purpose: 0, index: 0 };
+}
 
 /// How the members run beside each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +51,8 @@ pub struct Team {
     /// By rank in the job.
     pub(crate) nodes: Rc<[u32]>,
     pub(crate) company: Company,
+    /// Whether this member has refused a collective or found the members to disagree, which leaves messages over.
+    pub(crate) has_failed: bool,
     next_tag: u32,
     next_persistent_tag: u32,
     /// The most recently used first.
@@ -67,6 +86,7 @@ impl Team {
             me,
             nodes,
             company: Company::Any,
+            has_failed: false,
             next_tag: 0,
             next_persistent_tag: PERSISTENT_TAGS,
             cache: Vec::new(),
@@ -84,16 +104,34 @@ impl Team {
     /// Counts as if `count` collectives of each form had gone before. All members must give the same.
     #[must_use]
     pub fn counting_from(self, count: u32) -> Self {
-        Self { next_tag: count % PERSISTENT_TAGS, next_persistent_tag: count | PERSISTENT_TAGS, ..self }
+        Self {
+            next_tag: count.wrapping_mul(TAGS_PER_CALL) % PERSISTENT_TAGS,
+            next_persistent_tag: count | PERSISTENT_TAGS,
+            ..self
+        }
     }
 
-    /// A tag comes round again after two billion collectives. Its last user is long over by then: all members have
-    /// started it, and it has moved whenever they did.
+    /// A tag comes round again after 500 million calls. Its last user is long over by then: all members have started
+    /// it, and it has moved whenever they did.
     #[inline(always)]
-    pub(crate) fn take_tag(&mut self) -> u32 {
-        let tag = self.next_tag;
-        self.next_tag = (tag + 1) % PERSISTENT_TAGS;
-        tag
+    pub(crate) fn take_tag(&mut self, round: Round) -> u32 {
+        if round.index == 0 {
+            self.next_tag = (self.next_tag + TAGS_PER_CALL) % PERSISTENT_TAGS;
+        }
+        (self.next_tag + u32::from(round.index)).wrapping_sub(TAGS_PER_CALL) % PERSISTENT_TAGS
+    }
+
+    /// Whether this member has come to the call that has `tag`.
+    pub(crate) fn has_reached(&self, tag: u32) -> bool {
+        if tag >= PERSISTENT_TAGS {
+            return tag < self.next_persistent_tag;
+        }
+        self.next_tag.wrapping_sub(tag + 1) % PERSISTENT_TAGS < PERSISTENT_TAGS / 2
+    }
+
+    /// The tags of the rounds that come before the one with `tag` in its call.
+    pub(crate) fn earlier_rounds(tag: u32) -> std::ops::Range<u32> {
+        if tag >= PERSISTENT_TAGS { tag..tag } else { tag - tag % TAGS_PER_CALL..tag }
     }
 
     /// These never come round, since no member knows which of its requests the others have freed.
@@ -120,7 +158,7 @@ impl Team {
             self.cache[..=found].rotate_right(1);
             return Ok(());
         }
-        let schedule = Rc::new(algorithms::build(self, collective, params)?);
+        let schedule = Rc::new(algorithms::build(self, collective, params).inspect_err(|_| self.has_failed = true)?);
         let layouts = collective.layouts.map(|both| both.map(|layout| (layout.even(), layout.listed().collect())));
         self.cache.truncate(CACHED - 1);
         self.cache.insert(0, Cached { shape: collective.shape, layouts, schedule });

@@ -4,9 +4,11 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ptr::{from_ref, null_mut};
 
+use slab::Slab;
+
 use crate::abi::*;
 use crate::datatype::predefined;
-use crate::error::{Error, LAST_USED_CODE, Result};
+use crate::error::{Error, LAST_USED_CODE, Result, Source};
 use crate::export::Arg;
 use crate::table::{Serial, no_such_handle};
 
@@ -25,17 +27,20 @@ struct Key {
     copy: Option<MPI_Copy_function>,
     delete: Option<MPI_Delete_function>,
     state: *mut void,
+    /// Its attributes, and the program's handle until that is freed.
+    users: usize,
+    is_freed: bool,
 }
 
 #[derive(Default)]
 struct Notes {
-    /// Keys and values, oldest first.
-    attributes: Vec<(int, *mut void)>,
+    /// By key, the value and how many attributes had been set before it.
+    attributes: BTreeMap<int, (*mut void, u64)>,
+    set_so_far: u64,
     name: Option<Vec<u8>>,
 }
 
-/// A key outlives its handle for as long as attributes use it, so none is ever removed.
-static KEYS: Serial<RefCell<Vec<Key>>> = Serial(RefCell::new(Vec::new()));
+static KEYS: Serial<RefCell<Slab<Key>>> = Serial(RefCell::new(Slab::new()));
 /// By handle, which differs between kinds of object. It is never borrowed during a callback.
 static NOTES: Serial<RefCell<BTreeMap<int, Notes>>> = Serial(RefCell::new(BTreeMap::new()));
 
@@ -50,8 +55,7 @@ impl Kind {
     }
 
     fn key(self, keyval: Arg<int>) -> Result<int> {
-        let known =
-            KEYS.borrow().get(keyval.raw().wrapping_sub(FIRST_KEY) as usize).is_some_and(|key| key.kind == self);
+        let known = KEYS.borrow().get(index(keyval.raw())).is_some_and(|key| key.kind == self);
         let what = "a key that the program made for this kind of object";
         if known { Ok(keyval.raw()) } else { Err(no_such_handle(keyval, what, MPI_ERR_KEYVAL)) }
     }
@@ -63,21 +67,22 @@ impl Kind {
         keyval: Arg<*mut int>,
         state: Arg<*mut void>,
     ) -> Result<()> {
-        let mut keys = KEYS.borrow_mut();
-        keyval.set(FIRST_KEY + keys.len() as int)?;
-        keys.push(Key { kind: self, copy: copy.raw(), delete: delete.raw(), state: state.raw() });
-        Ok(())
+        let key =
+            Key { kind: self, copy: copy.raw(), delete: delete.raw(), state: state.raw(), users: 1, is_freed: false };
+        keyval.set_with(|| Ok(FIRST_KEY + KEYS.borrow_mut().insert(key) as int))
     }
 
     fn free_key(self, keyval: Arg<*mut int>) -> Result<()> {
-        self.key(keyval.get()?)?;
+        let known = self.key(keyval.get()?)?;
+        if !std::mem::replace(&mut KEYS.borrow_mut()[index(known)].is_freed, true) {
+            release(known);
+        }
         keyval.set(MPI_KEYVAL_INVALID)
     }
 
     fn set(self, object: Arg<int>, keyval: Arg<int>, value: Arg<*mut void>) -> Result<()> {
-        self.delete(object, keyval)?;
-        with_notes(object.raw(), |notes| notes.attributes.push((keyval.raw(), value.raw())));
-        Ok(())
+        let (object, keyval) = (self.object(object)?, self.key(keyval)?);
+        holding(keyval, || delete(object, keyval).map(|()| add(object, keyval, value.raw())))
     }
 
     fn get(self, object: Arg<int>, keyval: Arg<int>, value: Arg<*mut void>, flag: Arg<*mut int>) -> Result<()> {
@@ -124,48 +129,111 @@ fn with_notes<R>(object: int, access: impl FnOnce(&mut Notes) -> R) -> R {
 }
 
 fn value_of(object: int, keyval: int) -> Option<*mut void> {
-    with_notes(object, |notes| notes.attributes.iter().find(|(key, _)| *key == keyval).map(|(_, value)| *value))
+    NOTES.borrow().get(&object)?.attributes.get(&keyval).map(|&(value, _)| value)
+}
+
+/// The keys of an object's attributes, oldest first.
+fn keys_of(object: int) -> Vec<int> {
+    let notes = NOTES.borrow();
+    let mut attributes = Vec::from_iter(notes.get(&object).into_iter().flat_map(|notes| &notes.attributes));
+    attributes.sort_unstable_by_key(|(_, (_, age))| *age);
+    attributes.into_iter().map(|(&keyval, _)| keyval).collect()
+}
+
+fn index(keyval: int) -> usize {
+    keyval.wrapping_sub(FIRST_KEY) as usize
 }
 
 fn key(keyval: int) -> Key {
-    KEYS.borrow()[(keyval - FIRST_KEY) as usize]
+    KEYS.borrow()[index(keyval)]
+}
+
+fn retain(keyval: int) {
+    KEYS.borrow_mut()[index(keyval)].users += 1;
+}
+
+fn release(keyval: int) {
+    let mut keys = KEYS.borrow_mut();
+    keys[index(keyval)].users -= 1;
+    if keys[index(keyval)].users == 0 {
+        keys.remove(index(keyval));
+    }
+}
+
+/// Keeps a key through callbacks, which may free it and delete its attributes.
+fn holding<R>(keyval: int, callbacks: impl FnOnce() -> R) -> R {
+    retain(keyval);
+    let outcome = callbacks();
+    release(keyval);
+    outcome
 }
 
 fn succeeded(code: int, what: &str) -> Result<()> {
-    let failure = || Error::new(MPI_ERR_OTHER, format!("an attribute's {what} function returned {code}"));
-    if code == MPI_SUCCESS { Ok(()) } else { Err(failure()) }
+    let failure = || Error::new(code, format!("an attribute's {what} function returned {code}"));
+    if code == MPI_SUCCESS { Ok(()) } else { Err(failure().coming_from(Source::Callback)) }
+}
+
+fn add(object: int, keyval: int, value: *mut void) {
+    let replaced = with_notes(object, |notes| {
+        notes.set_so_far += 1;
+        notes.attributes.insert(keyval, (value, notes.set_so_far))
+    });
+    if replaced.is_none() {
+        retain(keyval);
+    }
+}
+
+/// Removes an attribute without a callback.
+fn forget(object: int, keyval: int) {
+    if NOTES.borrow_mut().get_mut(&object).and_then(|notes| notes.attributes.remove(&keyval)).is_some() {
+        release(keyval);
+    }
 }
 
 fn delete(object: int, keyval: int) -> Result<()> {
-    if let (Some(value), Key { delete: Some(delete), state, .. }) = (value_of(object, keyval), key(keyval)) {
+    let Some(value) = value_of(object, keyval) else { return Ok(()) };
+    if let Key { delete: Some(delete), state, .. } = key(keyval) {
         // SAFETY: the program gave this function for this purpose.
         succeeded(unsafe { delete(object, keyval, value, state) }, "delete")?;
     }
-    with_notes(object, |notes| notes.attributes.retain(|(key, _)| *key != keyval));
+    forget(object, keyval);
     Ok(())
 }
 
 /// Deletes an object's attributes, newest first, and its name.
 pub(crate) fn delete_all(object: int) -> Result<()> {
-    while let Some((keyval, _)) = with_notes(object, |notes| notes.attributes.last().copied()) {
-        delete(object, keyval)?;
+    // A callback may set further ones.
+    while let keys @ [_, ..] = &keys_of(object)[..] {
+        keys.iter().rev().try_for_each(|&keyval| delete(object, keyval))?;
     }
     NOTES.borrow_mut().remove(&object);
     Ok(())
 }
 
-/// Gives a duplicate those attributes that their keys' functions choose to copy.
+/// Gives a duplicate those attributes that their keys' functions choose to copy. If one fails, the duplicate has none.
 pub(crate) fn copy_all(original: int, duplicate: int) -> Result<()> {
-    for (keyval, value) in with_notes(original, |notes| notes.attributes.clone()) {
-        let Key { copy: Some(copy), state, .. } = key(keyval) else { continue };
+    let copied = keys_of(original).into_iter().try_for_each(|keyval| copy(original, duplicate, keyval));
+    if copied.is_err() {
+        for keyval in keys_of(duplicate).into_iter().rev() {
+            delete(duplicate, keyval).unwrap_or_else(|_| forget(duplicate, keyval));
+        }
+        NOTES.borrow_mut().remove(&duplicate);
+    }
+    copied
+}
+
+fn copy(original: int, duplicate: int, keyval: int) -> Result<()> {
+    let Some(value) = value_of(original, keyval) else { return Ok(()) };
+    let Key { copy: Some(copy), state, .. } = key(keyval) else { return Ok(()) };
+    holding(keyval, || {
         let (mut copied, mut keep): (*mut void, int) = (null_mut(), 0);
         // SAFETY: the program gave this function for this purpose.
         succeeded(unsafe { copy(original, keyval, state, value, (&raw mut copied).cast(), &raw mut keep) }, "copy")?;
         if keep != 0 {
-            with_notes(duplicate, |notes| notes.attributes.push((keyval, copied)));
+            add(duplicate, keyval, copied);
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// What the ABI calls `MPI_COMM_DUP_FN` and its like.

@@ -6,12 +6,13 @@ use std::rc::{Rc, Weak};
 use nemra::{Group, Job};
 
 use crate::abi::*;
+use crate::collective::taking_part;
 use crate::environment::job;
 use crate::error::Result;
 use crate::export::Arg;
 use crate::table::Table;
 use crate::topology::Grid;
-use crate::{attribute, group, info, request, window};
+use crate::{attribute, group, info, window};
 
 pub(crate) static COMMS: Table<Comm> = Table::new(MPI_COMM_WORLD, "a communicator", MPI_ERR_COMM);
 
@@ -67,29 +68,38 @@ impl Comm {
 
     /// A communicator that inherits from this one, or `MPI_COMM_NULL`.
     pub(crate) fn derive(&self, group: Option<Group<'static>>, grid: Option<Grid>) -> MPI_Comm {
-        request::tend();
         group.map_or(MPI_COMM_NULL, |group| register(group, self.errhandler.get(), grid))
     }
 
-    fn duplicate(&self) -> Result<MPI_Comm> {
-        let handle = self.derive(Some(self.group.duplicate()?), self.grid.clone());
-        attribute::copy_all(self.handle, handle).map(|()| handle).inspect_err(|_| {
-            drop(attribute::delete_all(handle));
-            COMMS.remove(handle);
-        })
-    }
-
-    fn subset(&self, group: Arg<MPI_Group>) -> Result<MPI_Comm> {
-        let ranks = group.ranks_among(&members(&self.group)?)?;
-        Ok(self.derive(ranks.contains(&self.group.rank()).then(|| self.group.subgroup(&ranks)).transpose()?, None))
+    /// Makes a communicator for each colour. Members' arguments have been checked.
+    pub(crate) fn split(&self, colour: Option<u32>, key: int, grid: Option<Grid>) -> Result<MPI_Comm> {
+        Ok(self.derive(self.group.split(colour, key.into())?, grid))
     }
 }
 
+/// Makes a communicator from `comm`, by a collective call whose arguments `check` looks at first.
+pub(crate) fn construct<T>(
+    comm: Arg<MPI_Comm>,
+    newcomm: Arg<*mut MPI_Comm>,
+    check: impl FnOnce(&Comm) -> Result<T>,
+    make: impl FnOnce(&Comm, T) -> Result<MPI_Comm>,
+) -> Result<()> {
+    let checked = taking_part(comm, false, || newcomm.checked().and(check(comm.comm()?)))?;
+    newcomm.set(make(comm.comm()?, checked)?)
+}
+
+fn duplicate(comm: &Comm, (): ()) -> Result<MPI_Comm> {
+    let handle = comm.derive(Some(comm.group.duplicate()?), comm.grid.clone());
+    attribute::copy_all(comm.handle, handle).map(|()| handle).inspect_err(|_| drop(COMMS.remove(handle)))
+}
+
 fn free(place: Arg<*mut MPI_Comm>) -> Result<()> {
-    match place.get()?.comm()?.handle {
+    let comm = COMMS.get(place.get()?)?;
+    match comm.handle {
         MPI_COMM_WORLD | MPI_COMM_SELF => Err(place.error(MPI_ERR_COMM, "is predefined, and cannot be freed")),
         handle => attribute::delete_all(handle).and_then(|()| COMMS.free(place, MPI_COMM_NULL)).map(drop),
     }
+    .map_err(|error| error.owned_by(comm.handle, comm.errhandler.get()))
 }
 
 functions! {
@@ -113,40 +123,45 @@ functions! {
     }
 
     fn MPI_Comm_dup(comm: MPI_Comm, newcomm: *mut MPI_Comm) {
-        newcomm.set_with(|| comm.comm()?.duplicate())
+        construct(comm, newcomm, |_| Ok(()), duplicate)
     }
 
     fn MPI_Comm_dup_with_info(comm: MPI_Comm, info: MPI_Info, newcomm: *mut MPI_Comm) {
-        info.hints()?;
-        newcomm.set_with(|| comm.comm()?.duplicate())
+        construct(comm, newcomm, |_| info.hints(), duplicate)
     }
 
     fn MPI_Comm_create(comm: MPI_Comm, group: MPI_Group, newcomm: *mut MPI_Comm) {
-        newcomm.set_with(|| comm.comm()?.subset(group))
+        construct(comm, newcomm, |comm| group.ranks_among(&members(&comm.group)?), |comm, ranks| {
+            // Members may give different groups, which do not overlap. So the first member names each.
+            let position = ranks.iter().position(|&rank| rank == comm.group.rank());
+            comm.split(position.map(|_| ranks[0] as u32), position.unwrap_or(0) as int, None)
+        })
     }
 
     fn MPI_Comm_create_group(comm: MPI_Comm, group: MPI_Group, tag: int, newcomm: *mut MPI_Comm) {
         // The tag only tells apart calls from concurrent threads.
         tag.natural(MPI_ERR_TAG)?;
-        newcomm.set_with(|| comm.comm()?.subset(group))
+        let comm = comm.comm()?;
+        let ranks = group.ranks_among(&members(&comm.group)?)?;
+        let subgroup = || ranks.contains(&comm.group.rank()).then(|| comm.group.subgroup(&ranks)).transpose();
+        newcomm.set_with(|| Ok(comm.derive(subgroup()?, None)))
     }
 
     fn MPI_Comm_split(comm: MPI_Comm, color: int, key: int, newcomm: *mut MPI_Comm) {
-        let colour = if color.raw() == MPI_UNDEFINED { None } else { Some(color.natural(MPI_ERR_ARG)? as u32) };
-        let comm = comm.comm()?;
-        newcomm.set_with(|| Ok(comm.derive(comm.group.split(colour, key.raw().into())?, None)))
+        let colour = |_: &Comm| (color.raw() != MPI_UNDEFINED).then(|| color.natural(MPI_ERR_ARG)).transpose();
+        construct(comm, newcomm, colour, |comm, colour| comm.split(colour.map(|colour| colour as u32), key.raw(), None))
     }
 
     fn MPI_Comm_split_type(comm: MPI_Comm, split_type: int, key: int, info: MPI_Info, newcomm: *mut MPI_Comm) {
-        let joins = match split_type.raw() {
-            MPI_COMM_TYPE_SHARED => true,
-            MPI_UNDEFINED => false,
-            _ => return Err(split_type.is_not(MPI_ERR_ARG, "MPI_COMM_TYPE_SHARED or MPI_UNDEFINED")),
+        let joins = |_: &Comm| match split_type.raw() {
+            MPI_COMM_TYPE_SHARED | MPI_UNDEFINED => info.hints().map(|()| split_type.raw() == MPI_COMM_TYPE_SHARED),
+            _ => Err(split_type.is_not(MPI_ERR_ARG, "MPI_COMM_TYPE_SHARED or MPI_UNDEFINED")),
         };
-        let comm = info.hints().and(comm.comm())?;
-        let node = comm.group.split_by_node()?;
-        let island = if window::shares_memory(&node)? { 0 } else { node.rank() as u32 };
-        newcomm.set_with(|| Ok(comm.derive(node.split(joins.then_some(island), key.raw().into())?, None)))
+        construct(comm, newcomm, joins, |comm, joins| {
+            let node = comm.group.split_by_node()?;
+            let island = if window::shares_memory(&node)? { 0 } else { node.rank() as u32 };
+            Ok(comm.derive(node.split(joins.then_some(island), key.raw().into())?, None))
+        })
     }
 
     fn MPI_Comm_free(handle: *mut MPI_Comm) {
@@ -155,7 +170,6 @@ functions! {
 
     fn MPI_Comm_disconnect(handle: *mut MPI_Comm) {
         handle.get()?.comm()?.group.barrier()?;
-        request::tend();
         free(handle)
     }
 

@@ -1,14 +1,13 @@
-//! Starting, ending, memory, and facts about the library.
+//! Starting, ending, and facts about the library.
 
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::cell::Cell;
 use std::io::Write;
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use nemra::{Builder, Job, Registered};
+use nemra::{Builder, Job};
 use nix::sys::pthread::{Pthread, pthread_self};
 use nix::time::ClockId;
 
@@ -23,8 +22,6 @@ static JOB: Serial<Cell<Option<NonNull<Job>>>> = Serial(Cell::new(None));
 /// The thread level and the main thread. Any thread may ask for these, or whether the job has ended, at any time.
 static STARTED: OnceLock<(int, Pthread)> = OnceLock::new();
 static FINALIZED: AtomicBool = AtomicBool::new(false);
-/// What `MPI_Alloc_mem` gave out, by address.
-static ALLOCATED: Serial<RefCell<BTreeMap<usize, Registered<u8>>>> = Serial(RefCell::new(BTreeMap::new()));
 
 #[inline(always)]
 pub(crate) fn job() -> Result<&'static Job> {
@@ -45,9 +42,31 @@ fn init(level: int) -> Result<()> {
     let started =
         if level >= MPI_THREAD_SERIALIZED { nemra::raw::init_serialized(Builder::new()) } else { nemra::init() };
     JOB.set(Some(Box::leak(Box::new(started?)).into()));
+    if job()?.bootstrap().is_some() {
+        buffer_output_by_line();
+    }
     comm::create_predefined(job()?)?;
     STARTED.get_or_init(|| (level, pthread_self()));
     Ok(())
+}
+
+/// A launcher makes standard output a pipe, for which C's library holds whole blocks back. A crash would lose them, and
+/// a terminal would show them only at the end.
+fn buffer_output_by_line() {
+    const SIZE: usize = 16 << 10;
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+        fn __fbufsize(stream: *mut libc::FILE) -> usize;
+    }
+    // SAFETY: the stream is C's own, and its new buffer is never freed.
+    unsafe {
+        // A size of one means that the program has turned buffering off.
+        if __fbufsize(stdout) != 1 {
+            libc::fflush(stdout);
+            // Without a new buffer, glibc would go on filling a block that it has begun.
+            libc::setvbuf(stdout, libc::malloc(SIZE).cast(), libc::_IOLBF, SIZE);
+        }
+    }
 }
 
 fn finalize() -> Result<()> {
@@ -145,20 +164,6 @@ functions! {
 
     fn MPI_Wtick() -> f64 {
         seconds(ClockId::CLOCK_MONOTONIC.res())
-    }
-
-    fn MPI_Alloc_mem(size: MPI_Aint, _info: MPI_Info, baseptr: *mut void) {
-        let len = usize::try_from(size.raw()).map_err(|_| size.error(MPI_ERR_ARG, "is negative"))?;
-        let no_memory = |cause: nemra::Error| Error::new(MPI_ERR_NO_MEM, cause.to_string());
-        let mut memory = job()?.alloc::<u8>(len.max(1)).map_err(no_memory)?;
-        baseptr.cast().set(memory.as_mut_ptr())?;
-        ALLOCATED.borrow_mut().insert(memory.as_ptr().addr(), memory);
-        Ok(())
-    }
-
-    fn MPI_Free_mem(base: *mut void) {
-        let known = ALLOCATED.borrow_mut().remove(&base.raw().addr()).is_some() || base.raw().is_null();
-        if known { Ok(()) } else { Err(base.error(MPI_ERR_BASE, "is not from MPI_Alloc_mem, or has been freed")) }
     }
 }
 

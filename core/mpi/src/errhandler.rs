@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use crate::abi::*;
 use crate::comm::COMMS;
 use crate::environment;
-use crate::error::{self, Error, Result};
+use crate::error::{self, Error, Result, Source};
 use crate::export::Arg;
 use crate::table::{Serial, no_such_handle};
 use crate::window::WINDOWS;
@@ -61,9 +61,8 @@ fn invoke((mut owner, handler): (int, MPI_Errhandler), mut code: int, exit_code:
 #[inline(never)]
 pub(crate) fn raise(call: &str, owner: int, Error(error): Error) -> int {
     let message = format!("{call}: {}: {}", error::describe(error.class), error.message);
-    let code = error::record(error.class, message.clone());
-    let handler = error.owner.map_or_else(|| responsible(owner), |comm| (comm.handle, comm.errhandler.get()));
-    invoke(handler, code, error.class, &message);
+    let code = if error.source == Source::Callback { error.class } else { error::record(error.class, message.clone()) };
+    invoke(error.owner.unwrap_or_else(|| responsible(owner)), code, error.class, &message);
     code
 }
 

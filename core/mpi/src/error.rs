@@ -2,12 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::rc::Rc;
 
 use nemra::ErrorKind;
 
 use crate::abi::*;
-use crate::comm::Comm;
 use crate::export::Arg;
 use crate::table::Serial;
 
@@ -19,14 +17,37 @@ pub(crate) struct Error(pub(crate) Box<Details>);
 pub(crate) struct Details {
     pub(crate) class: int,
     pub(crate) message: String,
-    /// Whose handler is to hear of it, where the call's arguments do not say.
-    pub(crate) owner: Option<Rc<Comm>>,
+    /// The object whose handler is to hear of it, and that handler, where the call's arguments do not say.
+    pub(crate) owner: Option<(int, MPI_Errhandler)>,
+    pub(crate) source: Source,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Source {
+    /// This library has found a mistake.
+    Check,
+    /// A call into nemra has failed.
+    Nemra,
+    /// A function of the program's has returned the class, which the program gets back as it is.
+    Callback,
 }
 
 impl Error {
     #[cold]
     pub(crate) fn new(class: int, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { class, message: message.into(), owner: None }))
+        Self(Box::new(Details { class, message: message.into(), owner: None, source: Source::Check }))
+    }
+
+    #[cold]
+    pub(crate) fn coming_from(mut self, source: Source) -> Self {
+        self.0.source = source;
+        self
+    }
+
+    #[cold]
+    pub(crate) fn owned_by(mut self, handle: int, handler: MPI_Errhandler) -> Self {
+        self.0.owner = Some((handle, handler));
+        self
     }
 }
 
@@ -44,7 +65,7 @@ impl From<nemra::Error> for Error {
             ErrorKind::Exhausted => MPI_ERR_NO_MEM,
             _ => MPI_ERR_OTHER,
         };
-        Self::new(class, cause.to_string())
+        Self::new(class, cause.to_string()).coming_from(Source::Nemra)
     }
 }
 

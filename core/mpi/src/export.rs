@@ -6,12 +6,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::abi::*;
 use crate::error::{Error, Result};
+use crate::memory::ensure_memory;
 use crate::{environment, errhandler};
 
 /// Exports each function under its `MPI_` and `PMPI_` names, and records its prototype for the header.
 ///
-/// In a body, every argument is an [`Arg`]. An error goes to the handler of the argument named `comm` or `win`. The
-/// functions have no names in Rust, so the library cannot call them, and a profiler sees only the program's calls.
+/// In a body, every argument is an [`Arg`]. An error goes to the handler of the argument named `comm` or `win`, and
+/// leaves a new handle null. The functions have no names in Rust, so the library cannot call them, and a profiler sees
+/// only the program's calls.
 macro_rules! functions {
     ($(fn $name:ident($($arg:ident: $type:ty),* $(,)?) $(-> $value:ty)? $body:block)*) => {
         $(const _: () = {
@@ -24,7 +26,8 @@ macro_rules! functions {
                 $crate::export::call::<Value>(&stringify!($name), owner!($($arg $arg)*), #[inline(always)] move || {
                     // SAFETY: the C caller keeps the crate's contract.
                     $(let $arg = unsafe { $crate::export::Arg::new(&stringify!($arg), $arg) };)*
-                    $body
+                    let result = $crate::export::run::<Value>(#[inline(always)] move || $body);
+                    result.inspect_err(|_| { $(null_if_new!($arg $arg);)* })
                 })
             }
 
@@ -50,6 +53,32 @@ macro_rules! owner {
     (comm $handle:ident $($rest:ident)*) => { $handle };
     (win $handle:ident $($rest:ident)*) => { $handle };
     ($name:ident $value:ident $($rest:ident)*) => { owner!($($rest)*) };
+}
+
+/// Takes an argument's name twice, and nulls it if it is the place for a new object's handle.
+macro_rules! null_if_new {
+    (newcomm $place:ident) => {
+        drop($place.set($crate::abi::MPI_COMM_NULL))
+    };
+    (newgroup $place:ident) => {
+        drop($place.set($crate::abi::MPI_GROUP_NULL))
+    };
+    (newinfo $place:ident) => {
+        drop($place.set($crate::abi::MPI_INFO_NULL))
+    };
+    (newop $place:ident) => {
+        drop($place.set($crate::abi::MPI_OP_NULL))
+    };
+    (newrequest $place:ident) => {
+        drop($place.set($crate::abi::MPI_REQUEST_NULL))
+    };
+    (newtype $place:ident) => {
+        drop($place.set($crate::abi::MPI_DATATYPE_NULL))
+    };
+    (newwin $place:ident) => {
+        drop($place.set($crate::abi::MPI_WIN_NULL))
+    };
+    ($name:ident $value:ident) => {};
 }
 
 /// What a function's body gives, and how C gets it.
@@ -83,6 +112,12 @@ pub(crate) fn call<V: Outcome>(name: Name, owner: int, body: impl FnOnce() -> Re
         Ok(Err(error)) => errhandler::raise(name, owner, error).into(),
         Err(_) => panicked(name),
     }
+}
+
+/// Gives `?` in a body somewhere to return to.
+#[inline(always)]
+pub(crate) fn run<V>(body: impl FnOnce() -> Result<V>) -> Result<V> {
+    body()
 }
 
 /// Transfers may be under way in memory that unwinding has freed, so the job cannot go on.
@@ -182,6 +217,7 @@ impl<T> Arg<*const T> {
 impl Arg<*const int> {
     /// Converts each of an array's first `len` numbers.
     pub(crate) fn each<U>(self, len: usize, convert: impl FnMut(Arg<int>) -> Result<U>) -> Result<Vec<U>> {
+        ensure_memory(len.saturating_mul(size_of::<U>()))?;
         self.slice(len)?.iter().map(|&value| self.holding(value)).map(convert).collect()
     }
 }

@@ -15,6 +15,7 @@ pub(crate) struct Prototype {
 
 const SECTIONS: &[(&str, &[Prototype])] = &[
     ("The environment", environment::PROTOTYPES),
+    ("Memory", memory::PROTOTYPES),
     ("Errors", error::PROTOTYPES),
     ("Error handlers", errhandler::PROTOTYPES),
     ("Sends and receives", messages::PROTOTYPES),

@@ -1,4 +1,4 @@
-//! Info objects. The library stores them for the program, and acts on no hint.
+//! Info objects. The library stores them for the program, and reads the hints that it knows.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -12,10 +12,16 @@ use crate::table::Table;
 /// Keys and values, in the order in which they were first set.
 type Info = RefCell<Vec<(Vec<u8>, Vec<u8>)>>;
 
+pub(crate) const ALIGNMENT: &str = "mpi_minimum_memory_alignment";
+
 static INFOS: Table<Info> = Table::new(MPI_INFO_ENV + 1, "an info object", MPI_ERR_INFO);
 
 pub(crate) fn empty() -> MPI_Info {
     INFOS.insert(Info::default())
+}
+
+pub(crate) fn of(hints: impl IntoIterator<Item = (&'static str, String)>) -> MPI_Info {
+    INFOS.insert(Info::new(hints.into_iter().map(|(key, value)| (key.into(), value.into())).collect()))
 }
 
 impl Arg<MPI_Info> {
@@ -29,6 +35,23 @@ impl Arg<MPI_Info> {
     /// Checks an argument that holds hints or is `MPI_INFO_NULL`.
     pub(crate) fn hints(self) -> Result<()> {
         if self.raw() == MPI_INFO_NULL { Ok(()) } else { self.info().map(drop) }
+    }
+
+    /// The value of a hint, if it is given.
+    pub(crate) fn hint(self, key: &str) -> Result<Option<String>> {
+        if self.raw() == MPI_INFO_NULL {
+            return Ok(None);
+        }
+        let info = self.info()?;
+        let entries = info.borrow();
+        let found = entries.iter().find(|(known, _)| known == key.as_bytes());
+        Ok(found.map(|(_, value)| String::from_utf8_lossy(value).trim().to_owned()))
+    }
+
+    /// The alignment that is asked of new memory, or 1. As the standard says, it must be a power of two to count.
+    pub(crate) fn alignment(self) -> Result<usize> {
+        let asked = self.hint(ALIGNMENT)?.and_then(|text| text.parse::<usize>().ok());
+        Ok(asked.filter(|asked| asked.is_power_of_two()).unwrap_or(1))
     }
 }
 

@@ -25,6 +25,7 @@ mod group;
 #[cfg(test)]
 mod header;
 mod info;
+mod memory;
 mod messages;
 mod op;
 mod plain;

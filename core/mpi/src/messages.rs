@@ -53,7 +53,7 @@ impl Message<'_> {
     #[inline(always)]
     fn data(self) -> Result<Data> {
         if self.peer.raw() == MPI_PROC_NULL {
-            return self.count.count().and(self.datatype.datatype()).map(|_| Data::NONE);
+            return self.datatype.counted(self.count.count()?).datatype().map(|_| Data::NONE);
         }
         Data::of(self.buf, self.count, self.datatype)
     }
@@ -83,7 +83,6 @@ impl Message<'_> {
                 _ => raw::send(group, to, tag, data.start, data.len),
             }
         };
-        request::tend();
         Ok(result?)
     }
 
@@ -179,7 +178,6 @@ impl Message<'_> {
 #[inline(always)]
 pub(crate) fn report((found, result): Outcome, status: Arg<*mut MPI_Status>) -> Result<()> {
     status.report(found);
-    request::tend();
     result
 }
 

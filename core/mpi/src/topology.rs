@@ -1,7 +1,10 @@
 //! Cartesian topologies. Ranks are never reordered.
 
+use std::cmp::Reverse;
+use std::iter::repeat;
+
 use crate::abi::*;
-use crate::comm::Comm;
+use crate::comm::{Comm, construct};
 use crate::error::Result;
 use crate::export::Arg;
 
@@ -59,18 +62,47 @@ fn grid(comm: &Arg<MPI_Comm>) -> Result<(&Comm, &Grid)> {
     Ok((found, found.grid.as_ref().ok_or_else(|| comm.error(MPI_ERR_TOPOLOGY, "has no Cartesian topology"))?))
 }
 
-/// `count` factors of `product`, greatest first and none above `limit`, whose greatest and least are closest.
-fn balanced(product: usize, count: usize, limit: usize) -> Option<Vec<usize>> {
-    match count {
-        _ if product == 1 => return Some(vec![1; count]),
-        0 => return None,
-        _ => {}
-    }
+/// `count` factors of `product`, greatest first. The greatest and the least are as close as they can be, and then the
+/// least is as great as it can be.
+fn balanced(product: usize, count: usize) -> Option<Vec<usize>> {
     let small = (1..=product.isqrt()).filter(|&factor| product.is_multiple_of(factor));
-    let possible = |&first: &usize| first <= limit && first.saturating_pow(count as u32) >= product;
-    let choices = small.flat_map(|factor| [factor, product / factor]).filter(possible);
-    let splits = choices.filter_map(|first| Some([vec![first], balanced(product / first, count - 1, first)?].concat()));
-    splits.min_by_key(|factors| (factors[0] - factors[count - 1], factors[0]))
+    let mut divisors: Vec<_> = small.flat_map(|factor| [factor, product / factor]).collect();
+    divisors.sort_unstable();
+    divisors.dedup();
+    let mut search = Search { count, chosen: Vec::new(), best: None };
+    search.extend(product, &divisors[1..]);
+    search.best.map(|(_, factors)| factors)
+}
+
+/// Tries the ways to write a number as a product. It goes at most 31 deep, since each factor is at least 2.
+struct Search {
+    count: usize,
+    chosen: Vec<usize>,
+    /// The spread and the least factor, and the factors other than 1.
+    best: Option<((usize, Reverse<usize>), Vec<usize>)>,
+}
+
+impl Search {
+    /// Adds factors whose product is `rest`, from the ascending `divisors`.
+    fn extend(&mut self, rest: usize, divisors: &[usize]) {
+        let (left, greatest) = (self.count - self.chosen.len(), self.chosen.first().copied().unwrap_or(1));
+        if rest == 1 {
+            let least = self.chosen.last().copied().filter(|_| left == 0).unwrap_or(1);
+            let merit = (greatest - least, Reverse(least));
+            if self.best.as_ref().is_none_or(|(best, _)| merit < *best) {
+                self.best = Some((merit, self.chosen.clone()));
+            }
+            return;
+        }
+        for (index, &factor) in divisors.iter().enumerate() {
+            let is_too_small = self.best.as_ref().is_some_and(|((spread, _), _)| factor + spread < greatest);
+            if !is_too_small && rest.is_multiple_of(factor) && factor.saturating_pow(left as u32) >= rest {
+                self.chosen.push(factor);
+                self.extend(rest / factor, &divisors[..=index]);
+                self.chosen.pop();
+            }
+        }
+    }
 }
 
 functions! {
@@ -80,20 +112,19 @@ functions! {
             |product: usize, &len: &int| Ok(product.saturating_mul(dims.holding(len).natural(MPI_ERR_DIMS)?.max(1)));
         let fixed: Result<usize> = lens.iter().try_fold(1, times);
         let (fixed, free) = (fixed?, lens.iter_mut().filter(|len| **len == 0).collect::<Vec<_>>());
-        let factors = (total > 0 && total.is_multiple_of(fixed)).then(|| balanced(total / fixed, free.len(), total));
+        let factors = (total > 0 && total.is_multiple_of(fixed)).then(|| balanced(total / fixed, free.len()));
         let impossible = || dims.error(MPI_ERR_DIMS, format_args!("cannot make {total} ranks"));
         let factors = factors.flatten().ok_or_else(impossible)?;
-        free.into_iter().zip(factors).for_each(|(len, factor)| *len = factor as int);
+        free.into_iter().zip(factors.into_iter().chain(repeat(1))).for_each(|(len, factor)| *len = factor as int);
         Ok(())
     }
 
     fn MPI_Cart_create(
-        comm: MPI_Comm, ndims: int, dims: *const int, periods: *const int, _reorder: int, comm_cart: *mut MPI_Comm,
+        comm: MPI_Comm, ndims: int, dims: *const int, periods: *const int, _reorder: int, newcomm: *mut MPI_Comm,
     ) {
-        let comm = comm.comm()?;
-        let grid = Grid::new(comm, ndims, dims, periods)?;
-        let colour = (comm.group.rank() < grid.size()).then_some(0);
-        comm_cart.set_with(|| Ok(comm.derive(comm.group.split(colour, 0)?, Some(grid))))
+        construct(comm, newcomm, |comm| Grid::new(comm, ndims, dims, periods), |comm, grid| {
+            comm.split((comm.group.rank() < grid.size()).then_some(0), 0, Some(grid))
+        })
     }
 
     fn MPI_Cart_map(comm: MPI_Comm, ndims: int, dims: *const int, periods: *const int, newrank: *mut int) {
@@ -102,12 +133,15 @@ functions! {
     }
 
     fn MPI_Cart_sub(comm: MPI_Comm, remain_dims: *const int, newcomm: *mut MPI_Comm) {
-        let ((comm, grid), mut kept, mut colour) = (grid(&comm)?, Vec::new(), 0);
-        let axes = grid.0.iter().zip(grid.coordinates(comm.group.rank())).zip(remain_dims.slice(grid.0.len())?);
-        for ((axis, at), remains) in axes {
-            if *remains != 0 { kept.push(*axis) } else { colour = colour * axis.len + at }
-        }
-        newcomm.set_with(|| Ok(comm.derive(comm.group.split(Some(colour as u32), 0)?, Some(Grid(kept)))))
+        let slice = |_: &Comm| {
+            let ((comm, grid), mut kept, mut colour) = (grid(&comm)?, Vec::new(), 0);
+            let axes = grid.0.iter().zip(grid.coordinates(comm.group.rank())).zip(remain_dims.slice(grid.0.len())?);
+            for ((axis, at), remains) in axes {
+                if *remains != 0 { kept.push(*axis) } else { colour = colour * axis.len + at }
+            }
+            Ok((colour as u32, Grid(kept)))
+        };
+        construct(comm, newcomm, slice, |comm, (colour, grid)| comm.split(Some(colour), 0, Some(grid)))
     }
 
     fn MPI_Topo_test(comm: MPI_Comm, status: *mut int) {

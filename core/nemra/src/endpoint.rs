@@ -4,13 +4,14 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use nemra_channel::{Channel, Context};
+use nemra_channel::{Channel, Context, DONE};
 use nemra_collective::Engine;
-use nemra_netmod::Params;
+use nemra_netmod::{OpId, Params};
 
 use crate::Error;
 use crate::fatal::without_unwinding;
 use crate::group::FIRST_FREE;
+use crate::hang::Awaited;
 use crate::start::Cards;
 use crate::wait::Patience;
 
@@ -18,6 +19,7 @@ use crate::wait::Patience;
 const POLLS_PER_TICK: u32 = 4096;
 /// How often an idle one runs them.
 const TICK: Duration = Duration::from_millis(1);
+const READS_PER_POLL: u32 = 256;
 
 pub(crate) type ErrorHandler = Box<dyn FnMut(&Error)>;
 
@@ -29,7 +31,10 @@ pub(crate) struct Endpoint {
     pub(crate) next_context: Context,
     pub(crate) cards: Rc<RefCell<Cards>>,
     pub(crate) patience: Patience,
+    /// What the current wait is for, if that is no operation.
+    pub(crate) awaited: Option<Awaited>,
     pub(crate) error_handler: Option<ErrorHandler>,
+    has_blamed: bool,
     /// How many of the channel's failures the launcher and the error handler have been told of.
     failures_told: usize,
     /// How many of them `Job::wait_until` has returned.
@@ -37,6 +42,8 @@ pub(crate) struct Endpoint {
     /// The index of the request at which `Job::test_all` last stopped.
     pub(crate) last_unfinished: usize,
     polls: u32,
+    /// Counts the reads of segments that finished as they started.
+    direct_reads: u32,
     pub(crate) next_tick: Instant,
 }
 
@@ -49,11 +56,14 @@ impl Endpoint {
             next_context: FIRST_FREE,
             cards,
             patience,
+            awaited: None,
             error_handler: None,
+            has_blamed: false,
             failures_told: 0,
             failures_returned: 0,
             last_unfinished: 0,
             polls: 0,
+            direct_reads: 0,
             next_tick: Instant::now(),
         }
     }
@@ -79,6 +89,18 @@ impl Endpoint {
         }
     }
 
+    /// Notes that a read of a segment has started as `op`. A program may spin on reads that finish at once, and thereby
+    /// wait for a peer whose access this rank has to serve. So some of them make progress.
+    #[inline(always)]
+    pub(crate) fn note_read(&mut self, op: OpId) {
+        if op == DONE {
+            self.direct_reads = self.direct_reads.wrapping_add(1);
+            if self.direct_reads.is_multiple_of(READS_PER_POLL) {
+                self.poll();
+            }
+        }
+    }
+
     /// For each rank of the job, the first rank of its node.
     pub(crate) fn nodes(&self) -> Result<Rc<[u32]>, Error> {
         self.cards.borrow_mut().nodes().map_err(Error)
@@ -92,6 +114,7 @@ impl Endpoint {
             self.report("was asked what it is doing");
         }
         self.next_tick = now + TICK;
+        self.engine.tick(&mut self.channel, now);
         self.channel.tick(now)
     }
 
@@ -106,16 +129,24 @@ impl Endpoint {
     #[cold]
     pub(crate) fn error(&mut self, cause: nemra_netmod::Error) -> Error {
         self.tell_failures();
+        // The peer may only have shut down, on its way to exit with an error of its own.
+        self.blame(&cause);
         Error(cause)
     }
 
+    /// Tells the launcher of the first peer that may be the real cause, should this rank fail.
+    fn blame(&mut self, cause: &nemra_netmod::Error) {
+        if let Some(peer) = cause.peer().filter(|_| !self.has_blamed) {
+            self.has_blamed = true;
+            self.cards.borrow_mut().bootstrap().blame(peer);
+        }
+    }
+
     pub(crate) fn tell_failures(&mut self) {
-        while let Some(cause) = self.channel.failures().get(self.failures_told) {
-            if let Some(peer) = cause.peer().filter(|_| self.failures_told == 0) {
-                self.cards.borrow_mut().bootstrap().blame(peer);
-            }
+        while let Some(cause) = self.channel.failures().get(self.failures_told).cloned() {
+            self.blame(&cause);
             if let Some(handler) = &mut self.error_handler {
-                without_unwinding("the error handler", || handler(&Error(cause.clone())));
+                without_unwinding("the error handler", || handler(&Error(cause)));
             }
             self.failures_told += 1;
         }

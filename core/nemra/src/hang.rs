@@ -1,9 +1,11 @@
 //! Letting a rank say what it waits for: after `hang_report`, or when the launcher asks with SIGUSR1.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use nemra_bootstrap::{Bootstrap, EXPLAINS};
-use nemra_netmod::{Error, Result, notice};
+use nemra_channel::Key;
+use nemra_netmod::{Error, Rank, Result, notice};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 use crate::endpoint::Endpoint;
@@ -35,10 +37,39 @@ pub(crate) fn was_requested() -> bool {
     REQUESTED.swap(false, Ordering::Relaxed)
 }
 
+/// What a rank can wait for, beside operations.
+#[derive(Clone, Copy)]
+pub(crate) enum Awaited {
+    Probe(Key),
+    Condition,
+    Lock(Rank),
+    SegmentFreed,
+}
+
 impl Endpoint {
+    /// Runs a wait that a report is to describe as `awaited`.
+    #[inline]
+    pub(crate) fn awaiting<R>(&mut self, awaited: Awaited, wait: impl FnOnce(&mut Self) -> R) -> R {
+        self.awaited = Some(awaited);
+        let outcome = wait(self);
+        self.awaited = None;
+        outcome
+    }
+
+    pub(crate) fn report_long_wait(&self, waited: Duration) {
+        self.report(&format!("has been in one wait for {waited:.1?}"));
+    }
+
     #[cold]
     pub(crate) fn report(&self, occasion: &str) {
-        let lines = self.channel.report(describe_context);
+        let (probe, other) = match self.awaited {
+            None => (None, None),
+            Some(Awaited::Probe(key)) => (Some(key), None),
+            Some(Awaited::Condition) => (None, Some("waits for the condition of `wait_until`".to_owned())),
+            Some(Awaited::Lock(owner)) => (None, Some(format!("waits for the lock on {owner}'s part of a segment"))),
+            Some(Awaited::SegmentFreed) => (None, Some("waits for the other members to free a segment".to_owned())),
+        };
+        let lines = Vec::from_iter(other.into_iter().chain(self.channel.report(probe, describe_context)));
         let details = if lines.is_empty() { "has no send or receive pending".to_owned() } else { lines.join("\n  ") };
         without_unwinding("the log", || notice(self.channel.rank(), format_args!("{occasion}; it\n  {details}")));
     }

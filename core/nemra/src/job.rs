@@ -11,13 +11,17 @@ use slab::Slab;
 
 use crate::endpoint::Endpoint;
 use crate::group::Roster;
-use crate::segment::{self, Dropped, Open};
+use crate::hang::Awaited;
+use crate::segment::{Dropped, Open};
 use crate::start::Cards;
-use crate::{Error, Group, Result, raw};
+use crate::{Error, Group, Result, leave, raw};
 
 /// This rank's end of a job, from [`init`](crate::init).
 ///
-/// Dropping it shuts down, as [`shutdown`](Self::shutdown) does. During a panic it does not: the peers see a death.
+/// Dropping it shuts down, as [`shutdown`](Self::shutdown) does. But `main` may be about to return an error, which must
+/// end the job. So if the other ranks are not leaving within a quarter of a second, a drop on the main thread returns,
+/// and the process finishes the shutdown when it exits with status 0. With any other status, and during a panic, the
+/// peers see a death.
 pub struct Job {
     pub(crate) inner: Rc<Inner>,
     pub(crate) world: Rc<Roster>,
@@ -28,7 +32,7 @@ pub struct Job {
 /// What a job's handles share.
 pub(crate) struct Inner {
     endpoint: RefCell<Endpoint>,
-    cards: Rc<RefCell<Cards>>,
+    pub(crate) cards: Rc<RefCell<Cards>>,
     /// Registered memory that was dropped while the endpoint was in use. It lives on until it is deregistered.
     pub(crate) retired: RefCell<Vec<(Region, Box<dyn Any>)>>,
     /// The empty list of the last scope, for the next.
@@ -37,6 +41,8 @@ pub(crate) struct Inner {
     pub(crate) dropped_segments: RefCell<Vec<Dropped>>,
     /// The groups of receives from any source. Their members decide whether such a receive can still be matched.
     pub(crate) wildcard_groups: RefCell<Slab<Rc<Roster>>>,
+    /// Whether operations or peers may use memory that the program need only keep until the job is gone.
+    pub(crate) uses_callers_memory: Cell<bool>,
     pub(crate) this: Weak<Self>,
 }
 
@@ -64,6 +70,7 @@ impl Job {
             open_segments: RefCell::default(),
             dropped_segments: RefCell::default(),
             wildcard_groups: RefCell::default(),
+            uses_callers_memory: Cell::new(false),
             this: this.clone(),
         });
         Self { inner, world, process: std::process::id() }
@@ -95,10 +102,11 @@ impl Job {
     /// any rank fails that no earlier call of this method has reported.
     pub fn wait_until(&self, timeout: Option<Duration>, mut done: impl FnMut() -> bool) -> Result<bool> {
         let (mut endpoint, mut met) = (self.inner.endpoint(), false);
-        let ended = endpoint.wait_until(timeout, |endpoint, _| {
+        let is_over = |endpoint: &mut Endpoint, _| {
             met = done();
             met || endpoint.failures_returned < endpoint.channel.failures().len()
-        });
+        };
+        let ended = endpoint.awaiting(Awaited::Condition, |endpoint| endpoint.wait_until(timeout, is_over));
         if met || !ended {
             return Ok(met);
         }
@@ -129,21 +137,8 @@ impl Job {
     /// Leaves the job, once everything that this rank has sent is delivered and all live ranks are leaving too.
     ///
     /// Handlers run until then. Peers' receives from this rank fail, and tagged messages to it are dropped.
-    pub fn shutdown(mut self) -> Result<()> {
-        self.leave()
-    }
-
-    fn leave(&mut self) -> Result<()> {
-        if self.inner.cards.borrow().bootstrap.is_none() {
-            return Ok(());
-        }
-        segment::let_go_of_forgotten(&self.inner);
-        let mut endpoint = self.inner.endpoint();
-        endpoint.channel.begin_shutdown();
-        endpoint.wait_until(None, |endpoint, _| endpoint.channel.advance_shutdown());
-        endpoint.tell_failures();
-        let bootstrap = self.inner.cards.borrow_mut().bootstrap.take();
-        bootstrap.map_or(Ok(()), |bootstrap| bootstrap.finish().map_err(Error))
+    pub fn shutdown(self) -> Result<()> {
+        leave::shut_down(&self.inner)
     }
 }
 
@@ -155,8 +150,8 @@ impl Drop for Job {
         if std::thread::panicking() {
             // Before the transports, so that the launcher hears of this rank's end before its peers can.
             self.inner.cards.borrow_mut().bootstrap = None;
-        } else if let Err(error) = self.leave() {
-            nemra_netmod::notice(Rank(self.rank() as u32), error);
+        } else {
+            leave::on_drop(&self.inner);
         }
     }
 }

@@ -54,6 +54,7 @@ mod group;
 mod hang;
 pub mod info;
 mod job;
+mod leave;
 mod messages;
 #[cfg(doctest)]
 mod misuse;

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use bytemuck::Pod;
 use nemra_channel::{DONE, Key};
-use nemra_netmod::{OpId, RawBuf};
+use nemra_netmod::{OpId, RawBuf, limits};
 
 use crate::buffer::{raw, raw_mut};
 use crate::endpoint::Endpoint;
+use crate::hang::Awaited;
 use crate::wait::Phase;
 use crate::{Buffer, BufferError, BufferMut, Error, ErrorKind, Group, Receive, Request, Result, raw};
 
@@ -96,7 +97,7 @@ impl<'job> Group<'job> {
                 "the next message has {bytes} bytes, which is no whole number of `{name}`"
             )));
         }
-        let mut into = bytemuck::try_zeroed_vec(found.count::<T>()).map_err(|()| no_memory(found.bytes))?;
+        let mut into = limits::zeroed(found.count::<T>(), "for a message").map_err(Error)?;
         self.recv(found.source(), found.tag, &mut into).map(|status| (into, status))
     }
 
@@ -163,10 +164,11 @@ impl<'job> Group<'job> {
     fn find(&self, from: Option<usize>, tag: Option<u32>, timeout: Option<Duration>) -> Result<Option<Status>> {
         let key = self.receive_key(from, tag)?;
         let (mut endpoint, mut found) = (self.job.endpoint(), Ok(None));
-        endpoint.wait_until(timeout, |Endpoint { channel, .. }, phase| {
+        let is_found = |Endpoint { channel, .. }: &mut Endpoint, phase| {
             found = if phase == Phase::Stuck { channel.check_senders(key).map(|()| None) } else { channel.probe(key) };
             !matches!(found, Ok(None))
-        });
+        };
+        endpoint.awaiting(Awaited::Probe(key), |endpoint| endpoint.wait_until(timeout, is_found));
         Ok(found.map_err(|cause| endpoint.error(cause))?.map(|found| self.status(found)))
     }
 
@@ -252,11 +254,11 @@ impl Endpoint {
         if started.is_none() && key.peer == self.channel.rank() {
             // The receive may come only after this call, so waiting for it could never end.
             let mut copy = Vec::new();
-            copy.try_reserve_exact(data.len()).map_err(|_| no_memory(data.len()))?;
+            limits::reserve(&mut copy, data.len(), "for a message to this rank itself").map_err(Error)?;
             copy.extend_from_slice(data);
             // SAFETY: the channel keeps `copy` until the operation has finished.
             let op = unsafe { self.channel.send(key, RawBuf::of(&copy)) };
-            self.channel.detach(op, Box::new(copy));
+            self.channel.detach(op, copy);
             return Ok(());
         }
         // SAFETY: this returns only once the operation has finished.
@@ -279,9 +281,4 @@ fn checked(tag: u32) -> Result<u32> {
 #[cold]
 fn reserved(tag: u32) -> Error {
     Error::new(ErrorKind::InvalidTag, format!("tag {tag} is reserved for the library; use 0 to {MAX_TAG}"))
-}
-
-#[cold]
-fn no_memory(bytes: usize) -> Error {
-    Error(nemra_netmod::Error::system(format_args!("hold a message of {bytes} bytes"), nix::errno::Errno::ENOMEM))
 }

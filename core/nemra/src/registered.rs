@@ -6,7 +6,7 @@ use std::rc::Weak;
 
 use bytemuck::Pod;
 use memmap2::{MmapMut, MmapRaw};
-use nemra_netmod::{RawBuf, Region};
+use nemra_netmod::{RawBuf, Region, limits};
 
 use crate::buffer::byte_len;
 use crate::job::Inner;
@@ -23,7 +23,8 @@ impl<M> Pinned<M> {
     /// # Safety
     /// `memory` must stay mapped for as long as `owner` lives.
     pub(crate) unsafe fn new(job: &Inner, owner: M, memory: RawBuf) -> Self {
-        let mut endpoint = job.endpoint();
+        // A reduction or a handler may allocate, and gets ordinary memory.
+        let Some(mut endpoint) = job.try_endpoint() else { return Self { owner: Some(owner), registration: None } };
         let retired = job.retired.take();
         retired.iter().for_each(|(region, _)| endpoint.channel.deregister_memory(*region));
         // SAFETY: the caller vouches for `memory`, and `owner` outlives the registration.
@@ -83,7 +84,7 @@ impl Job {
         const { assert!(align_of::<T>() <= 4096) };
         let bytes = byte_len::<T>(len)?;
         let failure = |cause| Error(nemra_netmod::Error::system(format_args!("allocate {bytes} bytes"), cause));
-        let map = MmapRaw::from(MmapMut::map_anon(bytes).map_err(failure)?);
+        let map = MmapRaw::from(limits::retrying(|| MmapMut::map_anon(bytes)).map_err(failure)?);
         let memory = RawBuf::new(map.as_mut_ptr(), bytes);
         // SAFETY: the mapping does not move, and lasts as long as `map`.
         Ok(Registered { memory: unsafe { Pinned::new(&self.inner, map, memory) }, len, elements: PhantomData })

@@ -19,7 +19,7 @@ pub(crate) struct Patience {
     /// Whether spinning pays, as of the last wait that lasted.
     spins: bool,
     sleep_after: Duration,
-    hang_report: Option<Duration>,
+    pub(crate) hang_report: Option<Duration>,
     pub(crate) direct_looks: u32,
     bursts: u32,
 }
@@ -151,7 +151,7 @@ impl Endpoint {
         let left = wait.timeout.unwrap_or(Duration::MAX).checked_sub(waited).filter(|left| !left.is_zero())?;
         if !times.reported && self.patience.hang_report.is_some_and(|limit| waited >= limit) {
             times.reported = true;
-            self.report(&format!("has been in one wait for {waited:.1?}"));
+            self.report_long_wait(waited);
         }
 
         let spins = !self.patience.spin.is_zero() && !self.is_crowded();

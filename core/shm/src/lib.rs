@@ -10,6 +10,7 @@
 
 mod bell;
 mod claims;
+mod lock;
 mod ring;
 mod sync;
 
@@ -19,5 +20,6 @@ mod loom_tests;
 #[cfg(not(loom))]
 mod transport;
 
+pub use lock::Lock;
 #[cfg(not(loom))]
 pub use transport::{Meeting, Node, Shared, Shm};

@@ -85,6 +85,7 @@ mod tests {
             let mut random = fastrand::Rng::with_seed(seed);
             let (mut posted, mut unexpected) = (Posted::default(), Unexpected::default());
             let (mut receives, mut messages) = (Vec::<(Key, u32)>::new(), Vec::<(Key, u32)>::new());
+            let mut places = std::collections::HashMap::new();
             let take = |list: &mut Vec<(Key, u32)>, test: &dyn Fn(Key) -> bool| {
                 list.iter().position(|&(key, _)| test(key)).map(|at| list.remove(at).1)
             };
@@ -95,12 +96,15 @@ mod tests {
                     let expected = take(&mut receives, &|receive| receive.accepts(key));
                     assert_eq!(posted.take(key).map(|op| op.0), expected, "seed {seed}");
                     if expected.is_none() {
-                        unexpected.push(key, id);
+                        places.insert(id, unexpected.push(key, id));
                         messages.push((key, id));
                     }
                 } else if random.u8(0..10) == 0 && !receives.is_empty() {
                     let (key, op) = receives.remove(random.usize(0..receives.len()));
                     posted.remove(key, OpId(op));
+                } else if random.u8(0..10) == 0 && !messages.is_empty() {
+                    let message = messages.remove(random.usize(0..messages.len()));
+                    assert_eq!(unexpected.remove(places[&message.1]), message, "seed {seed}");
                 } else {
                     let key = key.widened(random.usize(0..8).saturating_sub(4));
                     let expected = take(&mut messages, &|message| key.accepts(message));

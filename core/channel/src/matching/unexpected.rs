@@ -41,11 +41,22 @@ impl<M> Unexpected<M> {
         self.entries.is_empty()
     }
 
-    /// Adds a message.
+    /// Adds a message, and returns the id that it has until it is removed.
     #[inline(always)]
-    pub fn push(&mut self, key: Key, message: M) {
+    pub fn push(&mut self, key: Key, message: M) -> usize {
         self.clock += 1;
-        self.recent.push(self.entries.insert(Entry { key, age: self.clock, message }));
+        let id = self.entries.insert(Entry { key, age: self.clock, message });
+        self.recent.push(id);
+        id
+    }
+
+    /// Removes the message that has `id`, however many of its kind are older.
+    pub fn remove(&mut self, id: usize) -> (Key, M) {
+        let key = self.entries[id].key;
+        self.index(key.pattern());
+        self.hash_oldest(self.recent.len());
+        self.unhash(key, id);
+        (key, self.entries.remove(id).message)
     }
 
     /// The oldest message that `receive` accepts.
@@ -96,12 +107,18 @@ impl<M> Unexpected<M> {
     fn hash_until(&mut self, receive: Key) -> Option<usize> {
         self.index(receive.pattern());
         let passed = self.recent.iter().take_while(|&id| !receive.accepts(self.entries[id].key)).count();
+        self.hash_oldest(passed);
+        self.recent.front()
+    }
+
+    /// Moves the oldest of the recent messages into the indexes, of which there must be one.
+    #[inline(always)]
+    fn hash_oldest(&mut self, count: usize) {
         for (pattern, index) in self.indexes.iter_mut().enumerate() {
             let Some(index) = index else { continue };
-            self.recent.iter().take(passed).for_each(|id| index.push(self.entries[id].key.widened(pattern), id as u32));
+            self.recent.iter().take(count).for_each(|id| index.push(self.entries[id].key.widened(pattern), id as u32));
         }
-        self.recent.skip(passed);
-        self.recent.front()
+        self.recent.skip(count);
     }
 
     #[inline(always)]

@@ -131,9 +131,11 @@ impl Core {
             _ => return None,
         };
 
-        let (exposed, offset) =
-            (self.remote.exposed.get(&fields.segment), fields.offset.checked_add(position)? as usize);
-        let Some((exposed, memory)) = exposed.and_then(|exposed| Some((exposed, exposed.memory.part(offset, len)?)))
+        let scalar = Scalar::from_code(fields.scalar)?;
+        let (offset, span) = (fields.offset as usize, Update::span(scalar, len));
+        let offset = offset.checked_add(Update::span(scalar, position as usize))?;
+        let exposed = self.remote.exposed.get(&fields.segment);
+        let Some((exposed, memory)) = exposed.and_then(|exposed| Some((exposed, exposed.memory.part(offset, span)?)))
         else {
             if fields.token == NO_REPLY {
                 self.remote.link(peer).missed = true;
@@ -150,17 +152,26 @@ impl Core {
             GET if !self.outbox.sealed => {
                 // The data is sent from where it lies, so the operation keeps the memory alive.
                 let op = self.ops.start_plain(Activity::Remote, peer);
-                self.ops.detach(op, Box::new(exposed.backing.clone()));
+                self.ops.detach(op, exposed.backing.clone());
                 self.outbox.enqueue(peer, reply.carrying(0, memory, Some(op)));
             }
             UPDATE => {
-                let mut copy = if fields.token == NO_REPLY { Vec::new() } else { self.outbox.buffers.take(len)? };
-                copy.resize(if fields.token == NO_REPLY { 0 } else { len }, 0);
-                let (action, scalar) = (fields.action()?, Scalar::from_code(fields.scalar)?);
+                let mut copy = Vec::new();
+                if fields.token != NO_REPLY {
+                    copy = match self.outbox.buffers.take(len) {
+                        Ok(room) => room,
+                        Err(cause) => {
+                            self.fail_for_memory(peer, &cause);
+                            return Some(());
+                        }
+                    };
+                    copy.resize(len, 0);
+                }
+                let action = fields.action()?;
                 let update = Update { action, scalar, operand: RawBuf::of(data), previous: RawBuf::of_mut(&mut copy) };
-                update.check(offset).ok().filter(|()| update.len() == len)?;
+                update.check().ok().filter(|()| update.len() == len)?;
                 // SAFETY: as for a put; shared memory is padded to whole words, and the other buffers are our own.
-                unsafe { update.apply(memory, exposed.shared) };
+                unsafe { update.apply(memory, exposed.lock) };
                 if fields.token != NO_REPLY {
                     self.answer(peer, Outgoing { copy, ..reply.carrying(position, update.previous, None) });
                 }

@@ -96,7 +96,8 @@ impl Channel {
     ) -> Result<OpId> {
         let (peer, place) = self.locate(segment, member, offset, data.len())?;
         then.map_or(Ok(()), |(tag, _)| check_tag(tag))?;
-        let then = then.map(|(tag, payload)| (tag, self.core.outbox.buffers.copy(payload)));
+        let then = then.map(|(tag, payload)| self.core.outbox.buffers.copy(payload).map(|copy| (tag, copy)));
+        let then = then.transpose()?;
         let Some(memory) = place.mapped else { return Ok(self.access(peer, place, What::Put(data, then))) };
         // SAFETY: `locate` has checked the range, and the caller vouches for `data`, which may lie in the segment.
         // For peers' accesses meanwhile, see the note on races.
@@ -129,13 +130,13 @@ impl Channel {
     /// The update's operand and result must stay valid, as for `put` and `get`.
     #[inline]
     pub unsafe fn update(&mut self, segment: &Segment, member: usize, offset: usize, update: Update) -> Result<OpId> {
-        update.check(offset)?;
-        let (peer, mut place) = self.locate(segment, member, offset, update.len())?;
-        if segment.atomics() == Atomics::Adapter {
+        update.check()?;
+        let (peer, mut place) = self.locate(segment, member, offset, Update::span(update.scalar, update.len()))?;
+        if segment.atomics() == Atomics::Adapter && update.fits_words(offset) {
             place.remote = segment.remote(member, offset);
         } else if let Some(memory) = place.mapped {
             // SAFETY: `locate` has checked the range, and the caller vouches for the update's buffers.
-            unsafe { update.apply(memory, place.shared) };
+            unsafe { update.apply(memory, place.lock) };
             return Ok(DONE);
         } else {
             place.remote = None;

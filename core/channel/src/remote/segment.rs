@@ -4,8 +4,8 @@ use std::any::Any;
 use std::rc::{Rc, Weak};
 
 use bytemuck::{Pod, Zeroable};
-use nemra_netmod::{Error, ErrorKind, Rank, RawBuf, Region, Remote, Result, notice};
-use nemra_shm::Shared;
+use nemra_netmod::{Error, ErrorKind, Rank, RawBuf, Region, Remote, Result, limits, notice};
+use nemra_shm::{Lock, Shared};
 
 use crate::channel::Channel;
 
@@ -16,7 +16,8 @@ use crate::channel::Channel;
 pub enum Atomics {
     /// Each member's own CPU: all share the memory.
     Cpu,
-    /// The owner's RDMA adapter, also for the owner itself and its neighbours on the node.
+    /// The owner's RDMA adapter, also for the owner itself and its neighbours on the node. An element that does not
+    /// lie within one aligned word is updated as with [`Owner`](Self::Owner).
     Adapter,
     /// The CPUs of the owner's node. The owner acts for ranks that do not share the memory, when it calls nemra.
     Owner,
@@ -41,8 +42,8 @@ pub struct SegmentCard {
 /// Memory that peers may access.
 pub(super) struct Exposed {
     pub(super) memory: RawBuf,
-    /// Other processes have it mapped.
-    pub(super) shared: bool,
+    /// It has one if other processes have it mapped.
+    pub(super) lock: Option<Lock>,
     /// Keeps it alive, also for replies that are still being sent from it.
     pub(super) backing: Rc<dyn Any>,
     region: Option<Region>,
@@ -71,6 +72,7 @@ struct Target {
     peer: Rank,
     card: SegmentCard,
     mapped: Option<RawBuf>,
+    lock: Option<Lock>,
     /// Puts and gets go through the adapter.
     by_adapter: bool,
 }
@@ -88,7 +90,7 @@ pub(super) struct Place {
     pub(super) segment: u64,
     pub(super) offset: usize,
     pub(super) mapped: Option<RawBuf>,
-    pub(super) shared: bool,
+    pub(super) lock: Option<Lock>,
     pub(super) remote: Option<Remote>,
 }
 
@@ -121,7 +123,7 @@ impl Segment {
         let target = target.filter(inside).ok_or_else(|| self.refusal(member, offset, len))?;
         let mapped = target.mapped.map(|memory| memory.skip(offset).first(len));
         let remote = if target.by_adapter { self.remote(member, offset) } else { None };
-        Ok((target.peer, Place { segment: target.card.id, offset, mapped, shared: target.card.shared_at != 0, remote }))
+        Ok((target.peer, Place { segment: target.card.id, offset, mapped, lock: target.lock, remote }))
     }
 
     #[cold]
@@ -135,23 +137,30 @@ impl Segment {
     }
 }
 
+/// The length of a new part with its padding. Atomics work on whole words, and in shared memory a lock follows.
+fn padded(len: usize) -> usize {
+    len.max(1).checked_next_multiple_of(Lock::BYTES).unwrap_or(usize::MAX)
+}
+
 impl Channel {
     /// Allocates `len` zeroed bytes that local peers can map, and exposes them.
     pub fn expose_new(&mut self, len: usize) -> Result<Exposure> {
-        // Atomics work on whole words.
-        let padded = len.checked_next_multiple_of(8).unwrap_or(usize::MAX).max(8);
-        let (memory, shared_at, backing): (_, _, Rc<dyn Any>) = match &self.transports.shm {
+        let padded = padded(len);
+        let (memory, shared, backing): (_, _, Rc<dyn Any>) = match &self.transports.shm {
             Some(shm) => {
-                let shared = shm.node().allocate(padded)?;
-                (shared.memory(), shared.offset(), Rc::new(shared))
+                let shared = shm.node().allocate(padded.saturating_add(Lock::BYTES))?;
+                let lock = Lock::at(shared.memory().skip(padded));
+                // SAFETY: the memory is new, and no peer knows of it yet.
+                unsafe { lock.initialise() };
+                (shared.memory().first(padded), Some((shared.offset(), lock)), Rc::new(shared))
             }
             None => {
-                let mut words = vec![0u64; padded / 8];
-                (RawBuf::of_mut(bytemuck::cast_slice_mut(&mut words)), 0, Rc::new(words))
+                let mut words = limits::zeroed::<u64>(padded / 8, "for a segment")?;
+                (RawBuf::of_mut(bytemuck::cast_slice_mut(&mut words)), None, Rc::new(words))
             }
         };
         // SAFETY: `backing` owns the memory.
-        Ok(unsafe { self.expose_backed(memory, len, shared_at, backing) })
+        Ok(unsafe { self.expose_backed(memory, len, shared, backing) })
     }
 
     /// Exposes memory of the caller's.
@@ -161,13 +170,19 @@ impl Channel {
     /// is dropped.
     pub unsafe fn expose(&mut self, memory: RawBuf) -> Exposure {
         // SAFETY: the caller vouches for `memory`.
-        Exposure { borrowed: true, ..unsafe { self.expose_backed(memory, memory.len(), 0, Rc::new(())) } }
+        Exposure { borrowed: true, ..unsafe { self.expose_backed(memory, memory.len(), None, Rc::new(())) } }
     }
 
     /// # Safety
     /// `memory` must stay valid for as long as `backing` lives.
-    unsafe fn expose_backed(&mut self, memory: RawBuf, len: usize, shared_at: u64, backing: Rc<dyn Any>) -> Exposure {
-        let rank = self.rank();
+    unsafe fn expose_backed(
+        &mut self,
+        memory: RawBuf,
+        len: usize,
+        shared: Option<(u64, Lock)>,
+        backing: Rc<dyn Any>,
+    ) -> Exposure {
+        let (rank, (shared_at, lock)) = (self.rank(), shared.unzip());
         let node = (0..rank.0).find(|&other| self.transports.is_local(Rank(other))).unwrap_or(rank.0);
         let (mut region, mut has_atomics) = (None, false);
         if let Some((_, adapter)) = self.transports.adapter().filter(|_| !memory.is_empty()) {
@@ -184,13 +199,13 @@ impl Channel {
             id: remote.last_id,
             address: memory.address(),
             len: len as u64,
-            shared_at,
+            shared_at: shared_at.unwrap_or(0),
             key: region.map_or(0, |region| region.key),
             node,
             registered: region.is_some().into(),
             adapter_atomics: (self.adapter_atomics && has_atomics && region.is_some() && whole_words).into(),
         };
-        remote.exposed.insert(card.id, Exposed { memory: memory.first(len), shared: shared_at != 0, backing, region });
+        remote.exposed.insert(card.id, Exposed { memory: memory.first(len), lock, backing, region });
         Exposure { card, borrowed: false }
     }
 
@@ -201,12 +216,14 @@ impl Channel {
         let (mut targets, mut mappings) = (Vec::new(), Vec::new());
         for (&peer, &card) in members.iter().zip(cards) {
             let shm = self.transports.shm.as_ref().filter(|shm| shm.reaches(peer));
-            let mut target = Target { peer, card, mapped: None, by_adapter: has_adapter && shm.is_none() };
+            let mut target = Target { peer, card, mapped: None, lock: None, by_adapter: has_adapter && shm.is_none() };
             if peer == rank {
-                (target.card, target.mapped) = (own.card, Some(exposed.memory));
+                target = Target { card: own.card, mapped: Some(exposed.memory), lock: exposed.lock, ..target };
             } else if let Some(shm) = shm.filter(|_| card.shared_at != 0) {
-                let mapping = shm.node().map(card.shared_at, card.len as usize)?;
-                target.mapped = Some(mapping.memory());
+                let (len, padded) = (card.len as usize, padded(card.len as usize));
+                let mapping = shm.node().map(card.shared_at, padded.saturating_add(Lock::BYTES))?;
+                target.mapped = Some(mapping.memory().first(len));
+                target.lock = Some(Lock::at(mapping.memory().skip(padded)));
                 mappings.push(mapping);
             }
             targets.push(target);

@@ -1,10 +1,14 @@
 //! Atomic updates of elements, and how a CPU does them.
+//!
+//! An element that lies within one aligned word is updated by the word's atomic instructions. Any other is updated
+//! under the lock of its part. That depends only on its type and place, so all who update it take the same way.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use nemra_netmod::{Error, ErrorKind, RawBuf, Result};
+use nemra_shm::Lock;
 
 use crate::reduce::{Op, Scalar, kernel};
 
@@ -51,15 +55,25 @@ impl Update {
         if self.action == Action::Read { self.previous.len() } else { self.operand.len() }
     }
 
+    /// How many bytes of a segment the first `len` bytes of the operand concern.
     #[inline]
-    pub(super) fn check(&self, offset: usize) -> Result<()> {
+    pub(super) fn span(scalar: Scalar, len: usize) -> usize {
+        if scalar == Scalar::IndexedI16 { (len / 6).saturating_mul(8) } else { len }
+    }
+
+    /// Whether each element lies within one aligned word, if the first is `offset` bytes after one.
+    #[inline]
+    pub(super) fn fits_words(&self, offset: usize) -> bool {
+        let size = self.scalar.size();
+        8usize.is_multiple_of(size) && offset.is_multiple_of(size)
+    }
+
+    #[inline]
+    pub(super) fn check(&self) -> Result<()> {
         let (size, scalar) = (self.scalar.size(), self.scalar);
-        if !offset.is_multiple_of(size) {
-            let text = format!("offset {offset} is misaligned: atomic elements of {size} bytes start at its multiples");
-            return Err(Error::new(ErrorKind::OutOfBounds, text));
-        }
         let problem = match self.action {
             Action::Accumulate(op) if kernel(op, scalar).is_none() => format!("{op:?} is not defined for {scalar:?}"),
+            Action::CompareAndSwap(_) if size > 8 => format!("{scalar:?} is too wide to compare and swap"),
             _ if !self.len().is_multiple_of(size) => format!("{} bytes are no whole number of {scalar:?}", self.len()),
             _ if !self.previous.is_empty() && self.previous.len() != self.len() => {
                 format!("an update of {} bytes was given {} for their former values", self.len(), self.previous.len())
@@ -129,19 +143,21 @@ impl Update {
         }
     }
 
-    /// Does a checked update of `memory`, which other processes also update if it is `shared`.
+    /// Does a checked update of `memory`. If that has a `lock`, other processes update it too.
     ///
     /// # Safety
-    /// `memory` must be writable and `len` long, and if shared, the whole words around it too. The operand must be
-    /// readable and `previous` writable, and the three must not overlap.
+    /// `memory` must be writable and as long as the update's `span`. With a lock, that must be valid, and the whole
+    /// words around the memory writable too. The operand must be readable and `previous` writable, and the three must
+    /// not overlap.
     #[inline]
-    pub(super) unsafe fn apply(&self, memory: RawBuf, shared: bool) {
+    pub(super) unsafe fn apply(&self, memory: RawBuf, lock: Option<Lock>) {
         let skew = memory.as_ptr().addr() % 8;
         // SAFETY: the caller vouches for all three buffers, and words are reached at multiples of 8.
         unsafe {
-            if !shared {
-                self.previous.fill(memory.as_slice());
-                return self.change(memory.as_mut_slice(), self.operand.as_slice());
+            match lock {
+                None => return self.apply_alone(memory),
+                Some(lock) if !self.fits_words(skew) => return lock.hold(|| self.apply_alone(memory)),
+                Some(_) => {}
             }
             for piece in (0..).map_while(|index| self.piece(skew, index)) {
                 let word = AtomicU64::from_ptr(memory.as_ptr().sub(skew).add(piece.word_at).cast());
@@ -153,6 +169,26 @@ impl Update {
                         .unwrap_or_else(|old| old),
                 };
                 self.record(&piece, former);
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `apply`, and nobody else may update the elements meanwhile.
+    unsafe fn apply_alone(&self, memory: RawBuf) {
+        // SAFETY: the caller vouches for all three buffers.
+        unsafe {
+            if self.scalar != Scalar::IndexedI16 {
+                self.previous.fill(memory.as_slice());
+                return self.change(memory.as_mut_slice(), self.operand.as_slice());
+            }
+            for (at, stored) in (0..).step_by(6).zip(memory.as_mut_slice().as_chunks_mut::<8>().0) {
+                let [a, b, _, _, c, d, e, f] = *stored;
+                let mut element = [a, b, c, d, e, f];
+                self.previous.skip(at).fill(&element);
+                self.change(&mut element, self.operand.skip(at).first(6).as_slice());
+                stored[..2].copy_from_slice(&element[..2]);
+                stored[4..].copy_from_slice(&element[2..]);
             }
         }
     }

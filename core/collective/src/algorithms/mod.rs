@@ -59,6 +59,8 @@ pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -
     let piece = if team.company == Company::Close { size * CLOSE_PIECE } else { usize::MAX };
     let mut builder = Builder::new(&team.members, operands, piece.min(params.coll_piece.0));
     let plan = &mut builder;
+    let lens_of = |blocks: &[Span]| blocks.iter().map(|block| block.len).collect();
+    let mut shared_lens = vec![len];
     match kind {
         _ if star::suits(team, collective.shape, params) => star::build(plan, me, size, input, output),
         Kind::Barrier => barrier::build(plan, params, &party),
@@ -70,29 +72,35 @@ pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -
         Kind::ReduceScatter => {
             let blocks = inputs()?;
             check.consecutive(&blocks)?;
+            shared_lens = lens_of(&blocks);
             reduce_scatter::build(plan, params, &party, &blocks, Span { len: blocks[me].len, ..output });
         }
         Kind::Gather => {
             let blocks = if me == root { outputs()? } else { Vec::new() };
             let mine = if me == root { own(input, blocks[me])? } else { input };
+            shared_lens = Vec::from_iter(received.even().and(Some(mine.len)));
             gather::gather(plan, params, &party, root, mine, &blocks, received.even().is_some());
         }
         Kind::Scatter => {
             let blocks = if me == root { inputs()? } else { Vec::new() };
             let mine = if me == root { own(output, blocks[me])? } else { output };
+            shared_lens = Vec::from_iter(sent.even().and(Some(mine.len)));
             gather::scatter(plan, params, &party, root, mine, &blocks, sent.even().is_some());
         }
         Kind::Allgather => {
             let blocks = outputs()?;
+            shared_lens = lens_of(&blocks);
             allgather::build(plan, params, &party, own(input, blocks[me])?, &blocks);
         }
         Kind::AllToAll => {
             let (inputs, outputs) = (inputs()?, outputs()?);
             check.own(inputs[me].len, outputs[me].len)?;
-            all_to_all::build(plan, params, me, &inputs, &outputs, sent.even().and(received.even()).is_some());
+            let even = sent.even().and(received.even());
+            shared_lens = Vec::from_iter(even);
+            all_to_all::build(plan, params, me, &inputs, &outputs, even.is_some());
         }
     }
-    Ok(builder.finish(kind))
+    Ok(builder.finish(kind, root, shared_lens))
 }
 
 /// Cuts `len` bytes between elements into slabs of up to `pieces` pieces, which are reduced one after the other.

@@ -6,15 +6,15 @@ macro_rules! collectives {
         functions! {$(
             fn $blocking($($arg: $type),*) {
                 let $form = Form::Blocking;
-                $body
+                $crate::collective::taking_part(owner!($($arg $arg)*), false, #[inline(always)] || $body)
             }
-            fn $nonblocking($($arg: $type,)* request: *mut MPI_Request) {
-                let $form = Form::Nonblocking(request);
-                $body
+            fn $nonblocking($($arg: $type,)* newrequest: *mut MPI_Request) {
+                let $form = Form::Nonblocking(newrequest);
+                $crate::collective::taking_part(owner!($($arg $arg)*), false, #[inline(always)] || $body)
             }
-            fn $init($($arg: $type,)* info: MPI_Info, request: *mut MPI_Request) {
-                let $form = info.hints().map(|()| Form::Persistent(request))?;
-                $body
+            fn $init($($arg: $type,)* info: MPI_Info, newrequest: *mut MPI_Request) {
+                let $form = Form::Persistent(newrequest);
+                $crate::collective::taking_part(owner!($($arg $arg)*), true, || info.hints().and_then(|()| $body))
             }
         )*}
     };
@@ -28,9 +28,24 @@ use nemra::raw::{self, Collective};
 use crate::abi::*;
 use crate::comm::Comm;
 use crate::datatype::data::Data;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Source};
 use crate::export::Arg;
 use crate::request::{self, Buffers, Request, Work};
+
+/// Runs `body`, which checks a collective's arguments and then hands it to nemra. If it finds a mistake, the call still
+/// takes its turn on the communicator, so that the members stay in step.
+#[inline(always)]
+pub(crate) fn taking_part<T>(comm: Arg<MPI_Comm>, persistent: bool, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    body().inspect_err(|error| refuse(comm, persistent, error))
+}
+
+#[cold]
+#[inline(never)]
+fn refuse(comm: Arg<MPI_Comm>, persistent: bool, error: &Error) {
+    if let (Ok(comm), Source::Check) = (comm.comm(), error.0.source) {
+        raw::refuse_collective(&comm.group, persistent);
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Form {
@@ -54,7 +69,6 @@ impl Form {
                 // SAFETY: it uses only the buffers, which outlive the call. By the contract, they do not overlap.
                 unsafe { raw::collective(&comm.group, collective) }?;
                 buffers.output.unpack(buffers.result_len);
-                request::tend();
                 Ok(())
             }
             // SAFETY: the caller vouches for `collective`.

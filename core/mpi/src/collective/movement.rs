@@ -6,6 +6,7 @@ use super::Form;
 use crate::abi::*;
 use crate::comm::Comm;
 use crate::datatype::data::{Data, Elements};
+use crate::datatype::predefined::MPI_BYTE;
 use crate::datatype::too_large;
 use crate::error::Result;
 use crate::export::Arg;
@@ -61,7 +62,7 @@ impl Division {
         };
         let piece = |((count, &displ), datatype): ((usize, &int), Arg<int>)| {
             // Programs leave the datatypes of empty blocks null.
-            let datatype = if count == 0 { datatype.holding(crate::datatype::predefined::MPI_BYTE) } else { datatype };
+            let datatype = if count == 0 { datatype.holding(MPI_BYTE) } else { datatype };
             let datatype = datatype.committed()?;
             let unit = if matches!(self, Self::Mixed(..)) { 1 } else { datatype.extent() };
             Elements::within(buffer, unit.checked_mul(displ as isize).ok_or_else(too_large)?, count, datatype)

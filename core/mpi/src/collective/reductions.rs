@@ -40,7 +40,7 @@ fn reduce_scatter(
     datatype: Arg<MPI_Datatype>,
     op: Arg<MPI_Op>,
 ) -> Result<()> {
-    let (reduction, result_len) = (Reduction::of(op, datatype)?, mine * datatype.datatype()?.size);
+    let (reduction, result_len) = (Reduction::of(op, datatype, total)?, mine * datatype.datatype()?.size);
     let input = sendbuf.unless_in_place().map(|sendbuf| Data::derived(sendbuf, total, datatype)).transpose()?;
     let output = Data::derived(recvbuf, if input.is_some() { mine } else { total }, datatype)?;
     let buffers = Buffers { combine: reduction.keep(), result_len, ..Buffers::of(input, output) };
@@ -53,7 +53,7 @@ collectives! {
     MPI_Allreduce MPI_Iallreduce MPI_Allreduce_init(
         sendbuf: *const void, recvbuf: *mut void, count: int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     ) |form| {
-        let (comm, reduction) = (comm.comm()?, Reduction::of(op, datatype)?);
+        let (comm, reduction) = (comm.comm()?, Reduction::of(op, datatype, count.count()?)?);
         let buffers = operands((sendbuf, recvbuf), count, datatype, &reduction)?;
         let Data { start, len, .. } = buffers.output;
         let collective = Collective::allreduce(buffers.source(), start, len, reduction.reducer());
@@ -65,7 +65,7 @@ collectives! {
         sendbuf: *const void, recvbuf: *mut void, count: int, datatype: MPI_Datatype, op: MPI_Op, root: int,
         comm: MPI_Comm,
     ) |form| {
-        let (comm, reduction) = (comm.comm()?, Reduction::of(op, datatype)?);
+        let (comm, reduction) = (comm.comm()?, Reduction::of(op, datatype, count.count()?)?);
         let (root, is_root) = comm.root(root)?;
         let buffers = match is_root {
             true => operands((sendbuf, recvbuf), count, datatype, &reduction)?,
@@ -80,7 +80,7 @@ collectives! {
     MPI_Scan MPI_Iscan MPI_Scan_init(
         sendbuf: *const void, recvbuf: *mut void, count: int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     ) |form| {
-        let (comm, reduction) = (comm.comm()?, Reduction::of(op, datatype)?);
+        let (comm, reduction) = (comm.comm()?, Reduction::of(op, datatype, count.count()?)?);
         let buffers = operands((sendbuf, recvbuf), count, datatype, &reduction)?;
         let Data { start, len, .. } = buffers.output;
         let collective = Collective::scan(buffers.source(), start, len, reduction.reducer());
@@ -91,7 +91,7 @@ collectives! {
     MPI_Exscan MPI_Iexscan MPI_Exscan_init(
         sendbuf: *const void, recvbuf: *mut void, count: int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     ) |form| {
-        let (comm, reduction) = (comm.comm()?, Reduction::of(op, datatype)?);
+        let (comm, reduction) = (comm.comm()?, Reduction::of(op, datatype, count.count()?)?);
         let buffers = match sendbuf.unless_in_place() {
             Some(sendbuf) if comm.group.rank() == 0 => contribution(sendbuf, count, datatype, &reduction)?,
             _ => operands((sendbuf, recvbuf), count, datatype, &reduction)?,
@@ -106,6 +106,7 @@ collectives! {
         sendbuf: *const void, recvbuf: *mut void, recvcount: int, datatype: MPI_Datatype, op: MPI_Op, comm: MPI_Comm,
     ) |form| {
         let (comm, each) = (comm.comm()?, recvcount.count()?);
+        let datatype = datatype.counted(each);
         let layout = Layout::Even(each.saturating_mul(datatype.datatype()?.size));
         reduce_scatter(form, comm, (sendbuf, recvbuf), (layout, each * comm.group.size(), each), datatype, op)
     }
@@ -116,6 +117,7 @@ collectives! {
     ) |form| {
         let comm = comm.comm()?;
         let counts = &recvcounts.each(comm.group.size(), Arg::count)?;
+        let datatype = datatype.counted(counts.iter().sum());
         let layout = Layout::Counts { counts, size: datatype.datatype()?.size };
         let shares = (layout, counts.iter().sum(), counts[comm.group.rank()]);
         reduce_scatter(form, comm, (sendbuf, recvbuf), shares, datatype, op)

@@ -7,6 +7,7 @@ use crate::abi::*;
 use crate::attribute;
 use crate::error::Result;
 use crate::export::Arg;
+use crate::memory::ensure_memory;
 
 type New = Arg<*mut MPI_Datatype>;
 
@@ -33,6 +34,12 @@ fn strided(count: Arg<int>, len: Arg<int>, stride: isize, element: &Rc<Datatype>
     Datatype::of(vec![Part { offset: 0, blocks, stride, len, element: element.clone() }])
 }
 
+/// The number of a new datatype's blocks, if there is memory to describe them.
+fn listed(count: Arg<int>) -> Result<usize> {
+    // Each is a part, and stands in the recipe and in the lists on the way there.
+    ensure_memory(count.count()? * 2 * size_of::<Part>()).and(count.count())
+}
+
 fn lengths(count: Arg<int>, lens: Arg<*const int>) -> Result<Vec<usize>> {
     lens.each(count.count()?, |len| len.natural(MPI_ERR_ARG))
 }
@@ -52,7 +59,7 @@ fn hvector(count: Arg<int>, len: Arg<int>, stride: Arg<isize>, oldtype: Arg<int>
 }
 
 fn hindexed(count: Arg<int>, lens: Arg<*const int>, offsets: Arg<*const isize>, old: Arg<int>, new: New) -> Result<()> {
-    let (n, old) = (count.count()?, old.datatype()?);
+    let (n, old) = (listed(count)?, old.datatype()?);
     let layout = scattered(offsets.slice(n)?, lengths(count, lens)?, &old)?;
     Recipe::new(MPI_COMBINER_HINDEXED, &[&[count.raw()], lens.slice(n)?], offsets.slice(n)?, old).publish(layout, new)
 }
@@ -64,7 +71,7 @@ fn structure(
     types: Arg<*const MPI_Datatype>,
     newtype: New,
 ) -> Result<()> {
-    let n = count.count()?;
+    let n = listed(count)?;
     let (addresses, datatypes) = (offsets.slice(n)?.to_vec(), types.each(n, Arg::datatype)?);
     let fields = addresses.iter().zip(lengths(count, lens)?).zip(&datatypes);
     let layout = Datatype::of(fields.map(|((&offset, len), field)| Part::block(offset, len, field.clone())).collect())?;
@@ -102,7 +109,7 @@ functions! {
         count: int, blocklengths: *const int, displacements: *const int, oldtype: MPI_Datatype,
         newtype: *mut MPI_Datatype,
     ) {
-        let (n, old) = (count.count()?, oldtype.datatype()?);
+        let (n, old) = (listed(count)?, oldtype.datatype()?);
         let layout = scattered(&in_bytes(displacements.slice(n)?, &old)?, lengths(count, blocklengths)?, &old)?;
         let integers = [&[count.raw()], blocklengths.slice(n)?, displacements.slice(n)?];
         Recipe::new(MPI_COMBINER_INDEXED, &integers, &[], old).publish(layout, newtype)
@@ -125,7 +132,7 @@ functions! {
     fn MPI_Type_create_indexed_block(
         count: int, blocklength: int, displacements: *const int, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
     ) {
-        let (indices, old) = (displacements.slice(count.count()?)?, oldtype.datatype()?);
+        let (indices, old) = (displacements.slice(listed(count)?)?, oldtype.datatype()?);
         let layout = scattered(&in_bytes(indices, &old)?, std::iter::repeat(blocklength.natural(MPI_ERR_ARG)?), &old)?;
         let integers = [&[count.raw(), blocklength.raw()], indices];
         Recipe::new(MPI_COMBINER_INDEXED_BLOCK, &integers, &[], old).publish(layout, newtype)
@@ -134,7 +141,7 @@ functions! {
     fn MPI_Type_create_hindexed_block(
         count: int, blocklength: int, displacements: *const MPI_Aint, oldtype: MPI_Datatype, newtype: *mut MPI_Datatype,
     ) {
-        let (offsets, old) = (displacements.slice(count.count()?)?, oldtype.datatype()?);
+        let (offsets, old) = (displacements.slice(listed(count)?)?, oldtype.datatype()?);
         let layout = scattered(offsets, std::iter::repeat(blocklength.natural(MPI_ERR_ARG)?), &old)?;
         let integers = [count.raw(), blocklength.raw()];
         Recipe::new(MPI_COMBINER_HINDEXED_BLOCK, &[&integers], offsets, old).publish(layout, newtype)
@@ -164,7 +171,8 @@ functions! {
         let old = oldtype.datatype()?;
         let layout = Datatype { committed: old.committed.clone(), ..repeated(1, &old)? };
         Recipe::new(MPI_COMBINER_DUP, &[], &[], old).publish(layout, newtype)?;
-        attribute::copy_all(oldtype.raw(), newtype.get()?.raw())
+        let handle = newtype.get()?.raw();
+        attribute::copy_all(oldtype.raw(), handle).inspect_err(|_| drop(DERIVED.remove(handle)))
     }
 
     fn MPI_Type_commit(datatype: *mut MPI_Datatype) {

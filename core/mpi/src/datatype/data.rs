@@ -8,16 +8,16 @@ use nemra::bytemuck;
 use super::predefined::plain_size;
 use super::{Datatype, too_large};
 use crate::abi::*;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::export::Arg;
+use crate::memory;
 
 /// Zeroed memory that is aligned for every predefined datatype.
 pub(crate) struct Scratch(Vec<u128>);
 
 impl Scratch {
     pub(crate) fn new(len: usize) -> Result<Self> {
-        let no_memory = |()| Error::new(MPI_ERR_NO_MEM, format!("cannot allocate {len} bytes for a copy of the data"));
-        bytemuck::try_zeroed_vec(len.div_ceil(size_of::<u128>())).map(Self).map_err(no_memory)
+        memory::zeroed(len.div_ceil(size_of::<u128>())).map(Self)
     }
 
     /// Unlike a pointer from `bytes`, it stays valid through later calls of that.
@@ -140,7 +140,7 @@ impl Data {
 
     #[inline(never)]
     pub(crate) fn derived(buffer: Arg<*mut void>, count: usize, datatype: Arg<MPI_Datatype>) -> Result<Self> {
-        let elements = Elements::within(buffer, 0, count, datatype.committed()?)?;
+        let elements = Elements::within(buffer, 0, count, datatype.counted(count).committed()?)?;
         match elements.contiguous() {
             Some(start) => Ok(Self { start, len: elements.len(), staging: None }),
             None => Self::staged(vec![elements]),
@@ -148,7 +148,8 @@ impl Data {
     }
 
     pub(crate) fn elements(buffer: Arg<*mut void>, count: Arg<int>, datatype: Arg<MPI_Datatype>) -> Result<Elements> {
-        Elements::within(buffer, 0, count.count()?, datatype.committed()?)
+        let count = count.count()?;
+        Elements::within(buffer, 0, count, datatype.counted(count).committed()?)
     }
 
     pub(crate) fn staged(pieces: Vec<Elements>) -> Result<Self> {

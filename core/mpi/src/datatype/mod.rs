@@ -5,11 +5,12 @@ pub(crate) mod construct;
 pub(crate) mod data;
 pub(crate) mod predefined;
 pub(crate) mod query;
+mod walk;
 
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
-use self::predefined::{Class, MPI_LB, MPI_UB};
+use self::predefined::{Class, MPI_BYTE, MPI_LB, MPI_UB};
 use crate::abi::*;
 use crate::error::{Error, Result};
 use crate::export::Arg;
@@ -33,10 +34,6 @@ impl Part {
         Self { offset, blocks: 1, stride: 0, len, element }
     }
 
-    fn size(&self) -> usize {
-        self.blocks * self.len * self.element.size
-    }
-
     /// The least and the greatest offset of an element, unless they overflow.
     fn reach(&self) -> Option<(isize, isize)> {
         let across = self.stride.checked_mul(self.blocks as isize - 1)?;
@@ -55,10 +52,36 @@ struct Recipe {
     datatypes: Vec<Rc<Datatype>>,
 }
 
+/// A datatype's parts. They have a type of their own for its `Drop`.
+#[derive(Default)]
+struct Parts(Vec<Part>);
+
+impl Drop for Parts {
+    fn drop(&mut self) {
+        release(self.0.drain(..).map(|part| part.element).collect());
+    }
+}
+
+impl Drop for Recipe {
+    fn drop(&mut self) {
+        release(std::mem::take(&mut self.datatypes));
+    }
+}
+
+/// Drops datatypes in a loop. Recursion would overflow the stack for one that is nested deeply.
+fn release(mut datatypes: Vec<Rc<Datatype>>) {
+    while let Some(datatype) = datatypes.pop() {
+        if let Some(mut last) = Rc::into_inner(datatype) {
+            datatypes.extend(last.parts.0.drain(..).map(|part| part.element));
+            datatypes.append(&mut last.recipe.datatypes);
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Datatype {
     /// The parts that hold data, in the order in which it is sent. A basic datatype has none.
-    parts: Vec<Part>,
+    parts: Parts,
     pub(crate) size: usize,
     /// How many basic elements it holds.
     elements: usize,
@@ -101,7 +124,8 @@ impl Datatype {
             let align = if class == Class::Complex { size / 2 } else { size.max(1) };
             Self { size, elements, ub, true_ub: ub, marked, align, gapless: true, ..Self::default() }
         };
-        let recipe = Recipe { combiner: MPI_COMBINER_NAMED, ..Recipe::default() };
+        let mut recipe = Recipe::default();
+        recipe.combiner = MPI_COMBINER_NAMED;
         Self { uniform: Some(handle), named: Some(handle), committed: true.into(), recipe, ..layout }
     }
 
@@ -139,7 +163,7 @@ impl Datatype {
         let ((unmarked, lb), (marked, ub)) = (lower.unwrap_or((true, 0)), upper.unwrap_or((false, 0)));
         ub.checked_sub(lb).and(this.true_ub.checked_sub(this.true_lb)).and(isize::try_from(this.size).ok())?;
         parts.retain(|part| part.element.size > 0);
-        Some(Self { parts, lb, ub, marked: [!unmarked, marked], ..this })
+        Some(Self { parts: Parts(parts), lb, ub, marked: [!unmarked, marked], ..this })
     }
 
     /// Rounds the extent up as a C compiler does a struct's size.
@@ -163,56 +187,15 @@ impl Datatype {
     pub(crate) fn is_contiguous(&self, count: usize) -> bool {
         self.size == 0 || count == 0 || self.gapless && (count == 1 || self.extent() == self.size as isize)
     }
-
-    /// Visits the address and length of each run of bytes in `count` elements at `origin`, in the order of sending.
-    pub(crate) fn runs(&self, origin: isize, count: usize, visit: &mut impl FnMut(isize, usize)) {
-        if self.is_contiguous(count) {
-            return visit(origin.wrapping_add(self.true_lb), count * self.size);
-        }
-        let step = |from: isize, index: usize, stride: isize| from.wrapping_add(stride.wrapping_mul(index as isize));
-        for origin in (0..count).map(|index| step(origin, index, self.extent())) {
-            if self.gapless {
-                visit(origin.wrapping_add(self.true_lb), self.size);
-                continue;
-            }
-            for Part { offset, blocks, stride, len, element } in &self.parts {
-                let starts = (0..*blocks).map(|block| step(origin.wrapping_add(*offset), block, *stride));
-                if element.is_contiguous(*len) {
-                    let (shift, bytes) = (element.true_lb, len * element.size);
-                    starts.for_each(|start| visit(start.wrapping_add(shift), bytes));
-                } else {
-                    starts.for_each(|start| element.runs(start, *len, visit));
-                }
-            }
-        }
-    }
-
-    /// How many basic elements the first `bytes` of a message hold, unless they end within one.
-    pub(crate) fn elements_in(&self, bytes: usize) -> Option<usize> {
-        let Some(whole) = bytes.checked_div(self.size) else { return (bytes == 0).then_some(0) };
-        let (mut elements, mut rest) = (whole * self.elements, bytes % self.size);
-        for part in &self.parts {
-            let taken = rest.min(part.size());
-            elements += part.element.elements_in(taken)?;
-            rest -= taken;
-        }
-        (rest == 0).then_some(elements)
-    }
-
-    /// The inverse of `elements_in`.
-    pub(crate) fn bytes_in(&self, elements: usize) -> usize {
-        let Some(whole) = elements.checked_div(self.elements) else { return 0 };
-        let (mut bytes, mut rest) = (whole.saturating_mul(self.size), elements % self.elements);
-        for part in &self.parts {
-            let taken = rest.min(part.blocks * part.len * part.element.elements);
-            bytes = bytes.saturating_add(part.element.bytes_in(taken));
-            rest -= taken;
-        }
-        bytes
-    }
 }
 
 impl Arg<MPI_Datatype> {
+    /// The datatype of `count` elements. Programs leave it null if there are none.
+    #[inline(always)]
+    pub(crate) fn counted(self, count: usize) -> Self {
+        if count == 0 && self.raw() == MPI_DATATYPE_NULL { self.holding(MPI_BYTE) } else { self }
+    }
+
     pub(crate) fn datatype(self) -> Result<Rc<Datatype>> {
         Datatype::named(self.raw()).map_or_else(|| DERIVED.get(self), Ok)
     }

@@ -111,7 +111,7 @@ functions! {
 
     fn MPI_Pack_size(incount: int, datatype: MPI_Datatype, comm: MPI_Comm, size: *mut int) {
         comm.comm()?;
-        size.set_size(incount.count()?.saturating_mul(datatype.datatype()?.size))
+        size.set_size(incount.count()?.saturating_mul(datatype.counted(incount.count()?).datatype()?.size))
     }
 
     fn MPI_Pack(

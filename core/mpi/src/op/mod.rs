@@ -1,15 +1,12 @@
 //! Reduction operations, as nemra's reducers on packed data.
 
-mod extended;
-mod kernels;
-
 use std::rc::Rc;
 
 use nemra::raw::{self, Combine, Op, Reducer, Scalar};
 
 use crate::abi::*;
 use crate::datatype::data::{Data, Elements, Scratch};
-use crate::datatype::predefined::{self, Class};
+use crate::datatype::predefined::{self, *};
 use crate::datatype::{DERIVED, Datatype};
 use crate::error::{Error, Result};
 use crate::export::Arg;
@@ -42,22 +39,35 @@ pub(crate) fn scalar(datatype: MPI_Datatype) -> Option<(Scalar, Class)> {
         (Unsigned, 8) => Scalar::U64,
         (Unsigned | Logical, 4) => Scalar::U32,
         (Unsigned, 2) => Scalar::U16,
-        (Unsigned | Logical | Byte, 1) => Scalar::U8,
+        (Unsigned | Logical | Byte | Text, 1) => Scalar::U8,
+        (Text, 4) => Scalar::U32,
+        (Real, _) => Scalar::LongDouble,
+        (Complex, 8) => Scalar::ComplexF32,
+        (Complex, 16) => Scalar::ComplexF64,
+        (Complex, _) => Scalar::ComplexLongDouble,
+        (Pair(MPI_SHORT, _), _) => Scalar::IndexedI16,
+        (Pair(MPI_INT | MPI_INTEGER, _), _) => Scalar::IndexedI32,
+        (Pair(MPI_LONG, _), _) => Scalar::IndexedI64,
+        (Pair(MPI_FLOAT, _), _) => Scalar::IndexedF32,
+        (Pair(MPI_DOUBLE, _), _) => Scalar::IndexedF64,
+        (Pair(MPI_LONG_DOUBLE, _), _) => Scalar::IndexedLongDouble,
+        (Pair(MPI_REAL, _), _) => Scalar::F32IndexedByF32,
+        (Pair(MPI_DOUBLE_PRECISION, _), _) => Scalar::F64IndexedByF64,
         _ => return None,
     };
     Some((scalar, class))
 }
 
-/// nemra's names for an operation on a predefined datatype, if the standard allows it and nemra has it.
+/// nemra's names for an operation on a predefined datatype, if the standard allows it.
 #[inline(always)]
 pub(crate) fn builtin(op: MPI_Op, datatype: MPI_Datatype) -> Option<(Op, Scalar)> {
     use Class::*;
     let (scalar, class) = scalar(datatype)?;
     let op = match (op, class) {
-        (MPI_SUM, Signed | Unsigned | Real) => Op::Sum,
-        (MPI_PROD, Signed | Unsigned | Real) => Op::Product,
-        (MPI_MIN, Signed | Unsigned | Real) => Op::Min,
-        (MPI_MAX, Signed | Unsigned | Real) => Op::Max,
+        (MPI_SUM, Signed | Unsigned | Real | Complex) => Op::Sum,
+        (MPI_PROD, Signed | Unsigned | Real | Complex) => Op::Product,
+        (MPI_MIN, Signed | Unsigned | Real) | (MPI_MINLOC, Pair(..)) => Op::Min,
+        (MPI_MAX, Signed | Unsigned | Real) | (MPI_MAXLOC, Pair(..)) => Op::Max,
         (MPI_BAND, Signed | Unsigned | Byte) => Op::BitAnd,
         (MPI_BOR, Signed | Unsigned | Byte) => Op::BitOr,
         (MPI_BXOR, Signed | Unsigned | Byte) => Op::BitXor,
@@ -82,15 +92,15 @@ impl Reduction {
     }
 
     #[inline(always)]
-    pub(crate) fn of(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>) -> Result<Self> {
+    pub(crate) fn of(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>, count: usize) -> Result<Self> {
         match Self::builtin(op.raw(), datatype.raw()) {
             Some(builtin) => Ok(builtin),
-            None => Self::special(op, datatype),
+            None => Self::special(op, datatype.counted(count), count),
         }
     }
 
     #[inline(never)]
-    fn special(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>) -> Result<Self> {
+    fn special(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>, count: usize) -> Result<Self> {
         let (handle, datatype) = (datatype.raw(), datatype.committed()?);
         if !(MPI_MAX..=MPI_MAXLOC).contains(&op.raw()) {
             let (UserOp { function, commutative }, size) = (&*OPS.get(op)?, datatype.size);
@@ -100,16 +110,11 @@ impl Reduction {
             });
             return Ok(Self::Custom { size, commutative: *commutative, combine });
         }
-        let found = datatype.uniform.and_then(|basic| {
-            Self::builtin(op.raw(), basic).or_else(|| {
-                let (kernel, size) = (kernels::find(op.raw(), basic)?, Datatype::named(basic)?.size);
-                let combine = Rc::new(move |left: &[u8], right: &mut [u8]| {
-                    kernel(left, right);
-                    Ok(())
-                });
-                Some(Self::Custom { size, commutative: true, combine })
-            })
-        });
+        // With no elements nothing is combined, and programs pass any type.
+        let found = match count.min(datatype.size) {
+            0 => Self::builtin(MPI_BOR, MPI_BYTE),
+            _ => datatype.uniform.and_then(|basic| Self::builtin(op.raw(), basic)),
+        };
         found.ok_or_else(|| undefined(op, datatype.uniform))
     }
 
@@ -181,8 +186,8 @@ impl Caller {
 }
 
 functions! {
-    fn MPI_Op_create(user_fn: Option<MPI_User_function>, commute: int, op: *mut MPI_Op) {
-        op.set_with(|| Ok(OPS.insert(UserOp { function: user_fn.function()?, commutative: commute.raw() != 0 })))
+    fn MPI_Op_create(user_fn: Option<MPI_User_function>, commute: int, newop: *mut MPI_Op) {
+        newop.set_with(|| Ok(OPS.insert(UserOp { function: user_fn.function()?, commutative: commute.raw() != 0 })))
     }
 
     fn MPI_Op_free(op: *mut MPI_Op) {
@@ -198,7 +203,7 @@ functions! {
     }
 
     fn MPI_Reduce_local(inbuf: *const void, inoutbuf: *mut void, count: int, datatype: MPI_Datatype, op: MPI_Op) {
-        let reduction = Reduction::of(op, datatype)?;
+        let reduction = Reduction::of(op, datatype, count.count()?)?;
         let left = Data::of(inbuf.cast_mut(), count, datatype)?.packed();
         let mut right = Data::of(inoutbuf, count, datatype)?.packed();
         if right.len == 0 {

@@ -1,6 +1,5 @@
 //! The table of requests, and the life of one request.
 
-mod orphans;
 mod slots;
 pub(crate) mod wait;
 
@@ -11,7 +10,6 @@ use std::rc::Rc;
 use nemra::raw::{self, Combine};
 use nemra::{ErrorKind, Pending};
 
-pub(crate) use self::orphans::{give_up_all, tend};
 use self::slots::Slots;
 use crate::abi::*;
 use crate::comm::Comm;
@@ -69,12 +67,15 @@ pub(crate) struct Buffers {
     /// How much of the output the program gets.
     pub(crate) result_len: usize,
     pub(crate) combine: Option<Rc<Combine<'static>>>,
+    /// Lets a window count the requests of its accesses.
+    #[allow(dead_code, reason = "the window counts the references")]
+    pub(crate) access: Option<Rc<()>>,
 }
 
 impl Buffers {
     #[inline(always)]
     pub(crate) fn new(input: Data, output: Data) -> Self {
-        Self { result_len: output.len, input, output, in_place: false, combine: None }
+        Self { result_len: output.len, input, output, in_place: false, combine: None, access: None }
     }
 
     #[inline(always)]
@@ -98,6 +99,16 @@ pub(crate) fn received((status, result): (nemra::Status, nemra::Result<()>)) -> 
         Ok(()) => (status.into(), Ok(())),
         Err(cause) if cause.kind() == ErrorKind::Cancelled => (Status::CANCELLED, Ok(())),
         Err(cause) => (status.into(), Err(cause.into())),
+    }
+}
+
+/// Translates what nemra says of any other operation.
+#[inline(always)]
+fn ended(result: nemra::Result<()>) -> Outcome {
+    match result {
+        Ok(()) => (Status::EMPTY, Ok(())),
+        Err(cause) if cause.kind() == ErrorKind::Cancelled => (Status::CANCELLED, Ok(())),
+        Err(cause) => (Status::EMPTY, Err(cause.into())),
     }
 }
 
@@ -133,7 +144,7 @@ impl Task {
         match outcome {
             None => self.settled.take().unwrap_or((Status::EMPTY, Ok(()))),
             Some(outcome) if self.receives => deliver(received(outcome), output, *result_len),
-            Some((_, result)) => (Status::EMPTY, result.map(|()| output.unpack(*result_len)).map_err(Error::from)),
+            Some((_, result)) => ended(result.map(|()| output.unpack(*result_len))),
         }
     }
 }
@@ -191,7 +202,7 @@ impl Request {
     #[inline(always)]
     pub(crate) fn finish(self) -> Outcome {
         let (status, result) = match self.kind {
-            Kind::Silent(request) => (Status::EMPTY, request.wait().1.map_err(Error::from)),
+            Kind::Silent(request) => ended(request.wait().1),
             Kind::Receive(request) => received(request.wait()),
             Kind::Task(task) => finish_task(task),
         };
@@ -211,6 +222,42 @@ impl Request {
         (task, self.comm)
     }
 
+    /// Lets the operation run on with no handle. Its data is unpacked, and its buffers freed, as soon as it finishes.
+    fn let_go(self) {
+        let Task { work, mut buffers, receives, .. } = *self.into_task().0;
+        let request = match work {
+            Work::Once(request) => request,
+            Work::Persistent(persistent) => persistent.into_request(),
+            Work::Immediate(_) => None,
+        };
+        let Some(request) = request else { return };
+        request.on_completion(move |received, result| {
+            if result.is_ok() {
+                buffers.output.unpack(if receives { received.min(buffers.result_len) } else { buffers.result_len });
+            }
+            drop(buffers);
+        });
+    }
+
+    /// Asks for a send or a receive to be cancelled. Anything else runs on, and its status says so.
+    fn cancel(&self) -> Result<()> {
+        let (request, receives) = match &self.kind {
+            Kind::Silent(request) => (Some(request), false),
+            Kind::Receive(request) => (Some(request), true),
+            Kind::Task(task) => match &task.work {
+                Work::Once(request) => (request.as_ref(), task.receives),
+                Work::Persistent(persistent) => (persistent.request(), task.receives),
+                Work::Immediate(_) => (None, false),
+            },
+        };
+        match request {
+            Some(request) if receives => drop(request.cancel()?),
+            Some(request) => request.cancel_send(),
+            None => {}
+        }
+        Ok(())
+    }
+
     /// Changes the buffers of an operation that is under way in memory of the library's own.
     pub(crate) fn redirect(self, change: impl FnOnce(&mut Buffers)) -> Self {
         let (mut task, comm) = self.into_task();
@@ -227,8 +274,15 @@ fn finish_task(mut task: Box<Task>) -> Outcome {
 /// Sends an error to the handler of the request's communicator.
 #[cold]
 fn owned(mut error: Error, comm: Option<Rc<Comm>>) -> Error {
-    error.0.owner = comm.or_else(|| crate::comm::COMMS.find(MPI_COMM_WORLD));
+    let comm = comm.or_else(|| crate::comm::COMMS.find(MPI_COMM_WORLD));
+    error.0.owner = comm.map(|comm| (comm.handle, comm.errhandler.get()));
     error
+}
+
+/// Lets all requests run on through the shutdown.
+pub(crate) fn give_up_all() {
+    let requests = REQUESTS.borrow_mut().take_all();
+    requests.for_each(Request::let_go);
 }
 
 /// The handle for a send or a collective on the program's own memory.
@@ -287,24 +341,17 @@ functions! {
             wait::flush()?;
         } else {
             let freed = REQUESTS.borrow_mut().remove(key(handle.raw()));
-            orphans::adopt(freed.ok_or_else(|| unknown(handle))?);
+            freed.ok_or_else(|| unknown(handle))?.let_go();
         }
         request.set(MPI_REQUEST_NULL)
     }
 
     fn MPI_Cancel(request: *mut MPI_Request) {
         let (handle, requests) = (request.get()?, REQUESTS.borrow());
-        // Anything but a receive runs on, and its status says that it was not cancelled.
-        match requests.get(key(handle.raw())).map(|request| &request.kind) {
-            Some(Kind::Receive(request)) => drop(request.cancel()?),
-            Some(Kind::Task(task)) if task.receives => match &task.work {
-                Work::Once(Some(request)) => drop(request.cancel()?),
-                Work::Persistent(persistent) => drop(persistent.cancel()?),
-                _ => {}
-            },
-            None if !matches!(handle.raw(), FINISHED | FROM_NOBODY) => return Err(unknown(handle)),
-            _ => {}
+        match requests.get(key(handle.raw())) {
+            Some(request) => request.cancel(),
+            None if matches!(handle.raw(), FINISHED | FROM_NOBODY) => Ok(()),
+            None => Err(unknown(handle)),
         }
-        Ok(())
     }
 }

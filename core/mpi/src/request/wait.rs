@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use nemra::raw;
 
-use super::{FINISHED, FROM_NOBODY, Kind, REQUESTS, Request, key, owned, received, tend, unknown};
+use super::{FINISHED, FROM_NOBODY, Kind, REQUESTS, Request, key, owned, received, unknown};
 use crate::abi::*;
 use crate::environment::job;
 use crate::error::{self, Error, Result};
@@ -91,9 +91,7 @@ fn complete_one(place: Handles, status: Statuses) -> Result<()> {
     if place.get()?.raw() == FINISHED {
         flush()?;
     }
-    let result = complete(place, status);
-    tend();
-    result
+    complete(place, status)
 }
 
 /// Completes the requests at `indices`, or else the first `count`. The statuses' error fields are written only if some
@@ -115,7 +113,6 @@ fn complete_many(requests: Handles, count: usize, indices: Option<&[usize]>, sta
         }
         nth += 1;
     }
-    tend();
     flush().and(failure.map_or(Ok(()), Err))
 }
 
@@ -272,7 +269,6 @@ functions! {
             State::Running => {}
             State::Finished => status.report(peek(request.raw())),
         }
-        tend();
         flag.set_flag(state != State::Running)
     }
 }

@@ -5,15 +5,14 @@ use nemra::raw::{self, Action, Scalar};
 use super::Window;
 use crate::abi::*;
 use crate::datatype::data::Data;
-use crate::datatype::predefined::{self, Class, MPI_DOUBLE, MPI_FLOAT, plain_size};
+use crate::datatype::predefined::{Class, plain_size};
 use crate::error::Result;
 use crate::export::Arg;
 use crate::op;
-use crate::request::{self, Buffers, FINISHED, Request, Work};
+use crate::request::{Buffers, FINISHED, Request, Work};
 
 /// One call's operations that have not finished.
 pub(super) struct Access {
-    target: usize,
     operations: Vec<raw::Request<'static>>,
     buffers: Buffers,
 }
@@ -41,48 +40,32 @@ type Target = (Arg<int>, Arg<MPI_Aint>, Arg<int>, Arg<MPI_Datatype>);
 /// The place for a request, in the calls that give one.
 type Handle = Option<Arg<*mut MPI_Request>>;
 
-/// How `op` updates elements of `datatype`.
-fn updating(op: Arg<MPI_Op>, datatype: Arg<MPI_Datatype>) -> Result<Verb> {
-    if plain_size(datatype.raw()).is_none() && datatype.datatype()?.size == 0 {
+/// How `op` updates `count` elements of `datatype`.
+fn updating(op: Arg<MPI_Op>, count: Arg<int>, datatype: Arg<MPI_Datatype>) -> Result<Verb> {
+    let uniform = match plain_size(datatype.raw()) {
         // Nothing moves.
-        return Ok(Verb::Put);
-    }
-    let uniform =
-        if plain_size(datatype.raw()).is_some() { Some(datatype.raw()) } else { datatype.datatype()?.uniform };
-    let basic = uniform.ok_or_else(|| datatype.error(MPI_ERR_TYPE, "mixes predefined datatypes"))?;
-    let halves = match (predefined::class(basic), plain_size(basic)) {
-        (Some(Class::Complex), Some(8)) if op.raw() != MPI_PROD => MPI_FLOAT,
-        (Some(Class::Complex), Some(16)) if op.raw() != MPI_PROD => MPI_DOUBLE,
-        _ => basic,
+        _ if count.raw() == 0 => return Ok(Verb::Put),
+        None if datatype.datatype()?.size == 0 => return Ok(Verb::Put),
+        None => datatype.datatype()?.uniform,
+        Some(_) => Some(datatype.raw()),
     };
-    match op.raw() {
-        MPI_REPLACE => Ok(Verb::Update(Action::Replace, word(halves))),
-        MPI_NO_OP => Ok(Verb::Update(Action::Read, word(halves))),
-        code => op::builtin(code, halves)
-            .filter(|_| halves == basic || code == MPI_SUM)
-            .map(|(op, scalar)| Verb::Update(Action::Accumulate(op), scalar))
-            .ok_or_else(|| op::undefined(op, uniform)),
-    }
-}
-
-/// The widest scalar in which elements of a predefined datatype can be copied.
-fn word(datatype: MPI_Datatype) -> Scalar {
-    match (predefined::class(datatype), plain_size(datatype)) {
-        (_, Some(1)) => Scalar::U8,
-        (_, Some(2) | None) => Scalar::U16,
-        (_, Some(4)) | (Some(Class::Pair(..)), _) => Scalar::U32,
-        _ => Scalar::U64,
-    }
+    let basic = uniform.ok_or_else(|| datatype.error(MPI_ERR_TYPE, "mixes predefined datatypes"))?;
+    let update = match op.raw() {
+        MPI_REPLACE => op::scalar(basic).map(|(scalar, _)| Verb::Update(Action::Replace, scalar)),
+        MPI_NO_OP => op::scalar(basic).map(|(scalar, _)| Verb::Update(Action::Read, scalar)),
+        code => op::builtin(code, basic).map(|(op, scalar)| Verb::Update(Action::Accumulate(op), scalar)),
+    };
+    update.ok_or_else(|| op::undefined(op, uniform))
 }
 
 impl Window {
-    /// Waits until the accesses to `target`, or to all, are done with the origin's memory.
+    /// Waits until the accesses without a request to `target`, or to all, are done with the origin's memory.
     pub(super) fn finish(&self, target: Option<usize>) -> Result<()> {
-        let (mut unfinished, mut result) = (self.unfinished.borrow_mut(), Ok(()));
-        for access in unfinished.extract_if(.., |access| target.is_none_or(|target| target == access.target)) {
-            result = result.and(access.finish());
+        let finish_all = |accesses: Vec<Access>| accesses.into_iter().map(Access::finish).fold(Ok(()), Result::and);
+        match target {
+            Some(target) => self.unfinished.borrow_mut().remove(&target).map_or(Ok(()), finish_all),
+            None => self.unfinished.take().into_values().map(finish_all).fold(Ok(()), Result::and),
         }
-        result
     }
 
     #[inline(always)]
@@ -97,6 +80,7 @@ impl Window {
         let Some(target) = self.target(rank)? else { return Ok(()) };
         self.epochs.borrow().check_open(target)?;
         let (part, elements) = (self.parts[target], count.count()?);
+        let datatype = datatype.counted(elements);
         let derived = if plain_size(datatype.raw()).is_some() { None } else { Some(datatype.committed()?) };
         let size = derived.as_ref().map_or(plain_size(datatype.raw()).unwrap_or(0), |derived| derived.size);
         let (len, Buffers { input, output, .. }) = (elements.saturating_mul(size), &buffers);
@@ -153,19 +137,22 @@ impl Window {
         };
         match &derived {
             None => visit(origin as isize, len),
+            Some(derived) if matches!(verb, Verb::Update(..)) => {
+                derived.runs_of_whole_elements(origin as isize, elements, &mut visit);
+            }
             Some(derived) => derived.runs(origin as isize, elements, &mut visit),
         }
         if operations.is_empty() && failure.is_none() {
             buffers.output.unpack(moved);
             return Ok(());
         }
-        self.keep(Access { target, operations, buffers }, handle).and(failure.map_or(Ok(()), |cause| Err(cause.into())))
+        self.keep(target, Access { operations, buffers }, handle).and(failure.map_or(Ok(()), |cause| Err(cause.into())))
     }
 
     #[inline(never)]
-    fn keep(&self, mut access: Access, handle: Handle) -> Result<()> {
+    fn keep(&self, target: usize, mut access: Access, handle: Handle) -> Result<()> {
         let Some(handle) = handle else {
-            self.unfinished.borrow_mut().push(access);
+            self.unfinished.borrow_mut().entry(target).or_default().push(access);
             return Ok(());
         };
         // A request stands for one operation, so an access in several runs is finished here. So is one whose result must
@@ -173,11 +160,9 @@ impl Window {
         if access.operations.len() != 1 || access.buffers.output.staging.is_some() {
             return access.finish();
         }
-        let operation = access.operations.remove(0);
-        handle.set(match access.buffers.is_plain() {
-            true => request::silent(&self.comm, operation),
-            false => Request::task(&self.comm, Work::Once(Some(operation)), access.buffers, false).register(),
-        })
+        let (work, buffers) = (Work::Once(access.operations.pop()), access.buffers);
+        let buffers = Buffers { access: Some(self.requests.clone()), ..buffers };
+        handle.set(Request::task(&self.comm, work, buffers, false).register())
     }
 }
 
@@ -238,7 +223,7 @@ with_accesses! {
         if op.raw() == MPI_NO_OP {
             return Err(op.error(MPI_ERR_OP, "can be MPI_NO_OP only in a call that fetches"));
         }
-        let (verb, buffers) = (updating(op, target_datatype)?, sending(origin_addr, origin_count, origin_datatype)?);
+        let (verb, buffers) = (updating(op, target_count, target_datatype)?, sending(origin_addr, origin_count, origin_datatype)?);
         win.window()?.access(verb, buffers, (target_rank, target_disp, target_count, target_datatype), handle)
     }
 
@@ -250,7 +235,7 @@ with_accesses! {
         let result = Data::of(result_addr, result_count, result_datatype)?;
         let buffers = fetching(op, (origin_addr, origin_count, origin_datatype), result)?;
         let target = (target_rank, target_disp, target_count, target_datatype);
-        win.window()?.access(updating(op, target_datatype)?, buffers, target, handle)
+        win.window()?.access(updating(op, target_count, target_datatype)?, buffers, target, handle)
     };
 
     fn MPI_Fetch_and_op(
@@ -259,14 +244,16 @@ with_accesses! {
     ) {
         let one = datatype.holding(1);
         let buffers = fetching(op, (origin_addr, one, datatype), Data::of(result_addr, one, datatype)?)?;
-        win.window()?.access(updating(op, datatype)?, buffers, (target_rank, target_disp, one, datatype), None)
+        win.window()?.access(updating(op, one, datatype)?, buffers, (target_rank, target_disp, one, datatype), None)
     }
 
     fn MPI_Compare_and_swap(
         origin_addr: *const void, compare_addr: *const void, result_addr: *mut void, datatype: MPI_Datatype,
         target_rank: int, target_disp: MPI_Aint, win: MPI_Win,
     ) {
-        let integer = op::scalar(datatype.raw()).filter(|(_, class)| *class != Class::Real);
+        let integer = op::scalar(datatype.raw()).filter(|(_, class)| {
+            matches!(class, Class::Signed | Class::Unsigned | Class::Logical | Class::Byte)
+        });
         let (scalar, _) = integer.ok_or_else(|| datatype.error(MPI_ERR_TYPE, "is no integer, logical or byte"))?;
         let (one, mut expected) = (datatype.holding(1), [0; 8]);
         expected[..scalar.size()].copy_from_slice(compare_addr.cast().slice(scalar.size())?);

@@ -1,10 +1,11 @@
 //! The calls that open and close a window's epochs.
 
+use std::rc::Rc;
 use std::sync::atomic::{Ordering, fence};
 
 use nemra::raw;
 
-use super::{Window, synchronised};
+use super::Window;
 use crate::abi::*;
 use crate::comm::members;
 use crate::environment::job;
@@ -32,7 +33,7 @@ pub(super) struct Epochs {
     rights: Vec<Right>,
     /// The targets of `MPI_Win_start`.
     started: Option<Vec<usize>>,
-    /// A receive for each origin of `MPI_Win_post`.
+    /// The signals to and from each origin of `MPI_Win_post`.
     posted: Option<Vec<raw::Request<'static>>>,
 }
 
@@ -75,7 +76,7 @@ impl Window {
             raw::lock(&self.segment, target, right == Right::Exclusive)?;
         }
         epochs.rights[target] = if unchecked { Right::Unchecked } else { right };
-        synchronised(Ok(()))
+        Ok(())
     }
 
     fn unlock(&self, target: usize) -> Result<()> {
@@ -94,31 +95,38 @@ impl Window {
     fn flush(&self, target: usize) -> Result<()> {
         self.epochs.borrow().check_open(target)?;
         let flushed = self.segment.flush(self.parts[target].owner);
-        synchronised(self.finish(Some(target)).and(flushed.map_err(Error::from)))
+        self.finish(Some(target)).and(flushed.map_err(Error::from))
     }
 
     fn flush_all(&self) -> Result<()> {
         let flushed = self.segment.flush_all();
-        synchronised(self.finish(None).and(flushed.map_err(Error::from)))
+        self.finish(None).and(flushed.map_err(Error::from))
     }
 
     /// Makes progress too, since the program may be spinning on what it reads.
     fn flush_local(&self, target: Option<usize>) -> Result<()> {
         job()?.progress();
-        synchronised(self.finish(target))
+        // Requests own their accesses, but an access is over once it has taken effect at its target.
+        match target {
+            _ if Rc::strong_count(&self.requests) == 1 => self.finish(target),
+            Some(target) => self.flush(target),
+            None => self.flush_all(),
+        }
     }
 
     fn end_exposure(&self) -> Result<()> {
         let origins = self.epochs.borrow_mut().posted.take().ok_or_else(|| out_of_turn("the window is not posted"))?;
-        synchronised(origins.into_iter().try_for_each(|origin| origin.wait().1).map_err(Error::from))
+        origins.into_iter().try_for_each(|origin| origin.wait().1).map_err(Error::from)
     }
 }
 
 functions! {
     fn MPI_Win_fence(assert: int, win: MPI_Win) {
         let window = win.window()?;
+        // Also with a wrong assertion, or the next fence would meet the others' current one.
+        let fenced = window.finish(None).and(window.segment.fence().map_err(Error::from));
         window.epochs.borrow_mut().fenced = !asserts(assert, MPI_MODE_NOSUCCEED)?;
-        synchronised(window.finish(None).and(window.segment.fence().map_err(Error::from)))
+        fenced
     }
 
     fn MPI_Win_lock(lock_type: int, rank: int, assert: int, win: MPI_Win) {
@@ -168,7 +176,7 @@ functions! {
     fn MPI_Win_sync(win: MPI_Win) {
         win.window().and(job())?.progress();
         fence(Ordering::SeqCst);
-        synchronised(Ok(()))
+        Ok(())
     }
 
     fn MPI_Win_post(group: MPI_Group, assert: int, win: MPI_Win) {
@@ -177,12 +185,19 @@ functions! {
         if epochs.posted.is_some() {
             return Err(out_of_turn("the window is posted already"));
         }
-        if !asserts(assert, MPI_MODE_NOCHECK)? {
-            origins.iter().try_for_each(|&origin| window.group.send::<u8>(origin, POSTED, &[]))?;
+        let (unchecked, mut signals) = (asserts(assert, MPI_MODE_NOCHECK)?, Vec::new());
+        for origin in origins {
+            // SAFETY: neither has any bytes.
+            unsafe {
+                signals.push(raw::irecv(&window.group, Some(origin), Some(COMPLETED), std::ptr::null_mut(), 0)?);
+                // A post must not wait for the origin's start, however short of memory the origin is.
+                if !unchecked {
+                    signals.push(raw::isend(&window.group, origin, POSTED, std::ptr::null(), 0)?);
+                }
+            }
         }
-        // SAFETY: it receives no bytes.
-        let listen = |from| unsafe { raw::irecv(&window.group, Some(from), Some(COMPLETED), std::ptr::null_mut(), 0) };
-        epochs.posted = Some(origins.into_iter().map(listen).collect::<nemra::Result<_>>()?);
+        job()?.test_all(&signals);
+        epochs.posted = Some(signals);
         Ok(())
     }
 
@@ -197,7 +212,7 @@ functions! {
         }
         targets.iter().for_each(|&target| epochs.rights[target] = Right::Started);
         epochs.started = Some(targets);
-        synchronised(Ok(()))
+        Ok(())
     }
 
     fn MPI_Win_complete(win: MPI_Win) {

@@ -2,33 +2,30 @@
 
 pub(crate) mod access;
 pub(crate) mod epochs;
+mod hints;
+mod parts;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::ptr::from_ref;
 use std::rc::Rc;
 
-use nemra::raw::{self, Collective, Layout, Op, Reducer, Scalar};
 use nemra::{Group, Segment};
 
 use self::access::Access;
 use self::epochs::Epochs;
+use self::hints::Hints;
+pub(crate) use self::parts::shares_memory;
+use self::parts::{Memory, Part};
 use crate::abi::*;
+use crate::collective::taking_part;
 use crate::comm::{self, Comm};
 use crate::error::{Error, Result};
 use crate::export::Arg;
 use crate::table::Table;
-use crate::{attribute, group, info, request};
+use crate::{attribute, group};
 
 pub(crate) static WINDOWS: Table<Window> = Table::new(0xa000_0000_u32 as int, "a window", MPI_ERR_WIN);
-
-/// Where a member's memory is. In a shared window all of it is in the first member's part, so that it is contiguous.
-#[derive(Clone, Copy)]
-struct Part {
-    owner: usize,
-    offset: usize,
-    len: usize,
-    unit: usize,
-}
 
 pub(crate) struct Window {
     segment: Segment<'static>,
@@ -41,8 +38,11 @@ pub(crate) struct Window {
     flavor: int,
     pub(crate) errhandler: Cell<MPI_Errhandler>,
     epochs: RefCell<Epochs>,
-    /// Accesses that still use the origin's memory.
-    unfinished: RefCell<Vec<Access>>,
+    hints: RefCell<Hints>,
+    /// By target, the accesses without a request that still use the origin's memory.
+    unfinished: RefCell<BTreeMap<usize, Vec<Access>>>,
+    /// Each request of an access holds a clone.
+    requests: Rc<()>,
 }
 
 impl Arg<MPI_Win> {
@@ -52,78 +52,64 @@ impl Arg<MPI_Win> {
     }
 }
 
-fn parts(group: &Group<'_>, size: Arg<MPI_Aint>, disp_unit: Arg<int>) -> Result<Vec<Part>> {
-    let len = usize::try_from(size.raw()).map_err(|_| size.error(MPI_ERR_SIZE, "is negative"))?;
-    if disp_unit.raw() < 1 {
-        return Err(disp_unit.is_not(MPI_ERR_DISP, "one or more"));
-    }
-    let mut parts = vec![Part { owner: group.rank(), offset: 0, len, unit: disp_unit.raw() as usize }; group.size()];
-    let each = size_of::<Part>();
-    // SAFETY: `parts` has room for all, and any bytes are a valid `Part`.
-    unsafe {
-        raw::collective(group, &Collective::allgather(None, each, parts.as_mut_ptr().cast(), Layout::Even(each)))
-    }?;
-    Ok(parts)
-}
+/// The arguments that all ways to make a window share.
+type Description = (Arg<MPI_Aint>, Arg<int>, Arg<MPI_Info>, Arg<MPI_Comm>);
 
-/// Whether all members can map the first one's memory. Even on one node they cannot if shm is turned off.
-pub(crate) fn shares_memory(group: &Group<'_>) -> Result<bool> {
-    let trial = group.segment(1)?;
-    let mut mapped = u8::from(raw::address(&trial, 0).is_some());
-    let all = Reducer::builtin(Op::Min, Scalar::U8).expect("integers have a minimum");
-    // SAFETY: `mapped` is one byte, and outlives the call.
-    unsafe { raw::collective(group, &Collective::allreduce(None, &raw mut mapped, 1, all)) }?;
-    trial.free()?;
-    Ok(mapped == 1)
-}
-
-/// `memory` is the program's own, for `MPI_WIN_FLAVOR_CREATE`.
-fn create(comm: &Comm, flavor: int, memory: *mut void, size: Arg<MPI_Aint>, disp_unit: Arg<int>) -> Result<Window> {
-    let (mut parts, group) = (parts(&comm.group, size, disp_unit)?, comm.group.duplicate()?);
-    let mut len = parts[group.rank()].len;
-    if flavor == MPI_WIN_FLAVOR_SHARED {
-        if !shares_memory(&group)? {
-            return Err(Error::new(MPI_ERR_RMA_SHARED, "argument `comm` shares no memory; use MPI_Comm_split_type"));
+/// `base` is the program's own memory for `MPI_WIN_FLAVOR_CREATE`, and otherwise the place for the new memory's address.
+fn create(
+    flavor: int,
+    base: Arg<*mut void>,
+    (size, disp_unit, info, comm): Description,
+    win: Arg<*mut int>,
+) -> Result<()> {
+    let (len, hints) = taking_part(comm, false, || {
+        let len = usize::try_from(size.raw()).map_err(|_| size.error(MPI_ERR_SIZE, "is negative"))?;
+        if disp_unit.raw() < 1 {
+            return Err(disp_unit.is_not(MPI_ERR_DISP, "one or more"));
         }
-        let mut total = 0usize;
-        for part in &mut parts {
-            (part.owner, part.offset, total) = (0, total, total.saturating_add(part.len));
+        if len > 0 || flavor != MPI_WIN_FLAVOR_CREATE {
+            base.checked()?;
         }
-        len = if group.rank() == 0 { total } else { 0 };
-    }
-    let segment = match flavor {
-        // SAFETY: by the contract, the memory is there until the window is freed.
-        MPI_WIN_FLAVOR_CREATE => unsafe { raw::expose(&group, memory.cast(), len) },
-        _ => group.segment(len),
-    }?;
-    request::tend();
-    let base = if flavor == MPI_WIN_FLAVOR_CREATE { Some(memory) } else { address(&segment, parts[group.rank()]) };
-    Ok(Window {
+        win.checked()?;
+        Ok((len, Hints::new(info)?))
+    })?;
+    let memory = match flavor {
+        MPI_WIN_FLAVOR_CREATE => Memory::Program(base.raw()),
+        MPI_WIN_FLAVOR_SHARED => Memory::Shared { apart: hints.keeps_parts_apart() },
+        _ => Memory::Allocated,
+    };
+    let (comm, unit) = (comm.comm()?, disp_unit.raw());
+    let group = comm.group.duplicate()?;
+    let own = Part { owner: group.rank(), offset: 0, len, unit: unit as usize, alignment: hints.alignment };
+    let (segment, parts) = parts::create(&group, memory, own)?;
+    let base = if let Memory::Program(start) = memory {
+        start
+    } else {
+        let start = parts[group.rank()].address(&segment).unwrap_or_default();
+        base.cast().set(start).map(|()| start)?
+    };
+    win.set(WINDOWS.insert(Window {
         epochs: Epochs::new(group.size()).into(),
-        base: base.unwrap_or_default(),
+        base,
         segment,
         group,
         comm: comm.keep(),
         parts,
-        unit: disp_unit.raw(),
+        unit,
         flavor,
         errhandler: MPI_ERRORS_ARE_FATAL.into(),
+        hints: hints.into(),
         unfinished: RefCell::default(),
-    })
+        requests: Rc::default(),
+    }))
 }
 
-fn address(segment: &Segment<'_>, part: Part) -> Option<*mut void> {
-    raw::address(segment, part.owner).map(|start| start.wrapping_add(part.offset).cast())
-}
-
-/// Ends a call from which the program may conclude that a freed receive has finished.
-fn synchronised(outcome: Result<()>) -> Result<()> {
-    request::tend();
-    outcome
-}
-
-fn publish(window: Window, baseptr: Arg<*mut void>) -> Result<MPI_Win> {
-    baseptr.cast().set(window.base).map(|()| WINDOWS.insert(window))
+fn free(place: Arg<*mut MPI_Win>) -> Result<()> {
+    let win = place.get()?;
+    win.window()?.epochs.borrow().check_closed()?;
+    attribute::delete_all(win.raw())?;
+    let window = Rc::into_inner(WINDOWS.free(place, MPI_WIN_NULL)?).expect("only the table keeps a window");
+    window.finish(None).and(window.segment.free().map_err(Error::from))
 }
 
 impl Window {
@@ -149,34 +135,28 @@ impl Window {
 
 functions! {
     fn MPI_Win_create(
-        base: *mut void, size: MPI_Aint, disp_unit: int, info: MPI_Info, comm: MPI_Comm, win: *mut MPI_Win,
+        base: *mut void, size: MPI_Aint, disp_unit: int, info: MPI_Info, comm: MPI_Comm, newwin: *mut MPI_Win,
     ) {
-        info.hints()?;
-        if size.raw() > 0 {
-            base.checked()?;
-        }
-        win.set_with(|| Ok(WINDOWS.insert(create(comm.comm()?, MPI_WIN_FLAVOR_CREATE, base.raw(), size, disp_unit)?)))
+        create(MPI_WIN_FLAVOR_CREATE, base, (size, disp_unit, info, comm), newwin)
     }
 
     fn MPI_Win_allocate(
-        size: MPI_Aint, disp_unit: int, info: MPI_Info, comm: MPI_Comm, baseptr: *mut void, win: *mut MPI_Win,
+        size: MPI_Aint, disp_unit: int, info: MPI_Info, comm: MPI_Comm, baseptr: *mut void, newwin: *mut MPI_Win,
     ) {
-        let comm = info.hints().and(comm.comm())?;
-        win.set_with(|| publish(create(comm, MPI_WIN_FLAVOR_ALLOCATE, std::ptr::null_mut(), size, disp_unit)?, baseptr))
+        create(MPI_WIN_FLAVOR_ALLOCATE, baseptr, (size, disp_unit, info, comm), newwin)
     }
 
     fn MPI_Win_allocate_shared(
-        size: MPI_Aint, disp_unit: int, info: MPI_Info, comm: MPI_Comm, baseptr: *mut void, win: *mut MPI_Win,
+        size: MPI_Aint, disp_unit: int, info: MPI_Info, comm: MPI_Comm, baseptr: *mut void, newwin: *mut MPI_Win,
     ) {
-        let comm = info.hints().and(comm.comm())?;
-        win.set_with(|| publish(create(comm, MPI_WIN_FLAVOR_SHARED, std::ptr::null_mut(), size, disp_unit)?, baseptr))
+        create(MPI_WIN_FLAVOR_SHARED, baseptr, (size, disp_unit, info, comm), newwin)
     }
 
     fn MPI_Win_shared_query(win: MPI_Win, rank: int, size: *mut MPI_Aint, disp_unit: *mut int, baseptr: *mut void) {
         let window = win.window()?;
         let first_with_memory = || window.parts.iter().position(|part| part.len > 0).unwrap_or(0);
         let part = window.parts[window.target(rank)?.unwrap_or_else(first_with_memory)];
-        let start = address(&window.segment, part);
+        let start = part.address(&window.segment);
         size.set(start.map_or(0, |_| part.len as MPI_Aint))?;
         disp_unit.set_size(part.unit)?;
         baseptr.cast().set(start.unwrap_or_default())
@@ -184,10 +164,8 @@ functions! {
 
     fn MPI_Win_free(handle: *mut MPI_Win) {
         let win = handle.get()?;
-        win.window()?.epochs.borrow().check_closed()?;
-        attribute::delete_all(win.raw())?;
-        let window = Rc::into_inner(WINDOWS.free(handle, MPI_WIN_NULL)?).expect("only the table keeps a window");
-        synchronised(window.finish(None).and(window.segment.free().map_err(Error::from)))
+        let handler = win.window()?.errhandler.get();
+        free(handle).map_err(|error| error.owned_by(win.raw(), handler))
     }
 
     fn MPI_Win_get_group(win: MPI_Win, group: *mut MPI_Group) {
@@ -195,10 +173,10 @@ functions! {
     }
 
     fn MPI_Win_set_info(win: MPI_Win, info: MPI_Info) {
-        win.window().and(info.hints())
+        win.window()?.hints.borrow_mut().change(info)
     }
 
     fn MPI_Win_get_info(win: MPI_Win, info_used: *mut MPI_Info) {
-        info_used.set_with(|| win.window().map(|_| info::empty()))
+        info_used.set_with(|| Ok(win.window()?.hints.borrow().report()))
     }
 }

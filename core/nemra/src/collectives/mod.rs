@@ -35,7 +35,7 @@ macro_rules! collectives {
         ) -> Result<()> {
             let $call = Call::new(self, data.memory());
             // SAFETY: the collective stays within `data`, which is borrowed until it has finished, like the reduction.
-            unsafe { raw::collective(self, &$describe?) }
+            unsafe { raw::collective(self, &self.checked($describe, false)?) }
         }
 
         #[doc = concat!("Starts [`", stringify!($blocking), "`](Self::", stringify!($blocking), ").")]
@@ -48,7 +48,7 @@ macro_rules! collectives {
         ) -> Result<Request<'job, B>, BufferError<B>> {
             let ($call, keep) = (Call::new(self, data.memory()), None$(.or($op.keep()))?);
             // SAFETY: the collective stays within `data`, which the request keeps, and `keep` holds its callback.
-            Request::own($describe.and_then(|it| unsafe { raw::start_keeping(self, &it, keep) }), data)
+            Request::own(self.checked($describe, false).and_then(|it| unsafe { raw::start_keeping(self, &it, keep) }), data)
         }
 
         #[doc = concat!("Sets up [`", stringify!($blocking), "`](Self::", stringify!($blocking), ").")]
@@ -63,7 +63,7 @@ macro_rules! collectives {
             let memory = [$call.memory.output, $call.memory.input.unwrap_or(RawBuf::EMPTY)];
             // SAFETY: as for the nonblocking form, and the request shows `data` to nobody while it is active.
             unsafe {
-                let made = $describe.and_then(|it| raw::Persistent::collective(self, &it, keep));
+                let made = self.checked($describe, true).and_then(|it| raw::Persistent::collective(self, &it, keep));
                 Persistent::own_both(made, data, memory)
             }
         }
@@ -145,6 +145,12 @@ impl<'job> Group<'job> {
         let memory = data.place();
         // SAFETY: the request keeps `data`, whose elements do not move, and shows it to nobody while active.
         unsafe { Persistent::own(raw::collective_init(self, &broadcast(root, memory)), data, memory) }
+    }
+
+    /// A call whose arguments are wrong still takes its turn, so that the next does not meet the others' current one.
+    #[inline(always)]
+    fn checked<'a>(&self, described: Result<Collective<'a>>, persistent: bool) -> Result<Collective<'a>> {
+        described.inspect_err(|_| raw::refuse_collective(self, persistent))
     }
 
     collectives! {

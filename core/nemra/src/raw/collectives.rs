@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use nemra_channel::DONE;
-use nemra_collective::{Collective, Reducer};
+use nemra_collective::{Collective, Reducer, Round};
 use nemra_netmod::OpId;
 
 use super::{Persistent, Request};
@@ -31,10 +31,18 @@ pub(crate) type Keep = Option<Box<dyn Any>>;
 /// output's blocks must not overlap. Its callbacks must live as long, and must neither unwind nor call into nemra.
 #[inline]
 pub unsafe fn collective(group: &Group<'_>, collective: &Collective<'_>) -> Result<()> {
+    // SAFETY: the caller keeps the contract.
+    unsafe { run_round(group, collective, Round::ONLY) }
+}
+
+/// # Safety
+/// As for [`collective`].
+#[inline(always)]
+pub(crate) unsafe fn run_round(group: &Group<'_>, collective: &Collective<'_>, round: Round) -> Result<()> {
     let mut endpoint = group.job.endpoint();
     let spins = endpoint.patience.direct_looks;
     // SAFETY: the caller keeps the contract.
-    let op = unsafe { start(&mut endpoint, group, collective, Some(spins), None) }?;
+    let op = unsafe { start(&mut endpoint, group, collective, round, Some(spins), None) }?;
     drop(endpoint);
     if op == DONE { Ok(()) } else { Request::new(group.job, op).wait().1 }
 }
@@ -58,6 +66,20 @@ pub unsafe fn collective_init<'job>(group: &Group<'job>, collective: &Collective
     unsafe { Persistent::collective(group, collective, None) }
 }
 
+/// Passes over the group's next collective, or the making of its next group or segment, whose arguments the binding
+/// has found wrong. With `persistent`, it is the next that [`collective_init`] would set up.
+///
+/// Members that need this one for it get an error, and the group's later collectives are not disturbed. An error from
+/// nemra's own calls has the same effect already.
+#[cold]
+pub fn refuse_collective(group: &Group<'_>, persistent: bool) {
+    let mut endpoint = group.job.endpoint();
+    // Without a team, this rank can start no collective on the group at all.
+    if let Ok(team) = group.roster.team(&mut endpoint) {
+        endpoint.engine.refuse(team, persistent);
+    }
+}
+
 /// Sets each element of `right` to `left op right`, with no communication.
 pub fn reduce_local(reducer: &Reducer<'_>, left: &[u8], right: &mut [u8]) -> Result<()> {
     nemra_collective::reduce_local(reducer, left, right).map_err(Error)
@@ -71,7 +93,7 @@ pub(crate) unsafe fn start_keeping<'job>(
     keep: Keep,
 ) -> Result<Request<'job>> {
     // SAFETY: the caller keeps the contract.
-    let op = unsafe { start(&mut group.job.endpoint(), group, collective, None, keep) }?;
+    let op = unsafe { start(&mut group.job.endpoint(), group, collective, Round::ONLY, None, keep) }?;
     Ok(Request::new(group.job, op))
 }
 
@@ -82,10 +104,11 @@ unsafe fn start(
     endpoint: &mut Endpoint,
     group: &Group<'_>,
     collective: &Collective<'_>,
+    round: Round,
     spins: Option<u32>,
     keep: Keep,
 ) -> Result<OpId> {
     let team = group.roster.team(endpoint)?;
     // SAFETY: the caller keeps the contract.
-    unsafe { endpoint.engine.start(&mut endpoint.channel, team, collective, spins, keep) }.map_err(Error)
+    unsafe { endpoint.engine.start_round(&mut endpoint.channel, team, collective, round, spins, keep) }.map_err(Error)
 }

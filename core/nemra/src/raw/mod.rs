@@ -11,18 +11,18 @@ mod persistent;
 mod request;
 mod segments;
 
-pub(crate) use collectives::{Keep, start_keeping};
-pub use collectives::{collective, collective_init, icollective, reduce_local};
+pub(crate) use collectives::{Keep, run_round, start_keeping};
+pub use collectives::{collective, collective_init, icollective, reduce_local, refuse_collective};
 pub use nemra_channel::Action;
 pub use nemra_channel::reduce::{Op, Scalar};
 pub use nemra_collective::{Block, Collective, Combine, Hook, Layout, Reducer};
-use nemra_netmod::RawBuf;
+use nemra_netmod::{RawBuf, limits};
 pub use persistent::{Persistent, recv_init, send_init, ssend_init};
 pub(crate) use request::Origin;
 pub use request::Request;
 pub use segments::{address, expose, iget, iput, iupdate, lock, unlock};
 
-use crate::{Builder, Error, Group, Job, Result, Status};
+use crate::{Builder, Error, Group, Job, Pod, Result, Status};
 
 /// Joins a job that different threads may use, one at a time.
 ///
@@ -30,6 +30,12 @@ use crate::{Builder, Error, Group, Job, Result, Status};
 pub fn init_serialized(mut builder: Builder) -> Result<Job> {
     builder.roaming = true;
     builder.init()
+}
+
+/// `len` zeroed elements, for a copy whose size a user sets. Like nemra's own allocations, it raises a soft limit that
+/// is in the way, and otherwise fails with an error that names the limit.
+pub fn zeroed<T: Pod>(len: usize) -> Result<Vec<T>> {
+    limits::zeroed(len, "of memory").map_err(Error)
 }
 
 /// [`Group::send`] of `len` bytes.

@@ -150,6 +150,16 @@ impl<'job> Persistent<'job> {
     pub fn cancel(&self) -> Result<bool> {
         self.active.as_ref().map_or(Ok(false), Request::cancel)
     }
+
+    /// The request of the latest start, if it is active.
+    pub fn request(&self) -> Option<&Request<'job>> {
+        self.active.as_ref()
+    }
+
+    /// Frees it, and gives the request of the latest start if it is active.
+    pub fn into_request(mut self) -> Option<Request<'job>> {
+        self.active.take()
+    }
 }
 
 impl Drop for Persistent<'_> {

@@ -4,9 +4,10 @@ use std::any::Any;
 use std::rc::Rc;
 use std::time::Duration;
 
-use nemra_channel::DONE;
+use nemra_channel::{Completion, DONE};
 use nemra_netmod::OpId;
 
+use crate::fatal::without_unwinding;
 use crate::group::Roster;
 use crate::job::Inner;
 use crate::request::{Pending, sealed};
@@ -117,6 +118,31 @@ impl<'job> Request<'job> {
         }
     }
 
+    /// Asks for a send to be cancelled, and does nothing to any other operation. The send then no longer waits for a
+    /// receive, only for the receiver to call nemra. `wait` gives [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled)
+    /// if the message was taken back, which needs its data to be still here.
+    pub fn cancel_send(&self) {
+        self.job.endpoint().channel.recall(self.op);
+    }
+
+    /// Lets the operation run on, and calls `done` when it has finished, from within some call into nemra.
+    ///
+    /// `done` gets the length of a receive's message and the result. It must not call into nemra, and the rank ends if
+    /// it panics. It is dropped uncalled if the job ends first.
+    pub fn on_completion(self, done: impl FnOnce(usize, Result<()>) + 'static) {
+        let Self { job, op, origin } = *std::mem::ManuallyDrop::new(self);
+        job.uses_callers_memory.set(true);
+        let mut endpoint = job.endpoint();
+        endpoint.channel.then(op, |Completion { status, result }| {
+            without_unwinding("a completion's callback", || done(status.len, result.map_err(Error)));
+        });
+        endpoint.channel.flush();
+        drop(endpoint);
+        if let Origin::Member(place) = origin {
+            take_group(job, place);
+        }
+    }
+
     /// Gives the operation up: a receive is cancelled if it can be, and `keep` lives until the operation has ended.
     #[cold]
     pub(crate) fn abandon(&mut self, keep: Box<dyn Any>) {
@@ -176,6 +202,7 @@ impl Drop for Request<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if !self.succeeded_at_once() {
+            self.job.uses_callers_memory.set(true);
             detach(self.job, self.op, self.origin, Box::new(()));
         }
     }

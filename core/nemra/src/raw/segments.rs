@@ -15,6 +15,7 @@ use crate::{Group, Result, Segment};
 /// The memory must stay valid until [`Segment::free`] has returned or the job is gone. Peers may write it at any
 /// time until then, so the caller must order its own uses against theirs, and hold no reference across a call.
 pub unsafe fn expose<'job>(group: &Group<'job>, start: *mut u8, len: usize) -> Result<Segment<'job>> {
+    group.job.uses_callers_memory.set(true);
     // SAFETY: the caller vouches for the memory, and `free` returns only once it is no longer in use.
     Segment::create(group, |channel| Ok(unsafe { channel.expose(RawBuf::new(start, len)) }))
 }
@@ -60,7 +61,8 @@ pub unsafe fn iget<'job>(
 
 /// Starts to update `len` bytes of elements, each atomically, as [`Segment::fetch_accumulate`] does.
 ///
-/// `operand` is null for [`Action::Read`], and `previous` is null if the former values are not wanted.
+/// `operand` is null for [`Action::Read`], and `previous` is null if the former values are not wanted. The elements
+/// may lie at any offset, and each is atomic against the updates that have the same type at the same place.
 ///
 /// # Safety
 /// See [the contract](super#the-contract). The operand, `previous` and the elements must not overlap.

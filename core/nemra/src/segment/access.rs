@@ -84,6 +84,8 @@ impl<'job> Segment<'job> {
     pub(crate) unsafe fn start_get(&self, rank: usize, offset: usize, into: RawBuf) -> Result<OpId> {
         let (segment, mut endpoint) = (&self.parts().data, self.job().endpoint());
         // SAFETY: the caller vouches for `into`.
-        unsafe { endpoint.channel.get(segment, rank, offset, into) }.map_err(|cause| endpoint.error(cause))
+        let op = unsafe { endpoint.channel.get(segment, rank, offset, into) }.map_err(|cause| endpoint.error(cause))?;
+        endpoint.note_read(op);
+        Ok(op)
     }
 }

@@ -8,7 +8,7 @@ use nemra_netmod::{OpId, RawBuf};
 use super::Segment;
 use crate::buffer::{raw, raw_mut};
 use crate::collectives::{Integer, Number};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 mod sealed {
     pub trait Accumulates<T> {
@@ -84,8 +84,8 @@ impl Segment<'_> {
         _operation: A,
     ) -> Result<()> {
         let update = Update { action: A::ACTION, scalar: A::SCALAR, operand: raw(data), previous: RawBuf::EMPTY };
-        // SAFETY: this returns only once the operation has finished.
-        self.finish(unsafe { self.start_update(&self.parts().data, rank, offset, update) }?)
+        // SAFETY: the buffers outlive the call.
+        unsafe { self.update(&self.parts().data, rank, offset, update) }
     }
 
     /// Like [`accumulate`](Self::accumulate), but returns once it has taken effect, with the former elements in
@@ -103,8 +103,8 @@ impl Segment<'_> {
             return Err(Error::invalid(format!("`previous` has {given} elements, but `data` has {needed}")));
         }
         let update = Update { action: A::ACTION, scalar: A::SCALAR, operand: raw(data), previous: raw_mut(previous) };
-        // SAFETY: this returns only once the operation has finished.
-        self.finish(unsafe { self.start_update(&self.parts().data, rank, offset, update) }?)
+        // SAFETY: the buffers outlive the call.
+        unsafe { self.update(&self.parts().data, rank, offset, update) }
     }
 
     #[inline(always)]
@@ -118,8 +118,23 @@ impl Segment<'_> {
     ) -> Result<u64> {
         let (operand, mut previous) = ([operand], [0u64]);
         let update = Update { action, scalar: Scalar::U64, operand: raw(&operand), previous: raw_mut(&mut previous) };
-        // SAFETY: this returns only once the operation has finished.
-        self.finish(unsafe { self.start_update(part, rank, offset, update) }?).map(|()| previous[0])
+        // SAFETY: the buffers outlive the call.
+        unsafe { self.update(part, rank, offset, update) }.map(|()| previous[0])
+    }
+
+    /// Only aligned elements are atomic against updates of another width, which these methods promise.
+    ///
+    /// # Safety
+    /// The update's buffers must be valid.
+    #[inline(always)]
+    unsafe fn update(&self, part: &nemra_channel::Segment, rank: usize, offset: usize, update: Update) -> Result<()> {
+        let size = update.scalar.size();
+        if !offset.is_multiple_of(size) {
+            let text = format!("offset {offset} is misaligned: atomic elements of {size} bytes start at its multiples");
+            return Err(Error::new(ErrorKind::OutOfBounds, text));
+        }
+        // SAFETY: the caller vouches for the buffers, and this returns only once the operation has finished.
+        self.finish(unsafe { self.start_update(part, rank, offset, update) }?)
     }
 
     /// # Safety
@@ -134,6 +149,11 @@ impl Segment<'_> {
     ) -> Result<OpId> {
         let mut endpoint = self.job().endpoint();
         // SAFETY: the caller vouches for the buffers.
-        unsafe { endpoint.channel.update(part, rank, offset, update) }.map_err(|cause| endpoint.error(cause))
+        let op =
+            unsafe { endpoint.channel.update(part, rank, offset, update) }.map_err(|cause| endpoint.error(cause))?;
+        if !update.previous.is_empty() {
+            endpoint.note_read(op);
+        }
+        Ok(op)
     }
 }

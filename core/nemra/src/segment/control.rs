@@ -1,12 +1,13 @@
 //! The words that nemra keeps beside each member's part, and waiting for one to change.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nemra_channel::Action;
 use nemra_channel::reduce::Op;
 
 use super::Segment;
 use crate::Result;
+use crate::hang::Awaited;
 
 pub(super) const BYTES: usize = 32;
 
@@ -32,8 +33,8 @@ impl Segment<'_> {
     }
 
     /// Looks until `is_over`, since a store to memory wakes nobody. A failed member may be what is waited for.
-    pub(super) fn watch(&self, mut is_over: impl FnMut() -> Result<bool>) -> Result<()> {
-        let mut looks = 0u32;
+    pub(super) fn watch(&self, awaited: Awaited, mut is_over: impl FnMut() -> Result<bool>) -> Result<()> {
+        let (mut looks, mut began, mut has_reported) = (0u32, None, false);
         while !is_over()? {
             let mut endpoint = self.job().endpoint();
             let mut failures = endpoint.channel.failures().iter();
@@ -43,7 +44,14 @@ impl Segment<'_> {
             }
             looks = looks.saturating_add(1);
             let pause = Duration::from_micros(10).saturating_mul(looks.saturating_sub(EAGER_LOOKS));
-            endpoint.wait_until(Some(pause.min(LONGEST_PAUSE)), |_, _| false);
+            endpoint.awaiting(awaited, |endpoint| {
+                endpoint.wait_until(Some(pause.min(LONGEST_PAUSE)), |_, _| false);
+                if let Some(limit) = endpoint.patience.hang_report.filter(|_| !has_reported) {
+                    let waited = began.get_or_insert_with(Instant::now).elapsed();
+                    has_reported = waited >= limit;
+                    has_reported.then(|| endpoint.report_long_wait(waited));
+                }
+            });
         }
         Ok(())
     }

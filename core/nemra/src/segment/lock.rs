@@ -9,6 +9,7 @@ use std::cell::Cell;
 use super::Segment;
 use super::control::Word;
 use crate::Result;
+use crate::hang::Awaited;
 
 const EXCLUSIVE: u64 = 1;
 const SHARED: u64 = 1 << 32;
@@ -43,7 +44,9 @@ impl<'job> Segment<'job> {
     pub(crate) fn acquire(&self, rank: usize, exclusive: bool) -> Result<()> {
         let before = self.count(rank, Word::LockRequests, weight(exclusive))?;
         let is_granted = |released| released == before || (!exclusive && released as u32 == before as u32);
-        self.watch(|| self.count(rank, Word::LockReleases, 0).map(is_granted))?;
+        self.watch(Awaited::Lock(self.group.member(rank)?), || {
+            self.count(rank, Word::LockReleases, 0).map(is_granted)
+        })?;
         self.parts().locks[rank].update(|held| held.wrapping_add(weight(exclusive)));
         Ok(())
     }

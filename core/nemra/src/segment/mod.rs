@@ -20,6 +20,7 @@ pub(crate) use release::{Dropped, Open, let_go_of_forgotten};
 use release::{release_dropped, withdraw};
 
 use crate::job::Inner;
+use crate::split::Purpose;
 use crate::{Error, ErrorKind, Group, Max, Result};
 
 /// Memory of which each member of a group has a part, and which all can access without the owner's program.
@@ -86,7 +87,7 @@ impl<'job> Segment<'job> {
         group: &Group<'job>,
         expose: impl FnOnce(&mut Channel) -> nemra_netmod::Result<Exposure>,
     ) -> Result<Self> {
-        let (job, group) = (group.job, group.duplicate()?);
+        let (job, group) = (group.job, group.found_with(Purpose::Segment, group.roster.ranks.clone())?);
         release_dropped(job);
         let mut own = Vec::new();
         let exposed = {

@@ -11,6 +11,7 @@ use super::control::Word;
 use super::{Parts, Segment};
 use crate::buffer::{raw, raw_mut};
 use crate::group::Roster;
+use crate::hang::Awaited;
 use crate::job::Inner;
 use crate::{Group, Result};
 
@@ -32,7 +33,8 @@ impl Segment<'_> {
     /// If a member has failed, so does this, and this rank's part stays for the survivors until the job ends.
     pub fn free(mut self) -> Result<()> {
         let (job, rank) = (self.job(), self.group.rank());
-        let freed = self.let_go().and_then(|()| self.watch(|| Ok(is_unused(job, self.parts(), rank))));
+        let freed =
+            self.let_go().and_then(|()| self.watch(Awaited::SegmentFreed, || Ok(is_unused(job, self.parts(), rank))));
         // The caller's own memory cannot stay.
         if let Some(parts) = self.parts.take().filter(|parts| freed.is_ok() || parts.own[0].is_borrowed()) {
             parts.withdraw(job);

@@ -17,7 +17,7 @@ use nemra_shm::{Meeting, Shm};
 pub(crate) use netmods::open_alone;
 
 use crate::endpoint::Endpoint;
-use crate::{Error, Job, Result, hang};
+use crate::{Error, Job, Result, hang, leave};
 
 /// Joins the job that this process is a rank of, with the parameters in its environment.
 ///
@@ -61,6 +61,7 @@ impl Builder {
     }
 
     fn join(self) -> Result<Job, Cause> {
+        leave::finish_postponed();
         let params = self.params()?;
         let mut bootstrap = Bootstrap::start(&params)?;
         let (rank, size) = (bootstrap.rank(), bootstrap.size());

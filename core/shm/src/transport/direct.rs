@@ -37,25 +37,31 @@ impl Shm {
         Some(taken)
     }
 
-    /// Like `await_frame` for a frame with `header` and `len` bytes, which goes back once `rewrite` has changed its
-    /// body. That saves a copy, but takes a block that the peer has given: `None` leaves the frame where it was.
+    /// Like `await_frame` for a frame with `header`, `prefix` and `len` more bytes, which goes back once `rewrite` has
+    /// changed those. That saves a copy, but takes a block that the peer has given: `None` leaves the frame where it was.
     pub fn answer_frame(
         &mut self,
         peer: Rank,
         header: Header,
+        prefix: &[u8],
         len: usize,
         spins: u32,
         rewrite: impl FnOnce(&mut [u8]),
     ) -> Option<()> {
         let (link, node) = self.await_slot(peer, spins)?;
         link.outgoing.has_room().then_some(())?;
+        let len = prefix.len() + len;
         let (label, (place, body)) = link.incoming.peek(|label, contents| {
             let label = Label::unpack(label);
             (label.kind == kind::POOLED && label.len == len && label.header(contents) == header).then_some(())?;
             Some((label, link.blocks.gift(contents, len)?))
         })??;
         // SAFETY: it lies in the mapping, and a gift is this rank's alone until it is given back.
-        rewrite(unsafe { body.as_mut_slice() });
+        let (found, payload) = unsafe { body.as_mut_slice() }.split_at_mut(prefix.len());
+        if found != prefix {
+            return None;
+        }
+        rewrite(payload);
         link.push_place(node, label, header.word, place);
         link.finish_slot(node);
         Some(())

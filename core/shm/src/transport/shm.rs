@@ -9,7 +9,7 @@ use nix::libc;
 use super::bulk::{Common, Offer};
 use super::link::{Link, State, fits_inline, kind};
 use super::node::{Life, Node};
-use super::pool::{FRAME, LONG_FRAME, MOST_LENT, Pool};
+use super::pool::{FRAME, LINE, LONG_FRAME, MOST_LENT, Pool};
 use crate::bell::Bell;
 use crate::sync::{Ordering, fence, heavy_fence};
 
@@ -71,7 +71,7 @@ pub(super) fn link(links: &mut [Option<Box<Link>>], peer: Rank) -> &mut Link {
 }
 
 impl Shm {
-    /// The longest body that `push` takes. Beyond [`Limits::frame`], it pays only while the peer sends too.
+    /// The longest payload that `push` takes. Beyond [`Limits::frame`], it pays only while the peer sends too.
     pub const LONGEST_PUSH: usize = LONG_FRAME;
 
     /// Opens the transport. It reaches this rank, and the node's others if both have selected `shm`.
@@ -142,7 +142,10 @@ impl Shm {
     /// It takes a frame's parts, so that `push` need not lay one out in memory.
     fn push_pooled(&mut self, peer: Rank, header: Header, prefix: &[u8], payload: &[u8]) -> bool {
         let frame = Frame { header, prefix, payload };
-        assert!(frame.body_len() <= LONG_FRAME, "the frame is over the limit");
+        assert!(
+            prefix.len().next_multiple_of(LINE) + payload.len() <= LINE + LONG_FRAME,
+            "the frame is over the limit"
+        );
         if self.common.pool.is_low() {
             self.links.iter_mut().flatten().for_each(|link| link.reclaim(&mut self.common.pool));
         }

@@ -1,15 +1,19 @@
 //! One rank's teams and runs, and the three ways to start a collective.
 
+mod watch;
+
 use std::any::Any;
 
-use nemra_channel::{Channel, DONE};
+use nemra_channel::{Channel, Context, DONE};
 use nemra_netmod::{OpId, Params, Result, abort_on_panic};
+use rustc_hash::FxHashMap;
 use slab::Slab;
 
+use self::watch::Watch;
 use crate::collective::Collective;
 use crate::run::{self, Line, Pace, Run, Transfer};
 use crate::schedule::LINE;
-use crate::team::Team;
+use crate::team::{Round, Team};
 
 /// The most scratch memory that is kept for later collectives.
 const MOST_KEPT: usize = 16 << 20;
@@ -31,9 +35,11 @@ pub struct Engine {
     params: Params,
     /// With the number of its users: its owner, and each of its entries.
     teams: Slab<(Team, usize)>,
+    by_context: FxHashMap<Context, TeamId>,
     entries: Slab<Entry>,
     transfers: Slab<Transfer>,
     spare: Spare,
+    watch: Watch,
 }
 
 /// A run that is waiting, or is persistent.
@@ -74,25 +80,43 @@ impl Spare {
 impl Engine {
     /// An engine with no teams. All ranks must give the same `coll_*` parameters.
     pub fn new(params: &Params) -> Self {
-        let (teams, entries, transfers) = Default::default();
-        Self { params: params.clone(), teams, entries, transfers, spare: Spare::default() }
+        let (teams, by_context, entries, transfers, spare) = Default::default();
+        Self { params: params.clone(), teams, by_context, entries, transfers, spare, watch: Watch::new() }
     }
 
     /// Takes on a team. If the caller has opened its context, a member's death fails all its collectives at once.
     pub fn add_team(&mut self, team: Team) -> TeamId {
-        TeamId(self.teams.insert((team, 1)))
+        let id = TeamId(self.teams.vacant_key());
+        self.by_context.insert(team.context, id);
+        self.teams.insert((team, 1));
+        id
     }
 
     /// Gives a team up. Its context is forgotten once its collectives are over and released.
     pub fn remove_team(&mut self, channel: &mut Channel, team: TeamId) {
         self.teams[team.0].1 -= 1;
         if self.teams[team.0].1 == 0 {
-            channel.forget_context(self.teams.remove(team.0).0.context);
+            let context = self.teams.remove(team.0).0.context;
+            self.by_context.remove(&context);
+            channel.forget_context(context);
+        }
+    }
+
+    /// Passes over a call that this member will not take part in. Members that need it for that call get an error.
+    #[cold]
+    pub fn refuse(&mut self, team: TeamId, persistent: bool) {
+        let team = &mut self.teams[team.0].0;
+        team.has_failed = true;
+        if persistent {
+            // If there is none left, the other members have refused too.
+            let _ = team.take_persistent_tag();
+        } else {
+            team.take_tag(Round::ONLY);
         }
     }
 
     /// Starts a collective that runs once. A caller that will only wait for it says how often a step may look for
-    /// a short message, in `spins`. An error means that the arguments are wrong, and nothing was started.
+    /// a short message, in `spins`. An error means that the arguments are wrong, and counts as a `refuse`.
     ///
     /// # Safety
     /// Until the operation ends, the collective's callbacks must stay alive, its input readable and unchanged, and
@@ -106,12 +130,31 @@ impl Engine {
         spins: Option<u32>,
         keep: Option<Box<dyn Any>>,
     ) -> Result<OpId> {
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.start_round(channel, team, collective, Round::ONLY, spins, keep) }
+    }
+
+    /// Like `start`, for one of the collectives that make up a call.
+    ///
+    /// # Safety
+    /// As for `start`.
+    #[inline]
+    pub unsafe fn start_round(
+        &mut self,
+        channel: &mut Channel,
+        team: TeamId,
+        collective: &Collective<'_>,
+        round: Round,
+        spins: Option<u32>,
+        keep: Option<Box<dyn Any>>,
+    ) -> Result<OpId> {
         let members = &mut self.teams[team.0].0;
+        let tag = members.take_tag(round);
         let schedule = members.schedule(collective, &self.params)?.clone();
         let mut scratch = if schedule.scratch == 0 { Vec::new() } else { self.spare.take() };
-        run::reserve(&mut scratch, &schedule)?;
+        run::reserve(&mut scratch, &schedule).inspect_err(|_| members.has_failed = true)?;
         // SAFETY: the operation ends with the run, and the caller vouches for that time.
-        let mut run = unsafe { Run::new(schedule, collective.binding, scratch, members.context, members.take_tag()) };
+        let mut run = unsafe { Run::new(schedule, collective.binding, scratch, members.context, tag, round) };
         run.begin();
         // Most short collectives end here, and never need an entry.
         let pace = spins.map_or(Pace::Post, Pace::Spin);
@@ -126,6 +169,7 @@ impl Engine {
     }
 
     /// Makes a persistent collective. Members must make theirs in the same order, and may start them in any.
+    /// An error counts as a `refuse`.
     pub fn prepare(
         &mut self,
         team: TeamId,
@@ -133,12 +177,12 @@ impl Engine {
         keep: Option<Box<dyn Any>>,
     ) -> Result<Prepared> {
         let members = &mut self.teams[team.0].0;
+        let tag = members.take_persistent_tag()?;
         let schedule = members.schedule(collective, &self.params)?.clone();
         let mut scratch = Vec::new();
-        run::reserve(&mut scratch, &schedule)?;
-        let tag = members.take_persistent_tag()?;
+        run::reserve(&mut scratch, &schedule).inspect_err(|_| members.has_failed = true)?;
         // SAFETY: the run begins only in `restart`, whose caller vouches for it.
-        let run = unsafe { Run::new(schedule, collective.binding, scratch, members.context, tag) };
+        let run = unsafe { Run::new(schedule, collective.binding, scratch, members.context, tag, Round::ONLY) };
         Ok(Prepared(self.insert(Entry { run, team, op: None, persistent: true, _keep: keep })))
     }
 
@@ -184,11 +228,14 @@ impl Engine {
     fn take_notices(&mut self, channel: &mut Channel, pace: Pace) -> bool {
         let moved = channel.has_notices();
         while let Some((token, completion)) = channel.next_notice() {
-            let Transfer { run: id, len } = self.transfers.remove(token as usize);
+            let Transfer { run: id, due, .. } = self.transfers.remove(token as usize);
+            let run = &mut self.entries[id].run;
+            let (was_void, is_last) = (run.is_void, run.transferred(completion, due));
+            if run.is_void && !was_void {
+                self.stop_receiving(channel, id);
+            }
             let entry = &mut self.entries[id];
-            if entry.run.transferred(completion, len)
-                && let Some(outcome) = entry.run.resume(id, channel, &mut self.transfers, pace)
-            {
+            if is_last && let Some(outcome) = entry.run.resume(id, channel, &mut self.transfers, pace) {
                 channel.finish_external(entry.op.take().expect("a run that waits has an operation"), outcome);
                 if !entry.persistent {
                     self.remove(channel, id);
@@ -197,6 +244,15 @@ impl Engine {
         }
         channel.flush();
         moved
+    }
+
+    /// Cancels the receives of a run that has become void.
+    #[cold]
+    fn stop_receiving(&mut self, channel: &mut Channel, id: usize) {
+        self.teams[self.entries[id].team.0].0.has_failed = true;
+        for (token, transfer) in self.transfers.iter().filter(|(_, transfer)| transfer.run == id) {
+            channel.cancel_listened(transfer.op, token as u32);
+        }
     }
 
     fn insert(&mut self, entry: Entry) -> usize {

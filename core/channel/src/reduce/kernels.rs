@@ -1,96 +1,12 @@
-//! Element-wise reductions, on bytes of any alignment.
+//! The loops that combine two arrays.
 
-use bytemuck::Pod;
+use std::cmp::Ordering;
+
+use bytemuck::{Pod, Zeroable};
 use nemra_netmod::{RawBuf, has_chiplets, prefetch_for_write};
 
-/// Declares an enum whose values travel as bytes.
-macro_rules! coded {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[non_exhaustive]
-        pub enum $name {
-            $($(#[$variant_doc])* $variant,)*
-        }
-
-        impl $name {
-            pub(crate) fn code(self) -> u8 {
-                self as u8
-            }
-
-            pub(crate) fn from_code(code: u8) -> Option<Self> {
-                [$(Self::$variant),*].get(usize::from(code)).copied()
-            }
-        }
-    };
-}
-
-coded! {
-    // Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
-    /// The type of the elements that a built-in reduction combines.
-    Scalar {
-        /// `i8`
-        I8,
-        /// `u8`
-        U8,
-        /// `i16`
-        I16,
-        /// `u16`
-        U16,
-        /// `i32`
-        I32,
-        /// `u32`
-        U32,
-        /// `i64`
-        I64,
-        /// `u64`
-        U64,
-        /// `f32`
-        F32,
-        /// `f64`
-        F64,
-    }
-}
-
-coded! {
-    // Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
-    /// A built-in reduction. The bitwise and logical ones are for integers only.
-    Op {
-        /// The sum. Integers wrap.
-        Sum,
-        /// The product. Integers wrap.
-        Product,
-        /// The least. A number is preferred to NaN.
-        Min,
-        /// The greatest. A number is preferred to NaN.
-        Max,
-        /// The bits that are set in both.
-        BitAnd,
-        /// The bits that are set in either.
-        BitOr,
-        /// The bits that are set in exactly one.
-        BitXor,
-        /// 1 if both are not zero, else 0.
-        LogicalAnd,
-        /// 1 if either is not zero, else 0.
-        LogicalOr,
-        /// 1 if exactly one is not zero, else 0.
-        LogicalXor,
-    }
-}
-
-impl Scalar {
-    /// The size of one element in bytes.
-    #[inline]
-    pub const fn size(self) -> usize {
-        match self {
-            Self::I8 | Self::U8 => 1,
-            Self::I16 | Self::U16 => 2,
-            Self::I32 | Self::U32 | Self::F32 => 4,
-            Self::I64 | Self::U64 | Self::F64 => 8,
-        }
-    }
-}
+use super::long_double::LongDouble;
+use super::{Op, Scalar};
 
 /// The code for one operation on one type. It leaves alone the bytes after the last whole element.
 #[derive(Clone, Copy, Debug)]
@@ -121,6 +37,7 @@ impl Kernel {
     ///
     /// # Safety
     /// As for `combine`, over the length of `arriving`. That lies apart from `out`, and is writable if it is to `answer`.
+    /// The size of an element must be a power of two.
     #[inline(always)]
     pub unsafe fn combine_arriving(
         self,
@@ -130,7 +47,6 @@ impl Kernel {
         arriving: RawBuf,
         answer: bool,
     ) {
-        // A whole number of elements of any type.
         const STEP: usize = 512;
         let (start, len) = (arriving.as_ptr(), arriving.len());
         if len <= STEP && !answer {
@@ -155,7 +71,11 @@ impl Kernel {
     }
 }
 
-/// The kernel for `op` on `scalar`, unless that is a bitwise or logical operation on floating-point numbers.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+struct Indexed<V, I>(V, I);
+
+/// The kernel for `op` on `scalar`, if the type has that operation.
 #[inline]
 pub fn kernel(op: Op, scalar: Scalar) -> Option<Kernel> {
     macro_rules! with {
@@ -192,8 +112,26 @@ pub fn kernel(op: Op, scalar: Scalar) -> Option<Kernel> {
                 Op::Sum => with!($type, |a, b| a + b),
                 Op::Product => with!($type, |a, b| a * b),
                 // Spelled out, since the standard `min` and `max` may return either of two zeros.
-                Op::Min => with!($type, |a, b| if (b < a) | a.is_nan() { b } else { a }),
-                Op::Max => with!($type, |a, b| if (b > a) | a.is_nan() { b } else { a }),
+                Op::Min => with!($type, |a, b| if (b < a) | is_nan(a) { b } else { a }),
+                Op::Max => with!($type, |a, b| if (b > a) | is_nan(a) { b } else { a }),
+                _ => None,
+            }
+        };
+    }
+    macro_rules! complex {
+        ($type:ty) => {
+            match op {
+                Op::Sum => with!([$type; 2], |a, b| [a[0] + b[0], a[1] + b[1]]),
+                Op::Product => with!([$type; 2], |a, b| [a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]]),
+                _ => None,
+            }
+        };
+    }
+    macro_rules! indexed {
+        ($value:ty, $index:ty) => {
+            match op {
+                Op::Min => with!(Indexed<$value, $index>, |a, b| a.or(b, Ordering::Less)),
+                Op::Max => with!(Indexed<$value, $index>, |a, b| a.or(b, Ordering::Greater)),
                 _ => None,
             }
         };
@@ -209,6 +147,38 @@ pub fn kernel(op: Op, scalar: Scalar) -> Option<Kernel> {
         Scalar::U64 => integer!(u64),
         Scalar::F32 => float!(f32),
         Scalar::F64 => float!(f64),
+        Scalar::ComplexF32 => complex!(f32),
+        Scalar::ComplexF64 => complex!(f64),
+        Scalar::IndexedI16 => indexed!(i16, i32),
+        Scalar::IndexedI32 => indexed!(i32, i32),
+        Scalar::IndexedI64 => indexed!(i64, i32),
+        Scalar::IndexedF32 => indexed!(f32, i32),
+        Scalar::IndexedF64 => indexed!(f64, i32),
+        Scalar::F32IndexedByF32 => indexed!(f32, f32),
+        Scalar::F64IndexedByF64 => indexed!(f64, f64),
+        _ if !cfg!(target_arch = "x86_64") => None,
+        Scalar::LongDouble => float!(LongDouble),
+        Scalar::ComplexLongDouble => complex!(LongDouble),
+        Scalar::IndexedLongDouble => indexed!(LongDouble, i32),
+    }
+}
+
+#[inline(always)]
+fn is_nan<T: PartialOrd>(number: T) -> bool {
+    number.partial_cmp(&number).is_none()
+}
+
+impl<V: Copy + PartialOrd, I: Copy + PartialOrd> Indexed<V, I> {
+    /// The one whose value is `better`, and among equals the one with the lower index.
+    #[inline(always)]
+    fn or(self, other: Self, better: Ordering) -> Self {
+        let (Self(a, i), Self(b, j)) = (self, other);
+        let wins = match a.partial_cmp(&b) {
+            Some(Ordering::Equal) => i < j,
+            Some(order) => order == better,
+            None => !is_nan(a),
+        };
+        if wins { self } else { other }
     }
 }
 
@@ -244,14 +214,14 @@ unsafe fn run<T: Pod, O: Operator<T>, const LANES: usize>(out: *mut u8, left: *c
     let mut at = 0;
     // SAFETY: every access lies within `len` bytes and is unaligned, and any bits are a valid `T`.
     unsafe {
-        while len - at >= BLOCK {
+        while len - at >= size_of::<[T; LANES]>() {
             let mut block = left.add(at).cast::<[T; LANES]>().read_unaligned();
             let other = right.add(at).cast::<[T; LANES]>().read_unaligned();
             for lane in 0..LANES {
                 block[lane] = O::apply(block[lane], other[lane]);
             }
             out.add(at).cast::<[T; LANES]>().write_unaligned(block);
-            at += BLOCK;
+            at += size_of::<[T; LANES]>();
         }
         while len - at >= size_of::<T>() {
             let (a, b) = (left.add(at).cast::<T>().read_unaligned(), right.add(at).cast::<T>().read_unaligned());
@@ -298,6 +268,22 @@ mod tests {
             )*};
         }
         check!(i8 I8, u8 U8, i16 I16, u16 U16, i32 I32, u32 U32, i64 I64, u64 U64);
+    }
+
+    #[test]
+    fn indexed_values_keep_the_best_with_the_lowest_index_at_any_length() {
+        let left = [Indexed(5i64, 3i32), Indexed(1, 9), Indexed(7, 2), Indexed(4, 0)].repeat(5);
+        let right = [Indexed(5i64, 1i32), Indexed(2, 0), Indexed(7, 6), Indexed(3, 8)].repeat(5);
+        let best = |op| Vec::from_iter(folded(op, Scalar::IndexedI64, &left, &right).iter().map(|it| (it.0, it.1)));
+        assert_eq!(best(Op::Min), [(5, 1), (1, 9), (7, 2), (3, 8)].repeat(5));
+        assert_eq!(best(Op::Max), [(5, 1), (2, 0), (7, 2), (4, 0)].repeat(5));
+        assert!((0..).map_while(Scalar::from_code).all(|scalar| Scalar::ANY_SIZE.is_multiple_of(scalar.size())));
+    }
+
+    #[test]
+    fn complex_numbers_multiply_and_have_no_order() {
+        assert_eq!(folded(Op::Product, Scalar::ComplexF64, &[[1.0, 2.0]; 9], &[[3.0, 4.0]; 9]), [[-5.0, 10.0]; 9]);
+        assert!(kernel(Op::Min, Scalar::ComplexF64).is_none());
     }
 
     #[test]

@@ -3,11 +3,10 @@
 use std::cmp::Ordering;
 use std::ops::{Add, Mul, Sub};
 
-use nemra::bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable};
 
 /// A significand of 64 bits, 15 bits of exponent, the sign, and padding.
 #[derive(Clone, Copy, Pod, Zeroable)]
-#[bytemuck(crate = "nemra::bytemuck")]
 #[repr(transparent)]
 pub(super) struct LongDouble(u128);
 
