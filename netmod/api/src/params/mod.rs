@@ -3,6 +3,7 @@
 pub mod algorithm;
 mod file;
 mod level;
+mod spelling;
 mod table;
 mod value;
 
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 pub use table::{Params, TABLE};
 pub use value::{NETMODS, Selection, Size, Value};
 
+use self::spelling::nearest;
 use crate::{Error, ErrorKind, Result};
 
 const PREFIX: &str = "NEMRA_";
@@ -43,6 +45,19 @@ impl Param {
             let guess = nearest(&wanted, TABLE.iter().map(|param| param.name));
             Error::new(ErrorKind::Config, format!("unknown parameter `{name}`; did you mean `{guess}`?"))
         })
+    }
+
+    /// The row that an environment variable sets, if any. Module files and build scripts have `NEMRA_` variables of
+    /// their own, such as `NEMRA_HOME`, so an unknown one is an error only if it resembles a parameter.
+    pub fn for_variable(variable: &str) -> Result<Option<&'static Self>> {
+        let Some(name) = variable.strip_prefix(PREFIX).filter(|_| variable != KEY_VARIABLE) else { return Ok(None) };
+        if let Ok(param) = Self::find(name) {
+            return Ok(Some(param));
+        }
+        let names = Vec::from_iter(TABLE.iter().map(|param| param.name).chain(["key"]));
+        let Some(guess) = spelling::meant(&name.to_lowercase().replace('-', "_"), &names) else { return Ok(None) };
+        let message = format!("{variable}: unknown parameter `{name}`; did you mean `{guess}`?");
+        Err(Error::new(ErrorKind::Config, message))
     }
 
     /// The environment variable that sets it.
@@ -103,9 +118,9 @@ impl Params {
         let mut params = Self::default();
         for (variable, text) in std::env::vars_os() {
             let variable = variable.to_string_lossy();
-            if let Some(name) = variable.strip_prefix(PREFIX).filter(|_| variable != KEY_VARIABLE) {
+            if let Some(param) = Param::for_variable(&variable)? {
                 params
-                    .assign(name, &text.to_string_lossy(), Source::Environment)
+                    .assign(param.name, &text.to_string_lossy(), Source::Environment)
                     .map_err(|error| Error::new(ErrorKind::Config, format!("{variable}: {error}")))?;
             }
         }
@@ -137,13 +152,6 @@ impl Params {
     }
 }
 
-/// The candidate that a user who typed `word` most likely meant.
-fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> &'a str {
-    let distance =
-        |candidate: &&str| (strsim::damerau_levenshtein(word, candidate), candidate.len().abs_diff(word.len()));
-    candidates.into_iter().min_by_key(distance).unwrap_or_default()
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
@@ -173,6 +181,38 @@ mod tests {
         assert!(refusal("netmods", "shm,tpc").contains("did you mean `tcp`?"));
         assert!(refusal("tcp_uring", "ture").contains("did you mean `true`?"));
         assert!(refusal("peer_timeout", "10").contains("such as"));
+    }
+
+    #[test]
+    fn variables_of_module_files_are_passed_over() {
+        let names = "HOME ROOT VERSION VER DIR PREFIX LIB LIBS INC INCLUDE BIN PATH LIBDIR INCDIR BINDIR MAN MANPATH BASE \
+                     SRC DOC CC CFLAGS LDFLAGS MODULE INSTALL_DIR ROOT_DIR LIBRARY_PATH PKG_CONFIG_PATH CONFIG_DIR KEY";
+        for name in names.split(' ') {
+            assert!(Param::for_variable(&format!("NEMRA_{name}")).unwrap().is_none(), "{name}");
+            assert!(refusal(name, "1").contains("unknown parameter"), "{name}");
+        }
+        assert!(Param::for_variable("TCP_EAGER").unwrap().is_none());
+        assert!(TABLE.iter().all(|param| Param::for_variable(&param.variable()).unwrap().unwrap().name == param.name));
+    }
+
+    #[test]
+    fn a_variable_that_resembles_a_parameter_is_refused() {
+        for (name, meant) in [
+            ("NETMOD", "netmods"),
+            ("TCP_EAGRE", "tcp_eager"),
+            ("TPC_EAGER", "tcp_eager"),
+            ("EAGER_TCP", "tcp_eager"),
+            ("RNAK", "rank"),
+            ("KYE", "key"),
+            ("KEYFILE", "key_file"),
+            ("LOG_LEVEL", "log"),
+            ("INTERFACES", "tcp_interfaces"),
+            ("TCP_NO_SUCH_THING", "tcp_"),
+            ("VERBS_HCA", "verbs_"),
+        ] {
+            let error = Param::for_variable(&format!("NEMRA_{name}")).unwrap_err().to_string();
+            assert!(error.contains(&format!("did you mean `{meant}")), "{error}");
+        }
     }
 
     #[test]
