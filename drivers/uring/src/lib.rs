@@ -6,6 +6,7 @@
 //! This crate is internal to nemra: use the `nemra` crate.
 
 mod buffers;
+mod lifetime;
 mod ring;
 
-pub use ring::{Event, Readiness, Ring, Threads};
+pub use ring::{Event, Readiness, Ring};

@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::io;
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd};
 
 use io_uring::types::{CancelBuilder, Fd};
 use io_uring::{EnterFlags, IoUring, Probe, cqueue, opcode, squeue};
 
 use crate::buffers::{Buffers, GROUP};
+use crate::lifetime;
 
 const SUBMISSIONS: u32 = 64;
 const COMPLETIONS: u32 = 1024;
@@ -17,15 +18,6 @@ const COMPLETIONS: u32 = 1024;
 const KIND_BITS: u32 = 3;
 const RECEIVE: u64 = 3;
 const CANCEL: u64 = 4;
-
-/// Who will call a ring.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Threads {
-    /// Only the thread that makes it. The kernel then works only inside calls, which is faster.
-    One,
-    /// Any thread, also after others have exited.
-    Any,
-}
 
 /// A state of a socket that can be waited for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +44,9 @@ pub enum Event {
 }
 
 /// An io_uring for sockets. The caller names each socket by a token below 2<sup>61</sup>.
+///
+/// Events are posted only in calls, so a sleeper must watch the sockets themselves. An eventfd is no substitute: some
+/// kernels take many milliseconds to signal one from a socket's wake-up.
 pub struct Ring {
     ring: IoUring,
     buffers: ManuallyDrop<Buffers>,
@@ -65,13 +60,14 @@ pub struct Ring {
 
 impl Ring {
     /// Makes a ring that receives up to `buffer_size` bytes at a time. Fails if the kernel forbids it or is too old.
-    pub fn new(threads: Threads, buffer_size: u32) -> io::Result<Self> {
+    ///
+    /// Only this thread may call it. The kernel then works only inside those calls. For a ring that any thread may
+    /// call, it would interrupt the thread's other system calls to do that work.
+    pub fn new(buffer_size: u32) -> io::Result<Self> {
         let mut builder = IoUring::builder();
         builder.setup_cqsize(COMPLETIONS).setup_submit_all();
-        if threads == Threads::One {
-            builder.setup_single_issuer().setup_defer_taskrun().setup_taskrun_flag();
-        }
-        let ring: IoUring = builder.build(SUBMISSIONS)?;
+        builder.setup_single_issuer().setup_defer_taskrun().setup_taskrun_flag();
+        let ring = lifetime::tie_to_thread(|| builder.build(SUBMISSIONS))?;
         // Multishot receive cannot be probed for, but it came in the same release as this operation.
         let mut probe = Probe::new();
         ring.submitter().register_probe(&mut probe)?;
@@ -163,8 +159,7 @@ impl Ring {
                 Event::Received
             }
             0 => Event::Ended(Ok(())),
-            // The requests of a thread that has exited end with ECANCELED or, on older kernels, EFAULT.
-            libc::ENOBUFS | libc::ECANCELED | libc::EFAULT | libc::EINTR | libc::EAGAIN => Event::Stopped,
+            libc::ENOBUFS | libc::ECANCELED | libc::EINTR | libc::EAGAIN => Event::Stopped,
             errno => Event::Ended(Err(io::Error::from_raw_os_error(errno))),
         }
     }
@@ -216,21 +211,15 @@ impl Ring {
     }
 }
 
-/// The descriptor is readable while events are posted. With [`Threads::One`] they are posted only in calls, so a
-/// sleeper must watch the sockets themselves. An eventfd is no substitute: some kernels take many milliseconds to
-/// signal one from a socket's wake-up.
-impl AsFd for Ring {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        // SAFETY: the ring owns the descriptor, and outlives the borrow.
-        unsafe { BorrowedFd::borrow_raw(self.ring.as_raw_fd()) }
-    }
-}
-
 impl Drop for Ring {
     fn drop(&mut self) {
-        // The kernel dismantles a closed ring in the background, and would hold the sockets open until then.
+        // The kernel keeps the ring until the thread ends, and its requests would hold their sockets open.
         self.unsubmitted.clear();
         self.cancel(CancelBuilder::any());
+        // One call finishes only so many of them.
+        while self.needs_kernel() && self.enter() {
+            self.ring.completion().for_each(drop);
+        }
         if self.ring.submitter().unregister_buf_ring(GROUP).is_ok() {
             // SAFETY: the kernel can no longer pick a buffer, and the field is not used again.
             unsafe { ManuallyDrop::drop(&mut self.buffers) };

@@ -107,6 +107,7 @@ pub trait Sink {
 ///    before its first, is alive. One that drops its netmod is lost, like one that is killed.
 /// 7. **A peer's bytes are checked.** A malformed frame or ticket loses that peer, and harms nothing else.
 /// 8. **Once warm, small frames allocate nothing**, and an idle poll makes no system call where the kernel allows that.
+/// 9. **The program's own system calls are never interrupted**, also after the netmod is dropped.
 pub trait Netmod {
     /// The name that users select it by.
     fn name(&self) -> &'static str;

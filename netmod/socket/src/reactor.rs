@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 
 use nemra_netmod::{Error, Rank, Result};
-use nemra_uring::{Event, Readiness, Ring, Threads};
+use nemra_uring::{Event, Readiness, Ring};
 
 use crate::epoll::Epoll;
 
@@ -17,7 +17,6 @@ pub(crate) enum Token {
     Handshake(u64),
     Listener,
     Newsfeed,
-    Ring,
 }
 
 impl Token {
@@ -27,7 +26,6 @@ impl Token {
             Self::Handshake(id) => id << 2 | 1,
             Self::Listener => 2,
             Self::Newsfeed => 3,
-            Self::Ring => 7,
         }
     }
 
@@ -36,8 +34,7 @@ impl Token {
             0 => Self::Link(Rank((bits >> 2) as u32)),
             1 => Self::Handshake(bits >> 2),
             2 => Self::Listener,
-            _ if bits == 3 => Self::Newsfeed,
-            _ => Self::Ring,
+            _ => Self::Newsfeed,
         }
     }
 }
@@ -51,16 +48,12 @@ pub(crate) struct Reactor {
 
 impl Reactor {
     pub(crate) fn new(uring: bool, roaming: bool) -> Result<Self> {
-        let mut epoll = Epoll::new().map_err(|error| Error::system("create an epoll descriptor", error))?;
-        let threads = if roaming { Threads::Any } else { Threads::One };
-        let ring = match uring {
-            true => Ring::new(threads, RECEIVE_ROOM as u32).map_err(|why| format!("io_uring is not available: {why}")),
-            false => Err("io_uring is turned off".to_owned()),
+        let epoll = Epoll::new().map_err(|error| Error::system("create an epoll descriptor", error))?;
+        let ring = match (uring, roaming) {
+            (false, _) => Err("io_uring is turned off".to_owned()),
+            (true, true) => Err("io_uring serves only one thread".to_owned()),
+            (true, false) => Ring::new(RECEIVE_ROOM as u32).map_err(|why| format!("io_uring is not available: {why}")),
         };
-        // Such a ring takes data out of the sockets at any time, so they alone would not wake a sleeper.
-        if roaming && let Ok(ring) = &ring {
-            epoll.change(ring.as_fd(), Token::Ring.pack(), |interest| interest.receive = true);
-        }
         Ok(Self { epoll, ring })
     }
 

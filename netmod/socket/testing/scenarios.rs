@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use nemra_netmod::{Outcome, Rank, Setup};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent};
 
 use crate::rig::{Member, connect, expect_traffic, pair, pass, until};
 
 /// Both ranks dial, with their polls in a seeded random order, and send as soon as they may.
 pub(crate) fn dials_cross(job: &Setup, rounds: u64) {
-    for seed in 0..rounds {
+    let round = |seed| {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut members = [0, 1].map(|rank| Member::new(job, rank));
         let cards = [1, 0].map(|peer| members[peer].netmod.card());
@@ -31,7 +32,9 @@ pub(crate) fn dials_cross(job: &Setup, rounds: u64) {
             assert_eq!(member.words, [0, 1, 2], "seed {seed}");
             assert!(member.lost.is_empty() && member.unreachable.is_empty(), "seed {seed}");
         }
-    }
+    };
+    // A thread gets only so many rings.
+    (0..rounds).for_each(|seed| std::thread::scope(|scope| drop(scope.spawn(|| round(seed)))));
 }
 
 /// The receiver writes before it reads, so the end comes as a reset, and to its write first.
@@ -100,4 +103,28 @@ pub(crate) fn threads_come_and_go(job: &Setup) {
     elsewhere(|| until([&mut a, &mut b], |[_, b]| b.words.len() as u64 == count));
     elsewhere(|| drop(a));
     elsewhere(|| until([&mut b], |[b]| !b.lost.is_empty()));
+}
+
+/// A wait of the program's own outlasts a frame's arrival, the peer's end and this rank's, however many jobs it runs.
+pub(crate) fn the_program_is_never_interrupted(job: &Setup) {
+    let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).unwrap();
+    let wait = |millis: u16| assert_eq!(epoll.wait(&mut [EpollEvent::empty()], millis), Ok(0));
+    let mut a = Member::new(job, 0);
+    let card = a.netmod.card();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut b = Member::new(job, 1);
+            b.netmod.connect(Rank(0), &card).unwrap();
+            until([&mut b], |[b]| !b.connected.is_empty());
+            pass([&mut b], Duration::from_millis(100));
+            assert_eq!(b.send(Rank(0), 1, 8), Outcome::Sent);
+        });
+        until([&mut a], |[a]| !a.connected.is_empty());
+        a.poll();
+        wait(400);
+        until([&mut a], |[a]| a.words == [1] && !a.lost.is_empty());
+    });
+    drop(a);
+    (0..20).for_each(|_| drop(Member::new(job, 0)));
+    wait(400);
 }

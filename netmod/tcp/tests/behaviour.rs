@@ -64,6 +64,13 @@ fn a_roaming_netmod_survives_the_threads_that_called_it() {
 }
 
 #[test]
+fn no_system_call_of_the_program_is_interrupted() {
+    for roaming in [false, true] {
+        in_both_modes(2, |job| scenarios::the_program_is_never_interrupted(&Setup { roaming, ..job.clone() }));
+    }
+}
+
+#[test]
 fn frames_still_in_the_senders_kernel_arrive_long_after_it_has_closed() {
     let (mut a, mut b) = pair(&job(2, &[("peer_timeout", "1s")]));
     assert_eq!(b.send(a.rank, 0, 8), Outcome::Sent);

@@ -2,8 +2,8 @@
 
 use nemra_netmod::{Netmod, Setup, conformance_tests};
 
-fn open(setup: &Setup, roaming: bool, settings: &[(&str, &str)]) -> Box<dyn Netmod> {
-    let mut setup = Setup { roaming, ..setup.clone() };
+fn open(setup: &Setup, settings: &[(&str, &str)]) -> Box<dyn Netmod> {
+    let mut setup = setup.clone();
     settings.iter().for_each(|(name, text)| setup.params.set(name, text).unwrap());
     let netmod = nemra_netmod_tcp::open(&setup).unwrap();
     let modes = netmod.describe();
@@ -13,22 +13,17 @@ fn open(setup: &Setup, roaming: bool, settings: &[(&str, &str)]) -> Box<dyn Netm
 
 mod uring {
     use super::*;
-    conformance_tests!(|setup: &Setup| open(setup, false, &[]));
-}
-
-mod roaming {
-    use super::*;
-    conformance_tests!(|setup: &Setup| open(setup, true, &[]));
+    conformance_tests!(|setup: &Setup| open(setup, &[]));
 }
 
 mod plain {
     use super::*;
-    conformance_tests!(|setup: &Setup| open(setup, false, &[("tcp_uring", "false")]));
+    conformance_tests!(|setup: &Setup| open(setup, &[("tcp_uring", "false")]));
 }
 
 mod small_buffers {
     use nemra_netmod::conformance::Scale;
 
     use super::*;
-    conformance_tests!(Scale::Small, |setup: &Setup| open(setup, false, &[("tcp_socket_buffer", "4K")]));
+    conformance_tests!(Scale::Small, |setup: &Setup| open(setup, &[("tcp_socket_buffer", "4K")]));
 }

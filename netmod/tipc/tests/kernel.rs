@@ -81,6 +81,14 @@ fn a_roaming_netmod_survives_the_threads_that_called_it() {
 }
 
 #[test]
+#[ignore = "needs TIPC"]
+fn no_system_call_of_the_program_is_interrupted() {
+    for roaming in [false, true] {
+        scenarios::the_program_is_never_interrupted(&Setup { roaming, ..job(2, &[]) });
+    }
+}
+
+#[test]
 #[ignore = "needs a kernel with TIPC"]
 fn a_dial_outlasts_the_kernels_eight_seconds() {
     let job = job(2, &[("peer_timeout", "1s")]);

@@ -104,7 +104,7 @@ impl<F: Family> Connector<F> {
             Token::Newsfeed => self.read_news(reactor),
             Token::Handshake(id) if self.attempts.contains_key(&id) => self.advance_attempt(id, failure, reactor),
             Token::Handshake(id) => self.advance_guest(id, failure.is_none(), reactor),
-            Token::Link(_) | Token::Ring => {}
+            Token::Link(_) => {}
         }
         self.widen_races(reactor);
     }
