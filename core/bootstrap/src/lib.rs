@@ -17,7 +17,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::{fmt, process};
 
-use nemra_netmod::{Error, ErrorKind, JobKey, Params, Rank, Result, nonce};
+use nemra_netmod::{Error, ErrorKind, JobKey, Params, Rank, Result, limits, nonce};
 
 /// The longest name of a value.
 const MAX_NAME: usize = 32;
@@ -68,6 +68,8 @@ impl Bootstrap {
     ///
     /// It returns once all ranks have called it. Under a launcher, a process can join only once.
     pub fn start(params: &Params) -> Result<Self> {
+        // For the key file, the resolver or the launcher's library.
+        limits::expect_files(8);
         let (job, key) = match &params.meet {
             Some(address) => {
                 meeting::read_key(params).and_then(|key| Ok((meeting::join(address, &key, params)?, key)))?

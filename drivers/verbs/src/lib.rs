@@ -24,7 +24,7 @@ pub use beacon::{Answer, Beacon, BeaconAddress, Question};
 pub use completion::{Completion, CompletionQueue, Status};
 pub use device::{Device, DeviceLimits, Devices};
 pub use event::Event;
-pub use memory::{Access, Buffer, Domain, Region, Span};
+pub use memory::{Access, Buffer, Domain, Pages, Region, Span};
 pub use port::{Gid, GidEntry, GidKind, LinkLayer, Mtu, Port};
 pub use queue_pair::{Attachment, Connection, DATAGRAM_PREFIX, PostError, QueuePair, Shape};
 pub use receive::{Receive, SharedReceiveQueue};

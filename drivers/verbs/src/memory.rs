@@ -116,6 +116,16 @@ impl Region {
     }
 }
 
+/// Zeroed, page-aligned memory that is yet to become a [`Buffer`]. Mapping and pinning fail alike, for different limits.
+pub struct Pages(MmapRaw);
+
+impl Pages {
+    /// Maps `len` bytes.
+    pub fn new(len: usize) -> io::Result<Self> {
+        MmapMut::map_anon(len).map(|memory| Self(memory.into()))
+    }
+}
+
 /// Zeroed, page-aligned memory with its registration. The adapter may change it, so it yields no references.
 pub struct Buffer {
     region: Region,
@@ -125,9 +135,13 @@ pub struct Buffer {
 impl Buffer {
     /// Maps and registers `len` bytes.
     pub fn new(domain: &Domain, len: usize, access: Access) -> io::Result<Self> {
-        let memory = MmapRaw::from(MmapMut::map_anon(len)?);
+        Self::register(domain, Pages::new(len)?, access)
+    }
+
+    /// Registers memory that is mapped already.
+    pub fn register(domain: &Domain, Pages(memory): Pages, access: Access) -> io::Result<Self> {
         // SAFETY: the mapping outlives the region, and safe code accesses it only as atomic bytes.
-        let region = unsafe { domain.register(memory.as_mut_ptr(), len, access) }?;
+        let region = unsafe { domain.register(memory.as_mut_ptr(), memory.len(), access) }?;
         Ok(Self { region, memory })
     }
 

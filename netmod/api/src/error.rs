@@ -67,9 +67,13 @@ impl Error {
     }
 
     /// A failed system call. It reads "cannot " and then `action`, the cause, and the remedy for a known limit.
+    /// A cause that wraps an error of nemra's keeps its kind.
     #[cold]
     pub fn system(action: impl fmt::Display, cause: impl Into<io::Error>) -> Self {
         let cause = cause.into();
+        if let Some(inner) = cause.get_ref().and_then(|inner| inner.downcast_ref::<Self>()) {
+            return Self::new(inner.kind(), format!("cannot {action}: {inner}"));
+        }
         match cause.raw_os_error().map(Errno::from_raw).and_then(limits::remedy) {
             Some(remedy) => Self::new(ErrorKind::Exhausted, format!("cannot {action}: {cause}; {remedy}")),
             None => Self::new(ErrorKind::System, format!("cannot {action}: {cause}")),

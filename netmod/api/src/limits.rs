@@ -1,9 +1,11 @@
-//! The system's limits on a process. A rank raises a soft limit to the hard one when it runs into it, and no sooner,
-//! since the program and its children inherit the change.
+//! The system's limits on a process. A rank raises a soft limit to the hard one only when it needs to, since the
+//! program and its children inherit the change.
 
+use std::os::fd::{AsFd, AsRawFd};
 use std::{fs, io};
 
 use nix::errno::Errno;
+use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 
 use crate::{Error, Result};
@@ -26,6 +28,28 @@ pub fn retrying<T, E: Into<io::Error>>(mut attempt: impl FnMut() -> Result<T, E>
     })
 }
 
+/// Opens a descriptor, as [`retrying`] does. It also raises the soft limit once half of it is in use: the program
+/// needs descriptors too, and would not think of that.
+pub fn open_file<T: AsFd, E: Into<io::Error>>(attempt: impl FnMut() -> Result<T, E>) -> io::Result<T> {
+    retrying(attempt).inspect(|file| leave_files_to_program(file.as_fd().as_raw_fd() as u64))
+}
+
+/// Prepares for calls that open up to `count` descriptors out of sight, as libraries do.
+pub fn expect_files(count: usize) {
+    if getrlimit(Resource::RLIMIT_NOFILE).is_ok_and(|(soft, hard)| soft < hard) {
+        // Nothing tells how many are free but taking them.
+        let take = |_| open_file(|| EventFd::from_flags(EfdFlags::EFD_CLOEXEC)).ok();
+        drop(Vec::from_iter((0..count).map_while(take)));
+    }
+}
+
+/// The kernel hands out the lowest free number, so all below the `newest` are in use.
+fn leave_files_to_program(newest: u64) {
+    if getrlimit(Resource::RLIMIT_NOFILE).is_ok_and(|(soft, _)| newest >= soft / 2) {
+        raise(Resource::RLIMIT_NOFILE);
+    }
+}
+
 /// Makes sure that a file may grow to `len` bytes. Trying it is no way to find out: the kernel sends SIGXFSZ.
 pub fn allow_file_size(len: u64) -> io::Result<()> {
     let fits = || getrlimit(Resource::RLIMIT_FSIZE).is_ok_and(|(soft, _)| len <= soft);
@@ -45,6 +69,20 @@ pub fn zeroed<T: bytemuck::Zeroable>(len: usize, purpose: &str) -> Result<Vec<T>
     let bytes = len.saturating_mul(size_of::<T>());
     retrying(|| bytemuck::try_zeroed_vec(len).map_err(|()| Errno::ENOMEM))
         .map_err(|cause| Error::system(format_args!("allocate {bytes} bytes {purpose}"), cause))
+}
+
+/// A table with an entry for each of a job's `size` ranks.
+pub fn per_rank<T>(size: u32, entry: impl FnMut() -> T) -> Result<Vec<T>> {
+    let mut table = Vec::new();
+    reserve(&mut table, size as usize, &format!("for a table of {size} ranks"))?;
+    table.resize_with(size as usize, entry);
+    Ok(table)
+}
+
+/// An error's text, with the remedy if it stands for a limit.
+pub fn explain(cause: &io::Error) -> String {
+    let remedy = cause.raw_os_error().map(Errno::from_raw).and_then(remedy);
+    remedy.map_or_else(|| cause.to_string(), |remedy| format!("{cause}; {remedy}"))
 }
 
 /// Which limit an error stands for and how to lift it, if it stands for one.

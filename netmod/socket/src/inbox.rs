@@ -86,7 +86,7 @@ impl Inbox {
             // A socket that keeps boundaries discards what a short read leaves.
             let wary = (self.expects_bulk() || self.bulk.expects_lent) && to.shared.longest_message.is_none();
             let most = if wary { self.lacks() + LOOKAHEAD } else { usize::MAX };
-            let room = self.partial.room(RECEIVE_ROOM, &mut to.shared.pool);
+            let room = self.partial.room(RECEIVE_ROOM, &mut to.shared.pool).map_err(Loss::Failed)?;
             let most = most.min(room.len());
             to.shared.counters.receive_syscalls += 1;
             // SAFETY: the landing place belongs to a fetch that has not completed, or the sink has just lent it.
@@ -123,13 +123,12 @@ impl Inbox {
         to.shared.counters.bytes_received += bytes.len() as u64;
         while !self.partial.is_empty() && !bytes.is_empty() {
             let (lacking, rest) = bytes.split_at(self.lacks().min(bytes.len()));
-            self.partial.push(lacking, &mut to.shared.pool);
+            self.partial.push(lacking, &mut to.shared.pool).map_err(Loss::Failed)?;
             self.deliver_partial(to)?;
             bytes = rest;
         }
         let used = self.bulk.deliver(bytes, to)?;
-        self.partial.push(&bytes[used..], &mut to.shared.pool);
-        Ok(())
+        self.partial.push(&bytes[used..], &mut to.shared.pool).map_err(Loss::Failed)
     }
 
     /// The operations that have not completed.

@@ -90,11 +90,18 @@ impl Outbox {
         let now = self.is_open() && (urgent || len >= LONG_FRAME || self.unwritten.copied.len() + len >= BATCH);
         if now && len > SHORT {
             let parts = [&head, frame.prefix, frame.payload];
-            for rest in self.write(socket, parts, shared) {
-                self.unwritten.copied.push(rest, &mut shared.pool);
+            if !self.write(socket, parts, shared).into_iter().all(|rest| self.copy(rest, shared)) {
+                return Outcome::Refused;
             }
         } else {
-            let (front, body) = self.unwritten.copied.room(len, &mut shared.pool)[..len].split_at_mut(head.len());
+            let room = match self.unwritten.copied.room(len, &mut shared.pool) {
+                Ok(room) => room,
+                Err(error) => {
+                    self.flow = Flow::Broken(error);
+                    return Outcome::Refused;
+                }
+            };
+            let (front, body) = room[..len].split_at_mut(head.len());
             let (prefix, payload) = body.split_at_mut(frame.prefix.len());
             front.copy_from_slice(&head);
             // SAFETY: both are exclusive slices. `fill` spares short parts a call to `memcpy`.
@@ -128,8 +135,8 @@ impl Outbox {
             return Outcome::Refused;
         }
         let heads = (wire::frame_head(lead.header, lead.body_len(), false), wire::lent_head(rest, data.len()));
-        for part in [&heads.0, lead.prefix, lead.payload, &heads.1] {
-            self.unwritten.copied.push(part, &mut shared.pool);
+        if ![&heads.0, lead.prefix, lead.payload, &heads.1].into_iter().all(|part| self.copy(part, shared)) {
+            return Outcome::Refused;
         }
         // SAFETY: the caller vouches for `data`.
         unsafe { self.unwritten.borrow(data) };
@@ -185,7 +192,9 @@ impl Outbox {
     pub(crate) fn pump(&mut self, socket: &Socket, shared: &mut Shared) {
         while self.unwritten.copied.len() + wire::HEAD + SHORT <= CAPACITY {
             if let Some((offer, len)) = self.requests.pop_front() {
-                self.unwritten.copied.push(&wire::fetch(offer, len), &mut shared.pool);
+                if !self.copy(&wire::fetch(offer, len), shared) {
+                    break;
+                }
             } else if self.unwritten.borrowed_len() >= CHUNK || !self.start_chunk(shared) {
                 break;
             }
@@ -217,15 +226,25 @@ impl Outbox {
         self.unwritten.copied.len() + len <= FRAME_ROOM && !matches!(self.flow, Flow::Broken(_))
     }
 
+    /// Queues a copy of `bytes`, and returns whether it could. If not, the stream has a gap, so the link must end.
+    #[inline]
+    fn copy(&mut self, bytes: &[u8], shared: &mut Shared) -> bool {
+        self.unwritten.copied.push(bytes, &mut shared.pool).map_err(|error| self.flow = Flow::Broken(error)).is_ok()
+    }
+
     fn start_chunk(&mut self, shared: &mut Shared) -> bool {
         let Some(offer) = self.fetched.front_mut() else { return false };
         let chunk = offer.data.first(CHUNK);
         offer.data = offer.data.skip(CHUNK);
         let finished = offer.data.is_empty().then_some(offer.op);
-        self.unwritten.copied.push(&wire::chunk_head(chunk.len()), &mut shared.pool);
+        if !self.copy(&wire::chunk_head(chunk.len()), shared) {
+            return false;
+        }
         if chunk.len() <= SHORT {
             // SAFETY: the offer has not completed, so its memory is readable.
-            self.unwritten.copied.push(unsafe { chunk.as_slice() }, &mut shared.pool);
+            let bytes = unsafe { chunk.as_slice() };
+            // It cannot fail, since the head has got the queue its buffer.
+            self.copy(bytes, shared);
         } else {
             // SAFETY: the offer completes only once its last chunk has been written.
             unsafe { self.unwritten.borrow(chunk) };

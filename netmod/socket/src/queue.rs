@@ -1,5 +1,9 @@
 //! Byte queues that hold memory only while they hold bytes, so that an idle connection costs little.
 
+use std::io;
+
+use nemra_netmod::limits;
+
 /// The most that a queue holds.
 pub(crate) const CAPACITY: usize = 256 << 10;
 /// Buffers that the pool keeps however long they go unused.
@@ -15,10 +19,16 @@ pub(crate) struct Pool {
 
 impl Pool {
     #[inline]
-    fn take(&mut self) -> Box<[u8]> {
-        let buffer = self.spare.pop().unwrap_or_else(|| vec![0; CAPACITY].into());
+    fn take(&mut self) -> io::Result<Box<[u8]>> {
+        let buffer = self.spare.pop().map_or_else(Self::allocate, Ok)?;
         self.unused = self.unused.min(self.spare.len());
-        buffer
+        Ok(buffer)
+    }
+
+    /// Each peer may need a buffer at the same time, so together they can reach a limit on memory.
+    #[cold]
+    fn allocate() -> io::Result<Box<[u8]>> {
+        limits::zeroed(CAPACITY, "for a connection's queue").map(Vec::into_boxed_slice).map_err(io::Error::other)
     }
 
     /// Frees the buffers that nobody has needed since the last call.
@@ -53,14 +63,14 @@ impl Queue {
 
     /// The space after the bytes: at least `least`, which must fit within [`CAPACITY`].
     #[inline]
-    pub(crate) fn room(&mut self, least: usize, pool: &mut Pool) -> &mut [u8] {
+    pub(crate) fn room(&mut self, least: usize, pool: &mut Pool) -> io::Result<&mut [u8]> {
         if self.buffer.is_empty() {
-            self.buffer = pool.take();
+            self.buffer = pool.take()?;
         } else if self.end + least > CAPACITY {
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.len());
         }
-        &mut self.buffer[self.end..]
+        Ok(&mut self.buffer[self.end..])
     }
 
     /// Adds the first `len` bytes of the room.
@@ -70,11 +80,12 @@ impl Queue {
     }
 
     #[inline]
-    pub(crate) fn push(&mut self, bytes: &[u8], pool: &mut Pool) {
+    pub(crate) fn push(&mut self, bytes: &[u8], pool: &mut Pool) -> io::Result<()> {
         if !bytes.is_empty() {
-            self.room(bytes.len(), pool)[..bytes.len()].copy_from_slice(bytes);
+            self.room(bytes.len(), pool)?[..bytes.len()].copy_from_slice(bytes);
             self.grow(bytes.len());
         }
+        Ok(())
     }
 
     /// Removes the first `len` bytes, and returns the buffer to the pool if none is left.

@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 
-use nemra_netmod::{Error, Rank, Result};
+use nemra_netmod::{Error, Rank, Result, limits};
 use nemra_uring::{Event, Readiness, Ring};
 
 use crate::epoll::Epoll;
@@ -48,11 +48,12 @@ pub(crate) struct Reactor {
 
 impl Reactor {
     pub(crate) fn new(uring: bool, roaming: bool) -> Result<Self> {
-        let epoll = Epoll::new().map_err(|error| Error::system("create an epoll descriptor", error))?;
+        let epoll = limits::retrying(Epoll::new).map_err(|error| Error::system("create an epoll descriptor", error))?;
         let ring = match (uring, roaming) {
             (false, _) => Err("io_uring is turned off".to_owned()),
             (true, true) => Err("io_uring serves only one thread".to_owned()),
-            (true, false) => Ring::new(RECEIVE_ROOM as u32).map_err(|why| format!("io_uring is not available: {why}")),
+            (true, false) => limits::retrying(|| Ring::new(RECEIVE_ROOM as u32))
+                .map_err(|why| format!("io_uring is not available: {why}")),
         };
         Ok(Self { epoll, ring })
     }

@@ -81,7 +81,7 @@ mod tests {
         for _ in 0..20_000 {
             let bytes = &source[random.usize(..200)..][..random.usize(..20)];
             match random.u8(..3) {
-                0 => unwritten.copied.push(bytes, &mut pool),
+                0 => unwritten.copied.push(bytes, &mut pool).unwrap(),
                 // SAFETY: `source` outlives `unwritten`.
                 1 => unsafe { unwritten.borrow(RawBuf::of(bytes)) },
                 _ => {

@@ -24,7 +24,7 @@ pub(crate) fn open_files() -> usize {
     fs::read_dir("/proc/self/fd").unwrap().count()
 }
 
-/// Lowers the limit of open files, and holds all that are left.
+/// Lowers both limits of open files, and holds all that are left. Only a privileged process gets the limits back.
 pub(crate) struct Hoard {
     files: Vec<File>,
     limits: (u64, u64),
@@ -33,7 +33,7 @@ pub(crate) struct Hoard {
 impl Hoard {
     pub(crate) fn below(limit: u64) -> Self {
         let limits = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
-        setrlimit(Resource::RLIMIT_NOFILE, limit, limits.1).unwrap();
+        setrlimit(Resource::RLIMIT_NOFILE, limit, limit).unwrap();
         Self { files: std::iter::from_fn(|| File::open("/dev/null").ok()).collect(), limits }
     }
 
@@ -44,7 +44,7 @@ impl Hoard {
 
 impl Drop for Hoard {
     fn drop(&mut self) {
-        setrlimit(Resource::RLIMIT_NOFILE, self.limits.0, self.limits.1).unwrap();
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, self.limits.0, self.limits.1);
     }
 }
 

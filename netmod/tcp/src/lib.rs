@@ -11,11 +11,12 @@ mod interfaces;
 mod liveness;
 
 pub use card::Card;
-use nemra_netmod::{Netmod, Result, Setup};
+use nemra_netmod::{Netmod, Result, Setup, limits};
 use nemra_netmod_socket::Sockets;
 
 /// Listens on a port of the kernel's choice.
 pub fn open(setup: &Setup) -> Result<impl Netmod + use<>> {
+    limits::expect_files(4);
     let params = &setup.params;
     Sockets::open(setup, family::Tcp::listen(params)?, params.tcp_eager.0, params.tcp_uring)
 }

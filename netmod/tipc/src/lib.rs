@@ -9,10 +9,11 @@
 mod directory;
 mod family;
 
-use nemra_netmod::{Netmod, Result, Setup};
+use nemra_netmod::{Netmod, Result, Setup, limits};
 use nemra_netmod_socket::Sockets;
 
 /// Publishes this rank to the cluster. Fails as unavailable without the module, a node identity or a bearer.
 pub fn open(setup: &Setup) -> Result<impl Netmod + use<>> {
+    limits::expect_files(5);
     Sockets::open(setup, family::Tipc::listen(setup)?, setup.params.tipc_eager.0, setup.params.tipc_uring)
 }

@@ -6,11 +6,11 @@ use std::os::fd::AsFd;
 use std::thread;
 use std::time::Duration;
 
-use nemra_netmod::{Rank, Result, nonce};
+use nemra_netmod::{Error, Rank, Result, nonce};
 use nix::sys::socket::{setsockopt, sockopt};
 
 use super::wire::{GREETING, Hello, REFUSAL};
-use super::{Invitation, readable, receive_entries};
+use super::{Invitation, is_shortage, readable, receive_entries};
 use crate::failure;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
@@ -45,6 +45,7 @@ fn reach_host(invitation: &Invitation<'_>) -> Result<TcpStream> {
         for address in addresses {
             match connect(address, left).and_then(|link| introduce(link, invitation)) {
                 Ok(verdict) => return verdict,
+                Err(error) if is_shortage(&error) => return Err(Error::system("reach rank 0", error)),
                 Err(error) => cause = error,
             }
         }

@@ -6,10 +6,10 @@ use std::iter;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 
-use nemra_netmod::{Error, Nonce, Rank, Result, nonce};
+use nemra_netmod::{Error, Nonce, Rank, Result, limits, nonce};
 
 use super::wire::{GREETING, Hello, Message, REFUSAL};
-use super::{Invitation, readable};
+use super::{Invitation, is_shortage, readable};
 use crate::failure;
 
 /// The most connections that have not proved the key yet. The oldest makes room; if it was a rank, it dials again.
@@ -64,6 +64,7 @@ fn listen(invitation: &Invitation<'_>) -> Result<TcpListener> {
     });
     listener.map_err(|cause| {
         let remedy = match cause.kind() {
+            _ if is_shortage(&cause) => return Error::system(format_args!("listen at {address}"), cause),
             io::ErrorKind::AddrInUse => "start only one rank 0, and give each job its own port",
             io::ErrorKind::PermissionDenied => "use a port above 1023",
             _ => "NEMRA_MEET must name rank 0's own node",
@@ -97,9 +98,9 @@ impl Host<'_> {
     }
 
     fn accept(&mut self) -> Result<()> {
-        let mut link = match self.listener.accept() {
-            Ok((link, _)) => link,
-            Err(cause) if matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)) => {
+        let mut link = match limits::open_file(|| self.listener.accept().map(|(link, _)| link)) {
+            Ok(link) => link,
+            Err(cause) if is_shortage(&cause) => {
                 return self.callers.pop_front().map(drop).ok_or_else(|| Error::system("admit another rank", cause));
             }
             // The others are failures of that one connection.

@@ -15,12 +15,12 @@ use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
 use nemra_netmod::params::KEY_VARIABLE;
-use nemra_netmod::{Error, ErrorKind, JobKey, Params, Rank, Result};
+use nemra_netmod::{Error, ErrorKind, JobKey, Params, Rank, Result, limits};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{setsockopt, sockopt};
 
-use self::wire::Message;
+use self::wire::{Message, PURPOSE};
 use crate::{Membership, Store, failure};
 
 const MAX_KEY_FILE: u64 = 1 << 16;
@@ -62,7 +62,9 @@ pub(crate) fn read_key(params: &Params) -> Result<JobKey> {
             let mut secret = Vec::new();
             fs::File::open(path)
                 .and_then(|file| io::copy(&mut io::Read::take(file, MAX_KEY_FILE + 1), &mut secret))
-                .map_err(|cause| config(format!("cannot read the key file {}: {cause}", path.display())))?;
+                .map_err(|cause| {
+                    config(format!("cannot read the key file {}: {}", path.display(), limits::explain(&cause)))
+                })?;
             if secret.len() as u64 > MAX_KEY_FILE {
                 return Err(config(format!("the key file {} is longer than {MAX_KEY_FILE} bytes", path.display())));
             }
@@ -121,6 +123,11 @@ fn readable<'a>(fds: impl Iterator<Item = BorrowedFd<'a>>, timeout: Option<Durat
     }
 }
 
+/// Whether a call has failed for a limit of this process or node, which no other caller or address would mend.
+fn is_shortage(cause: &io::Error) -> bool {
+    matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
+}
+
 fn config(message: String) -> Error {
     Error::new(ErrorKind::Config, message)
 }
@@ -146,12 +153,16 @@ impl Meeting {
             return receive_entries(*host, link);
         }
         let gathered = self.gather(entries);
-        let message = gathered.clone().map_or_else(|error| Message::Failure(error.to_string()), Message::Entries);
+        let cause = gathered.as_ref().err().cloned();
+        let message = gathered.map_or_else(|error| Message::Failure(error.to_string()), Message::Entries);
         for (_, link) in &self.links {
             // A rank that has died since it entered the barrier does not fail it.
             let _ = message.send(link);
         }
-        gathered
+        match message {
+            Message::Entries(entries) => Ok(entries),
+            Message::Failure(reason) => Err(cause.unwrap_or_else(|| failure(reason))),
+        }
     }
 
     /// Reads from whichever rank is ready, so that a death is not hidden behind a rank that is late.
@@ -161,7 +172,13 @@ impl Meeting {
             let ready = readable(awaited.iter().map(|(_, link)| link.as_fd()), None)?;
             for index in (0..awaited.len()).rev().filter(|index| ready[*index]) {
                 let (rank, link) = awaited.swap_remove(index);
-                entries.extend(receive_entries(*rank, link)?);
+                let more = receive_entries(*rank, link)?;
+                if entries.capacity() - entries.len() < more.len() {
+                    // Doubling keeps the copying linear in the number of ranks.
+                    let room = more.len().max(entries.len());
+                    limits::reserve(&mut entries, room, PURPOSE)?;
+                }
+                entries.extend(more);
             }
         }
         Ok(entries)
@@ -173,6 +190,7 @@ fn receive_entries(peer: Rank, link: &TcpStream) -> Result<Vec<u8>> {
         Ok(Message::Entries(entries)) => Ok(entries),
         Ok(Message::Failure(reason)) => Err(failure(reason)),
         Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Err(failure(format!("{peer} has left the job"))),
+        Err(cause) if cause.kind() == io::ErrorKind::OutOfMemory => Err(Error::system(format!("hear {peer}"), cause)),
         Err(cause) => Err(failure(format!("{peer} has left the job: {cause}"))),
     }
 }
@@ -195,7 +213,10 @@ impl Store for Meeting {
         while !rest.is_empty() {
             let (rank, name, value) =
                 wire::pop_entry(&mut rest).ok_or_else(|| failure("a rank sent a damaged value"))?;
-            self.values.insert((rank, name.to_owned()), value.to_vec());
+            let mut copy = Vec::new();
+            limits::reserve(&mut copy, value.len(), PURPOSE)?;
+            copy.extend(value);
+            self.values.insert((rank, name.to_owned()), copy);
         }
         Ok(())
     }

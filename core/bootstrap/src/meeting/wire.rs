@@ -4,13 +4,16 @@
 //! [`REFUSAL`] or its own proof: it proves nothing to a stranger, who could use that to guess at the secret.
 //! [`Message`]s follow.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 
-use nemra_netmod::{JobKey, Nonce, Proof, Rank, nonce};
+use nemra_netmod::{JobKey, Nonce, Proof, Rank, limits, nonce};
 
 /// The last byte is the protocol's version.
 pub(super) const GREETING: [u8; 8] = *b"nemra m1";
 pub(super) const REFUSAL: Proof = [0; 32];
+
+pub(super) const PURPOSE: &str = "for the values that the ranks have published";
+const FIRST_READ: usize = 64 << 10;
 
 const DIALLER: &str = "meeting dialler";
 const HOST: &str = "meeting host";
@@ -64,12 +67,15 @@ pub(super) enum Message {
 }
 
 impl Message {
-    pub(super) fn send(&self, mut link: impl Write) -> io::Result<()> {
+    pub(super) fn send(&self, link: impl Write) -> io::Result<()> {
         let (kind, body) = match self {
             Self::Entries(entries) => (b'E', &entries[..]),
             Self::Failure(reason) => (b'F', reason.as_bytes()),
         };
-        link.write_all(&[&[kind][..], &(body.len() as u64).to_le_bytes(), body].concat())
+        // A short message leaves in one write, and a long one is not copied.
+        let mut link = BufWriter::new(link);
+        [&[kind][..], &(body.len() as u64).to_le_bytes(), body].iter().try_for_each(|part| link.write_all(part))?;
+        link.flush()
     }
 
     pub(super) fn receive(mut link: impl Read) -> io::Result<Self> {
@@ -77,9 +83,13 @@ impl Message {
         link.read_exact(&mut head)?;
         let [kind, len @ ..] = head;
         let (len, mut body) = (u64::from_le_bytes(len), Vec::new());
-        // The body grows as it arrives, so a wrong length allocates nothing.
-        if link.take(len).read_to_end(&mut body)? as u64 != len {
-            return Err(io::ErrorKind::UnexpectedEof.into());
+        // The body grows as it arrives, so a wrong length allocates little.
+        while (body.len() as u64) < len {
+            let (start, more) = (body.len(), (len - body.len() as u64).min(body.len().max(FIRST_READ) as u64) as usize);
+            limits::reserve(&mut body, more, PURPOSE)
+                .map_err(|error| io::Error::new(io::ErrorKind::OutOfMemory, error))?;
+            body.resize(start + more, 0);
+            link.read_exact(&mut body[start..])?;
         }
         match kind {
             b'E' => Ok(Self::Entries(body)),

@@ -1,4 +1,4 @@
-//! Running into the system's limits is an error that says which to raise.
+//! A rank raises a soft limit that is in its way. Running into a hard one is an error that says which to raise.
 
 use std::fs;
 use std::io::{self, Write};
@@ -9,6 +9,10 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use crate::common::{Layout, ranks};
 
 fn limit(resource: Resource, most: usize) {
+    setrlimit(resource, most as u64, most as u64).unwrap();
+}
+
+fn soft_limit(resource: Resource, most: usize) {
     setrlimit(resource, most as u64, getrlimit(resource).unwrap().1).unwrap();
 }
 
@@ -51,6 +55,35 @@ fn too_few_descriptors_at_any_step_name_the_limit_and_hang_nobody() {
         let is_clear = |printed: &String| printed.contains("it ran") || printed.contains("raise `ulimit -n`");
         assert!(refused > 0 && outcomes.iter().all(is_clear) && outcomes[12].contains("it ran"), "{outcomes:#?}");
     }
+}
+
+/// Rank 0 has a connection to each other rank at the meeting, and then one more, which it dials or accepts.
+#[test]
+fn a_soft_limit_on_open_files_stops_neither_the_job_nor_the_program() {
+    for (soft, hub_dials) in [(8, true), (48, true), (48, false), (60, false)] {
+        ranks(24).only(Layout::Network).run_from_start(|| {
+            soft_limit(Resource::RLIMIT_NOFILE, soft);
+            let job = nemra::init().unwrap();
+            let peers = if job.rank() == 0 { 1..job.size() } else { 0..1 };
+            for peer in peers {
+                if hub_dials == (job.rank() == 0) {
+                    job.world().send(peer, 0, &[7u8]).unwrap();
+                } else {
+                    assert_eq!(job.world().recv_vec::<u8>(peer, 0).unwrap().0, [7]);
+                }
+            }
+            let _own_files: Vec<_> = (0..20).map(|_| fs::File::open("/dev/null").unwrap()).collect();
+            job.shutdown().unwrap();
+        });
+    }
+}
+
+#[test]
+fn a_soft_limit_on_open_files_that_is_not_in_the_way_stays() {
+    ranks(2).prepare(|_| soft_limit(Resource::RLIMIT_NOFILE, 256)).run(|job| {
+        job.world().barrier().unwrap();
+        assert_eq!(getrlimit(Resource::RLIMIT_NOFILE).unwrap().0, 256);
+    });
 }
 
 #[test]

@@ -10,20 +10,21 @@ use std::path::Path;
 use toml::de::{DeTable, DeValue};
 
 use super::{Param, Params, Source};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, limits};
 
 const LONGEST: u64 = 1 << 20;
 
 /// Reads the file into `params`. Unless it is `required`, it need not exist.
 pub(super) fn read(params: &mut Params, path: &Path, required: bool) -> Result<()> {
     let mut text = String::new();
-    let why = match File::open(path).and_then(|file| file.take(LONGEST + 1).read_to_string(&mut text)) {
-        Ok(len) if len as u64 <= LONGEST => return Reader { params, path, text: &text }.document(),
-        Ok(_) => "it is longer than 1 MiB".to_owned(),
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound && !required => return Ok(()),
-        Err(cause) if cause.kind() == io::ErrorKind::InvalidData => "it is not UTF-8; save it as that".to_owned(),
-        Err(cause) => cause.to_string(),
-    };
+    let why =
+        match limits::retrying(|| File::open(path)).and_then(|file| file.take(LONGEST + 1).read_to_string(&mut text)) {
+            Ok(len) if len as u64 <= LONGEST => return Reader { params, path, text: &text }.document(),
+            Ok(_) => "it is longer than 1 MiB".to_owned(),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound && !required => return Ok(()),
+            Err(cause) if cause.kind() == io::ErrorKind::InvalidData => "it is not UTF-8; save it as that".to_owned(),
+            Err(cause) => limits::explain(&cause),
+        };
     Err(Error::new(ErrorKind::Config, format!("cannot read the parameter file {}: {why}", path.display())))
 }
 

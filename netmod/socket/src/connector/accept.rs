@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Instant;
 
-use nemra_netmod::{Rank, nonce};
+use nemra_netmod::{Rank, limits, nonce};
 use nemra_uring::Readiness;
 
 use super::{Connector, GRACE, Opening, Standing};
@@ -49,8 +49,9 @@ impl<F: Family> Connector<F> {
             if self.guests.len() >= GUESTS && !self.make_way(now, reactor) {
                 return;
             }
-            match self.family.listener().accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK) {
-                Ok((socket, _)) => {
+            let accept = || self.family.listener().accept4(libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK);
+            match limits::open_file(|| accept().map(|(socket, _)| socket)) {
+                Ok(socket) => {
                     let id = self.next_id();
                     reactor.watch(&socket, Token::Handshake(id), Readiness::Readable);
                     self.guests.insert(id, Guest { opening: Opening::new(socket, now), awaits: Awaits::Hello });

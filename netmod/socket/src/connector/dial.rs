@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Instant;
 
-use nemra_netmod::{Error, ErrorKind, Rank, Result, nonce};
+use nemra_netmod::{Error, ErrorKind, Rank, Result, limits, nonce};
 use nemra_uring::Readiness;
 
 use super::{Connector, GRACE, Opening, Standing};
@@ -167,7 +167,8 @@ impl<F: Family> Connector<F> {
         while let Some((address, hasty_resets)) = self.dials.get(&peer).and_then(|dial| dial.untried.front().cloned()) {
             let is_rival = self.is_dialling(peer);
             self.restock();
-            let dialled = (!is_rival || self.rivals.len() < RIVALS).then(|| self.family.dial(&address));
+            let dialled =
+                (!is_rival || self.rivals.len() < RIVALS).then(|| limits::open_file(|| self.family.dial(&address)));
             let is_short = matches!(&dialled, Some(Err(error)) if is_shortage(error));
             if is_short && !is_rival && self.reclaim(reactor) {
                 continue;

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::{self, IoSlice, Read};
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{Error, JobKey, Rank, Result, Setup};
+use nemra_netmod::{Error, JobKey, Rank, Result, Setup, limits};
 use nemra_uring::{Event, Readiness};
 use rustc_hash::FxHashMap;
 use socket2::Socket;
@@ -57,7 +57,8 @@ pub(crate) struct Connector<F: Family> {
 
 impl<F: Family> Connector<F> {
     pub(crate) fn new(setup: &Setup, family: F, reactor: &mut Reactor) -> Result<Self> {
-        let reserve = family.listener().try_clone().map_err(|error| Error::system("reserve a descriptor", error))?;
+        let reserve = limits::open_file(|| family.listener().try_clone());
+        let reserve = reserve.map_err(|error| Error::system("reserve a descriptor", error))?;
         reactor.watch(family.listener(), Token::Listener, Readiness::Readable);
         if let Some(newsfeed) = family.newsfeed() {
             reactor.watch(newsfeed, Token::Newsfeed, Readiness::Readable);
@@ -67,7 +68,7 @@ impl<F: Family> Connector<F> {
             rank: setup.rank,
             key: setup.key.clone(),
             patience: setup.params.peer_timeout.clamp(GRACE, Duration::from_secs(3600)),
-            standing: vec![Standing::Unconnected; setup.size as usize],
+            standing: limits::per_rank(setup.size, || Standing::Unconnected)?,
             dials: FxHashMap::default(),
             attempts: FxHashMap::default(),
             rivals: BTreeSet::new(),

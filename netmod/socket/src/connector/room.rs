@@ -3,6 +3,8 @@
 //! A dial needs one, as its connection will, so it never waits for another dial, whose peer may compute for minutes.
 //! All else gives way: unproven guests first, and then the *rivals*, the attempts that a dial races beside its first.
 
+use nemra_netmod::limits;
+
 use super::Connector;
 use crate::Family;
 use crate::reactor::Reactor;
@@ -10,7 +12,7 @@ use crate::reactor::Reactor;
 impl<F: Family> Connector<F> {
     /// Takes the reserve back, if it was given up and there is room. Returns whether it is there.
     pub(super) fn restock(&mut self) -> bool {
-        self.reserve = self.reserve.take().or_else(|| self.family.listener().try_clone().ok());
+        self.reserve = self.reserve.take().or_else(|| limits::open_file(|| self.family.listener().try_clone()).ok());
         self.reserve.is_some()
     }
 

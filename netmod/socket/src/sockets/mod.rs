@@ -8,7 +8,9 @@ use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{Error, Frame, Header, Limits, Netmod, OpId, Outcome, Rank, RawBuf, Result, Setup, Sink, Ticket};
+use nemra_netmod::{
+    Error, Frame, Header, Limits, Netmod, OpId, Outcome, Rank, RawBuf, Result, Setup, Sink, Ticket, limits,
+};
 use nemra_uring::Readiness;
 
 use self::reading::Streak;
@@ -56,7 +58,7 @@ impl<F: Family> Sockets<F> {
         Ok(Self {
             connector: Connector::new(setup, family, &mut reactor)?,
             reactor,
-            links: (0..setup.size).map(|_| None).collect(),
+            links: limits::per_rank(setup.size, || None)?,
             shared: Shared { longest_message: F::LONGEST_MESSAGE, ..Shared::default() },
             round: 1,
             polls: 0,

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::{fs, io};
 
 use nemra_netmod::params::Size;
-use nemra_netmod::{Error, ErrorKind, Params, Result};
+use nemra_netmod::{Error, ErrorKind, Params, Result, limits};
 use nemra_verbs::{
-    Access, Attachment, BeaconAddress, Buffer, Device, DeviceLimits, Devices, Domain, Gid, GidKind, LinkLayer,
+    Access, Attachment, BeaconAddress, Buffer, Device, DeviceLimits, Devices, Domain, Gid, GidKind, LinkLayer, Pages,
 };
 use nix::errno::Errno;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
@@ -26,6 +26,10 @@ pub(super) struct Adapter {
 
 impl Adapter {
     pub(super) fn open(params: &Params) -> Result<Self> {
+        // Every queue locks memory, and the budget for transfers follows from the limit, so it cannot wait for a failure.
+        limits::raise(Resource::RLIMIT_MEMLOCK);
+        // Each device takes two, and the library reads many files.
+        limits::expect_files(32);
         let devices = usable_devices(params)?;
         let mut candidates = Vec::new();
         for device in &devices {
@@ -65,8 +69,10 @@ impl Adapter {
     }
 
     pub(super) fn buffer(&self, len: usize) -> Result<Buffer> {
+        let pages = limits::retrying(|| Pages::new(len))
+            .map_err(|cause| Error::system(format_args!("allocate {len} bytes for the queues of verbs"), cause))?;
         let failed = |cause| self.failed(format!("register {}", Size(len.next_multiple_of(1024))), cause);
-        Buffer::new(&self.domain, len, Access::LOCAL_WRITE).map_err(failed)
+        Buffer::register(&self.domain, pages, Access::LOCAL_WRITE).map_err(failed)
     }
 
     /// The error of an `action` that locks memory, as registering and making any queue do.
@@ -74,7 +80,7 @@ impl Adapter {
     pub(super) fn failed(&self, action: impl Display, cause: io::Error) -> Error {
         let action = format!("{action} with {}", self.choice.device);
         match (cause.raw_os_error().map(Errno::from_raw), locked_memory_limit()) {
-            (Some(Errno::ENOMEM | Errno::EPERM), Some(limit)) => Error::new(
+            (Some(Errno::ENOMEM | Errno::EPERM), Some(limit)) if !may_lock_any_amount() => Error::new(
                 ErrorKind::Exhausted,
                 format!("cannot {action}: the locked-memory limit is {}; raise `ulimit -l`", Size(limit)),
             ),
@@ -102,6 +108,16 @@ pub(super) fn locked_memory_limit() -> Option<usize> {
     (limit != RLIM_INFINITY).then_some(limit as usize)
 }
 
+/// Whether the limit does not bind this process. A capability inside a user namespace does not count.
+fn may_lock_any_amount() -> bool {
+    const CAP_IPC_LOCK: u64 = 1 << 14;
+    let read = |file| fs::read_to_string(format!("/proc/self/{file}")).unwrap_or_default();
+    let status = read("status");
+    let capabilities =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
+    capabilities.is_some_and(|set| set & CAP_IPC_LOCK != 0) && read("uid_map").contains(&u32::MAX.to_string())
+}
+
 /// Opens the devices that the parameters allow and that have what the netmod needs: at least one.
 fn usable_devices(params: &Params) -> Result<Vec<Device>> {
     let no_device = || unavailable(if crate::device_present() { NO_PROVIDER } else { NO_DEVICE });
@@ -110,6 +126,7 @@ fn usable_devices(params: &Params) -> Result<Vec<Device>> {
             unavailable("libibverbs.so.1 is missing; install it, as with `apt install libibverbs1 ibverbs-providers`")
         }
         Some(Errno::ENOSYS) => no_device(),
+        Some(Errno::EMFILE | Errno::ENFILE) => Error::system("list the RDMA devices", cause),
         _ => unavailable(format!("cannot list the RDMA devices: {cause}; see `ibv_devices`")),
     })?;
     let mut names = devices.names();
@@ -127,6 +144,9 @@ fn usable_devices(params: &Params) -> Result<Vec<Device>> {
         match devices.open(&name) {
             Ok(device) if device.limits().shared_queue_depth > 0 => usable.push(device),
             Ok(_) => error = unavailable(format!("{name} has no shared receive queues; use another device or netmod")),
+            Err(cause) if matches!(cause.raw_os_error().map(Errno::from_raw), Some(Errno::EMFILE | Errno::ENFILE)) => {
+                error = Error::system(format_args!("open {name}"), cause);
+            }
             Err(cause) => {
                 let remedy = "check the permissions of /dev/infiniband/uverbs*, and `ulimit -l`";
                 error = unavailable(format!("cannot open {name}: {cause}; {remedy}"));

@@ -7,7 +7,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Instant;
 
-use nemra_netmod::{Error, ErrorKind, Rank, Result, Sink, nonce};
+use nemra_netmod::{Error, ErrorKind, Rank, Result, Sink, limits, nonce};
 use nemra_verbs::{AddressHandle, Connection, QueuePair};
 
 use super::card::{Card, Path};
@@ -56,8 +56,10 @@ impl Verbs {
         self.reserve_completions()?;
         let (adapter, inbox) = (&self.adapter, Some(&self.inbox.queue));
         let pair = |shape| {
-            QueuePair::reliable(&adapter.domain, &self.completions, inbox, adapter.attachment(), shape)
-                .map_err(|cause| adapter.failed(format!("make a queue pair for {peer}"), cause))
+            limits::retrying(|| {
+                QueuePair::reliable(&adapter.domain, &self.completions, inbox, adapter.attachment(), shape)
+            })
+            .map_err(|cause| adapter.failed(format!("make a queue pair for {peer}"), cause))
         };
         let link = Link {
             frames: Frames::new(pair(frames::SHAPE)?, peer),
@@ -93,7 +95,8 @@ impl Verbs {
             return Err(Error::new(ErrorKind::Exhausted, message));
         }
         let capacity = needed.saturating_add(needed / 2).min(most);
-        self.completions.resize(capacity).map_err(|cause| self.adapter.failed("enlarge a completion queue", cause))
+        limits::retrying(|| self.completions.resize(capacity))
+            .map_err(|cause| self.adapter.failed("enlarge a completion queue", cause))
     }
 
     /// Runs the timers of all dials, and returns the next.

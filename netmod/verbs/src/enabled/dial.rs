@@ -4,6 +4,7 @@
 
 use std::time::{Duration, Instant};
 
+use nemra_netmod::limits;
 use nemra_verbs::{Answer, Question};
 
 use super::adapter::Adapter;
@@ -82,5 +83,7 @@ impl Dial {
 
 fn ask(adapter: &Adapter, peer: &Card) -> Option<Question> {
     let (from, to) = (adapter.beacon_address(adapter.choice.gid.gid)?, adapter.beacon_address(peer.gid())?);
+    // Each question has a descriptor, and all peers may be dialled at once.
+    limits::expect_files(2);
     (peer.beacon != 0).then(|| Question::new(from, to, peer.beacon).ok())?
 }

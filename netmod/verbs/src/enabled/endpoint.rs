@@ -81,7 +81,7 @@ impl Verbs {
         let beacon = beacon.and_then(Beacon::new);
         let memory = Memory::new(&adapter.domain, params.verbs_odp);
         Ok(Self {
-            peers: Peers::new(*size),
+            peers: Peers::new(*size)?,
             card: Card::new(&adapter.choice, greeter.number(), beacon.as_ref().map_or(0, Beacon::service)),
             greeter,
             inbox,

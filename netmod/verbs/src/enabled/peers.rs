@@ -1,6 +1,6 @@
 //! The table of peers. A pair of ranks connects at most once, so a rank names a connection.
 
-use nemra_netmod::{Error, ErrorKind, Rank};
+use nemra_netmod::{Error, ErrorKind, Rank, Result, limits};
 use rustc_hash::FxHashMap;
 
 use super::link::{Link, State};
@@ -20,8 +20,8 @@ pub(super) struct Peers {
 }
 
 impl Peers {
-    pub(super) fn new(size: u32) -> Self {
-        Self { table: (0..size).map(|_| Peer::Unknown).collect(), owners: FxHashMap::default() }
+    pub(super) fn new(size: u32) -> Result<Self> {
+        Ok(Self { table: limits::per_rank(size, Peer::default)?, owners: FxHashMap::default() })
     }
 
     pub(super) fn get(&self, peer: Rank) -> Option<&Peer> {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use nemra_netmod::params::Size;
-use nemra_netmod::{Error, ErrorKind, RawBuf, Result};
+use nemra_netmod::{Error, ErrorKind, RawBuf, Result, limits};
 use nemra_verbs::{Buffer, Span};
 
 use super::adapter::Adapter;
@@ -74,6 +74,7 @@ impl Pool {
 
     fn grow(&mut self, adapter: &Adapter, slots: usize) -> Result<()> {
         let buffer = adapter.buffer(slots * SLOT)?;
+        limits::reserve(&mut self.free, self.total + slots, "for the slots of `verbs_send_memory`")?;
         let key = buffer.region().local_key();
         let slot = |index| Slot { memory: RawBuf::new(buffer.pointer(index * SLOT, SLOT), SLOT), key };
         self.free.extend((0..slots).rev().map(slot));

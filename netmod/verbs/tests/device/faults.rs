@@ -43,6 +43,26 @@ fn under_a_64_kib_limit_opening_names_the_limit_and_the_remedy() {
 
 #[test]
 #[ignore = "needs an RDMA device"]
+fn soft_limits_on_locked_memory_and_open_files_are_raised() {
+    with_locked_memory(8 * MIB, || {
+        setrlimit(Resource::RLIMIT_MEMLOCK, 64 << 10, 8 << 20).unwrap();
+        setrlimit(Resource::RLIMIT_NOFILE, 4, 256).unwrap();
+        Job::star(2, &[]).deliver(1, b"unhindered");
+    });
+}
+
+#[test]
+#[ignore = "needs an RDMA device"]
+fn send_memory_that_cannot_be_mapped_is_not_blamed_on_locking() {
+    with_locked_memory(8 * MIB, || {
+        setrlimit(Resource::RLIMIT_AS, 4 << 30, 4 << 30).unwrap();
+        let error = nemra_netmod_verbs::open(&setup(0, 1, &[("verbs_send_memory", "1000000G")])).err().unwrap();
+        assert!(error.kind() == ErrorKind::Exhausted && error.to_string().ends_with("raise `ulimit -v`"), "{error}");
+    });
+}
+
+#[test]
+#[ignore = "needs an RDMA device"]
 fn under_an_8_mib_limit_the_defaults_move_more_than_that() {
     with_locked_memory(8 * MIB, || {
         let (from, mut into) = (pattern(1, 9 * MIB), vec![0; 9 * MIB]);
