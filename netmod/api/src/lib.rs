@@ -18,6 +18,7 @@ pub mod limits;
 mod netmod;
 mod notice;
 pub mod params;
+pub mod ports;
 mod rma;
 mod unwind;
 

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr};
 use std::time::Duration;
 
-use nemra_netmod::{Error, Params, Rank, Result};
+use nemra_netmod::{Error, Params, Rank, Result, ports};
 use nemra_netmod_socket::{Family, Pulse};
 use socket2::{Domain, Socket, Type};
 
@@ -49,9 +49,10 @@ impl Options {
         if any.is_ipv6() {
             socket.set_only_v6(false)?;
         }
-        socket.bind(&address.into())?;
+        socket.bind(&address.into()).map_err(ports::explain_bind)?;
         // The kernel lowers it to `net.core.somaxconn`.
-        socket.listen(i32::MAX)?;
+        socket.listen(i32::MAX).map_err(ports::explain_bind)?;
+        ports::release_on_close(&socket);
         let bound = socket.local_addr()?.as_socket().ok_or(io::ErrorKind::AddrNotAvailable)?;
         Ok((socket, bound))
     }
@@ -109,8 +110,13 @@ impl Family for Tcp {
         let socket = self.options.socket(*address)?;
         socket.set_tcp_user_timeout(Some(self.options.timeout))?;
         match socket.connect(&(*address).into()) {
-            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
-            _ => Ok(socket),
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => {
+                Err(ports::explain_connect(error, *address))
+            }
+            _ => {
+                ports::release_on_close(&socket);
+                Ok(socket)
+            }
         }
     }
 
@@ -135,11 +141,15 @@ impl Family for Tcp {
     fn close(mut socket: Socket) {
         // The kernel gives up on a closed socket's unsent data once its backoff is at the limit.
         liveness::limit_backoff(&socket, Duration::MAX);
-        // This reaches the peer even if a forked child holds the socket too.
-        let _ = socket.shutdown(Shutdown::Write);
         // Closing on unread data would reset the connection, and discard what is still unsent.
         let unread = socket.recv_buffer_size().unwrap_or(0) as u64;
         let _ = io::copy(&mut Read::take(&mut socket, unread), &mut io::sink());
+        // Once the peer's kernel has everything, a reset loses nothing. It avoids TIME_WAIT even if two closes cross.
+        if liveness::unacknowledged(&socket) == Some(0) {
+            let _ = socket.set_linger(Some(Duration::ZERO));
+        }
+        // This reaches the peer even if a forked child holds the socket too.
+        let _ = socket.shutdown(Shutdown::Write);
     }
 
     fn describe(&self) -> Vec<String> {

@@ -30,13 +30,19 @@ pub(crate) fn limit_backoff(socket: &Socket, timeout: Duration) {
     unsafe { libc::setsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, TCP_RTO_MAX_MS, (&raw const millis).cast(), 4) };
 }
 
+/// How many bytes were sent that the peer's kernel has not acknowledged.
+pub(crate) fn unacknowledged(socket: &Socket) -> Option<i32> {
+    let mut count = 0i32;
+    // SAFETY: the call writes one `int`.
+    (unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut count) } == 0).then_some(count)
+}
+
 /// How the peer's kernel answers. It is silent a little before `timeout`, since the caller asks twice.
 pub(crate) fn pulse(socket: &Socket, timeout: Duration) -> Pulse {
-    let (mut queued, mut len) = (0i32, size_of::<libc::tcp_info>() as libc::socklen_t);
-    // SAFETY: all zeroes are a valid `tcp_info`, and each call writes at most the value that it is given.
+    let (queued, mut len) = (unacknowledged(socket).unwrap_or(0), size_of::<libc::tcp_info>() as libc::socklen_t);
+    // SAFETY: all zeroes are a valid `tcp_info`, and the call writes at most the value that it is given.
     let info = unsafe {
         let mut info: libc::tcp_info = std::mem::zeroed();
-        libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut queued);
         libc::getsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_INFO, (&raw mut info).cast(), &mut len);
         info
     };

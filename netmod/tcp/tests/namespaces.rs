@@ -220,3 +220,33 @@ fn an_address_that_was_held_back_is_tried_once_there_is_room() {
     drop(hoard);
     expect_connection(&mut a, &mut b);
 }
+
+#[test]
+fn a_dial_that_finds_no_free_port_names_the_sysctl_and_does_not_blame_the_peer() {
+    let (mut a, b) = members(&one_link(), &[]);
+    let own = Card::parse(&a.netmod.card()).unwrap().port;
+    std::fs::write("/proc/sys/net/ipv4/ip_local_port_range", format!("{own} {own}")).unwrap();
+    a.dial(&b);
+    until([&mut a], |[a]| !a.unreachable.is_empty());
+    let cause = &a.unreachable[0];
+    assert!(cause.to_string().contains("`net.ipv4.ip_local_port_range`") && cause.peer().is_none(), "{cause}");
+}
+
+#[test]
+fn frames_that_wait_unread_outlive_the_reset_that_frees_the_port() {
+    for uring in ["true", "false"] {
+        let (mut a, mut b) = members(&one_link(), &[("tcp_uring", uring)]);
+        connect(&mut a, &mut b);
+        for word in 0..10 {
+            assert_eq!(a.send(b.rank, word, 1000), Outcome::Sent);
+            a.netmod.flush();
+        }
+        drop(a);
+        // Until nothing but the heading is left of this host's sockets.
+        while std::fs::read_to_string("/proc/thread-self/net/tcp").unwrap().lines().count() > 1 {
+            assert!(!Command::new("ss").args(["-Ht", "state", "time-wait"]).output().unwrap().stdout.contains(&b':'));
+        }
+        until([&mut b], |[b]| !b.lost.is_empty());
+        assert_eq!(b.words, Vec::from_iter(0..10));
+    }
+}

@@ -81,7 +81,7 @@ fn a_roaming_netmod_survives_the_threads_that_called_it() {
 }
 
 #[test]
-#[ignore = "needs TIPC"]
+#[ignore = "needs a kernel with TIPC"]
 fn no_system_call_of_the_program_is_interrupted() {
     for roaming in [false, true] {
         scenarios::the_program_is_never_interrupted(&Setup { roaming, ..job(2, &[]) });

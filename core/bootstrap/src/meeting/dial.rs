@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::thread;
 use std::time::Duration;
 
-use nemra_netmod::{Error, Rank, Result, nonce};
+use nemra_netmod::{Error, Rank, Result, nonce, ports};
 use nix::sys::socket::{setsockopt, sockopt};
 
 use super::wire::{GREETING, Hello, REFUSAL};
@@ -60,7 +60,9 @@ fn reach_host(invitation: &Invitation<'_>) -> Result<TcpStream> {
 }
 
 fn connect(address: SocketAddr, left: Duration) -> io::Result<TcpStream> {
-    let link = TcpStream::connect_timeout(&address, left.min(PATIENCE))?;
+    let link = TcpStream::connect_timeout(&address, left.min(PATIENCE))
+        .map_err(|cause| ports::explain_connect(cause, address))?;
+    ports::release_on_close(&link);
     // While nobody listens on a local port, the kernel may pick that very port to connect from.
     if link.local_addr()? == link.peer_addr()? {
         // A reset frees the port at once, for rank 0.

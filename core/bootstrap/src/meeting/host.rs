@@ -6,7 +6,7 @@ use std::iter;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 
-use nemra_netmod::{Error, Nonce, Rank, Result, limits, nonce};
+use nemra_netmod::{Error, Nonce, Rank, Result, limits, nonce, ports};
 
 use super::wire::{GREETING, Hello, Message, REFUSAL};
 use super::{Invitation, is_shortage, readable};
@@ -60,6 +60,7 @@ fn listen(invitation: &Invitation<'_>) -> Result<TcpListener> {
             }
         }
         let listener = TcpListener::bind(&addresses[..])?;
+        ports::release_on_close(&listener);
         listener.set_nonblocking(true).map(|()| listener)
     });
     listener.map_err(|cause| {

@@ -126,6 +126,7 @@ fn readable<'a>(fds: impl Iterator<Item = BorrowedFd<'a>>, timeout: Option<Durat
 /// Whether a call has failed for a limit of this process or node, which no other caller or address would mend.
 fn is_shortage(cause: &io::Error) -> bool {
     matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
+        || cause.get_ref().and_then(|inner| inner.downcast_ref()).map(Error::kind) == Some(ErrorKind::Exhausted)
 }
 
 fn config(message: String) -> Error {
