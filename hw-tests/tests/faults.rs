@@ -174,10 +174,16 @@ mod as_root {
     fn a_netmod_that_cannot_connect_gives_way_to_the_next() {
         let _clear = Finally(r#"tc qdisc del dev "$LINK" root; await_links"#);
         let silence = |_| shell(r#"tc qdisc add dev "$LINK" root netem loss 100%"#);
-        impatient_pair().set("netmods", &format!("{},tcp", network())).prepare(silence).run(|job| {
+        let printed = impatient_pair().set("netmods", &format!("{},tcp", network())).prepare(silence).run(|job| {
+            // Only a rank whose own dial has failed knows the cause, so rank 1 leaves the dialling to rank 0.
+            if job.rank() == 1 {
+                sleep(TIMEOUT * 3);
+            }
             exchange(job, 8);
             assert_eq!(job.route(1 - job.rank()).unwrap(), "tcp");
         });
+        let notices = printed.matches(&format!("reaches rank 1 over tcp instead of {}: ", network())).count();
+        assert_eq!(notices, usize::from(Place::of_test().host == 0), "{printed}");
     }
 }
 

@@ -10,6 +10,8 @@ mod card;
 mod choice;
 #[path = "../../../netmod/verbs/src/enabled/greeter.rs"]
 mod greeter;
+#[path = "../../../netmod/verbs/src/enabled/reason.rs"]
+mod reason;
 #[path = "../../../netmod/verbs/src/enabled/wire.rs"]
 mod wire;
 
@@ -19,6 +21,7 @@ use choice::Choice;
 use greeter::{Greeting, Sealed};
 use nemra_netmod::JobKey;
 use nemra_verbs::{GidEntry, GidKind, LinkLayer, Mtu, Port};
+use reason::Reason;
 use wire::Message;
 
 /// The adapter asks its crate.
@@ -58,6 +61,14 @@ fn check_greeting(bytes: &[u8]) {
     assert_eq!(received.open(&key, &[1; 16]).is_some(), is_good);
 }
 
+/// A refusal's reason prints as one line, and any text fits one.
+fn check_reason(bytes: &[u8]) {
+    let received = bytes.get(..size_of::<Reason>()).map(pod_read_unaligned::<Reason>);
+    for reason in received.into_iter().chain([Reason::new(&String::from_utf8_lossy(bytes))]) {
+        assert!(!reason.text().contains(char::is_control));
+    }
+}
+
 fn check_message(bytes: &[u8]) {
     let Some(message) = Message::parse(bytes) else { return };
     let written = match message {
@@ -72,5 +83,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     check_card(bytes);
     check_card(bytes.get(..size_of::<Card>()).unwrap_or_default());
     check_greeting(bytes);
+    check_reason(bytes);
     check_message(bytes);
 });

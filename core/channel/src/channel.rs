@@ -9,6 +9,7 @@ use nemra_netmod::{Error, OpId, Params, Rank, RawBuf, Result, Ticket, abort_on_p
 use crate::active::Handlers;
 use crate::contexts::Contexts;
 use crate::failure::Watch;
+use crate::fallback::Fallbacks;
 use crate::inbox::Inbox;
 use crate::matching::Posted;
 use crate::ops::{Activity, Completion, Ops, Status};
@@ -30,6 +31,7 @@ pub struct Channel {
     /// First, so that it is dropped before the memory that its operations use.
     pub(crate) transports: Transports,
     pub(crate) core: Core,
+    pub(crate) fallbacks: Fallbacks,
     /// A netmod has taken frames since it was last flushed or polled.
     pub(crate) unflushed: bool,
     pub(crate) netmods_busy: u32,
@@ -99,6 +101,7 @@ impl Channel {
         Self {
             transports,
             core,
+            fallbacks: Fallbacks::default(),
             unflushed: false,
             netmods_busy: 0,
             shortcuts: 0,
@@ -182,11 +185,11 @@ impl Channel {
                 Deferred::Landed(token, result) => self.land(token, result),
                 Deferred::Remote(peer) => self.advance_link(peer),
                 Deferred::Unreachable(peer, via, cause) => {
-                    tracing::info!("{cause}");
-                    if let Via::Netmod(index) = via
-                        && self.core.outbox.peer(peer).route == Route::Dialling(via)
-                    {
-                        self.dial_from(index + 1, peer, Some(cause.clone()));
+                    if let Via::Netmod(index) = via {
+                        self.note_failed_dial(peer, index, cause.clone());
+                        if self.core.outbox.peer(peer).route == Route::Dialling(via) {
+                            self.dial_from(index + 1, peer, Some(cause.clone()));
+                        }
                     }
                     self.note_adapter_dial(peer, via, Err(cause));
                 }

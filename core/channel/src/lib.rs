@@ -11,6 +11,7 @@ mod buffers;
 mod channel;
 mod contexts;
 mod failure;
+mod fallback;
 mod inbox;
 pub mod matching;
 mod ops;

@@ -73,9 +73,9 @@ impl Channel {
         for index in first..self.transports.netmods.len() as u8 {
             match self.transports.dial(index, peer) {
                 Ok(true) => return self.core.outbox.peer(peer).route = Route::Dialling(Via::Netmod(index)),
-                Ok(false) => {}
+                Ok(false) => self.note_missing_card(peer, index),
                 Err(cause) => {
-                    tracing::info!("{cause}");
+                    self.note_failed_dial(peer, index, cause.clone());
                     failure = Some(cause);
                 }
             }
@@ -112,6 +112,7 @@ impl Channel {
         if !peer.backlog.is_empty() {
             self.core.outbox.waiting.push(rank);
         }
+        self.report_fallback(rank);
         self.core.tell_deaths(rank);
         self.core.tell_departure(rank);
     }

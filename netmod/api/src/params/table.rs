@@ -127,8 +127,9 @@ params! {
         "The partition key, such as `0x8001`. Unset, the first of which the port is a full member.";
     verbs_traffic_class: u8 = "0",
         "The traffic class of routed packets: on RoCE, the DSCP value times four.";
-    verbs_odp: bool = "true",
-        "Whether to use on-demand paging for unregistered memory, where the adapter has it.";
+    verbs_odp: bool = "false",
+        "Whether to use on-demand paging for unregistered memory, where the adapter has it. Peers can then read the \
+         whole process.";
     verbs_atomics: bool = "true",
         "Whether the adapter does the atomics of segments that span nodes. Off suits large accumulates better.";
     verbs_eager: Size = "16 KiB",

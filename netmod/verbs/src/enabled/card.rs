@@ -7,7 +7,7 @@ use nemra_verbs::{Gid, GidKind, GlobalRoute, Mtu, Route};
 use super::choice::Choice;
 
 /// Changes with the wire format, and differs between byte orders.
-const VERSION: u32 = 0x6e76_0001;
+const VERSION: u32 = 0x6e76_0002;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]

@@ -7,6 +7,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::Instant;
 
+use bytemuck::Zeroable;
 use nemra_netmod::{Error, ErrorKind, Rank, Result, Sink, limits, nonce};
 use nemra_verbs::{AddressHandle, Connection, QueuePair};
 
@@ -18,6 +19,7 @@ use super::frames::{self, Frames};
 use super::greeter::{self, Greeting, kind};
 use super::link::{Link, State};
 use super::peers::Peer;
+use super::reason::Reason;
 use super::transfers::{self, Transfers};
 use super::wire::Control;
 
@@ -126,15 +128,15 @@ impl Verbs {
             verdict = failure.map(|cause| format!("has a RoCE address that does not resolve: {cause}"));
         }
         if let Some(what) = verdict {
-            self.give_up_dial(peer, &what);
+            self.give_up_dial(peer, self.blame(peer, what));
         }
         Some(self.peers.link(peer)?.dial.as_ref()?.deadline(now))
     }
 
     /// The link stays, since the peer may have its numbers and yet connect to it.
-    fn give_up_dial(&mut self, peer: Rank, what: &str) {
+    fn give_up_dial(&mut self, peer: Rank, cause: Error) {
         if self.peers.link(peer).and_then(|link| link.dial.take()).is_some() {
-            self.unreachable.push((peer, self.blame(peer, what)));
+            self.unreachable.push((peer, cause));
         }
     }
 
@@ -162,18 +164,26 @@ impl Verbs {
         Ok(())
     }
 
+    /// Tells a dialler why this rank cannot connect to it.
+    fn refuse(&mut self, peer: Rank, card: &Card, cause: &Error) {
+        self.turn_away(
+            card,
+            Greeting { reason: Reason::new(&cause.to_string()), ..self.greeting(peer, kind::REFUSAL) },
+        );
+    }
+
     /// Answers a hello for which there is no link. If this fails, the hello comes again.
-    fn turn_away(&mut self, peer: Rank, card: &Card, kind: u16) {
+    fn turn_away(&mut self, card: &Card, greeting: Greeting) {
         if let Ok(path) = card.path_from(&self.adapter.choice)
             && let Ok(address) = AddressHandle::new(&self.adapter.domain, &path.route)
         {
-            self.greeter.send(self.greeting(peer, kind), card, Rc::new(address));
+            self.greeter.send(greeting, card, Rc::new(address));
         }
     }
 
     fn greeting(&self, to: Rank, kind: u16) -> Greeting {
         let (from, reads_served) = (self.rank.0, self.adapter.limits().reads_served.into());
-        Greeting { card: self.card, from, to: to.0, frames: 0, transfers: 0, sequence: 0, kind, reads_served }
+        Greeting { card: self.card, from, to: to.0, kind, reads_served, ..Greeting::zeroed() }
     }
 
     #[cold]
@@ -188,11 +198,11 @@ impl Verbs {
             match self.peers.get(peer) {
                 Some(Peer::Linked(_)) => {}
                 Some(Peer::Unknown) if !self.shared.closing => {
-                    if self.add_link(peer, *card).is_err() {
-                        return self.turn_away(peer, card, kind::REFUSAL);
+                    if let Err(cause) = self.add_link(peer, *card) {
+                        return self.refuse(peer, card, &cause);
                     }
                 }
-                _ => return self.turn_away(peer, card, kind::GOODBYE),
+                _ => return self.turn_away(card, self.greeting(peer, kind::GOODBYE)),
             }
         }
         if self.peers.link(peer).is_none_or(|link| link.card != *card || matches!(link.state, State::Failing(_))) {
@@ -200,7 +210,11 @@ impl Verbs {
         }
         match greeting.kind {
             kind::HELLO | kind::ANSWER => self.join(peer, &greeting, sink),
-            kind::REFUSAL => self.give_up_dial(peer, "cannot make more queue pairs; raise `ulimit -l` there"),
+            kind::REFUSAL => {
+                // The peer is alive, so this is not its failure, of which the other ranks would be told.
+                let text = format!("{peer} refused a verbs connection: {}", greeting.reason.text());
+                self.give_up_dial(peer, Error::new(ErrorKind::Exhausted, text));
+            }
             kind::GOODBYE => self.fail(peer, "closed its verbs connection"),
             _ => self.reject(peer, "sent a malformed verbs greeting"),
         }
@@ -229,6 +243,8 @@ impl Verbs {
             };
             let joined = link.frames.pair.connect(&to(greeting.frames));
             if let Err(cause) = joined.and_then(|()| link.transfers.pair.connect(&to(greeting.transfers))) {
+                let cause = self.adapter.failed("connect a queue pair", cause);
+                self.refuse(peer, &greeting.card, &cause);
                 return self.fail(peer, format_args!("cannot be connected to: {cause}"));
             }
             link.state = State::Listening;

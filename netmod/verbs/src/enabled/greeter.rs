@@ -10,6 +10,7 @@ use nemra_verbs::{AddressHandle, Buffer, CompletionQueue, DATAGRAM_PREFIX, Queue
 
 use super::adapter::Adapter;
 use super::card::Card;
+use super::reason::Reason;
 use super::wire::Work;
 
 pub(super) const SHAPE: Shape = Shape { sends: 32, receives: 128, inline: 0 };
@@ -25,7 +26,7 @@ pub(super) mod kind {
     pub(crate) const HELLO: u16 = 1;
     /// These are mine, and they are connected to yours.
     pub(crate) const ANSWER: u16 = 2;
-    /// I cannot make queue pairs for you.
+    /// I cannot make queue pairs for you, for this reason.
     pub(crate) const REFUSAL: u16 = 3;
     /// I have cut you off, or shut down.
     pub(crate) const GOODBYE: u16 = 4;
@@ -42,6 +43,8 @@ pub(super) struct Greeting {
     pub(super) sequence: u32,
     pub(super) kind: u16,
     pub(super) reads_served: u16,
+    /// Empty but in a refusal.
+    pub(super) reason: Reason,
 }
 
 /// The proof covers the receiver's nonce, so it is worthless to any other netmod. Sent to the same one again, it is a
@@ -52,6 +55,8 @@ pub(super) struct Sealed {
     greeting: Greeting,
     proof: Proof,
 }
+
+const _: () = assert!(DATAGRAM_PREFIX + size_of::<Sealed>() <= SLOT);
 
 impl Sealed {
     pub(super) fn new(key: &JobKey, greeting: Greeting, receiver: &Nonce) -> Self {

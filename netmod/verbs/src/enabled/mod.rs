@@ -15,6 +15,7 @@ mod link;
 mod memory;
 mod peers;
 mod pool;
+mod reason;
 mod rendezvous;
 mod rma;
 mod transfers;

@@ -162,9 +162,9 @@ fn small_frames_allocate_nothing_once_warm() {
 
 #[test]
 #[ignore = "needs an RDMA device"]
-fn without_on_demand_paging_a_plain_buffer_is_pinned() {
+fn by_default_nothing_is_paged_on_demand_and_a_plain_buffer_is_pinned() {
     let (from, mut into) = (pattern(5, MIB), vec![0; MIB]);
-    let mut job = Job::star(2, &[("verbs_odp", "false")]);
+    let mut job = Job::star(2, &[]);
     assert!(!job.0[0].pages_on_demand());
     assert_ne!(job.cost(["registrations"], |job| job.transfer(&from, &mut into)), [0]);
 }

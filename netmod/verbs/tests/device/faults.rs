@@ -61,6 +61,24 @@ fn send_memory_that_cannot_be_mapped_is_not_blamed_on_locking() {
     });
 }
 
+/// Soft-RoCE maps its queues and does not count them as locked, so address space is the limit that can bind them.
+#[test]
+#[ignore = "needs an RDMA device"]
+fn a_refusal_carries_the_responders_own_cause() {
+    if let Some(mut child) = child() {
+        return assert!(child.status().unwrap().success());
+    }
+    let mut job = Job::new(2, QUICK);
+    job.dial(0, 1);
+    // Room on the heap, for the errors' texts.
+    drop(std::hint::black_box(vec![1u8; 100 << 10]));
+    setrlimit(Resource::RLIMIT_AS, 1 << 20, 1 << 20).unwrap();
+    job.wait("the refusal", |job| !job.0[0].log.unreachable.is_empty());
+    let (cause, text) = (&job.0[0].log.unreachable[0], job.0[0].log.unreachable[0].to_string());
+    assert!(text.starts_with("rank 1 refused a verbs connection: ") && cause.peer().is_none(), "{text}");
+    assert!(!text.contains("ulimit -l") && text.contains("queue pair for rank 0"), "{text}");
+}
+
 #[test]
 #[ignore = "needs an RDMA device"]
 fn under_an_8_mib_limit_the_defaults_move_more_than_that() {
