@@ -1,8 +1,8 @@
 //! The transport between the ranks of one node, and from a rank to itself.
 //!
-//! The ranks of a node share one `memfd`. It holds a single-producer ring for each ordered pair of them, and a
-//! doorbell and a pool of blocks for each. Frames go through the rings; bulk data is copied straight between the
-//! processes by both sides, or through the pool where that is faster, or denied.
+//! The ranks of a node share memory that grows with use: a doorbell and a pool of blocks for each, and a
+//! single-producer ring each way for each pair that talks. Frames go through the rings; bulk data is copied straight
+//! between the processes by both sides, or through the pool where that is faster, or denied.
 //!
 //! It keeps the netmod contract, and knows nothing of matching or launchers. This crate is internal to nemra: use
 //! the `nemra` crate.

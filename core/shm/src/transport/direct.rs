@@ -2,6 +2,8 @@
 
 use nemra_netmod::{Header, Rank};
 
+use super::blocks::Blocks;
+use super::bulk::Common;
 use super::link::{Label, Link, kind, read_body};
 use super::node::Node;
 use super::shm::Shm;
@@ -18,7 +20,7 @@ impl Shm {
         spins: u32,
         take: impl FnOnce(Header, &[u8]) -> Option<R>,
     ) -> Option<R> {
-        let (link, node) = self.await_slot(peer, spins)?;
+        let (link, node, common) = self.await_slot(peer, spins)?;
         let taken = link.incoming.peek(
             #[inline(always)]
             |label, contents| {
@@ -26,10 +28,11 @@ impl Shm {
                 (label.kind <= kind::POOLED).then_some(())?;
                 read_body(
                     &mut link.blocks,
+                    common,
                     label,
                     contents,
                     #[inline(always)]
-                    |body| take(label.header(contents), body),
+                    |body, _| take(label.header(contents), body),
                 )
             },
         )??;
@@ -48,15 +51,15 @@ impl Shm {
         spins: u32,
         rewrite: impl FnOnce(&mut [u8]),
     ) -> Option<()> {
-        let (link, node) = self.await_slot(peer, spins)?;
+        let (link, node, common) = self.await_slot(peer, spins)?;
         link.outgoing.has_room().then_some(())?;
         let len = prefix.len() + len;
         let (label, (place, body)) = link.incoming.peek(|label, contents| {
             let label = Label::unpack(label);
             (label.kind == kind::POOLED && label.len == len && label.header(contents) == header).then_some(())?;
-            Some((label, link.blocks.gift(contents, len)?))
+            Some((label, Blocks::gift(&mut common.pool, contents, len)?))
         })??;
-        // SAFETY: it lies in the mapping, and a gift is this rank's alone until it is given back.
+        // SAFETY: it is mapped, and a gift is this rank's alone until it is given back.
         let (found, payload) = unsafe { body.as_mut_slice() }.split_at_mut(prefix.len());
         if found != prefix {
             return None;
@@ -68,7 +71,7 @@ impl Shm {
     }
 
     #[inline(always)]
-    fn await_slot(&mut self, peer: Rank, spins: u32) -> Option<(&mut Link, &Node)> {
+    fn await_slot(&mut self, peer: Rank, spins: u32) -> Option<(&mut Link, &Node, &mut Common)> {
         let link = self.links.get_mut(peer.index())?.as_deref_mut().filter(|link| link.is_watched)?;
         let mut left = spins;
         while !link.incoming.is_ready() {
@@ -77,7 +80,7 @@ impl Shm {
             }
             left -= 1;
         }
-        Some((link, &self.node))
+        Some((link, &self.node, &mut self.common))
     }
 }
 

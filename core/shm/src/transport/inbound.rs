@@ -55,16 +55,17 @@ impl Shm {
                 let label = Label::unpack(label);
                 read_body(
                     &mut link.blocks,
+                    &mut self.common,
                     label,
                     contents,
                     #[inline(always)]
-                    |body| {
+                    |body, common| {
                         if label.kind <= kind::POOLED {
                             sink.frame(peer, label.header(contents), body);
                             return Some(());
                         }
                         self.chores.note_transfers(peer);
-                        bulk.receive(peer, label.kind, body, &mut self.common)
+                        bulk.receive(peer, label.kind, body, common)
                     },
                 )
             }) else {
@@ -101,6 +102,9 @@ impl Shm {
     fn answer_bell<S: Sink + ?Sized>(&mut self, member: usize, sink: &mut S) -> bool {
         let peer = self.node.members.get(member).map(|member| Rank(member.rank));
         let Some(peer) = peer.filter(|&peer| self.reaches(peer)) else { return false };
+        if let Err(cause) = self.open_link(peer) {
+            self.chores.note_loss(peer, cause);
+        }
         if !self.announce(peer, sink) {
             return false;
         }

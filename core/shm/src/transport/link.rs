@@ -2,10 +2,12 @@
 
 use nemra_netmod::{Error, Frame, Header, Rank, RawBuf, has_chiplets};
 
-use super::bulk::Bulk;
+use super::blocks::Blocks;
+use super::bulk::{Bulk, Common};
 use super::distance::Distance;
 use super::node::Node;
-use super::pool::{Blocks, Place, Pool};
+use super::pair::Pair;
+use super::pool::{Place, Pool};
 use crate::bell::Bell;
 use crate::ring::{Consumer, Contents, INLINE, Producer};
 
@@ -68,24 +70,27 @@ pub(super) struct Link {
     pub(super) blocks: Blocks,
     distance: Distance,
     pub(super) bulk: Bulk,
+    /// Last, because the rings and the claims point into it.
+    _pair: Pair,
 }
 
 impl Link {
-    pub(super) fn new(node: &Node, member: usize) -> Self {
-        let (mapping, me) = (&node.mapping, node.me);
+    pub(super) fn new(node: &Node, member: usize, pair: Pair) -> Self {
+        let (outbound, inbound) = (pair.lane(node.me, member), pair.lane(member, node.me));
         Self {
-            outgoing: Producer::new(mapping.ring(me, member)),
-            incoming: Consumer::new(mapping.ring(member, me)),
+            outgoing: Producer::new(outbound.ring),
+            incoming: Consumer::new(inbound.ring),
             peer: Rank(node.members[member].rank),
             member,
             state: State::Unused,
             is_watched: false,
             active: false,
             refused_at: None,
-            bell: mapping.bell(member),
-            blocks: Blocks::new(mapping.pool(me), mapping.pool(member)),
+            bell: node.directory.bell(member),
+            blocks: Blocks::default(),
             distance: Distance::default(),
-            bulk: Bulk::new(mapping.claims(member, me), mapping.claims(me, member)),
+            bulk: Bulk::new(inbound.claims, outbound.claims),
+            _pair: pair,
         }
     }
 
@@ -116,7 +121,7 @@ impl Link {
 
     /// How many of so many frames can go through blocks now.
     pub(super) fn room_for(&mut self, frames: usize, pool: &mut Pool) -> usize {
-        let room = |link: &Self, pool: &Pool| link.outgoing.known_room().min(link.blocks.available(pool)).min(frames);
+        let room = |link: &Self, pool: &mut Pool| link.blocks.available(pool, frames.min(link.outgoing.known_room()));
         if room(self, pool) < frames {
             self.consumed();
             self.reclaim(pool);
@@ -187,7 +192,7 @@ impl Link {
     }
 
     #[cold]
-    fn note_refusal(&mut self) {
+    pub(super) fn note_refusal(&mut self) {
         self.refused_at = Some(self.outgoing.last_consumed());
     }
 
@@ -195,9 +200,14 @@ impl Link {
         self.distance.observe(self.outgoing.last_consumed(), || self.outgoing.consumed())
     }
 
-    /// Takes back all blocks, from a peer that is dead. One that is only cut off may still read them.
-    pub(super) fn reclaim_all(&mut self, pool: &mut Pool) {
-        self.blocks.reclaim(pool, |_| true);
+    /// Ends all loans, for a peer that is cut off. Unless it is dead, it may still read the blocks.
+    pub(super) fn end_loans(&mut self, node: &Node, pool: &mut Pool) {
+        if node.lives.is_alive(self.member) {
+            self.reclaim(pool);
+            self.blocks.write_off(pool);
+        } else {
+            self.blocks.reclaim(pool, |_| true);
+        }
     }
 
     /// Returns to the pool the blocks that the peer has finished with.
@@ -215,18 +225,20 @@ impl Link {
 #[inline(always)]
 pub(super) fn read_body<R>(
     blocks: &mut Blocks,
+    common: &mut Common,
     label: Label,
     contents: &Contents,
-    read: impl FnOnce(&[u8]) -> Option<R>,
+    read: impl FnOnce(&[u8], &mut Common) -> Option<R>,
 ) -> Option<R> {
     let is_pooled = label.kind == kind::POOLED || label.kind == kind::DATA;
     let body = if is_pooled {
-        // SAFETY: it lies in the mapping, and the peer leaves a block alone until its slot is released or it is given back.
-        unsafe { blocks.begin_reading(contents, label.len)?.as_slice() }
+        // SAFETY: it stays mapped until the pool is next used, which `read` does not do. The peer leaves a block alone
+        // until its slot is released or it is given back.
+        unsafe { Blocks::begin_reading(&mut common.pool, contents, label.len)?.as_slice() }
     } else {
         contents.bytes.get(..label.len)?
     };
-    let result = read(body)?;
+    let result = read(body, common)?;
     if is_pooled {
         blocks.finish_reading(contents, label.len);
     }

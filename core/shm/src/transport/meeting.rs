@@ -5,19 +5,22 @@
 //! they share a kernel and a network namespace, whatever their host names say, and nothing is left on disk.
 
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
 use bytemuck::{Pod, Zeroable};
+use nemra_netmod::limits::{raise, retrying};
 use nemra_netmod::{Error, ErrorKind, Nonce, Proof, Result, Setup, nonce};
 use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_getaffinity};
-use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::socket::{self, ControlMessage, ControlMessageOwned, MsgFlags, UnixAddr};
-use nix::unistd::{Pid, ftruncate};
+use nix::unistd::Pid;
 
-use super::layout::Layout;
+use super::directory;
+use super::file::MemoryFile;
+use super::layout::{Layout, MOST_FILES};
 use super::node::{Member, Node, socket_name};
 use crate::sync::enable_light_fences;
 
@@ -72,7 +75,7 @@ impl Meeting {
         let mut guests: Vec<(Hello, UnixStream)> = Vec::new();
         listener.set_nonblocking(true)?;
         loop {
-            let stream = match listener.accept() {
+            let stream = match retrying(|| listener.accept()) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(guests),
                 other => other?.0,
             };
@@ -88,34 +91,56 @@ impl Meeting {
     fn host(&self, guests: Vec<(Hello, UnixStream)>) -> Result<Node> {
         let mut members: Vec<_> = guests.iter().map(|(hello, _)| hello.member).chain([self.me]).collect();
         members.sort_by_key(|member| member.rank);
-        let create = || {
-            let memory = memfd_create("nemra", MFdFlags::MFD_CLOEXEC)?;
-            ftruncate(&memory, Layout::new(members.len()).len() as i64).map(|()| memory)
+        let layout = Layout::new(&members);
+        let create = || -> io::Result<_> {
+            let files = (0..=layout.files).map(|_| MemoryFile::create()).collect::<io::Result<Vec<_>>>()?;
+            // If the directory cannot be had, it is the host that says so, and once.
+            files[0].grow(directory::bytes(layout)).map(|()| files)
         };
-        let memory = create().map_err(|cause| Error::system("create the node's shared memory", cause))?;
+        let files = create().map_err(|cause| Error::system("create the node's shared memory", cause))?;
 
-        for (hello, guest) in &guests {
-            let proof = self.setup.key.prove("node welcome", &[&hello.nonce]);
-            let welcome = Welcome { members: members.len() as u32, proof };
-            send_with(guest, bytemuck::bytes_of(&welcome), &memory).map_err(failure)?;
-            (&*guest).write_all(bytemuck::cast_slice(&members)).map_err(failure)?;
-        }
-        let node = Node::join(&self.setup, memory, members)?;
+        let joined = self.welcome(&guests, &members, &files).map_err(failure)?;
+        let node = Node::join(&self.setup, files, members)?;
         // Nobody goes on before all have joined: a member that has not would look dead.
-        guests.iter().try_for_each(|(_, guest)| (&*guest).read_exact(&mut [0])).map_err(failure)?;
+        guests[joined..].iter().try_for_each(|(_, guest)| (&*guest).read_exact(&mut [0])).map_err(failure)?;
         guests.iter().try_for_each(|(_, guest)| (&*guest).write_all(&[0])).map_err(failure)?;
         Ok(node)
     }
 
+    /// Sends each guest the members and the files. Returns how many of them it has seen join.
+    fn welcome(&self, guests: &[(Hello, UnixStream)], members: &[Member], files: &[MemoryFile]) -> io::Result<usize> {
+        let mut joined = 0;
+        for (index, (hello, guest)) in guests.iter().enumerate() {
+            let proof = self.setup.key.prove("node welcome", &[&hello.nonce]);
+            (&*guest).write_all(bytemuck::bytes_of(&Welcome { members: members.len() as u32, proof }))?;
+            (&*guest).write_all(bytemuck::cast_slice(members))?;
+            while let Err(cause) = send_files(guest, files) {
+                match cause {
+                    Errno::EINTR => {}
+                    // Descriptors on their way count against the limit on open files.
+                    Errno::ETOOMANYREFS if joined < index => {
+                        (&guests[joined].1).read_exact(&mut [0])?;
+                        joined += 1;
+                    }
+                    Errno::ETOOMANYREFS if raise(Resource::RLIMIT_NOFILE) => {}
+                    Errno::ETOOMANYREFS => return Err(Errno::EMFILE.into()),
+                    _ => return Err(cause.into()),
+                }
+            }
+        }
+        Ok(joined)
+    }
+
     fn visit(&self, mut host: &UnixStream, nonce: &Nonce) -> Result<Node> {
         let mut welcome = Welcome::zeroed();
-        let memory = receive_with(host, bytemuck::bytes_of_mut(&mut welcome)).map_err(failure)?;
+        host.read_exact(bytemuck::bytes_of_mut(&mut welcome)).map_err(failure)?;
         if !self.setup.key.verify("node welcome", &[nonce], &welcome.proof) || welcome.members > self.setup.size {
             return Err(Error::new(ErrorKind::Bootstrap, "the node's socket belongs to a process outside the job"));
         }
         let mut members = vec![Member::zeroed(); welcome.members as usize];
         host.read_exact(bytemuck::cast_slice_mut(&mut members)).map_err(failure)?;
-        let node = Node::join(&self.setup, memory, members)?;
+        let files = receive_files(host, 1 + Layout::new(&members).files).map_err(failure)?;
+        let node = Node::join(&self.setup, files, members)?;
         host.write_all(&[0]).and_then(|()| host.read_exact(&mut [0])).map_err(failure)?;
         Ok(node)
     }
@@ -129,20 +154,28 @@ fn introduce(setup: &Setup) -> Member {
         }
     }
     let uses_shm = setup.params.netmods.chosen().any(|name| name == "shm");
-    Member { rank: setup.rank.0, uses_shm: uses_shm.into(), light_fences: enable_light_fences().into(), cpus }
+    let hard_limit = |resource| getrlimit(resource).map_or(u64::MAX, |(_, hard)| hard);
+    Member {
+        rank: setup.rank.0,
+        uses_shm: uses_shm.into(),
+        light_fences: enable_light_fences().into(),
+        most_file_bytes: hard_limit(Resource::RLIMIT_FSIZE),
+        most_descriptors: hard_limit(Resource::RLIMIT_NOFILE),
+        cpus,
+    }
 }
 
 fn take_role(setup: &Setup, me: Member) -> Result<Role> {
     let name = socket_name(&setup.key, "node", setup.params.node.as_deref().unwrap_or_default().as_bytes());
     loop {
-        match SocketAddr::from_abstract_name(&name).and_then(|address| UnixListener::bind_addr(&address)) {
+        match SocketAddr::from_abstract_name(&name).and_then(|address| retrying(|| UnixListener::bind_addr(&address))) {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
             other => return other.map(Role::Host).map_err(failure),
         }
-        match connect_without_waiting(&name) {
+        match retrying(|| connect_without_waiting(&name)) {
             // The host has bound the name, and is about to listen.
-            Err(Errno::ECONNREFUSED) => std::thread::yield_now(),
-            Err(Errno::EAGAIN) => {
+            Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => std::thread::yield_now(),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 let message = "this node has more ranks than a socket may queue; raise the `net.core.somaxconn` sysctl";
                 return Err(Error::new(ErrorKind::Exhausted, message));
             }
@@ -165,13 +198,17 @@ fn connect_without_waiting(name: &str) -> nix::Result<UnixStream> {
     Ok(stream.into())
 }
 
-fn send_with(stream: &UnixStream, bytes: &[u8], descriptor: &OwnedFd) -> nix::Result<usize> {
-    let rights = [ControlMessage::ScmRights(&[descriptor.as_raw_fd()])];
-    socket::sendmsg::<()>(stream.as_raw_fd(), &[IoSlice::new(bytes)], &rights, MsgFlags::MSG_NOSIGNAL, None)
+fn send_files(stream: &UnixStream, files: &[MemoryFile]) -> nix::Result<usize> {
+    let descriptors = Vec::from_iter(files.iter().map(|file| file.as_fd().as_raw_fd()));
+    let rights = [ControlMessage::ScmRights(&descriptors)];
+    socket::sendmsg::<()>(stream.as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None)
 }
 
-fn receive_with(stream: &UnixStream, bytes: &mut [u8]) -> io::Result<OwnedFd> {
-    let (mut parts, mut space) = ([IoSliceMut::new(bytes)], nix::cmsg_space!(i32));
+fn receive_files(stream: &UnixStream, count: usize) -> io::Result<Vec<MemoryFile>> {
+    // The kernel drops descriptors that find no room, so there is no second try. Copies of the socket test for room.
+    retrying(|| (0..count).map(|_| stream.try_clone()).collect::<io::Result<Vec<_>>>())?;
+    let mut byte = [0];
+    let (mut parts, mut space) = ([IoSliceMut::new(&mut byte)], nix::cmsg_space!([i32; MOST_FILES + 1]));
     let message = loop {
         match socket::recvmsg::<()>(stream.as_raw_fd(), &mut parts, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC) {
             Err(Errno::EINTR) => {}
@@ -180,8 +217,10 @@ fn receive_with(stream: &UnixStream, bytes: &mut [u8]) -> io::Result<OwnedFd> {
     };
     // The kernel cuts the control data short when the descriptor table is full.
     match message.cmsgs().map_err(|_| Errno::EMFILE)?.next() {
-        // SAFETY: the kernel has just made this descriptor for us.
-        Some(ControlMessageOwned::ScmRights(fds)) if fds.len() == 1 => Ok(unsafe { OwnedFd::from_raw_fd(fds[0]) }),
+        Some(ControlMessageOwned::ScmRights(fds)) if fds.len() == count => {
+            // SAFETY: the kernel has just made these descriptors for us.
+            Ok(fds.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }.into()).collect())
+        }
         _ => Err(io::ErrorKind::UnexpectedEof.into()),
     }
 }

@@ -1,18 +1,29 @@
 //! The transport that is built on the rings, doorbells and claims.
 
+mod arena;
+mod blocks;
 mod bulk;
 mod direct;
+mod directory;
 mod distance;
+mod file;
 mod inbound;
 mod layout;
+mod ledger;
+mod life;
 mod link;
 mod meeting;
 mod node;
+mod pair;
 mod pool;
+mod shared;
 mod shm;
+mod valgrind;
+mod views;
 #[cfg(all(test, not(loom)))]
 mod wrap_tests;
 
 pub use meeting::Meeting;
-pub use node::{Node, Shared};
+pub use node::Node;
+pub use shared::Shared;
 pub use shm::Shm;

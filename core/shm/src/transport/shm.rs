@@ -8,7 +8,8 @@ use nix::libc;
 
 use super::bulk::{Common, Offer};
 use super::link::{Link, State, fits_inline, kind};
-use super::node::{Life, Node};
+use super::node::Node;
+use super::pair::{self, Pair};
 use super::pool::{FRAME, LINE, LONG_FRAME, MOST_LENT, Pool};
 use crate::bell::Bell;
 use crate::sync::{Ordering, fence, heavy_fence};
@@ -17,6 +18,9 @@ use crate::sync::{Ordering, fence, heavy_fence};
 const CHECK_EVERY: Duration = Duration::from_millis(100);
 const CHECK_ROUNDS: usize = 6;
 const LEAST_CHECKED: usize = 16;
+/// Once in this many rounds, one peer's lock is queried whatever its beacon shows. The kernel cannot mark the beacon
+/// of a process whose memory was overwritten or taken away.
+const QUERY_EVERY: usize = 5;
 
 /// Work that a call has left for the next poll.
 #[derive(Default)]
@@ -45,8 +49,10 @@ impl Chores {
 
 /// The shared-memory transport of one rank.
 pub struct Shm {
-    /// By rank; absent for ranks that shared memory does not reach.
+    /// By rank; absent until either side first turns to the other.
     pub(super) links: Vec<Option<Box<Link>>>,
+    /// By rank: whether shared memory reaches it.
+    is_reached: Vec<bool>,
     pub(super) watched: Vec<Rank>,
     pub(super) bell: Bell<'static>,
     pub(super) chores: Chores,
@@ -60,6 +66,7 @@ pub struct Shm {
     surplus: u32,
     next_check: Option<Instant>,
     checked: usize,
+    rounds: usize,
     sleeps: u64,
     /// Last, because the fields above point into its mapping.
     pub(super) node: Node,
@@ -67,7 +74,7 @@ pub struct Shm {
 
 #[inline(always)]
 pub(super) fn link(links: &mut [Option<Box<Link>>], peer: Rank) -> &mut Link {
-    links[peer.index()].as_deref_mut().expect("the peer is local")
+    links[peer.index()].as_deref_mut().expect("the peer is connected")
 }
 
 impl Shm {
@@ -76,25 +83,25 @@ impl Shm {
 
     /// Opens the transport. It reaches this rank, and the node's others if both have selected `shm`.
     pub fn open(node: Node, params: &Params) -> Self {
-        let mut links = Vec::new();
-        links.resize_with(node.ranks().last().map_or(0, |rank| rank.index() + 1), || None);
+        let mut is_reached = vec![false; node.ranks().last().map_or(0, |rank| rank.index() + 1)];
         for (index, member) in node.members.iter().enumerate() {
-            if index == node.me || (member.uses_shm & node.members[node.me].uses_shm) != 0 {
-                links[member.rank as usize] = Some(Box::new(Link::new(&node, index)));
-            }
+            is_reached[member.rank as usize] =
+                index == node.me || (member.uses_shm & node.members[node.me].uses_shm) != 0;
         }
         if params.shm_single_copy && node.members.len() > 1 {
             // Under Yama, this lets the launcher's other children copy. Without Yama it fails, and is not needed.
             // SAFETY: the call takes no pointers.
             unsafe { libc::prctl(libc::PR_SET_PTRACER, libc::getppid() as libc::c_ulong) };
         }
-        Self {
-            links,
+        let me = Rank(node.members[node.me].rank);
+        let mut shm = Self {
+            links: is_reached.iter().map(|_| None).collect(),
+            is_reached,
             watched: Vec::new(),
-            bell: node.mapping.bell(node.me),
+            bell: node.directory.bell(node.me),
             chores: Chores::default(),
             common: Common {
-                pool: Pool::new(node.members.len()),
+                pool: Pool::new(&node),
                 offers: slab::Slab::new(),
                 completions: Vec::new(),
                 single_copy: params.shm_single_copy,
@@ -109,9 +116,15 @@ impl Shm {
             surplus: node.surplus(),
             next_check: None,
             checked: 0,
+            rounds: 0,
             sleeps: 0,
             node,
+        };
+        // A rank must never find later that it cannot reach itself.
+        if let Err(cause) = shm.open_link(me) {
+            shm.chores.note_loss(me, cause);
         }
+        shm
     }
 
     /// The node that this rank is on.
@@ -127,10 +140,24 @@ impl Shm {
 
     /// Whether frames can go to `peer`. They can do so straight after `connect`, which never has to wait.
     pub fn reaches(&self, peer: Rank) -> bool {
-        self.links.get(peer.index()).is_some_and(Option::is_some)
+        self.is_reached.get(peer.index()) == Some(&true)
     }
 
-    /// Sends a frame to a peer that is not lost, or returns false if there is no room.
+    /// Makes sure that a peer that is reached has a link. After an error, the link leads nowhere and must be cut off.
+    pub(super) fn open_link(&mut self, peer: Rank) -> Result<()> {
+        if self.links[peer.index()].is_some() {
+            return Ok(());
+        }
+        let member = self.node.member(peer).expect("the peer is local");
+        let (pair, result) = match Pair::open(&self.node, member) {
+            Ok(pair) => (pair, Ok(())),
+            Err(cause) => (Pair::stand_in(), Err(cause)),
+        };
+        self.links[peer.index()] = Some(Box::new(Link::new(&self.node, member, pair)));
+        result
+    }
+
+    /// Sends a frame to a peer that is connected and not lost, or returns false if there is no room.
     #[inline(always)]
     pub fn push(&mut self, peer: Rank, frame: Frame<'_>) -> bool {
         if fits_inline(&frame) {
@@ -147,9 +174,15 @@ impl Shm {
             "the frame is over the limit"
         );
         if self.common.pool.is_low() {
-            self.links.iter_mut().flatten().for_each(|link| link.reclaim(&mut self.common.pool));
+            self.refill_pool();
         }
         link(&mut self.links, peer).push_pooled(&self.node, &mut self.common.pool, kind::POOLED, frame, MOST_LENT)
+    }
+
+    #[cold]
+    fn refill_pool(&mut self) {
+        self.links.iter_mut().flatten().for_each(|link| link.reclaim(&mut self.common.pool));
+        self.common.pool.top_up();
     }
 
     pub(super) fn do_chores<S: Sink + ?Sized>(&mut self, sink: &mut S) -> bool {
@@ -167,6 +200,9 @@ impl Shm {
                 self.cut_off(peer, cause.clone());
                 sink.lost(peer, cause);
             }
+        }
+        if !self.chores.transferring.is_empty() && self.common.pool.is_low() {
+            self.refill_pool();
         }
         self.common.busy_links = self.chores.transferring.len();
         self.chores.transferring.retain(|&peer| {
@@ -188,9 +224,7 @@ impl Shm {
         link.outgoing.close();
         link.is_watched = false;
         link.refused_at = None;
-        if let Life::Dead = self.node.life(link.member) {
-            link.reclaim_all(&mut self.common.pool);
-        }
+        link.end_loans(&self.node, &mut self.common.pool);
         self.watched.retain(|&watched| watched != peer);
         let Common { offers, completions, .. } = &mut self.common;
         offers.retain(|_, offer| {
@@ -201,15 +235,53 @@ impl Shm {
         self.chores.note_transfers(peer);
     }
 
+    /// Looks at the next few peers, and notes those that are lost.
+    fn check_peers(&mut self) {
+        self.rounds += 1;
+        if self.rounds.is_multiple_of(QUERY_EVERY) && !self.in_use.is_empty() {
+            let turn = (self.rounds / QUERY_EVERY + self.node.me) % self.in_use.len();
+            self.node.lives.ask_kernel(link(&mut self.links, self.in_use[turn]).member);
+        }
+        let count = self.in_use.len().div_ceil(CHECK_ROUNDS).max(LEAST_CHECKED).min(self.in_use.len());
+        for _ in 0..count {
+            self.checked = (self.checked + 1) % self.in_use.len();
+            let link = link(&mut self.links, self.in_use[self.checked]);
+            let cause = if link.is_down() || link.member == self.node.me {
+                continue;
+            } else if let Some(cause) = pair::refusal(&self.node, link.member) {
+                cause
+            } else if !self.node.lives.is_alive(link.member) {
+                Error::peer_failed(link.peer, "has died: its process has left the node's shared memory")
+            } else if link.incoming.is_closed() {
+                Error::peer_failed(link.peer, "has closed its shm connection")
+            } else {
+                continue;
+            };
+            self.chores.note_loss(link.peer, cause);
+        }
+    }
+
+    /// Gives up the peers whose frames wait for a block, if the pool has none and can get none.
+    fn check_pool(&mut self) {
+        let Some(cause) = self.common.pool.take_failure() else { return };
+        for link in self.links.iter().flatten().filter(|link| link.refused_at.is_some()) {
+            self.chores.note_loss(link.peer, Error::peer_failed(link.peer, format_args!("is out of reach: {cause}")));
+        }
+    }
+
     /// Asks the peers that refused a send for a wake-up, and returns whether one has made room meanwhile.
     fn stall(&mut self) -> bool {
-        let mut stalled = false;
-        for link in self.links.iter().flatten().filter(|link| link.refused_at.is_some()) {
-            link.outgoing.stall();
-            stalled = true;
-        }
-        if !stalled {
+        if self.links.iter().flatten().all(|link| link.refused_at.is_none()) {
             return false;
+        }
+        for link in self.links.iter_mut().flatten() {
+            // The block that a send waits for may come back from any peer.
+            if self.common.pool.is_low() && link.blocks.has_loans() && link.refused_at.is_none() {
+                link.note_refusal();
+            }
+            if link.refused_at.is_some() {
+                link.outgoing.stall();
+            }
         }
         // Pairs with the fence in `Consumer::release`.
         if self.light_fences {
@@ -240,14 +312,22 @@ impl Netmod for Shm {
     }
 
     fn connect(&mut self, peer: Rank, _card: &[u8]) -> Result<()> {
-        match self.links.get(peer.index()).and_then(Option::as_ref).map(|link| &link.state) {
-            None => return Err(Error::peer_failed(peer, "shares no memory with this rank")),
-            Some(State::Down(cause)) => return Err(cause.clone()),
-            Some(State::Unused) => {
-                link(&mut self.links, peer).ring_bell(&self.node);
+        if !self.reaches(peer) {
+            return Err(Error::peer_failed(peer, "shares no memory with this rank"));
+        }
+        if let Err(cause) = self.open_link(peer) {
+            // The peer finds the reason when it answers.
+            link(&mut self.links, peer).ring_bell(&self.node);
+            self.cut_off(peer, cause);
+        }
+        let link = link(&mut self.links, peer);
+        match &link.state {
+            State::Down(cause) => return Err(cause.clone()),
+            State::Unused => {
+                link.ring_bell(&self.node);
                 self.chores.dialled.push(peer);
             }
-            Some(State::Up) => {}
+            State::Up => {}
         }
         self.chores.pending = true;
         Ok(())
@@ -278,18 +358,8 @@ impl Netmod for Shm {
     fn tick(&mut self, now: Instant) -> Option<Instant> {
         if self.next_check.is_none_or(|due| due <= now) {
             self.next_check = Some(now + CHECK_EVERY);
-            let count = self.in_use.len().div_ceil(CHECK_ROUNDS).max(LEAST_CHECKED).min(self.in_use.len());
-            for _ in 0..count {
-                self.checked = (self.checked + 1) % self.in_use.len();
-                let link = link(&mut self.links, self.in_use[self.checked]);
-                let what = match self.node.life(link.member) {
-                    _ if link.is_down() || link.member == self.node.me => continue,
-                    Life::Dead => "has died: its process has left the node's shared memory",
-                    Life::Alive(_) if link.incoming.is_closed() => "has closed its shm connection",
-                    Life::Alive(_) => continue,
-                };
-                self.chores.note_loss(link.peer, Error::peer_failed(link.peer, what));
-            }
+            self.check_peers();
+            self.check_pool();
         }
         self.next_check
     }
@@ -309,7 +379,12 @@ impl Netmod for Shm {
     }
 
     fn close_peer(&mut self, peer: Rank) {
-        if self.reaches(peer) && !link(&mut self.links, peer).is_down() {
+        if !self.reaches(peer) {
+            return;
+        }
+        // The peer learns of it from the ring, or else from the failure to get one.
+        _ = self.open_link(peer);
+        if !link(&mut self.links, peer).is_down() {
             self.cut_off(peer, Error::peer_failed(peer, "was cut off"));
         }
     }

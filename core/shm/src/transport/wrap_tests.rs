@@ -3,7 +3,7 @@
 use std::sync::Barrier;
 
 use nemra_netmod::conformance::{CASES, Scale};
-use nemra_netmod::{Netmod, Setup};
+use nemra_netmod::{Netmod, Rank, Setup};
 
 use super::{Meeting, Shm};
 use crate::claims::MAX_TURN;
@@ -20,6 +20,7 @@ fn frames_and_transfers_keep_their_order_while_positions_and_turns_wrap() {
             barrier.wait();
             let mut shm = Shm::open(meeting.finish().unwrap(), &setup.params);
             shm.common.single_copy = single_copy;
+            shm.open_link(Rank(1 - setup.rank.0)).unwrap();
             for link in shm.links.iter_mut().flatten() {
                 link.outgoing.skip_to(start);
                 link.incoming.skip_to(start);

@@ -9,7 +9,7 @@ use nix::libc;
 use super::Common;
 use crate::claims::MAX_UNITS;
 use crate::transport::link::Link;
-use crate::transport::node::{Life, Node};
+use crate::transport::node::Node;
 
 /// Below this, a system call costs more than sharing the copy saves.
 pub(super) const LEAST_CLAIM: usize = 64 << 10;
@@ -31,7 +31,7 @@ impl Link {
         range: Range<usize>,
     ) -> bool {
         // Asked anew for each copy, since pids are reused.
-        let Life::Alive(Some(pid)) = node.life(self.member) else { return false };
+        let Some(pid) = node.lives.pid(self.member) else { return false };
         let Some(local) = local.part(range.start, range.len()) else { return false };
         let remote = std::ptr::without_provenance_mut((remote as usize).wrapping_add(range.start));
         let [here, there] =

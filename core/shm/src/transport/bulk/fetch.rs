@@ -9,6 +9,7 @@ use crate::claims::{MAX_TURN, MAX_UNITS};
 use crate::sync::{Ordering, fence};
 use crate::transport::link::Link;
 use crate::transport::node::Node;
+use crate::transport::valgrind;
 
 /// Longer data gains from both sides sharing a single copy, so a stream is not proposed...
 const MOST_PROPOSED: usize = 512 << 10;
@@ -72,6 +73,7 @@ impl Link {
             Phase::Copying if claims.is_finished() => {
                 // A sender closes its ring before it takes its memory back, so what was read before is good.
                 fence(Ordering::SeqCst);
+                valgrind::mark_written(into);
                 self.end_fetch(if self.incoming.is_closed() { Note::STREAM } else { Note::DONE }, common)
             }
             Phase::Revoked if !claims.is_helping() => self.end_fetch(Note::STREAM, common),

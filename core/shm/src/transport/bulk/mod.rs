@@ -19,7 +19,7 @@ use nemra_netmod::{Error, Frame, Header, OpId, Rank, RawBuf, Result, Ticket};
 use slab::Slab;
 
 use super::link::{Link, kind};
-use super::node::{Life, Node};
+use super::node::Node;
 use super::pool::Pool;
 use crate::claims::Claims;
 
@@ -158,7 +158,7 @@ impl Bulk {
     pub(super) fn revoke(&self, node: &Node, member: usize) -> bool {
         self.phase != Phase::Idle && {
             self.inbound.revoke();
-            self.inbound.is_helping() && matches!(node.life(member), Life::Alive(_))
+            self.inbound.is_helping() && node.lives.is_alive(member)
         }
     }
 
