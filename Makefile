@@ -11,13 +11,14 @@ VERBS ?= $(shell command -v cmake >/dev/null && \
 	grep -Eq 'libclang(-[0-9.]+)?\.so' && echo yes || echo no)
 
 export CARGO_TARGET_DIR
-# The shell leaves the tilde of PREFIX=~/dir alone.
-prefix := $(abspath $(patsubst ~/%,$(HOME)/%,$(PREFIX)))
+# The shell leaves the tilde of PREFIX=~/dir alone. Make's own functions would split the path at its spaces.
+prefix := $(shell path="$(PREFIX)"; [ "$${path#\~/}" = "$$path" ] || path="$$HOME/$${path#\~/}"; realpath -ms "$${path:-/}")
 root := $(DESTDIR)$(prefix)
 built := $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
 verbs := $(filter yes,$(VERBS))
 version := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-fill = sed -e 's|@PREFIX@|$(prefix)|' -e 's|@VERSION@|$(version)|'
+space := $() $()
+fill = sed -e 's|@PREFIX@|$(subst $(space),\\ ,$(prefix))|' -e 's|@VERSION@|$(version)|'
 
 .PHONY: build install header
 
@@ -28,6 +29,7 @@ install: build
 	install -d "$(root)/bin" "$(root)/include" "$(root)/lib/pkgconfig"
 	install "$(built)/nemra" core/mpi/install/mpicc "$(root)/bin"
 	install "$(built)/libnemra_mpi.so" "$(root)/lib/libmpi.so.12"
+	core/cli/redirect/install "$(root)/lib"
 	install -m 644 core/mpi/include/mpi.h "$(root)/include"
 	$(fill) core/mpi/install/nemra-mpi.pc > "$(root)/lib/pkgconfig/nemra-mpi.pc"
 	cd "$(root)/bin" && ln -sf nemra mpiexec && ln -sf mpicc mpicxx

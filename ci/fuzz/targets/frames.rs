@@ -40,7 +40,7 @@ fn field(input: &mut &[u8]) -> Option<u64> {
 
 fn frame(input: &mut &[u8]) -> Option<(Header, Vec<u8>)> {
     let &[handler, fields, data] = input.split_off(..3)? else { return None };
-    let header = Header { handler: HANDLER - 1 + handler % 16, word: field(input)? };
+    let header = Header { handler: HANDLER - 1 + handler % 18, word: field(input)? };
     let mut body = Vec::new();
     for _ in 0..fields % 8 {
         body.extend(field(input)?.to_le_bytes());

@@ -16,6 +16,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use self::run::Invocation;
+
 const EXAMPLES: &str = "\
 Examples:
   nemra run -n 4 ./solver    start four ranks on this machine
@@ -38,8 +40,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse_from(arguments()).command {
-        Command::Run(args) => return args.run(),
+    let (words, invocation) = arguments();
+    let outcome = match Cli::parse_from(words).command {
+        Command::Run(args) => return args.run(invocation),
         Command::Bench(args) => args.run(),
         Command::Info(args) => args.run(),
     };
@@ -47,14 +50,18 @@ fn main() -> ExitCode {
 }
 
 /// The command line, as clap should see it. Under the name of an MPI launcher, the command is `nemra run`.
-fn arguments() -> Vec<OsString> {
+fn arguments() -> (Vec<OsString>, Invocation) {
     let mut words: Vec<_> = env::args_os().collect();
     let name = words.first().and_then(|path| Path::new(path).file_name());
-    if name.is_some_and(|name| name == "mpiexec" || name == "mpirun") {
+    let is_mpiexec = name.is_some_and(|name| name == "mpiexec" || name == "mpirun");
+    if is_mpiexec {
         words.insert(1, "run".into());
     }
-    if words.get(1).is_some_and(|word| word == "run") {
-        run::respell_options(&mut words[2..]);
-    }
-    words
+    let is_verbatim = words.get(1).is_some_and(|word| word == "run") && run::respell_options(&mut words[2..]);
+    let invocation = match (is_mpiexec, is_verbatim) {
+        (true, _) => Invocation::Mpiexec,
+        (false, true) => Invocation::RunVerbatim,
+        (false, false) => Invocation::Run,
+    };
+    (words, invocation)
 }

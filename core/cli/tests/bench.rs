@@ -9,7 +9,7 @@ use serde_json::Value;
 
 const QUICK: &str = "--batch 50us";
 
-/// Each row's test, netmod, bytes and unit. Every value must be a number.
+/// Each row's test, netmod, bytes and unit. Every value must be a number, and the median of its percentiles.
 fn rows(csv: &str) -> Vec<String> {
     assert!(csv.starts_with("test,netmod,bytes,value,unit,p50,p99,p999,ranks,from,to,slow\n"), "{csv}");
     let width = csv.lines().next().unwrap().split(',').count();
@@ -17,6 +17,12 @@ fn rows(csv: &str) -> Vec<String> {
         let fields = Vec::from_iter(line.split(','));
         let value: f64 = fields[3].parse().unwrap();
         assert!(fields.len() == width && value.is_finite() && (value > 0.0 || fields[2] == "0"), "{line}");
+        let mut percentiles = Vec::from_iter(fields[5..8].iter().map_while(|field| field.parse::<f64>().ok()));
+        assert_eq!(percentiles[0], value, "{line}");
+        if fields[4] != "us" {
+            percentiles.reverse();
+        }
+        assert!(percentiles.is_sorted(), "{line}");
         [fields[0], fields[1], fields[2], fields[4]].join(" ")
     };
     csv.lines().skip(1).map(row).collect()

@@ -150,6 +150,63 @@ fn too_few_descriptors_name_the_limit_and_ranks_keep_the_soft_one() {
 }
 
 #[test]
+fn too_many_processes_name_the_limit_and_ranks_keep_the_soft_one() {
+    // Root is exempt from the limit, so it takes a user that has no other process. That one may not see the build.
+    let as_user = match nix::unistd::getuid().is_root() {
+        true => format!("setpriv --reuid {}", 2_000_000_000 + process::id()),
+        false => String::new(),
+    };
+    let limited = |limit: &str, words: &str| {
+        run(from_shell(&format!("exec {as_user} prlimit --nproc={limit} /proc/self/fd/9 run {words} 9<$0")))
+    };
+    // For that user, the first fails at a rank, and the second at the launcher's thread.
+    for ranks in [8, 3] {
+        limited("4", &format!("-n {ranks} sleep 300")).mentions(1, "limit is 4; raise `ulimit -u`");
+    }
+    assert_eq!(limited("4:", "-n 8 bash -c 'ulimit -u'").lines(), ["4"; 8]);
+}
+
+#[test]
+fn too_little_address_space_is_never_blamed_on_another_limit() {
+    let limited = |flag: &str, kib: u32| run(from_shell(&format!("ulimit {flag} {kib}; exec $0 run -n 2 true")));
+    let (mut fails, mut works) = (0, 1 << 20);
+    while works - fails > 16 {
+        let middle = (fails + works) / 2;
+        // With far too little, the kernel or the loader ends the process.
+        let status = from_shell(&format!("ulimit -v {middle}; exec $0 run -n 2 true")).output().unwrap().status;
+        *(if status.success() { &mut works } else { &mut fails }) = middle;
+    }
+    // The thread's stack is the launcher's last large mapping.
+    limited("-v", works - 160).mentions(1, "raise `ulimit -v`");
+    limited("-Sv", works - 160).lines();
+}
+
+#[test]
+fn a_job_leaves_no_file_however_it_ends() {
+    if let Ok(ending) = env::var("TEST_ENDING") {
+        let job = nemra::init().unwrap();
+        job.world().barrier().unwrap();
+        match &*ending {
+            "rank" => kill(Pid::this(), Signal::SIGKILL).unwrap(),
+            "launcher" if job.rank() == 0 => kill(Pid::parent(), Signal::SIGKILL).unwrap(),
+            _ => {}
+        }
+        return job.world().barrier().unwrap();
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let jobs = format!(
+        "mount -t tmpfs none /dev/shm || exit
+         for ending in rank launcher well; do $0 run -n 2 -x TEST_ENDING=$ending {} >&2; echo $?; done
+         find /dev/shm . -mindepth 1",
+        this_test()
+    );
+    let mut command = piped("unshare");
+    command.args(["--mount", "--map-root-user", "bash", "-c", &jobs, NEMRA]).current_dir(&folder);
+    command.envs(["TMPDIR", "HOME", "XDG_RUNTIME_DIR"].map(|name| (name, folder.path())));
+    assert_eq!(run(command).out, "137\n137\n0\n");
+}
+
+#[test]
 fn a_ranks_child_neither_inherits_the_socket_nor_joins_the_job() {
     as_rank(|job| {
         assert_eq!(run(from_shell("test -e /proc/self/fd/$PMI_FD")).status, 1);
@@ -207,14 +264,52 @@ fn mistakes_are_reported_before_anything_starts() {
 }
 
 #[test]
-fn as_mpiexec_it_launches_and_offers_the_library_beside_it() {
-    let prefix = tempfile::tempdir().unwrap();
-    let mut command = from_shell(
-        "mkdir bin lib; touch lib/libmpi.so.12; cp $0 bin/mpiexec
-         LD_LIBRARY_PATH=/other bin/mpiexec -np 1 printenv LD_LIBRARY_PATH",
-    );
-    command.current_dir(&prefix);
-    assert_eq!(run(command).lines(), [format!("{}/lib:/other", prefix.path().canonicalize().unwrap().display())]);
+fn variables_that_resemble_no_parameter_are_let_through() {
+    let options = "-n 1 -x NEMRA_HOME=/opt -genv NEMRA_VERSION 1";
+    let mut command = script(options, "echo $NEMRA_HOME $NEMRA_VERSION $NEMRA_ROOT");
+    command.env("NEMRA_ROOT", "/usr");
+    assert_eq!(run(command).lines(), ["/opt 1 /usr"]);
+    run(nemra_run("-n 1 -x NEMRA_NETMOD=tcp echo")).mentions(2, "did you mean");
+}
+
+#[test]
+fn mpiexec_never_takes_a_lone_colon_for_an_argument() {
+    let mpiexec = |words| run(from_shell(&format!("exec -a mpiexec $0 -n 1 {words}")));
+    for words in ["echo a : -env X 1 -n 1 echo b", "echo a : echo b", "echo a :", ": echo", "-- echo : echo"] {
+        let ended = mpiexec(words);
+        ended.mentions(2, "one program");
+        assert_eq!(ended.out, "");
+    }
+    assert_eq!(mpiexec("-genv SEPARATOR : echo a:b ::").lines(), ["a:b ::"]);
+}
+
+#[test]
+fn nemra_run_passes_a_colon_on_unless_a_launchers_options_follow() {
+    for rest in ["-env X 1 echo", "-wdir /tmp echo", "--np=2 echo", "-x A=1 -n 2 echo", "b : -n 1 echo"] {
+        run(nemra_run(&format!("-n 1 echo a : {rest}"))).mentions(2, "one program");
+        assert_eq!(run(nemra_run(&format!("-n 1 -- echo a : {rest}"))).lines(), [format!("a : {rest}")]);
+    }
+    assert_eq!(run(nemra_run("-n 1 echo cut -d : -f 1")).lines(), ["cut -d : -f 1"]);
+}
+
+#[test]
+fn an_installed_launcher_adds_its_audit_library_once_and_keeps_the_users_variables() {
+    let folder = tempfile::tempdir().unwrap();
+    let in_prefix = |prefix: &str| {
+        let mut command = from_shell(
+            r#"mkdir -p "$PREFIX"/{bin,lib/nemra-redirect}; cp $0 "$PREFIX/bin/mpiexec"; PATH=$PREFIX/bin:$PATH
+               LD_LIBRARY_PATH=/other "$PREFIX/bin/mpiexec" -n 1 -x LD_AUDIT=own.so \
+                   mpiexec -n 1 printenv LD_AUDIT LD_LIBRARY_PATH"#,
+        );
+        command.env("PREFIX", folder.path().join(prefix));
+        run(command)
+    };
+    let ours = folder.path().canonicalize().unwrap().join("a b/lib/nemra-redirect/$LIB/audit.so");
+    let ended = in_prefix("a b");
+    assert_eq!(ended.out, format!("{}:own.so\n/other\n", ours.display()), "{ended:?}");
+    for unusable in ["a:b", &"long".repeat(60)] {
+        in_prefix(unusable).mentions(2, "the dynamic loader cannot use");
+    }
 }
 
 #[test]

@@ -222,9 +222,11 @@ fn a_frame_is_answered_where_it_lies_only_in_a_gift_and_only_if_it_is_the_one_ex
         let len = Shm::LONGEST_PUSH - usize::from(round);
         assert!(a.push(Rank(1), Frame::new(header, &vec![round; len])));
         for (header, len) in [(header, len - 1), (Header { word: 5, ..header }, len)] {
-            assert!(b.answer_frame(Rank(0), header, len, 0, |_| panic!("that is another frame")).is_none());
+            assert!(b.answer_frame(Rank(0), header, &[], len, 0, |_| panic!("that is another frame")).is_none());
         }
-        let answered = b.answer_frame(Rank(0), header, len, 0, |body| body.iter_mut().for_each(|byte| *byte += 1));
+        let other_prefix = b.answer_frame(Rank(0), header, &[!round], len - 1, 0, |_| panic!("that is another frame"));
+        assert!(other_prefix.is_none());
+        let answered = b.answer_frame(Rank(0), header, &[], len, 0, |body| body.iter_mut().for_each(|byte| *byte += 1));
         if answered.is_none() {
             assert!(b.poll(&mut Completions(0)), "the frame has stayed");
             assert!(b.push(Rank(0), Frame::new(header, &vec![round + 1; len])));

@@ -118,10 +118,14 @@ struct Rounds<'a, F> {
 }
 
 impl<F: Form> Workload for Rounds<'_, F> {
+    fn lead(&self) -> Option<u64> {
+        matches!(self.shape.test, Test::Broadcast | Test::Reduce | Test::Gather | Test::Scatter | Test::Scan)
+            .then_some(LEAD)
+    }
+
     fn run(&mut self, rounds: Range<u64>) -> Result<()> {
+        let is_one_way = self.lead().is_some();
         let Self { shape, world, form } = self;
-        let is_one_way =
-            matches!(shape.test, Test::Broadcast | Test::Reduce | Test::Gather | Test::Scatter | Test::Scan);
         let ends = shape.lengths().1.checked_sub(1).map(|last| [0, last].map(|at| (at, shape.source(at).0)));
         for round in rounds {
             for block in form.data()?.0.chunks_mut(shape.count.max(1)) {

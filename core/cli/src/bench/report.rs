@@ -37,7 +37,7 @@ impl Row {
     pub(super) fn new(test: Test, netmod: &str, bytes: usize, ranks: usize, timing: &Timing) -> Self {
         let unit = test.unit();
         let [p50, p99, p999] = [2, 100, 1000].map(|rarity| timing.tail(rarity).map(|time| unit.figure(bytes, time)));
-        let value = unit.figure(bytes, timing.median);
+        let value = unit.figure(bytes, timing.median());
         Self { test: test.to_string(), netmod: netmod.to_owned(), bytes, value, unit, p50, p99, p999, ranks }
     }
 

@@ -29,6 +29,22 @@ const OTHER_HOSTS: &str = "\
   Open MPI:    mpirun --host a:4,b:4 -n 8 PROGRAM
   no launcher: NEMRA_MEET=a:7700 NEMRA_SIZE=8 NEMRA_RANK=<0 to 7> NEMRA_KEY_FILE=<file> PROGRAM, once for each rank";
 
+const SEVERAL_PROGRAMS: &str = "\
+a job runs one program, and a lone `:` would begin another.
+  To mix programs, start a script that tests $PMI_RANK.
+  To give the program a `:`, use: nemra run -n N -- PROGRAM ARGUMENT...";
+
+/// How the launcher was called, which decides what a lone `:` means.
+#[derive(Clone, Copy)]
+pub(crate) enum Invocation {
+    /// It always separates programs.
+    Mpiexec,
+    /// It is an argument, as in `cut -d : -f 1`, unless a launcher's options follow.
+    Run,
+    /// `nemra run` with `--` before the program: it is always an argument.
+    RunVerbatim,
+}
+
 /// Start a job of several ranks on this machine
 #[derive(Args)]
 #[command(after_help = EXAMPLES, args_override_self = true)]
@@ -87,14 +103,24 @@ pub(crate) struct RunArgs {
 }
 
 impl RunArgs {
-    pub(crate) fn run(self) -> ExitCode {
-        self.into_options().map_or_else(Refusal::report, launch)
+    pub(crate) fn run(self, invocation: Invocation) -> ExitCode {
+        self.into_options(invocation).map_or_else(Refusal::report, launch)
     }
 
-    fn into_options(self) -> Result<RunOptions, Refusal> {
-        let (Some(ranks), None) = (self.ranks, self.hosts) else { return Err(Refusal::usage(OTHER_HOSTS)) };
-        if self.command.windows(2).any(|words| words[0] == ":" && (words[1] == "-n" || words[1] == "-np")) {
-            return Err(Refusal::usage("a job runs one program; to mix several, start a script that tests $PMI_RANK"));
+    /// Whether a lone `:` separates programs, as the MPI standard has it for `mpiexec`.
+    fn names_several_programs(&self, invocation: Invocation) -> bool {
+        let mut after_colons = self.command.split(|word| word == ":").skip(1);
+        match invocation {
+            Invocation::Mpiexec => after_colons.next().is_some(),
+            Invocation::Run => after_colons.any(begins_with_launcher_options),
+            Invocation::RunVerbatim => false,
+        }
+    }
+
+    fn into_options(self, invocation: Invocation) -> Result<RunOptions, Refusal> {
+        let (Some(ranks), None) = (self.ranks, &self.hosts) else { return Err(Refusal::usage(OTHER_HOSTS)) };
+        if self.names_several_programs(invocation) {
+            return Err(Refusal::usage(SEVERAL_PROGRAMS));
         }
         let exported = self.export.iter().filter_map(|text| assignment(text).ok());
         Ok(RunOptions {
@@ -109,6 +135,21 @@ impl RunArgs {
     }
 }
 
+/// Whether `words` read as the options that `mpiexec` takes for one of its programs.
+fn begins_with_launcher_options(words: &[OsString]) -> bool {
+    const PER_PROGRAM: [&str; 12] =
+        ["n", "np", "env", "genv", "envall", "envlist", "envnone", "host", "hosts", "wdir", "path", "mca"];
+    let is_option = |word: &OsString, names: &[&str]| {
+        let name = word.to_str().and_then(|word| word.strip_prefix('-')).map(|name| name.trim_start_matches('-'));
+        name.and_then(|name| name.split('=').next()).is_some_and(|name| names.contains(&name))
+    };
+    let is_number = |word: &OsString| word.to_str().is_some_and(|word| word.parse::<u32>().is_ok());
+    let has_rank_count = words.windows(2).any(|pair| is_option(&pair[0], &["n", "np"]) && is_number(&pair[1]));
+    words.first().is_some_and(|first| {
+        is_option(first, &PER_PROGRAM) || (first.as_encoded_bytes().starts_with(b"-") && has_rank_count)
+    })
+}
+
 fn pairs(words: &[String]) -> impl Iterator<Item = (String, String)> {
     words.chunks_exact(2).map(|pair| (pair[0].clone(), pair[1].clone()))
 }
@@ -119,12 +160,16 @@ fn duration(text: &str) -> Result<Duration, String> {
 }
 
 /// Gives a second dash to the long options before the program. The program's own arguments stay as they are.
-pub(crate) fn respell_options(words: &mut [OsString]) {
+///
+/// Returns whether `--` ends the options.
+pub(crate) fn respell_options(words: &mut [OsString]) -> bool {
     let mut command = RunArgs::augment_args(Command::new("run"));
     command.build();
     let mut words = words.iter_mut();
     while let Some(word) = words.next() {
-        let Some(text) = word.to_str().filter(|text| text.starts_with('-') && *text != "--") else { return };
+        let Some(text) = word.to_str().filter(|text| text.starts_with('-') && *text != "--") else {
+            return word == "--";
+        };
         let spelling = text.trim_start_matches('-');
         let (name, has_value) = spelling.split_once('=').map_or((spelling, false), |(name, _)| (name, true));
         let is_short = |short: char| name.chars().eq([short]);
@@ -140,4 +185,5 @@ pub(crate) fn respell_options(words: &mut [OsString]) {
         let values = option.get_num_args().filter(|_| !has_value).map_or(0, |range| range.min_values());
         words.by_ref().take(values).for_each(drop);
     }
+    false
 }

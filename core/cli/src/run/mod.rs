@@ -6,19 +6,21 @@
 mod args;
 mod binding;
 mod fault;
+mod limits;
 mod output;
 mod pmi;
 #[allow(unsafe_code)]
 mod process;
+mod redirect;
 mod supervisor;
 
 use std::ffi::OsString;
+use std::io;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
-use std::{env, io, iter};
 
-pub(crate) use args::{MAX_RANKS, RunArgs, respell_options};
+pub(crate) use args::{Invocation, MAX_RANKS, RunArgs, respell_options};
 use nemra_netmod::params::{KEY_VARIABLE, Param};
 use nemra_netmod::{Error, Params};
 
@@ -121,7 +123,7 @@ fn try_launch(options: &RunOptions) -> Result<u8, Refusal> {
             .and_then(|(process, socket)| supervisor.add(process, socket))
             .map_err(|cause| cannot_start(options, rank, cause))?;
     }
-    forwarder.start().map_err(prepare)?;
+    forwarder.start().map_err(|cause| limits::no_thread("start the thread that forwards output", cause))?;
     supervisor.run().map_err(|cause| Refusal::system("supervise the job", cause))
 }
 
@@ -133,9 +135,9 @@ fn environment(options: &RunOptions) -> Result<Vec<(String, OsString)>, Refusal>
             let text = "other users can read a command line; `nemra run` makes a key itself, so leave it out";
             return Err(Refusal::usage(format!("{variable}: {text}")));
         }
-        if let Some(name) = variable.strip_prefix("NEMRA_") {
+        if let Some(Param { name, .. }) = Param::for_variable(variable).map_err(Refusal::usage)? {
             params.set(name, value).map_err(|error| Refusal::usage(format!("{variable}: {error}")))?;
-            settings.push((name, &**value));
+            settings.push((*name, &**value));
         }
         variables.push((variable.clone(), OsString::from(value)));
     }
@@ -145,21 +147,8 @@ fn environment(options: &RunOptions) -> Result<Vec<(String, OsString)>, Refusal>
         settings.push((name, value));
     }
     Params::load(settings).map_err(Refusal::usage)?;
-    if let Some(folder) = mpi_library_folder() {
-        const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
-        let given = variables.iter().rev().find(|(name, _)| name == SEARCH_PATH).map(|(_, value)| value.clone());
-        // An empty entry would stand for the current directory.
-        let rest = given.or_else(|| env::var_os(SEARCH_PATH)).filter(|rest| !rest.is_empty());
-        let parts: Vec<_> = iter::once(folder.into_os_string()).chain(rest).collect();
-        variables.push((SEARCH_PATH.to_owned(), parts.join(":".as_ref())));
-    }
+    variables.extend(redirect::variable(&variables)?);
     Ok(variables)
-}
-
-/// The `lib` beside this executable's `bin`, if the MPI library is installed there.
-fn mpi_library_folder() -> Option<PathBuf> {
-    let folder = env::current_exe().ok()?.parent()?.parent()?.join("lib");
-    folder.join("libmpi.so.12").exists().then_some(folder)
 }
 
 fn cannot_start(options: &RunOptions, rank: usize, cause: io::Error) -> Refusal {
@@ -170,8 +159,7 @@ fn cannot_start(options: &RunOptions, rank: usize, cause: io::Error) -> Refusal 
         (io::ErrorKind::NotFound, true, true) => (127, "its interpreter does not exist".to_owned()),
         (io::ErrorKind::NotFound, true, false) => (127, "no such file exists".to_owned()),
         (io::ErrorKind::PermissionDenied, ..) => (126, "it is not an executable file".to_owned()),
-        (io::ErrorKind::WouldBlock, ..) => (1, "there are too many processes; raise `ulimit -u`".to_owned()),
-        _ => return Refusal::system(&format!("start rank {rank} of `{program}`"), cause),
+        _ => return limits::no_process(&format!("start rank {rank} of `{program}`"), cause),
     };
     Refusal { status, message: format!("cannot start `{program}`: {why}") }
 }

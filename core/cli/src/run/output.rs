@@ -28,6 +28,8 @@ const LINGER: Duration = Duration::from_secs(1);
 const MAX_HELD: usize = 1 << 20;
 /// C's stdio cuts its output into blocks of this size, in mid-line. Such a cut is no prompt.
 const STDIO_BLOCK: usize = 4096;
+/// The thread keeps its buffers on the heap, and the default of 2 MiB would count against `ulimit -v`.
+pub(super) const STACK_BYTES: usize = 256 << 10;
 
 /// What the forwarder tells the supervisor.
 pub(super) enum News {
@@ -159,7 +161,7 @@ impl Forwarder {
 
     pub(super) fn start(mut self) -> io::Result<()> {
         self.sources.push(Source::new(self.supervisor.try_clone()?, self.sinks.len() - 1, String::new())?);
-        thread::Builder::new().spawn(move || self.run()).map(drop)
+        thread::Builder::new().stack_size(STACK_BYTES).spawn(move || self.run()).map(drop)
     }
 
     fn run(mut self) {

@@ -12,20 +12,21 @@ use std::process::{Child, Command, ExitStatus};
 use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::prctl::set_pdeathsig;
-use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, killpg, signal};
 use nix::sys::socket::{setsockopt, sockopt};
 use nix::unistd::{Pid, getpgid, getpgrp, getppid};
 
+use super::limits::Limits;
+
 /// From `fcntl.h`; the `libc` crate lacks it.
 const F_SETSIG: libc::c_int = 10;
 
-/// Blocks the signals that the launcher reads and lifts its limit on open files, until dropped.
+/// Blocks the signals that the launcher reads and lifts its soft limits, until dropped.
 pub(super) struct Spawner {
     signals: SigSet,
     /// What the launcher was started with, and the ranks get.
     mask: SigSet,
-    open_files: (rlim_t, rlim_t),
+    limits: Limits,
     terminal: Option<File>,
 }
 
@@ -38,10 +39,9 @@ impl Spawner {
         if !is_under_nohup() {
             signals.add(SIGHUP);
         }
-        let open_files @ (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+        let limits = Limits::lift()?;
         let mask = signals.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-        Ok(Self { signals, mask, open_files, terminal: File::open("/dev/tty").ok() })
+        Ok(Self { signals, mask, limits, terminal: File::open("/dev/tty").ok() })
     }
 
     pub(super) fn signals(&self) -> &SigSet {
@@ -63,7 +63,7 @@ impl Spawner {
             terminal: self.terminal.as_ref().map(|terminal| terminal.as_raw_fd()),
             affinity: (!cpus.is_empty()).then_some(affinity),
             mask: self.mask,
-            open_files: self.open_files,
+            limits: self.limits,
         };
         command.env("PMI_FD", setup.socket.to_string()).process_group(0);
         // SAFETY: `apply` only makes system calls: it neither allocates nor locks.
@@ -77,7 +77,7 @@ impl Spawner {
 
 impl Drop for Spawner {
     fn drop(&mut self) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, self.open_files.0, self.open_files.1);
+        let _ = self.limits.restore();
         let _ = self.mask.thread_set_mask();
     }
 }
@@ -97,7 +97,7 @@ struct Setup {
     terminal: Option<RawFd>,
     affinity: Option<CpuSet>,
     mask: SigSet,
-    open_files: (rlim_t, rlim_t),
+    limits: Limits,
 }
 
 impl Setup {
@@ -127,7 +127,7 @@ impl Setup {
         if let Some(affinity) = &self.affinity {
             sched_setaffinity(Pid::from_raw(0), affinity)?;
         }
-        setrlimit(Resource::RLIMIT_NOFILE, self.open_files.0, self.open_files.1)?;
+        self.limits.restore()?;
         self.mask.thread_set_mask()
     }
 }

@@ -81,6 +81,7 @@ impl World {
         self.now += Duration::from_millis(5);
         for member in self.members.iter_mut().flatten() {
             member.channel.tick(self.now);
+            member.engine.tick(&mut member.channel, self.now);
             member.channel.progress();
         }
         for member in self.members.iter_mut().flatten() {
@@ -116,7 +117,7 @@ impl World {
 
     /// Whether no member waits for a message or holds one.
     pub(crate) fn is_tidy(&self) -> bool {
-        self.members.iter().flatten().all(|member| member.channel.report(|_| String::new()).is_empty())
+        self.members.iter().flatten().all(|member| member.channel.report(None, |_| String::new()).is_empty())
     }
 }
 

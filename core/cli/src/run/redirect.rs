@@ -1,0 +1,35 @@
+//! Makes ranks load nemra's MPI library in place of MPICH's, through the audit library in `core/cli/redirect`.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use super::Refusal;
+
+const VARIABLE: &str = "LD_AUDIT";
+/// glibc skips a longer entry, and says nothing.
+const LONGEST_ENTRY: usize = 254;
+
+/// The variable that redirects ranks, if the MPI library is installed beside this executable.
+///
+/// It keeps the user's own audit libraries, from `given` or else from the launcher's environment.
+pub(super) fn variable(given: &[(String, OsString)]) -> Result<Option<(String, OsString)>, Refusal> {
+    let lib = env::current_exe().ok().and_then(|program| Some(program.parent()?.parent()?.join("lib")));
+    // Without the audit library, a `libmpi.so.12` there is another MPI's.
+    let Some(lib) = lib.filter(|lib| lib.join("nemra-redirect").exists()) else { return Ok(None) };
+    // The loader expands `$LIB`, differently for 32-bit and 64-bit programs.
+    let mut list = lib.join("nemra-redirect/$LIB/audit.so").into_os_string();
+    if list.len() > LONGEST_ENTRY || list.as_bytes().contains(&b':') {
+        let remedy = "install nemra under a path of at most 220 bytes that has no colon";
+        return Err(Refusal::usage(format!("the dynamic loader cannot use `{}`; {remedy}", lib.display())));
+    }
+
+    let given = given.iter().rev().find(|(name, _)| name == VARIABLE).map(|(_, value)| value.clone());
+    let others = given.or_else(|| env::var_os(VARIABLE)).unwrap_or_default();
+    // An outer job, or the user's shell, may have named a copy already.
+    let is_foreign = |entry: &std::path::PathBuf| entry.iter().all(|part| part != "nemra-redirect");
+    for entry in env::split_paths(&others).filter(is_foreign).filter(|entry| !entry.as_os_str().is_empty()) {
+        list.extend([":".as_ref(), entry.as_os_str()]);
+    }
+    Ok(Some((VARIABLE.to_owned(), list)))
+}
