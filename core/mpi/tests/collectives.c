@@ -162,6 +162,46 @@ static void a_user_operation_may_copy_padding(void) {
     MPI_Op_free(&op), MPI_Type_free(&padded);
 }
 
+static void add_in_allocated_memory(void *left, void *right, int *count, MPI_Datatype *datatype) {
+    int *sum;
+    (void)count, (void)datatype;
+    MPI_Alloc_mem(1 << 20, MPI_INFO_NULL, &sum);
+    *sum = *(int *)left + *(int *)right, *(int *)right = *sum;
+    MPI_Free_mem(sum);
+}
+
+static void a_user_operation_may_allocate(void) {
+    int total = 1;
+    MPI_Op op;
+    MPI_Op_create(add_in_allocated_memory, 1, &op);
+    MPI_Allreduce(MPI_IN_PLACE, &total, 1, MPI_INT, op, WORLD), MPI_Op_free(&op);
+    CHECK(total == size);
+}
+
+static void nothing_needs_no_datatype(void) {
+    MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, next, 0, NULL, 0, MPI_DATATYPE_NULL, previous, 0, WORLD, IGNORE);
+    if (on_nemra) MPI_Allreduce(MPI_IN_PLACE, NULL, 0, MPI_DOUBLE, MPI_BXOR, WORLD);
+}
+
+static void members_that_disagree_get_errors_and_the_next_collective_is_right(void) {
+    static int values[LONG];
+    MPI_Comm comm;
+    if (!on_nemra) return;
+    MPI_Comm_dup(WORLD, &comm), MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    EACH(way, 4) {
+        int code, total = 1;
+        if (way == 0) code = MPI_Allreduce(MPI_IN_PLACE, values, 4096 - (rank == 1), MPI_INT, MPI_SUM, comm);
+        else if (rank != 1) code = MPI_Allgather(MPI_IN_PLACE, 1, MPI_INT, values, 1, MPI_INT, comm);
+        else if (way == 1) code = MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_INT, MPI_SUM, comm);
+        else if (way == 2) code = MPI_Allgather(&values[rank], 1, MPI_INT, values, 1, MPI_INT, comm);
+        else code = MPI_Allgather(MPI_IN_PLACE, 1, MPI_INT, values, -1, MPI_INT, comm);
+        CHECK(code != MPI_SUCCESS);
+        CHECK(MPI_Allreduce(MPI_IN_PLACE, &total, 1, MPI_INT, MPI_SUM, comm) == MPI_SUCCESS && total == size);
+    }
+    MPI_Comm_free(&comm);
+}
+
 MAIN(MPI_THREAD_SINGLE, all_variants_agree, predefined_operations_cover_every_class_of_type,
      an_operation_that_does_not_commute_keeps_rank_order,
-     a_user_operation_may_copy_padding)
+     a_user_operation_may_copy_padding, a_user_operation_may_allocate, nothing_needs_no_datatype,
+     members_that_disagree_get_errors_and_the_next_collective_is_right)

@@ -180,6 +180,31 @@ static void an_inactive_request_has_an_empty_status(void) {
     MPI_Request_free(&request);
 }
 
+static void a_cancelled_send_ends_without_a_receive_and_never_arrives(void) {
+    /* MPICH waits for ever. */
+    if (!on_nemra) return;
+    EACH(synchronous, 2) {
+        MPI_Request request;
+        MPI_Status status;
+        int cancelled, found;
+        if (synchronous) MPI_Issend(out, 1, MPI_INT, next, 55, WORLD, &request);
+        else MPI_Isend(out, 2 * LONG, MPI_INT, next, 55, WORLD, &request);
+        MPI_Cancel(&request), MPI_Wait(&request, &status), MPI_Test_cancelled(&status, &cancelled);
+        MPI_Barrier(WORLD), MPI_Iprobe(previous, 55, WORLD, &found, IGNORE), MPI_Barrier(WORLD);
+        CHECK(cancelled && !found);
+    }
+}
+
+static void a_send_that_has_been_received_is_not_cancelled(void) {
+    MPI_Request request;
+    MPI_Status status;
+    int cancelled;
+    MPI_Isend(out, 2 * LONG, MPI_INT, next, 56, WORLD, &request);
+    MPI_Recv(in, 2 * LONG, MPI_INT, previous, 56, WORLD, IGNORE), MPI_Barrier(WORLD);
+    MPI_Cancel(&request), MPI_Wait(&request, &status), MPI_Test_cancelled(&status, &cancelled);
+    CHECK(!cancelled);
+}
+
 /* It runs last, so that the other ranks finalize meanwhile. */
 static void a_rank_that_finalizes_fails_nobody(void) {
     MPI_Request request;
@@ -195,4 +220,5 @@ MAIN(MPI_THREAD_SERIALIZED, a_status_describes_its_message, the_null_rank_answer
      operations_outlive_their_request_datatype_and_communicator, an_unmatched_receive_can_be_cancelled,
      buffered_sends_are_local_and_a_matched_probe_takes_its_message, wrong_arguments_give_their_class,
      a_thread_finishes_what_an_exited_one_began, a_profiler_sees_only_the_programs_calls,
-     an_inactive_request_has_an_empty_status, a_rank_that_finalizes_fails_nobody)
+     an_inactive_request_has_an_empty_status, a_cancelled_send_ends_without_a_receive_and_never_arrives,
+     a_send_that_has_been_received_is_not_cancelled, a_rank_that_finalizes_fails_nobody)

@@ -111,6 +111,37 @@ static void infos_keep_their_last_value(void) {
     CHECK(flag && keys == 1 && strcmp(value, "new") == 0);
 }
 
+static void grids_are_as_even_as_can_be(void) {
+    int three[3] = {0}, four[4] = {0};
+    MPI_Dims_create(360, 3, three), MPI_Dims_create(14112, 4, four);
+    CHECK(!memcmp(three, (int[]){10, 6, 6}, sizeof three) && !memcmp(four, (int[]){14, 14, 9, 8}, sizeof four));
+}
+
+static int refuse_to_copy(MPI_Comm comm, int key, void *state, void *value, void *copy, int *flag) {
+    (void)comm, (void)key, (void)state, (void)value, (void)copy, (void)flag;
+    return MPI_ERR_DIMS;
+}
+
+static void a_failed_constructor_gives_a_null_handle_and_deletes_its_copies(void) {
+    int good, bad, deletions = 0;
+    MPI_Comm comm, copy = WORLD;
+    MPI_Datatype type = MPI_INT;
+    MPI_Comm_dup(WORLD, &comm), MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    MPI_Comm_create_keyval(MPI_COMM_DUP_FN, count_deletion, &good, NULL);
+    MPI_Comm_create_keyval(refuse_to_copy, MPI_COMM_NULL_DELETE_FN, &bad, NULL);
+    MPI_Comm_set_attr(comm, good, &deletions), MPI_Comm_set_attr(comm, bad, NULL);
+    FAILS(MPI_ERR_DIMS, MPI_Comm_dup(comm, &copy));
+    MPI_Comm_free(&comm), MPI_Comm_free_keyval(&good), MPI_Comm_free_keyval(&bad);
+    CHECK(copy == MPI_COMM_NULL);
+    if (!on_nemra) return;
+    CHECK(deletions == 2);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    FAILS(MPI_ERR_COUNT, MPI_Type_contiguous(-1, MPI_INT, &type));
+    CHECK(type == MPI_DATATYPE_NULL);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL);
+}
+
 MAIN(MPI_THREAD_SINGLE, constructors_pick_the_right_elements, structs_are_padded_and_travel_from_the_bottom,
      groups_and_communicators_order_their_members, grids_know_their_neighbours, attributes_are_copied_and_deleted,
-     infos_keep_their_last_value)
+     infos_keep_their_last_value, grids_are_as_even_as_can_be,
+     a_failed_constructor_gives_a_null_handle_and_deletes_its_copies)

@@ -1,4 +1,6 @@
 /* Remote memory, in windows of the library's memory and of the program's. */
+#include <complex.h>
+
 #include "check.h"
 
 static int *memory;
@@ -115,6 +117,72 @@ static void a_freed_receive_with_gaps_has_its_data_after_a_fence_or_a_new_commun
     MPI_Win_free(&win), MPI_Type_free(&spaced);
 }
 
+static void a_local_flush_completes_accesses_with_requests(void) {
+    static int got[LONG], sent[LONG];
+    MPI_Request requests[2];
+    MPI_Win_allocate(2 * sizeof got, sizeof(int), MPI_INFO_NULL, WORLD, &memory, &win);
+    EACH(i, LONG) memory[i] = sent[i] = i + 1;
+    MPI_Barrier(WORLD), MPI_Win_lock_all(0, win);
+    MPI_Rget(got, LONG, MPI_INT, next, 0, LONG, MPI_INT, win, &requests[0]);
+    MPI_Rput(sent, LONG, MPI_INT, next, LONG, LONG, MPI_INT, win, &requests[1]);
+    MPI_Win_flush_local(next, win);
+    EACH(i, LONG) CHECK(got[i] == i + 1), sent[i] = 0;
+    EACH(i, 2) MPI_Wait(&requests[i], IGNORE);
+    MPI_Win_unlock_all(win), MPI_Barrier(WORLD);
+    EACH(i, LONG) CHECK(memory[LONG + i] == i + 1);
+    MPI_Win_free(&win);
+}
+
+static void wide_and_misaligned_elements_are_never_torn(void) {
+    /* The last two cross a cache line. */
+    const MPI_Aint offsets[] = {0, 56, 125};
+    MPI_Win_allocate(256, 1, MPI_INFO_NULL, WORLD, &memory, &win);
+    memset(memory, 0, 256), MPI_Barrier(WORLD), MPI_Win_lock_all(0, win);
+    EACH(round, on_nemra ? 3000 : 0) {
+        double complex step = 1 + I, seen;
+        long one = 1, count;
+        MPI_Op op = round % 4 ? MPI_SUM : MPI_NO_OP;
+        MPI_Fetch_and_op(&step, &seen, MPI_C_DOUBLE_COMPLEX, 0, offsets[round % 3], op, win);
+        MPI_Fetch_and_op(&one, &count, MPI_LONG, 0, 189, MPI_SUM, win), MPI_Win_flush(0, win);
+        CHECK(creal(seen) == cimag(seen));
+    }
+    MPI_Win_unlock_all(win), MPI_Barrier(WORLD);
+    long total;
+    memcpy(&total, (char *)memory + 189, sizeof total);
+    CHECK(rank != 0 || !on_nemra || total == 3000 * size);
+    MPI_Win_free(&win);
+}
+
+static void polling_ones_own_part_serves_the_others(void) {
+    _Alignas(64) int flag = 0, one = 1, seen = 0;
+    MPI_Win_create(&flag, sizeof flag, 4, MPI_INFO_NULL, WORLD, &win), MPI_Win_lock_all(0, win);
+    if (rank == 1) MPI_Accumulate(&one, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_REPLACE, win), MPI_Win_flush(0, win);
+    while (rank == 0 && !seen) MPI_Fetch_and_op(NULL, &seen, MPI_INT, 0, 0, MPI_NO_OP, win), MPI_Win_flush(0, win);
+    MPI_Win_unlock_all(win), MPI_Win_free(&win);
+}
+
+static void hints_are_reported_and_an_empty_part_has_no_address(void) {
+    char value[8];
+    int flag;
+    MPI_Info info;
+    MPI_Info_create(&info), MPI_Info_set(info, "no_locks", "true");
+    MPI_Win_allocate(rank ? 3 : 0, 1, info, WORLD, &memory, &win), MPI_Info_free(&info);
+    MPI_Win_get_info(win, &info), MPI_Info_get(info, "no_locks", 7, value, &flag), MPI_Info_free(&info);
+    CHECK(flag && strcmp(value, "true") == 0 && (!on_nemra || (memory == NULL) == (rank == 0)));
+    MPI_Win_free(&win);
+}
+
+static void a_window_that_cannot_be_freed_reports_to_its_own_handler(void) {
+    if (!on_nemra) return;
+    MPI_Win_allocate(4, 4, MPI_INFO_NULL, WORLD, &memory, &win), MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_lock_all(0, win);
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_free(&win));
+    MPI_Win_unlock_all(win), MPI_Win_free(&win);
+}
+
 MAIN(MPI_THREAD_SINGLE, both_kinds_of_window_work, a_shared_window_is_contiguous,
      an_unlock_completes_a_get_with_gaps_and_an_empty_accumulate,
-     a_freed_receive_with_gaps_has_its_data_after_a_fence_or_a_new_communicator)
+     a_freed_receive_with_gaps_has_its_data_after_a_fence_or_a_new_communicator,
+     a_local_flush_completes_accesses_with_requests, wide_and_misaligned_elements_are_never_torn,
+     polling_ones_own_part_serves_the_others, hints_are_reported_and_an_empty_part_has_no_address,
+     a_window_that_cannot_be_freed_reports_to_its_own_handler)

@@ -183,6 +183,18 @@ fn wrong_arguments_are_errors_that_start_nothing() {
 }
 
 #[test]
+fn a_collective_that_one_member_refuses_fails_the_others_and_pairs_with_no_later_one() {
+    ranks(3).run(|job| {
+        let world = job.world();
+        let mut output = vec![0; if job.rank() == 1 { 2 } else { 1 }];
+        assert!(world.allreduce((&[100], &mut output), Sum).is_err());
+        let mut sum = [1];
+        world.allreduce(&mut sum, Sum).unwrap();
+        assert_eq!(sum, [3]);
+    });
+}
+
+#[test]
 fn dropped_and_forgotten_collectives_run_on_and_their_closures_live_as_long() {
     ranks(2).run(|job| {
         let (group, witness, len) = (job.world().duplicate().unwrap(), Rc::new(0), scaled(100_000, 10_000));

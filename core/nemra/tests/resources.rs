@@ -209,3 +209,14 @@ fn a_long_wait_reports_what_it_waits_for_and_what_it_holds() {
     assert!(printed.contains("waits for a message from rank 1 with tag 3 in the world"), "{printed}");
     assert!(printed.contains("holds 3 unmatched bytes from rank 1 with tag 4 in the world"), "{printed}");
 }
+
+#[test]
+fn a_long_probe_reports_what_it_looks_for() {
+    let printed = ranks(2).only(Layout::Shm).set_for(0, "hang_report", "100ms").run(|job| {
+        if job.rank() == 0 {
+            assert!(job.world().try_probe(1, 3, Duration::from_millis(500)).unwrap().is_none());
+        }
+        job.world().barrier().unwrap();
+    });
+    assert!(printed.contains("a message from rank 1 with tag 3 in the world"), "{printed}");
+}

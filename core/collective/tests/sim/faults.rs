@@ -48,6 +48,48 @@ fn a_wrong_count_fails_everybody_and_leaves_the_group_usable() {
 }
 
 #[test]
+fn members_that_disagree_never_succeed_with_wrong_data_and_the_next_collective_is_right() {
+    for seed in 0..200 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        // Around the lengths at which an allreduce changes its algorithm or its number of pieces.
+        let (size, count) = (random.usize(2..9), [1, 2048, 32_768][random.usize(..3)]);
+        let (odd, mistake) = (random.usize(..size), random.u8(..5));
+        let (mut world, mut values) = (World::flat(Config::stormy(seed), size, &[]), vec![vec![1; count + 1]; size]);
+        let refuser = (mistake == 4).then(|| world.members[odd].take().unwrap());
+        let ops = world.start(|rank| match (rank == odd, mistake) {
+            (false, _) => total(&mut values[rank][..count]),
+            (true, 0) => total(&mut values[rank][..count - 1]),
+            (true, 1) => total(&mut values[rank]),
+            (true, 2) => Collective::barrier(),
+            (true, _) => Collective::broadcast((odd + 1) % size, address(&mut values[rank]), 8 * count),
+        });
+        if let Some(mut refuser) = refuser {
+            refuser.engine.refuse(refuser.team, false);
+            world.members[odd] = Some(refuser);
+        }
+        assert!(world.finish(ops).0.iter().all(Result::is_err), "seed {seed}");
+        let mut values = vec![[1]; size];
+        world.run(|rank| total(&mut values[rank]));
+        assert_eq!(values, vec![[size as u64]; size], "seed {seed}");
+        (0..100).for_each(|_| world.round());
+        assert!(world.is_tidy(), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_member_with_another_root_gets_the_right_data_or_an_error() {
+    for (size, odd) in (3..9).flat_map(|size| (1..size).map(move |odd| (size, odd))) {
+        let mut world = World::flat(Config::stormy(size as u64), size, &[]);
+        let mut values = Vec::from_iter((0..size as u64).map(|rank| [rank]));
+        let root = |rank| if rank == odd { 1 + odd % (size - 1) } else { 0 };
+        let ops = world.start(|rank| Collective::broadcast(root(rank), address(&mut values[rank]), 8));
+        let outcomes = world.finish(ops).0;
+        assert!(outcomes[odd].is_err(), "{odd} of {size}");
+        assert!(outcomes.iter().zip(&values).all(|(outcome, value)| outcome.is_err() || *value == [0]));
+    }
+}
+
+#[test]
 fn a_member_that_shuts_down_instead_fails_the_others() {
     let mut world = World::flat(Config::stormy(1), 7, &[]);
     let (mut leaver, mut values) = (world.members[3].take().unwrap(), vec![vec![1; 1000]; 7]);
