@@ -17,7 +17,7 @@ import expected
 from suite import DIRECTORIES, Run, Suite
 
 ROUTES = "shm", "tcp"
-SECONDS = 120
+SECONDS = 60
 # The quick selection is one test in this many.
 QUICK_SHARE = 4
 COLUMNS = "passed", "listed", "FAILED", "too large"

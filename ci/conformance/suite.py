@@ -40,6 +40,7 @@ SETTINGS = {
 }
 # Many tests loop over communicators of both kinds, and nemra has no intercommunicators.
 ONLY_INTRACOMMUNICATORS = "-DMTestGetComm=MTestGetIntracomm"
+STAND_INS = "-DMPI_Intercomm_create=stand_in_create", "-DMPI_Intercomm_merge=stand_in_merge"
 POOLED_TYPES = "MPI_INT,MPI_INT:4+MPI_DOUBLE:8"
 
 
@@ -106,7 +107,8 @@ class Suite:
         subprocess.run(generate, check=True, cwd=self.root, stdout=subprocess.DEVNULL)
         helpers = [self.root / f"util/{name}.c" for name in ("mtest", "mtest_common", "mtest_thread", "dtypes")]
         helpers += self.root.glob("dtpools/src/*.c")
-        subprocess.run([*self._compiler(), "-O1", "-c", *helpers], check=True, cwd=self.built)
+        subprocess.run([*self._compiler(), *STAND_INS, "-O1", "-c", *helpers], check=True, cwd=self.built)
+        subprocess.run([*self._compiler(), "-c", Path(__file__).with_name("stand_ins.c")], check=True, cwd=self.built)
         subprocess.run(["ar", "rcs", "helpers.a", *self.built.glob("*.o")], check=True, cwd=self.built)
         stamp.write_bytes(Path(__file__).read_bytes())
 

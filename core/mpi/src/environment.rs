@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io::Write;
 use std::ptr::NonNull;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
 use std::time::Duration;
 
 use nemra::{Builder, Job};
@@ -54,6 +54,8 @@ fn init(level: int) -> Result<()> {
 /// a terminal would show them only at the end.
 fn buffer_output_by_line() {
     const SIZE: usize = 16 << 10;
+    /// Keeps the buffer reachable for leak checkers, once C's library has let go of it at exit.
+    static BUFFER: AtomicPtr<libc::c_void> = AtomicPtr::new(std::ptr::null_mut());
     unsafe extern "C" {
         static stdout: *mut libc::FILE;
         fn __fbufsize(stream: *mut libc::FILE) -> usize;
@@ -64,7 +66,8 @@ fn buffer_output_by_line() {
         if __fbufsize(stdout) != 1 {
             libc::fflush(stdout);
             // Without a new buffer, glibc would go on filling a block that it has begun.
-            libc::setvbuf(stdout, libc::malloc(SIZE).cast(), libc::_IOLBF, SIZE);
+            BUFFER.store(libc::malloc(SIZE), SeqCst);
+            libc::setvbuf(stdout, BUFFER.load(SeqCst).cast(), libc::_IOLBF, SIZE);
         }
     }
 }

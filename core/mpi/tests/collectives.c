@@ -183,17 +183,24 @@ static void nothing_needs_no_datatype(void) {
     if (on_nemra) MPI_Allreduce(MPI_IN_PLACE, NULL, 0, MPI_DOUBLE, MPI_BXOR, WORLD);
 }
 
+static void an_allgather_from_ones_own_block_works_in_place(void) {
+    int values[MAX_RANKS];
+    if (!on_nemra) return;
+    values[rank] = rank + 1;
+    MPI_Allgather(&values[rank], 1, MPI_INT, values, 1, MPI_INT, WORLD);
+    EACH(i, size) CHECK(values[i] == i + 1);
+}
+
 static void members_that_disagree_get_errors_and_the_next_collective_is_right(void) {
     static int values[LONG];
     MPI_Comm comm;
     if (!on_nemra) return;
     MPI_Comm_dup(WORLD, &comm), MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-    EACH(way, 4) {
+    EACH(way, 3) {
         int code, total = 1;
         if (way == 0) code = MPI_Allreduce(MPI_IN_PLACE, values, 4096 - (rank == 1), MPI_INT, MPI_SUM, comm);
         else if (rank != 1) code = MPI_Allgather(MPI_IN_PLACE, 1, MPI_INT, values, 1, MPI_INT, comm);
         else if (way == 1) code = MPI_Allreduce(MPI_IN_PLACE, values, 1, MPI_INT, MPI_SUM, comm);
-        else if (way == 2) code = MPI_Allgather(&values[rank], 1, MPI_INT, values, 1, MPI_INT, comm);
         else code = MPI_Allgather(MPI_IN_PLACE, 1, MPI_INT, values, -1, MPI_INT, comm);
         CHECK(code != MPI_SUCCESS);
         CHECK(MPI_Allreduce(MPI_IN_PLACE, &total, 1, MPI_INT, MPI_SUM, comm) == MPI_SUCCESS && total == size);
@@ -204,4 +211,4 @@ static void members_that_disagree_get_errors_and_the_next_collective_is_right(vo
 MAIN(MPI_THREAD_SINGLE, all_variants_agree, predefined_operations_cover_every_class_of_type,
      an_operation_that_does_not_commute_keeps_rank_order,
      a_user_operation_may_copy_padding, a_user_operation_may_allocate, nothing_needs_no_datatype,
-     members_that_disagree_get_errors_and_the_next_collective_is_right)
+     an_allgather_from_ones_own_block_works_in_place, members_that_disagree_get_errors_and_the_next_collective_is_right)

@@ -43,7 +43,8 @@ fn jobs_that_crash_leave_their_ports_too() {
             eprintln!("all were greeted");
             die();
         });
-        assert!(printed.contains("all were greeted"), "{printed}");
+        // A rank skips the jobs before its own, and sees no output of theirs.
+        assert!(env::var_os("TEST_JOB").is_some() || printed.contains("all were greeted"), "{printed}");
     }
 }
 
@@ -54,7 +55,7 @@ fn running_out_of_ports_names_the_sysctl() {
     let pair = || ranks(2).only(Layout::Network).set("meet", "127.0.0.1:7700").set("meet_timeout", "2s");
     isolate(20);
     // To listen.
-    ranks(1).set("netmods", "tcp").run_from_start(|| {
+    ranks(1).set("netmods", "tcp").set("meet", "127.0.0.1:7700").run_from_start(|| {
         let _taken = take_all();
         let error = nemra::init().unwrap_err();
         assert!(error.kind() == ErrorKind::Exhausted && error.to_string().contains(SYSCTL), "{error}");

@@ -147,7 +147,7 @@ fn environment(options: &RunOptions) -> Result<Vec<(String, OsString)>, Refusal>
         settings.push((name, value));
     }
     Params::load(settings).map_err(Refusal::usage)?;
-    variables.extend(redirect::variable(&variables)?);
+    variables.extend(redirect::variables(&variables)?);
     Ok(variables)
 }
 

@@ -9,14 +9,17 @@ use super::Refusal;
 const VARIABLE: &str = "LD_AUDIT";
 /// glibc skips a longer entry, and says nothing.
 const LONGEST_ENTRY: usize = 254;
+/// With an audit library, glibc's optional clean-up at exit frees memory that is not from `malloc`, and Valgrind would
+/// blame the program.
+const FOR_VALGRIND: (&str, &str) = ("VALGRIND_OPTS", "--run-libc-freeres=no");
 
-/// The variable that redirects ranks, if the MPI library is installed beside this executable.
+/// The variables that redirect ranks, if the MPI library is installed beside this executable.
 ///
-/// It keeps the user's own audit libraries, from `given` or else from the launcher's environment.
-pub(super) fn variable(given: &[(String, OsString)]) -> Result<Option<(String, OsString)>, Refusal> {
+/// They keep the user's own values, from `given` or else from the launcher's environment.
+pub(super) fn variables(given: &[(String, OsString)]) -> Result<Vec<(String, OsString)>, Refusal> {
     let lib = env::current_exe().ok().and_then(|program| Some(program.parent()?.parent()?.join("lib")));
     // Without the audit library, a `libmpi.so.12` there is another MPI's.
-    let Some(lib) = lib.filter(|lib| lib.join("nemra-redirect").exists()) else { return Ok(None) };
+    let Some(lib) = lib.filter(|lib| lib.join("nemra-redirect").exists()) else { return Ok(Vec::new()) };
     // The loader expands `$LIB`, differently for 32-bit and 64-bit programs.
     let mut list = lib.join("nemra-redirect/$LIB/audit.so").into_os_string();
     if list.len() > LONGEST_ENTRY || list.as_bytes().contains(&b':') {
@@ -24,12 +27,16 @@ pub(super) fn variable(given: &[(String, OsString)]) -> Result<Option<(String, O
         return Err(Refusal::usage(format!("the dynamic loader cannot use `{}`; {remedy}", lib.display())));
     }
 
-    let given = given.iter().rev().find(|(name, _)| name == VARIABLE).map(|(_, value)| value.clone());
-    let others = given.or_else(|| env::var_os(VARIABLE)).unwrap_or_default();
+    let users = |wanted: &str| {
+        let given = given.iter().rev().find(|(name, _)| name == wanted).map(|(_, value)| value.clone());
+        given.or_else(|| env::var_os(wanted)).unwrap_or_default()
+    };
+    let others = users(VARIABLE);
     // An outer job, or the user's shell, may have named a copy already.
     let is_foreign = |entry: &std::path::PathBuf| entry.iter().all(|part| part != "nemra-redirect");
     for entry in env::split_paths(&others).filter(is_foreign).filter(|entry| !entry.as_os_str().is_empty()) {
         list.extend([":".as_ref(), entry.as_os_str()]);
     }
-    Ok(Some((VARIABLE.to_owned(), list)))
+    let options = OsString::from_iter([FOR_VALGRIND.1.into(), " ".into(), users(FOR_VALGRIND.0)]);
+    Ok(vec![(VARIABLE.to_owned(), list), (FOR_VALGRIND.0.to_owned(), options)])
 }

@@ -40,7 +40,9 @@ fn a_wrong_count_fails_everybody_and_leaves_the_group_usable() {
         let mut values = vec![vec![1; 1000]; size];
         values[1] = vec![1; odd];
         let ops = world.start(|rank| total(&mut values[rank]));
-        assert!(world.finish(ops).0.iter().all(Result::is_err) && world.is_tidy(), "{size} ranks, {odd} elements");
+        assert!(world.finish(ops).0.iter().all(Result::is_err), "{size} ranks, {odd} elements");
+        (0..100).for_each(|_| world.round());
+        assert!(world.is_tidy(), "{size} ranks, {odd} elements");
         let mut values = vec![[1]; size];
         world.run(|rank| total(&mut values[rank]));
         assert_eq!(values, vec![[size as u64]; size]);

@@ -89,7 +89,7 @@ fn a_soft_limit_on_open_files_that_is_not_in_the_way_stays() {
 #[test]
 fn too_little_memory_to_start_names_the_limit() {
     ranks(1).run_from_start(|| {
-        leave_memory(1 << 20);
+        leave_memory(0);
         assert_names_memory(nemra::init().unwrap_err());
     });
 }

@@ -123,7 +123,10 @@ impl Ledger {
     /// Adds a user to the piece at `page`. Returns false if no piece of at least `count` pages is in use there.
     pub(super) fn add_user(&mut self, page: usize, count: usize) -> io::Result<bool> {
         self.cover(page + 1)?;
-        let add = |piece: u64| (piece as u32 != 0 && (piece >> 32) as usize >= count).then_some(piece + 1);
+        // This rank may be the last user, which puts all the pages back.
+        let pages = (self.piece(page).load(Relaxed) >> 32) as usize;
+        self.cover(page + pages)?;
+        let add = |piece: u64| (piece as u32 != 0 && (count..=pages).contains(&((piece >> 32) as usize))).then_some(piece + 1);
         Ok(self.piece(page).fetch_update(Relaxed, Relaxed, add).is_ok())
     }
 
