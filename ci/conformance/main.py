@@ -14,20 +14,19 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 import expected
-from suite import DIRECTORIES, Run, Suite
+from suite import DIRECTORIES, SECONDS, Run, Suite
 
 ROUTES = "shm", "tcp"
-SECONDS = 60
 # The quick selection is one test in this many.
 QUICK_SHARE = 4
 COLUMNS = "passed", "listed", "FAILED", "too large"
 
 
-def launcher(prefix: Path, route: str) -> list[str]:
+def launcher(prefix: Path, route: str, seconds: int) -> list[str]:
     """The route `mpich` is MPICH itself, to see whether a test fails there too."""
     if route == "mpich":
-        return ["timeout", "-k1", str(SECONDS), "mpiexec.mpich"]
-    return [f"{prefix}/bin/mpiexec", "--timeout", str(SECONDS), "--set", f"netmods={route}"]
+        return ["timeout", "-k1", str(seconds), "mpiexec.mpich"]
+    return [f"{prefix}/bin/mpiexec", "--timeout", str(seconds), "--set", f"netmods={route}"]
 
 
 def execute(command: list[str], variables: tuple[str, ...] = ()) -> tuple[int, str]:
@@ -50,7 +49,7 @@ def check_library(suite: Suite, prefix: Path) -> None:
     """The programs are linked with MPICH, so all of them could pass without nemra."""
     probe = suite.built / "which_library"
     subprocess.run(["mpicc.mpich", Path(__file__).with_name("which_library.c"), "-o", probe], check=True)
-    _, output = execute([*launcher(prefix, "shm"), "-n", "1", str(probe)])
+    _, output = execute([*launcher(prefix, "shm", SECONDS), "-n", "1", str(probe)])
     if not output.startswith("nemra "):
         raise SystemExit(f"the suite does not run on nemra:\n{output}")
 
@@ -106,7 +105,8 @@ def main() -> int:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for test in chosen:
         began, entry, row = time.monotonic(), expected.entry_for(test, entries), counts[tests[test][0].directory]
-        runs = [(run, launcher(options.prefix, route)) for run in tests[test] if not run.is_large for route in routes]
+        small = [run for run in tests[test] if not run.is_large]
+        runs = [(run, launcher(options.prefix, route, run.seconds)) for run in small for route in routes]
         row["too large"] += len(tests[test]) * len(routes) - len(runs)
         failures = [failure for run, start in runs if (failure := complaints[test] or attempt(suite, run, start))]
         row["passed"] += len(runs) - len(failures)

@@ -12,6 +12,8 @@ from pathlib import Path
 
 # The list of failures describes this version's tests.
 VERSION = "4.0.2"
+# The longest that one run may take.
+SECONDS = 120
 
 # Left out: other languages, MPICH's internals (impls), and what its own default configuration leaves out.
 DIRECTORIES = """attr coll comm datatype errhan group info init io mpi_t part pt2pt rma spawn topo
@@ -57,6 +59,7 @@ class Run:
     must_fail: bool
     # The suite itself says that it takes gigabytes or minutes.
     is_large: bool
+    seconds: int
 
     @property
     def test(self) -> str:
@@ -158,4 +161,5 @@ class Suite:
                 variables=tuple(value for name, value in options if name == "env" and not value.startswith("MPIR_")),
                 must_fail="resultTest" in given,
                 is_large="mem" in given or int(given.get("timeLimit", 0)) > 600 or line.startswith("@largetest@"),
+                seconds=min(int(given.get("timeLimit", SECONDS)), SECONDS),
             )

@@ -63,7 +63,7 @@ fn grid(comm: &Arg<MPI_Comm>) -> Result<(&Comm, &Grid)> {
 }
 
 /// `count` factors of `product`, greatest first. The greatest and the least are as close as they can be, and then the
-/// least is as great as it can be.
+/// least is as great as it can be, then the next, and so on.
 fn balanced(product: usize, count: usize) -> Option<Vec<usize>> {
     let small = (1..=product.isqrt()).filter(|&factor| product.is_multiple_of(factor));
     let mut divisors: Vec<_> = small.flat_map(|factor| [factor, product / factor]).collect();
@@ -78,9 +78,12 @@ fn balanced(product: usize, count: usize) -> Option<Vec<usize>> {
 struct Search {
     count: usize,
     chosen: Vec<usize>,
-    /// The spread and the least factor, and the factors other than 1.
-    best: Option<((usize, Reverse<usize>), Vec<usize>)>,
+    /// With its factors other than 1.
+    best: Option<(Imbalance, Vec<usize>)>,
 }
+
+/// The spread, how many factors are 1, and the other factors from the least up.
+type Imbalance = (usize, usize, Reverse<Vec<usize>>);
 
 impl Search {
     /// Adds factors whose product is `rest`, from the ascending `divisors`.
@@ -88,14 +91,14 @@ impl Search {
         let (left, greatest) = (self.count - self.chosen.len(), self.chosen.first().copied().unwrap_or(1));
         if rest == 1 {
             let least = self.chosen.last().copied().filter(|_| left == 0).unwrap_or(1);
-            let merit = (greatest - least, Reverse(least));
-            if self.best.as_ref().is_none_or(|(best, _)| merit < *best) {
-                self.best = Some((merit, self.chosen.clone()));
+            let imbalance = (greatest - least, left, Reverse(self.chosen.iter().rev().copied().collect()));
+            if self.best.as_ref().is_none_or(|(best, _)| imbalance < *best) {
+                self.best = Some((imbalance, self.chosen.clone()));
             }
             return;
         }
         for (index, &factor) in divisors.iter().enumerate() {
-            let is_too_small = self.best.as_ref().is_some_and(|((spread, _), _)| factor + spread < greatest);
+            let is_too_small = self.best.as_ref().is_some_and(|((spread, ..), _)| factor + spread < greatest);
             if !is_too_small && rest.is_multiple_of(factor) && factor.saturating_pow(left as u32) >= rest {
                 self.chosen.push(factor);
                 self.extend(rest / factor, &divisors[..=index]);

@@ -115,6 +115,9 @@ static void grids_are_as_even_as_can_be(void) {
     int three[3] = {0}, four[4] = {0};
     MPI_Dims_create(360, 3, three), MPI_Dims_create(14112, 4, four);
     CHECK(!memcmp(three, (int[]){10, 6, 6}, sizeof three) && !memcmp(four, (int[]){14, 14, 9, 8}, sizeof four));
+    int five[5] = {0};
+    MPI_Dims_create(98784, 5, five);
+    CHECK(!memcmp(five, (int[]){14, 14, 9, 8, 7}, sizeof five));
 }
 
 static int refuse_to_copy(MPI_Comm comm, int key, void *state, void *value, void *copy, int *flag) {

@@ -52,9 +52,10 @@ static void misuse_is_an_error(void) {
     if (!on_nemra) return;
     FAILS(MPI_ERR_LOCKTYPE, MPI_Win_lock(0, 0, 0, win));
     FAILS(MPI_ERR_RMA_SYNC, MPI_Put(&rank, 1, MPI_INT, 0, 0, 1, MPI_INT, win));
-    MPI_Win_lock_all(0, win);
+    MPI_Win_fence(0, win), MPI_Win_lock_all(0, win);
     FAILS(MPI_ERR_RMA_RANGE, MPI_Put(&rank, 1, MPI_INT, 0, 8, 1, MPI_INT, win));
     MPI_Win_unlock_all(win);
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Put(&rank, 1, MPI_INT, 0, 0, 1, MPI_INT, win));
 }
 
 static void check_and_free(void) {

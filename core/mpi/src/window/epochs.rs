@@ -76,6 +76,8 @@ impl Window {
             raw::lock(&self.segment, target, right == Right::Exclusive)?;
         }
         epochs.rights[target] = if unchecked { Right::Unchecked } else { right };
+        // A fence that a lock follows has opened no epoch.
+        epochs.fenced = false;
         Ok(())
     }
 
