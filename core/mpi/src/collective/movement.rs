@@ -40,6 +40,13 @@ impl Shares {
         }
     }
 
+    fn offset_of(&self, member: usize) -> isize {
+        match self {
+            Self::Even(len) => (len * member) as isize,
+            Self::Blocks(blocks) => blocks[member].offset,
+        }
+    }
+
     fn len_of(&self, member: usize) -> usize {
         match self {
             Self::Even(len) => *len,
@@ -117,7 +124,12 @@ fn gather(
     let input = own(sent, gathers)?;
     let len = input.as_ref().map(|input| input.len);
     let (output, shares) = if gathers { by.apply(comm, to)? } else { by.unused(len.unwrap_or(0)) };
-    let (len, buffers) = (len.unwrap_or_else(|| shares.len_of(comm.group.rank())), Buffers::of(input, output));
+    let rank = comm.group.rank();
+    // Programs pass their own block of an allgather in place of `MPI_IN_PLACE`. Only rank 0 would see equal buffers.
+    let is_own_block =
+        |input: &Data| root.is_none() && input.start == output.start.wrapping_offset(shares.offset_of(rank));
+    let input = input.filter(|input| !is_own_block(input));
+    let (len, buffers) = (len.unwrap_or_else(|| shares.len_of(rank)), Buffers::of(input, output));
     let collective = match root {
         Some((root, _)) => Collective::gather(root, buffers.source(), len, buffers.output.start, shares.layout()),
         None => Collective::allgather(buffers.source(), len, buffers.output.start, shares.layout()),

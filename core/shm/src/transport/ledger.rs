@@ -126,7 +126,9 @@ impl Ledger {
         // This rank may be the last user, which puts all the pages back.
         let pages = (self.piece(page).load(Relaxed) >> 32) as usize;
         self.cover(page + pages)?;
-        let add = |piece: u64| (piece as u32 != 0 && (count..=pages).contains(&((piece >> 32) as usize))).then_some(piece + 1);
+        let add = |piece: u64| {
+            (piece as u32 != 0 && (count..=pages).contains(&((piece >> 32) as usize))).then_some(piece + 1)
+        };
         Ok(self.piece(page).fetch_update(Relaxed, Relaxed, add).is_ok())
     }
 
