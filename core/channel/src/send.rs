@@ -56,6 +56,19 @@ impl Channel {
         }
     }
 
+    /// Sends a tagged message if shared memory takes it at once, and returns whether it did.
+    #[inline(always)]
+    pub fn send_locally(&mut self, key: Key, data: &[u8]) -> bool {
+        let peer = self.core.outbox.peer(key.peer);
+        let is_one_frame = data.len() <= peer.one_frame && !matches!(peer.route, Route::Up(Via::Netmod(_)));
+        let Some(left) = peer.allowance.checked_sub(data.len() + ENVELOPE_BYTES).filter(|_| is_one_frame) else {
+            return false;
+        };
+        peer.allowance = left;
+        let frame = Frame::new(Header { handler: wire::EAGER, word: key.word }, data);
+        self.transports.shm.as_mut().is_some_and(|shm| shm.push(key.peer, frame))
+    }
+
     /// Starts a tagged message if it can be copied to the transport at once, and otherwise does nothing.
     #[inline(always)]
     pub fn send_now(&mut self, key: Key, data: &[u8]) -> Option<OpId> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytemuck::Pod;
-use nemra_channel::{DONE, Key};
+use nemra_channel::Key;
 use nemra_netmod::{OpId, RawBuf, limits};
 
 use crate::buffer::{raw, raw_mut};
@@ -195,10 +195,10 @@ impl<'job> Group<'job> {
         let mut endpoint = self.job.endpoint();
         // SAFETY: the caller vouches for `data`.
         let data = unsafe { data.as_slice() };
-        match endpoint.channel.send_now(key, data) {
-            Some(DONE) if !endpoint.channel.is_unflushed() => Ok(()),
-            started => endpoint.finish_send(key, data, started),
+        if !endpoint.channel.is_unflushed() && endpoint.channel.send_locally(key, data) {
+            return Ok(());
         }
+        endpoint.send_and_wait(key, data)
     }
 
     /// # Safety
@@ -248,9 +248,10 @@ impl<'job> Group<'job> {
 }
 
 impl Endpoint {
-    /// The rest of a blocking send that did not leave at once.
+    /// A blocking send, by any route.
     #[inline(never)]
-    fn finish_send(&mut self, key: Key, data: &[u8], started: Option<OpId>) -> Result<()> {
+    fn send_and_wait(&mut self, key: Key, data: &[u8]) -> Result<()> {
+        let started = self.channel.send_now(key, data);
         if started.is_none() && key.peer == self.channel.rank() {
             // The receive may come only after this call, so waiting for it could never end.
             let mut copy = Vec::new();

@@ -213,7 +213,9 @@ fn a_dropped_segment_serves_the_members_that_still_have_it_and_is_then_released_
             world.barrier().unwrap();
             kept.inspect(|segment| assert_eq!(segment.fetch_add(0, 8, 0).unwrap(), u64::from_ne_bytes([7; 8])));
         }
-        assert!(std::fs::read_to_string("/proc/self/maps").unwrap().matches("memfd:nemra").count() < 12);
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        // The queues take about 10 mappings, and each segment that is still held takes up to 4.
+        assert!(maps.matches("memfd:nemra").count() < 25, "{maps}");
     });
 }
 

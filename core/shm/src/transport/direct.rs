@@ -25,15 +25,18 @@ impl Shm {
             #[inline(always)]
             |label, contents| {
                 let label = Label::unpack(label);
-                (label.kind <= kind::POOLED).then_some(())?;
-                read_body(
-                    &mut link.blocks,
-                    common,
-                    label,
-                    contents,
-                    #[inline(always)]
-                    |body, _| take(label.header(contents), body),
-                )
+                match label.kind {
+                    kind::INLINE => take(label.header(contents), contents.bytes.get(..label.len)?),
+                    kind::POOLED => read_body(
+                        &mut link.blocks,
+                        common,
+                        label,
+                        contents,
+                        #[inline(always)]
+                        |body, _| take(label.header(contents), body),
+                    ),
+                    _ => None,
+                }
             },
         )??;
         link.finish_slot(node);
