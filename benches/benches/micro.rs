@@ -58,7 +58,7 @@ fn matching(criterion: &mut Criterion) {
             let mut unexpected = Unexpected::default();
             group.bench_function(BenchmarkId::new(format!("unexpected, any source, {order}"), depth), |bencher| {
                 bencher.iter(|| {
-                    (0..depth).for_each(|tag| unexpected.push(key(Rank(1), tag), tag));
+                    (0..depth).for_each(|tag| _ = unexpected.push(key(Rank(1), tag), tag));
                     tags.iter().for_each(|&tag| assert_eq!(unexpected.take(key(Key::ANY_SOURCE, tag)).unwrap().1, tag));
                 });
             });

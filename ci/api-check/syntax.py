@@ -85,7 +85,7 @@ class Syntax:
             case {"dyn_trait": {"traits": traits, "lifetime": lifetime}}:
                 return f"dyn {' + '.join(sorted(self.path(each['trait']) for each in traits))} + {parameter(lifetime)}"
             case {"trait_bound": bound}:
-                return "?" * (bound["modifier"] == "maybe") + self.path(bound["trait"])
+                return ("?" if bound["modifier"] == "maybe" else "") + self.path(bound["trait"])
             case {"use": captures}:
                 return f"use<{', '.join(map(self.type, captures))}>"
             case {"qualified_path": path}:
