@@ -16,15 +16,68 @@ VERSION = "4.0.2"
 SECONDS = 120
 
 # Left out: other languages, MPICH's internals (impls), and what its own default configuration leaves out.
-DIRECTORIES = """attr coll comm datatype errhan group info init io mpi_t part pt2pt rma spawn topo
-    errors/attr errors/coll errors/comm errors/datatype errors/group errors/io errors/pt2pt errors/rma errors/spawn
-    errors/topo threads/coll threads/comm threads/init threads/mpi_t threads/part threads/pt2pt threads/rma
-    threads/spawn""".split()
+DIRECTORIES = [
+    "attr",
+    "coll",
+    "comm",
+    "datatype",
+    "errhan",
+    "group",
+    "info",
+    "init",
+    "io",
+    "mpi_t",
+    "part",
+    "pt2pt",
+    "rma",
+    "spawn",
+    "topo",
+    "errors/attr",
+    "errors/coll",
+    "errors/comm",
+    "errors/datatype",
+    "errors/group",
+    "errors/io",
+    "errors/pt2pt",
+    "errors/rma",
+    "errors/spawn",
+    "errors/topo",
+    "threads/coll",
+    "threads/comm",
+    "threads/init",
+    "threads/mpi_t",
+    "threads/part",
+    "threads/pt2pt",
+    "threads/rma",
+    "threads/spawn",
+]
 
 # What the suite's `configure` would find on Linux.
-FEATURES = """DOUBLE__COMPLEX FLOAT__COMPLEX LONG_DOUBLE__COMPLEX LONG_DOUBLE LONG_LONG _BOOL GETRUSAGE INTTYPES_H
-    LIMITS_H MPI_IO MPI_WIN_CREATE PTHREAD_H STDARG_H STDINT_H STDLIB_H STRDUP STRINGS_H STRING_H SYS_RESOURCE_H
-    SYS_TIME_H SYS_TYPES_H UNISTD_H USLEEP""".split()
+FEATURES = [
+    "DOUBLE__COMPLEX",
+    "FLOAT__COMPLEX",
+    "LONG_DOUBLE__COMPLEX",
+    "LONG_DOUBLE",
+    "LONG_LONG",
+    "_BOOL",
+    "GETRUSAGE",
+    "INTTYPES_H",
+    "LIMITS_H",
+    "MPI_IO",
+    "MPI_WIN_CREATE",
+    "PTHREAD_H",
+    "STDARG_H",
+    "STDINT_H",
+    "STDLIB_H",
+    "STRDUP",
+    "STRINGS_H",
+    "STRING_H",
+    "SYS_RESOURCE_H",
+    "SYS_TIME_H",
+    "SYS_TYPES_H",
+    "UNISTD_H",
+    "USLEEP",
+]
 SETTINGS = {
     "USE_LONG_DOUBLE_COMPLEX": "1",
     "THREAD_PACKAGE_NAME": "THREAD_PACKAGE_POSIX",
