@@ -21,6 +21,7 @@ SOURCES = {
         impl Job { pub fn kind<T: Copy>(&self, _: T) -> Kind { todo!() } }
         impl From<Job> for Kind { fn from(_: Job) -> Kind { todo!() } }
         pub trait Open { fn needed(&self); }
+        pub trait Visit { fn visit(&self); }
         mod sealed { pub trait Number {} impl Number for u8 {} impl Number for f32 {} }
         impl<N: sealed::Number> Open for N { fn needed(&self) {} }
     """,
@@ -70,7 +71,7 @@ class Verdicts(unittest.TestCase):
             ("pub size", "size", "top::Job.size"),
             ("id: u8", "id: *const u8", "Send for top::Job"),
             ("T: Copy", "T: Copy + Send", "::kind"),
-            ("fn needed(&self);", "fn needed(&self); fn more() where Self: Sized;", "implementing top::Open"),
+            ("pub trait Visit {", "pub trait Visit { fn more() where Self: Sized;", "implementing top::Visit"),
             ("impl Number for f32 {}", "", "admits f32"),
         ]:
             with self.subTest(old=old, new=new):

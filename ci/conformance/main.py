@@ -20,6 +20,8 @@ ROUTES = "shm", "tcp"
 # The quick selection is one test in this many.
 QUICK_SHARE = 4
 COLUMNS = "passed", "listed", "FAILED", "too large"
+# The launcher's statuses for a job that hangs and for a segmentation fault. Neither is a proper way to fail.
+TIMED_OUT, CRASHED = 124, 139
 
 
 def launcher(prefix: Path, route: str, seconds: int) -> list[str]:
@@ -59,7 +61,7 @@ def attempt(suite: Suite, run: Run, start: list[str]) -> str | None:
     command = [*start, "-n", str(run.ranks), str(suite.program(run.test)), *run.arguments]
     status, output = execute(command, run.variables)
     if run.must_fail:
-        passed = status != 0 and "undefined symbol: " not in output
+        passed = status not in (0, TIMED_OUT, CRASHED) and "undefined symbol: " not in output
     else:
         passed = status == 0 and re.fullmatch(r"(\s*(No [Ee]rrors|Test Passed))+\s*", output) is not None
     shown = re.findall(r"undefined symbol: \w+", output)[:1] or output.splitlines()[:12]

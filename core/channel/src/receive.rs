@@ -286,8 +286,9 @@ impl Core {
 
     #[inline(never)]
     fn throttle(&mut self, peer: Rank) {
-        let wanted =
-            if self.is_flooding(peer, self.held.most_messages / 2) { Throttle::All } else { Throttle::AllButTiny };
+        // The rest is room for what is on its way before the sender hears of it.
+        let nearly_full = self.held.most_messages - self.held.most_messages / 8;
+        let wanted = if self.is_flooding(peer, nearly_full) { Throttle::AllButEmpty } else { Throttle::AllButTiny };
         let asked = &mut self.outbox.peer(peer).throttling;
         if wanted > *asked {
             if std::mem::replace(asked, wanted) == Throttle::Off {

@@ -59,8 +59,8 @@ pub(crate) enum Throttle {
     Off,
     /// Only tiny messages may come with their data. Programs count on those never waiting for a receive.
     AllButTiny,
-    /// So many messages wait that the sender would otherwise soon be cut off.
-    All,
+    /// So many messages wait that the sender would otherwise soon be cut off. Empty ones are signals, and still pass.
+    AllButEmpty,
 }
 
 impl Throttle {
@@ -68,11 +68,15 @@ impl Throttle {
     const TINY: usize = 256;
 
     pub(crate) fn from_word(word: u64) -> Option<Self> {
-        [Self::Off, Self::AllButTiny, Self::All].get(usize::try_from(word).ok()?).copied()
+        [Self::Off, Self::AllButTiny, Self::AllButEmpty].get(usize::try_from(word).ok()?).copied()
     }
 
     pub(crate) fn holds_back(self, len: usize) -> bool {
-        self == Self::All || (self == Self::AllButTiny && len > Self::TINY)
+        match self {
+            Self::Off => false,
+            Self::AllButTiny => len > Self::TINY,
+            Self::AllButEmpty => len != 0,
+        }
     }
 }
 

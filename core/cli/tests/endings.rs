@@ -14,7 +14,23 @@ fn rank(scene: &str) -> Result<(), Box<dyn std::error::Error>> {
     let world = job.world();
     match (scene, job.rank()) {
         ("reduce" | "receive", 1) => return Err("the input is missing".into()),
-        ("reduce", _) => world.allreduce(&mut [1], Sum)?,
+        ("scope", 1) => {
+            let long = vec![0u8; 1 << 20];
+            job.scope(|scope| -> Result<_, Box<dyn std::error::Error>> {
+                scope.isend(&world, 0, 7, &long)?;
+                Err("the input is missing".into())
+            })?
+        }
+        ("segment", rank) => {
+            let mut memory = [0u64];
+            // SAFETY: the memory outlives the segment.
+            unsafe { nemra::raw::expose(&world, memory.as_mut_ptr().cast(), 8) }?.free()?;
+            if rank == 1 {
+                return Err("the input is missing".into());
+            }
+            world.recv::<u8>(ANY_SOURCE, 0, &mut [])?;
+        }
+        ("reduce" | "scope", _) => world.allreduce(&mut [1], Sum)?,
         ("receive", _) => drop(world.recv::<u8>(ANY_SOURCE, 0, &mut [])?),
         (_, 1) => world.send(0, 0, b"early")?,
         (_, 0) => {
@@ -34,7 +50,7 @@ fn job(scene: &str, netmods: &str) -> Output {
 }
 
 fn an_error_from_main_is_printed_and_its_rank_alone_is_named(netmods: &str) {
-    for scene in ["reduce", "receive"] {
+    for scene in ["reduce", "receive", "scope", "segment"] {
         let ended = job(scene, netmods);
         let printed = String::from_utf8_lossy(&ended.stderr);
         assert_eq!(ended.status.code(), Some(1), "{printed}");

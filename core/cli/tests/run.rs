@@ -468,6 +468,17 @@ fn the_rank_that_failed_first_is_named_even_if_it_exits_last() {
 }
 
 #[test]
+fn a_blame_that_a_rank_has_long_outlived_counts_for_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    nix::unistd::mkfifo(&folder.path().join("link"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let blame = "echo cmd=blame rank=1 >&$PMI_FD; pmi get_appnum; sleep 1.1; exec {PMI_FD}>&-; sleep 0.2";
+    let mut command =
+        script("-n 2", &format!("init; if is 1; then read <link; exit 9; fi; exec 99>link; {blame}; exit 1"));
+    command.current_dir(&folder);
+    run(command).is(1, "rank 0 exited with status 1");
+}
+
+#[test]
 fn an_abort_that_blames_a_healthy_peer_stays_the_ranks_own() {
     as_rank(|mut job| {
         if job.rank() == Rank(1) {

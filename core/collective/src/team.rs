@@ -1,6 +1,7 @@
 //! A group as its collectives see it: the members, the tags, and the schedules that it used last.
 #![forbid(unsafe_code)]
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use nemra_channel::{Context, Key};
@@ -23,7 +24,7 @@ const TAGS_PER_CALL: u32 = 4;
 pub struct Round {
     /// Tells such calls from each other, and from a plain collective, which has 0.
     pub purpose: u8,
-    /// From 0 to 3. Each round must start as soon as the one before has ended, with no `tick` in between.
+    /// From 0 to 3. [`Engine::end_call`](crate::Engine::end_call) must follow the last round that is started.
     pub index: u8,
 }
 
@@ -54,6 +55,8 @@ pub struct Team {
     /// Whether this member has refused a collective or found the members to disagree, which leaves messages over.
     pub(crate) has_failed: bool,
     next_tag: u32,
+    /// The tags that the current call may yet start rounds with.
+    pub(crate) rounds_to_come: Range<u32>,
     next_persistent_tag: u32,
     /// The most recently used first.
     cache: Vec<Cached>,
@@ -88,6 +91,7 @@ impl Team {
             company: Company::Any,
             has_failed: false,
             next_tag: 0,
+            rounds_to_come: 0..0,
             next_persistent_tag: PERSISTENT_TAGS,
             cache: Vec::new(),
         }
@@ -118,20 +122,20 @@ impl Team {
         if round.index == 0 {
             self.next_tag = (self.next_tag + TAGS_PER_CALL) % PERSISTENT_TAGS;
         }
-        (self.next_tag + u32::from(round.index)).wrapping_sub(TAGS_PER_CALL) % PERSISTENT_TAGS
+        let tag = (self.next_tag + u32::from(round.index)).wrapping_sub(TAGS_PER_CALL) % PERSISTENT_TAGS;
+        if round.purpose != Round::ONLY.purpose {
+            self.rounds_to_come = tag + 1..tag + TAGS_PER_CALL - u32::from(round.index);
+        }
+        tag
     }
 
-    /// Whether this member has come to the call that has `tag`.
+    /// Whether this member has come to the collective that has `tag`.
     pub(crate) fn has_reached(&self, tag: u32) -> bool {
         if tag >= PERSISTENT_TAGS {
             return tag < self.next_persistent_tag;
         }
-        self.next_tag.wrapping_sub(tag + 1) % PERSISTENT_TAGS < PERSISTENT_TAGS / 2
-    }
-
-    /// The tags of the rounds that come before the one with `tag` in its call.
-    pub(crate) fn earlier_rounds(tag: u32) -> std::ops::Range<u32> {
-        if tag >= PERSISTENT_TAGS { tag..tag } else { tag - tag % TAGS_PER_CALL..tag }
+        let is_past = self.next_tag.wrapping_sub(tag + 1) % PERSISTENT_TAGS < PERSISTENT_TAGS / 2;
+        is_past && !self.rounds_to_come.contains(&tag)
     }
 
     /// These never come round, since no member knows which of its requests the others have freed.

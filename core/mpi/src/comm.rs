@@ -8,7 +8,7 @@ use nemra::{Group, Job};
 use crate::abi::*;
 use crate::collective::taking_part;
 use crate::environment::job;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::export::Arg;
 use crate::table::Table;
 use crate::topology::Grid;
@@ -139,12 +139,21 @@ functions! {
     }
 
     fn MPI_Comm_create_group(comm: MPI_Comm, group: MPI_Group, tag: int, newcomm: *mut MPI_Comm) {
-        // The tag only tells apart calls from concurrent threads.
-        tag.natural(MPI_ERR_TAG)?;
         let comm = comm.comm()?;
         let ranks = group.ranks_among(&members(&comm.group)?)?;
-        let subgroup = || ranks.contains(&comm.group.rank()).then(|| comm.group.subgroup(&ranks)).transpose();
-        newcomm.set_with(|| Ok(comm.derive(subgroup()?, None)))
+        // The tag only tells apart calls from concurrent threads.
+        let checked = tag.natural(MPI_ERR_TAG).and(newcomm.checked());
+        if !ranks.contains(&comm.group.rank()) {
+            return checked.and_then(|_| newcomm.set(MPI_COMM_NULL));
+        }
+        // A member that refuses still takes part, so that the others get an error and do not meet its next call.
+        let (subgroup, mut refusals) = (comm.group.subgroup(&ranks)?, [u32::from(checked.is_err())]);
+        subgroup.allreduce(&mut refusals, nemra::Sum)?;
+        checked?;
+        match refusals {
+            [0] => newcomm.set(comm.derive(Some(subgroup), None)),
+            _ => Err(Error::new(MPI_ERR_OTHER, "another member has refused the call for its arguments")),
+        }
     }
 
     fn MPI_Comm_split(comm: MPI_Comm, color: int, key: int, newcomm: *mut MPI_Comm) {

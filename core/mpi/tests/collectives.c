@@ -191,6 +191,20 @@ static void an_allgather_from_ones_own_block_works_in_place(void) {
     EACH(i, size) CHECK(values[i] == i + 1);
 }
 
+static void mistakes_in_making_groups_and_windows_fail_at_every_member(void) {
+    int values[2 * MAX_RANKS] = {0};
+    MPI_Comm comm, made;
+    MPI_Group all;
+    MPI_Win win;
+    if (!on_nemra) return;
+    MPI_Comm_dup(WORLD, &comm), MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN), MPI_Comm_group(comm, &all);
+    CHECK(MPI_Allgather(&values[2 * rank], 1, MPI_INT, values, 2, MPI_INT, comm) != MPI_SUCCESS);
+    CHECK(MPI_Comm_create_group(comm, all, rank == 0 ? -1 : 0, &made) != MPI_SUCCESS);
+    CHECK((rank == 0 ? MPI_Comm_dup(comm, &made) : MPI_Win_create(values, 4, 1, MPI_INFO_NULL, comm, &win)) != MPI_SUCCESS);
+    CHECK(MPI_Comm_create_group(comm, all, 0, &made) == MPI_SUCCESS && MPI_Barrier(made) == MPI_SUCCESS);
+    MPI_Comm_free(&made), MPI_Group_free(&all), MPI_Comm_free(&comm);
+}
+
 static void members_that_disagree_get_errors_and_the_next_collective_is_right(void) {
     static int values[LONG];
     MPI_Comm comm;
@@ -211,4 +225,5 @@ static void members_that_disagree_get_errors_and_the_next_collective_is_right(vo
 MAIN(MPI_THREAD_SINGLE, all_variants_agree, predefined_operations_cover_every_class_of_type,
      an_operation_that_does_not_commute_keeps_rank_order,
      a_user_operation_may_copy_padding, a_user_operation_may_allocate, nothing_needs_no_datatype,
-     an_allgather_from_ones_own_block_works_in_place, members_that_disagree_get_errors_and_the_next_collective_is_right)
+     an_allgather_from_ones_own_block_works_in_place, mistakes_in_making_groups_and_windows_fail_at_every_member,
+     members_that_disagree_get_errors_and_the_next_collective_is_right)

@@ -19,6 +19,8 @@ use crate::wait::Patience;
 const POLLS_PER_TICK: u32 = 4096;
 /// How often an idle one runs them.
 const TICK: Duration = Duration::from_millis(1);
+/// Of the errors that follow each other this closely, the first is taken for the cause.
+const BLAME_EVERY: Duration = Duration::from_millis(500);
 const READS_PER_POLL: u32 = 256;
 
 pub(crate) type ErrorHandler = Box<dyn FnMut(&Error)>;
@@ -34,7 +36,7 @@ pub(crate) struct Endpoint {
     /// What the current wait is for, if that is no operation.
     pub(crate) awaited: Option<Awaited>,
     pub(crate) error_handler: Option<ErrorHandler>,
-    has_blamed: bool,
+    last_blame: Option<Instant>,
     /// How many of the channel's failures the launcher and the error handler have been told of.
     failures_told: usize,
     /// How many of them `Job::wait_until` has returned.
@@ -58,7 +60,7 @@ impl Endpoint {
             patience,
             awaited: None,
             error_handler: None,
-            has_blamed: false,
+            last_blame: None,
             failures_told: 0,
             failures_returned: 0,
             last_unfinished: 0,
@@ -134,10 +136,10 @@ impl Endpoint {
         Error(cause)
     }
 
-    /// Tells the launcher of the first peer that may be the real cause, should this rank fail.
+    /// Tells the launcher of a peer that may be the real cause, should this rank fail soon.
     fn blame(&mut self, cause: &nemra_netmod::Error) {
-        if let Some(peer) = cause.peer().filter(|_| !self.has_blamed) {
-            self.has_blamed = true;
+        if let Some(peer) = cause.peer().filter(|_| self.last_blame.is_none_or(|last| last.elapsed() >= BLAME_EVERY)) {
+            self.last_blame = Some(Instant::now());
             self.cards.borrow_mut().bootstrap().blame(peer);
         }
     }

@@ -41,8 +41,8 @@ pub(crate) struct Inner {
     pub(crate) dropped_segments: RefCell<Vec<Dropped>>,
     /// The groups of receives from any source. Their members decide whether such a receive can still be matched.
     pub(crate) wildcard_groups: RefCell<Slab<Rc<Roster>>>,
-    /// Whether operations or peers may use memory that the program need only keep until the job is gone.
-    pub(crate) uses_callers_memory: Cell<bool>,
+    /// Whatever uses memory that the program need only keep until the job is gone holds a clone of this.
+    pub(crate) callers_memory: Rc<()>,
     pub(crate) this: Weak<Self>,
 }
 
@@ -70,7 +70,7 @@ impl Job {
             open_segments: RefCell::default(),
             dropped_segments: RefCell::default(),
             wildcard_groups: RefCell::default(),
-            uses_callers_memory: Cell::new(false),
+            callers_memory: Rc::default(),
             this: this.clone(),
         });
         Self { inner, world, process: std::process::id() }

@@ -63,7 +63,8 @@ fn prepare(job: &Inner) {
 
 /// Exit handlers run on the main thread, and the program may free its own memory once the drop has returned.
 fn can_postpone(job: &Inner) -> bool {
-    gettid() == getpid() && !job.uses_callers_memory.get() && !job.endpoint().channel.has_unclaimed_operations()
+    let uses_callers_memory = Rc::strong_count(&job.callers_memory) > 1;
+    gettid() == getpid() && !uses_callers_memory && !job.endpoint().channel.has_unclaimed_operations()
 }
 
 /// The peers are not told yet. Their calls would fail, and one of them could exit before this rank has said why.

@@ -14,6 +14,8 @@ use crate::{Error, Group, Job, Result, Status, raw};
 
 /// How long a panic waits for a scope's transfers before it ends the rank.
 const UNWIND_PATIENCE: Duration = Duration::from_secs(2);
+/// How long the sends of a scope that has failed may wait for their receives.
+const SEND_GRACE: Duration = Duration::from_millis(250);
 
 /// Lends slices to nonblocking operations, and waits for them all when it ends. From [`Job::scope`].
 pub struct Scope<'env> {
@@ -27,8 +29,8 @@ pub struct Scope<'env> {
 impl Job {
     /// Runs `body`, and then waits for every operation that it started in the scope. The first error is returned.
     ///
-    /// If `body` fails, the scope waits for its sends, which cannot be taken back, and then cancels the receives that
-    /// have not matched. A panic cancels those at once, and ends the rank if the other operations do not finish within
+    /// If `body` fails, the scope gives its sends a quarter of a second, and then cancels the sends and receives that
+    /// have not matched. A panic cancels those receives at once, and ends the rank if the other operations do not finish within
     /// two seconds, since their memory is about to be freed.
     ///
     /// ```
@@ -52,7 +54,7 @@ impl Job {
         let outcome = body(&scope);
         if outcome.is_err() {
             // Peers that fail in the same way wait for their sends too, and those need this rank's receives.
-            scope.finish(|request| !request.is_receive());
+            scope.end_sends();
             scope.cancel_receives();
         }
         let first_error = scope.finish(|_| true);
@@ -110,6 +112,18 @@ impl<'env> Scope<'env> {
             }
         }
         first_error
+    }
+
+    /// Ends the sends of a body that has failed. Their receives may never come, and the error must get out.
+    #[cold]
+    fn end_sends(&self) {
+        let deadline = Instant::now() + SEND_GRACE;
+        for send in self.requests.borrow().iter().flatten().filter(|request| !request.is_receive()) {
+            if !send.wait_for(deadline.saturating_duration_since(Instant::now())) {
+                send.cancel_send();
+            }
+        }
+        self.finish(|request| !request.is_receive());
     }
 
     fn cancel_receives(&self) {

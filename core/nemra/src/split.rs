@@ -55,7 +55,8 @@ impl<'job> Group<'job> {
         let each = size_of::<[i64; 2]>();
         let gather = Collective::allgather(None, each, all.as_mut_ptr().cast(), Layout::Even(each));
         // SAFETY: `all` has a block for each member, and outlives the call.
-        unsafe { raw::run_round(self, &gather, Round { purpose: Purpose::Split as u8, index: 0 }) }?;
+        unsafe { raw::run_round(self, &gather, Round { purpose: Purpose::Split as u8, index: 0 }) }
+            .inspect_err(|_| self.end_call())?;
         let mut alike: Vec<_> = (0..self.size()).filter(|&rank| colour.is_some() && all[rank][0] == mine).collect();
         alike.sort_by_key(|&rank| all[rank][1]);
         self.found(Purpose::Split, alike.into_iter().map(|rank| self.roster.ranks[rank]).collect())
@@ -108,6 +109,7 @@ impl<'job> Group<'job> {
         });
         // Nobody may use the group before all have opened it: a rank that failed could not drop its messages.
         let failed = self.greatest(Round { index: round.index + 1, ..round }, roster.is_err().into());
+        self.end_call();
         let confirmed = failed.and_then(|failed| match failed {
             0 => Ok(()),
             _ => Err(Error::new(ErrorKind::PeerFailed, "another member could not make the group")),
@@ -117,6 +119,14 @@ impl<'job> Group<'job> {
             roster.close(&mut self.job.endpoint().channel, &cause.0);
         }
         confirmed.map(|()| roster.map(|roster| Self { job: self.job, roster: Rc::new(roster) }))
+    }
+
+    fn end_call(&self) {
+        let mut endpoint = self.job.endpoint();
+        // Without a team, no round has started.
+        if let Ok(team) = self.roster.team(&mut endpoint) {
+            endpoint.engine.end_call(team);
+        }
     }
 
     fn greatest(&self, round: Round, mut value: u32) -> Result<u32> {

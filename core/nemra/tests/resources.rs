@@ -161,6 +161,26 @@ fn too_many_unexpected_messages_are_an_error_that_names_the_limit() {
 }
 
 #[test]
+fn tiny_sends_pass_until_the_queue_is_nearly_full_and_empty_ones_even_then() {
+    ranks(2).set("unexpected_bytes", "1K").set("unexpected_messages", "800").run(|job| {
+        let world = job.world();
+        if job.rank() == 1 {
+            (1..=2).for_each(|tag| world.recv::<u8>(0, tag, &mut []).and(world.send::<u8>(0, tag, &[])).unwrap());
+            return (0..751).for_each(|_| _ = world.recv(0, 0, &mut [0u8]).unwrap());
+        }
+        // The answer comes after any request to hold messages back.
+        let sync = |tag| world.send::<u8>(1, tag, &[]).and(world.recv::<u8>(1, tag, &mut [])).unwrap();
+        (0..650).for_each(|_| world.send(1, 0, b"x").unwrap());
+        sync(1);
+        world.send(1, 0, b"x").unwrap();
+        let sends: Vec<_> = (0..100).map(|_| world.isend(1, 0, vec![0u8]).unwrap()).collect();
+        world.try_probe(1, 9, std::time::Duration::from_millis(100)).unwrap();
+        sync(2);
+        assert!(job.wait_all(&sends, None));
+    });
+}
+
+#[test]
 fn large_messages_are_copied_once_where_that_is_allowed() {
     ranks(2).only(Layout::Shm).run(|job| {
         swap_large_messages(job);

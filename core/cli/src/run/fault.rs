@@ -79,9 +79,10 @@ impl Evidence<'_> {
     /// The rank whose failure may have caused that of `rank`.
     fn suspect(&self, rank: usize) -> Option<usize> {
         let clients = &self.server.clients;
-        clients[rank]
-            .blames
-            .or_else(|| self.first_to_vanish().filter(|first| clients[*first].left < clients[rank].left))
+        // A program that has gone on for long has dealt with the error.
+        let is_recent = |&(_, at): &(usize, Instant)| clients[rank].left.is_none_or(|left| left < at + PATIENCE);
+        let blamed = clients[rank].blames.filter(is_recent).map(|(peer, _)| peer);
+        blamed.or_else(|| self.first_to_vanish().filter(|first| clients[*first].left < clients[rank].left))
     }
 
     fn fault(&self, rank: usize) -> Option<Fault> {

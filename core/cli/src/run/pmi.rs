@@ -32,8 +32,8 @@ pub(super) struct Client {
     pub(super) stage: Stage,
     /// The process that speaks PMI. Behind a wrapper script, it is not the one that the launcher started.
     pub(super) speaker: Option<Pid>,
-    /// The first rank that this one has seen fail.
-    pub(super) blames: Option<usize>,
+    /// The rank that this one has last blamed for an error, and when.
+    pub(super) blames: Option<(usize, Instant)>,
     /// When the connection ended.
     pub(super) left: Option<Instant>,
 }
@@ -166,7 +166,8 @@ impl Server {
                 return Ok(());
             }
             "blame" => {
-                client.blames = client.blames.or(field("rank")?.parse().ok().filter(|peer| *peer < self.size as usize));
+                let peer = field("rank")?.parse().ok().filter(|peer| *peer < self.size as usize);
+                client.blames = peer.map(|peer| (peer, Instant::now()));
                 return Ok(());
             }
             _ => return Err("a request that `nemra run` does not support"),

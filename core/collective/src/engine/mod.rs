@@ -168,6 +168,11 @@ impl Engine {
         Ok(op)
     }
 
+    /// Ends a call that consists of rounds. Until then, messages for its later rounds are kept.
+    pub fn end_call(&mut self, team: TeamId) {
+        self.teams[team.0].0.rounds_to_come = 0..0;
+    }
+
     /// Makes a persistent collective. Members must make theirs in the same order, and may start them in any.
     /// An error counts as a `refuse`.
     pub fn prepare(

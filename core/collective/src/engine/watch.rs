@@ -188,13 +188,12 @@ impl Engine {
     }
 
     fn standing(&self, channel: &Channel, key: Key) -> Standing {
-        let run_with = |tag| self.watch.runs.get(&Key::new(key.context(), channel.rank(), tag)).copied();
-        match (self.team_of(channel, key), run_with(key.tag())) {
+        let run = self.watch.runs.get(&Key::new(key.context(), channel.rank(), key.tag())).copied();
+        match (self.team_of(channel, key), run) {
             (_, Some(id)) if self.entries[id].run.is_void => Standing::Void,
             (_, Some(id)) => Standing::Running(id),
             (None, _) if channel.knows_context(key.context()) => Standing::NotReached,
             (Some(team), _) if !team.has_reached(key.tag()) => Standing::NotReached,
-            _ if Team::earlier_rounds(key.tag()).any(|tag| run_with(tag).is_some()) => Standing::NotReached,
             _ => Standing::Over,
         }
     }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use nemra_channel::reduce::Scalar;
-use nemra_collective::Collective;
+use nemra_collective::{Collective, Round};
 use nemra_netmod::{ErrorKind, Rank};
 use nemra_netmod_sim::Config;
 
@@ -179,4 +179,21 @@ fn members_of_an_all_to_all_may_differ_in_working_in_place() {
         )
     });
     assert!((0..SIZE).all(|rank| outputs[rank] == blocks(&|from| from * 3 + rank)));
+}
+
+#[test]
+fn a_message_for_the_next_round_of_a_call_is_kept_however_late_that_round_starts() {
+    let mut world = World::flat(Config::CALM, 2, &[]);
+    let start = |world: &mut World, rank, index| {
+        let (it, round) = (world.at(rank), Round { purpose: 1, index });
+        // SAFETY: a barrier has no memory.
+        let op = unsafe { it.engine.start_round(&mut it.channel, it.team, &Collective::barrier(), round, None, None) };
+        (rank, op.unwrap())
+    };
+    let first = vec![start(&mut world, 0, 0), start(&mut world, 1, 0)];
+    world.finish(first).0.into_iter().for_each(Result::unwrap);
+    let early = start(&mut world, 0, 1);
+    (0..200).for_each(|_| world.round());
+    let late = start(&mut world, 1, 1);
+    world.finish(vec![early, late]).0.into_iter().for_each(Result::unwrap);
 }

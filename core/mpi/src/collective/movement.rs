@@ -126,8 +126,11 @@ fn gather(
     let (output, shares) = if gathers { by.apply(comm, to)? } else { by.unused(len.unwrap_or(0)) };
     let rank = comm.group.rank();
     // Programs pass their own block of an allgather in place of `MPI_IN_PLACE`. Only rank 0 would see equal buffers.
-    let is_own_block =
-        |input: &Data| root.is_none() && input.start == output.start.wrapping_offset(shares.offset_of(rank));
+    let is_own_block = |input: &Data| {
+        root.is_none()
+            && input.start == output.start.wrapping_offset(shares.offset_of(rank))
+            && input.len == shares.len_of(rank)
+    };
     let input = input.filter(|input| !is_own_block(input));
     let (len, buffers) = (len.unwrap_or_else(|| shares.len_of(rank)), Buffers::of(input, output));
     let collective = match root {

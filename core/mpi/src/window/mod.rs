@@ -79,9 +79,10 @@ fn create(
         _ => Memory::Allocated,
     };
     let (comm, unit) = (comm.comm()?, disp_unit.raw());
+    let own = Part { owner: comm.group.rank(), offset: 0, len, unit: unit as usize, alignment: hints.alignment };
+    // The segment comes first: a duplicate would pair with another member's `MPI_Comm_dup`.
+    let (segment, parts) = parts::create(&comm.group, memory, own)?;
     let group = comm.group.duplicate()?;
-    let own = Part { owner: group.rank(), offset: 0, len, unit: unit as usize, alignment: hints.alignment };
-    let (segment, parts) = parts::create(&group, memory, own)?;
     let base = if let Memory::Program(start) = memory {
         start
     } else {

@@ -131,9 +131,9 @@ impl<'job> Request<'job> {
     /// it panics. It is dropped uncalled if the job ends first.
     pub fn on_completion(self, done: impl FnOnce(usize, Result<()>) + 'static) {
         let Self { job, op, origin } = *std::mem::ManuallyDrop::new(self);
-        job.uses_callers_memory.set(true);
-        let mut endpoint = job.endpoint();
+        let (mut endpoint, in_use) = (job.endpoint(), job.callers_memory.clone());
         endpoint.channel.then(op, |Completion { status, result }| {
+            drop(in_use);
             without_unwinding("a completion's callback", || done(status.len, result.map_err(Error)));
         });
         endpoint.channel.flush();
@@ -202,8 +202,7 @@ impl Drop for Request<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if !self.succeeded_at_once() {
-            self.job.uses_callers_memory.set(true);
-            detach(self.job, self.op, self.origin, Box::new(()));
+            detach(self.job, self.op, self.origin, Box::new(self.job.callers_memory.clone()));
         }
     }
 }

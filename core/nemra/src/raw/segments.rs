@@ -15,7 +15,6 @@ use crate::{Group, Result, Segment};
 /// The memory must stay valid until [`Segment::free`] has returned or the job is gone. Peers may write it at any
 /// time until then, so the caller must order its own uses against theirs, and hold no reference across a call.
 pub unsafe fn expose<'job>(group: &Group<'job>, start: *mut u8, len: usize) -> Result<Segment<'job>> {
-    group.job.uses_callers_memory.set(true);
     // SAFETY: the caller vouches for the memory, and `free` returns only once it is no longer in use.
     Segment::create(group, |channel| Ok(unsafe { channel.expose(RawBuf::new(start, len)) }))
 }

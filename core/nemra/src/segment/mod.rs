@@ -66,6 +66,8 @@ pub(crate) struct Parts {
     own: [Exposure; 2],
     /// For each member, what this rank must add to its lock's releases for the locks that it holds.
     locks: Vec<Cell<u64>>,
+    /// The job's `callers_memory`, if this rank's part is that.
+    _callers_memory: Option<Rc<()>>,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -97,8 +99,9 @@ impl<'job> Segment<'job> {
         };
         match Self::join(&group, &own, exposed) {
             Ok([data, control]) => {
-                let own = own.try_into().ok().expect("both are exposed");
-                let parts = Rc::new(Parts { data, control, own, locks: vec![Cell::new(0); group.size()] });
+                let _callers_memory = own[0].is_borrowed().then(|| job.callers_memory.clone());
+                let (own, locks) = (own.try_into().ok().expect("both are exposed"), vec![Cell::new(0); group.size()]);
+                let parts = Rc::new(Parts { data, control, own, locks, _callers_memory });
                 let open = Open { roster: group.roster.clone(), parts: parts.clone() };
                 Ok(Self { group, parts: Some(parts), place: job.open_segments.borrow_mut().insert(open) })
             }
