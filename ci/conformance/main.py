@@ -20,7 +20,8 @@ ROUTES = "shm", "tcp"
 # The quick selection is one test in this many.
 QUICK_SHARE = 4
 COLUMNS = "passed", "listed", "FAILED", "too large"
-# The launcher's statuses for a job that hangs and for a segmentation fault. Neither is a proper way to fail.
+# The launcher's statuses for a job that hangs and for a segmentation fault. Neither is a proper way to fail,
+# except in the test of the time-out itself.
 TIMED_OUT, CRASHED = 124, 139
 
 
@@ -60,7 +61,9 @@ def attempt(suite: Suite, run: Run, start: list[str]) -> str | None:
     """Returns the command and its last output, if it fails. As in the suite, a pass prints nothing but its verdict."""
     command = [*start, "-n", str(run.ranks), str(suite.program(run.test)), *run.arguments]
     status, output = execute(command, run.variables)
-    if run.must_fail:
+    if run.test == "init/timeout":
+        passed = status == TIMED_OUT
+    elif run.must_fail:
         passed = status not in (0, TIMED_OUT, CRASHED) and "undefined symbol: " not in output
     else:
         passed = status == 0 and re.fullmatch(r"(\s*(No [Ee]rrors|Test Passed))+\s*", output) is not None
