@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for (turn, rank) in bytes.split(|byte| *byte == 0).zip((0..2).cycle()) {
         (&ranks[rank]).write_all(turn).unwrap();
         server.serve(rank);
-        assert!(server.clients[rank].blames.is_none_or(|peer| peer < ranks.len()));
+        assert!(server.clients[rank].blames.is_none_or(|(peer, _)| peer < ranks.len()));
     }
     server.fail_barrier(0);
     assert!(!server.has_waiters());
