@@ -20,22 +20,24 @@ version := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 space := $() $()
 fill = sed -e 's|@PREFIX@|$(subst $(space),\\ ,$(prefix))|' -e 's|@VERSION@|$(version)|'
 
-.PHONY: build install header
+.PHONY: build install bindings
 
 build:
-	$(CARGO) build --profile $(PROFILE) -p nemra-cli -p nemra-mpi $(if $(verbs),--features nemra-mpi/verbs)
+	$(CARGO) build --profile $(PROFILE) -p nemra-cli -p nemra-mpi-mpich $(if $(verbs),--features nemra-mpi-mpich/verbs)
 
 install: build
 	install -d "$(root)/bin" "$(root)/include" "$(root)/lib/pkgconfig"
-	install "$(built)/nemra" core/mpi/install/mpicc "$(root)/bin"
-	install "$(built)/libnemra_mpi.so" "$(root)/lib/libmpi.so.12"
+	install "$(built)/nemra" core/mpi-mpich/install/mpicc "$(root)/bin"
+	install "$(built)/libnemra_mpi_mpich.so" "$(root)/lib/libmpi.so.12"
 	core/cli/redirect/install "$(root)/lib"
-	install -m 644 core/mpi/include/mpi.h "$(root)/include"
-	$(fill) core/mpi/install/nemra-mpi.pc > "$(root)/lib/pkgconfig/nemra-mpi.pc"
+	install -m 644 core/mpi-mpich/include/mpi.h "$(root)/include"
+	$(fill) core/mpi-mpich/install/nemra-mpi.pc > "$(root)/lib/pkgconfig/nemra-mpi.pc"
 	cd "$(root)/bin" && ln -sf nemra mpiexec && ln -sf mpicc mpicxx
 	cd "$(root)/lib" && ln -sf libmpi.so.12 libmpi.so && ln -sf libmpi.so.12 libmpich.so.12
 	@echo "Installed nemra $(version) in $(root), $(if $(verbs),with verbs,without verbs (which need cmake and libclang))."
 
-# Regenerates core/mpi/include/mpi.h.
-header:
-	WRITE_MPI_HEADER=1 $(CARGO) test -p nemra-mpi --lib header
+# Regenerates the MPI binding's header and tables. With CHECK=--check it only fails if they are out of date.
+bindings:
+	python3 -m venv "$(CARGO_TARGET_DIR)/python"
+	"$(CARGO_TARGET_DIR)/python/bin/pip" install -q -r core/mpi/generate/requirements.txt
+	"$(CARGO_TARGET_DIR)/python/bin/python" -B core/mpi/generate/main.py $(CHECK) core/mpi-mpich

@@ -4,9 +4,10 @@
 use std::hint::black_box;
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
+use nemra_base::{Error, JobKey, OpId, Rank, Result};
 use nemra_channel::matching::{Posted, Unexpected};
 use nemra_channel::{Context, Key};
-use nemra_netmod::{Error, Frame, Header, JobKey, OpId, Params, Rank, Result, Setup, Sink};
+use nemra_netmod::{Frame, Header, Local, Setup, Sink};
 use nemra_shm::{Meeting, Shm};
 
 const LENGTHS: [usize; 3] = [8, 1024, 8192];
@@ -27,8 +28,8 @@ impl Sink for Tally {
 }
 
 fn queue(criterion: &mut Criterion) {
-    let setup = Setup { rank: Rank(0), size: 1, key: JobKey::generate(), params: Params::default(), roaming: false };
-    let mut shm = Shm::open(Meeting::begin(&setup).unwrap().finish().unwrap(), &setup.params);
+    let setup = Setup::new(Rank(0), 1, JobKey::generate());
+    let mut shm = Shm::open(Meeting::begin(&setup, true).unwrap().finish().unwrap(), &Default::default());
     for len in LENGTHS {
         let payload = vec![1; len];
         criterion.bench_function(&format!("queue/push and poll/{len}"), |bencher| {

@@ -15,7 +15,7 @@ use nix::unistd::Pid;
 
 const USAGE: &str = "usage: MEET_ADDRESS=HOST0 runner PLAN, as one task on each of two hosts";
 const HOST_NUMBERS: [&str; 4] = ["GUEST", "SLURM_PROCID", "PMI_RANK", "OMPI_COMM_WORLD_RANK"];
-const PATIENCE: Duration = Duration::from_secs(240);
+const TIMEOUT: Duration = Duration::from_secs(240);
 
 struct Test<'a> {
     on_both: bool,
@@ -41,7 +41,7 @@ impl<'a> Test<'a> {
             command.env("TEST_PLACE", format!("{} {host} {address}", self.netmod));
         }
         let mut child = command.stdout(log.try_clone().unwrap()).stderr(log.try_clone().unwrap()).spawn().unwrap();
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while child.try_wait().unwrap().is_none() {
             thread::sleep(Duration::from_millis(20));
             if Instant::now() > deadline {

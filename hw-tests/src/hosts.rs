@@ -9,7 +9,7 @@ use std::{env, thread};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 /// Longer than any test.
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Where this process is: the contents of `TEST_PLACE`.
 #[derive(Clone, Debug)]
@@ -43,11 +43,11 @@ impl SideLink {
 
     /// Host 0 listens at `address`, and host 1 dials until it does.
     pub fn open(host: usize, address: &str, port: u16) -> Self {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         let stream = if host == 0 {
             let listener = TcpListener::bind((address, port)).unwrap();
             let mut caller = [PollFd::new(listener.as_fd(), PollFlags::POLLIN)];
-            assert_eq!(poll(&mut caller, PollTimeout::try_from(PATIENCE).unwrap()), Ok(1), "host 1 did not call");
+            assert_eq!(poll(&mut caller, PollTimeout::try_from(TIMEOUT).unwrap()), Ok(1), "host 1 did not call");
             listener.accept().unwrap().0
         } else {
             loop {

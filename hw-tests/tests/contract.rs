@@ -1,21 +1,19 @@
 //! The netmod contract, with the two ranks on different hosts.
 
+use nemra_base::{Rank, Settings};
 use nemra_hw_tests::{Place, SideLink};
 use nemra_netmod::conformance::{CASES, Scale};
-use nemra_netmod::{Netmod, Params, Rank, Setup};
+use nemra_netmod::{Netmod, Setup};
 
 fn run(name: &str) {
     let place = Place::of_test();
     let open = |setup: &Setup| -> Box<dyn Netmod> {
+        let factories = [&nemra_netmod_verbs::FACTORY, &nemra_netmod_tipc::FACTORY];
+        let factory = factories.into_iter().find(|it| it.name == place.netmod).expect("verbs or tipc");
         // The environment may name the device.
-        let mut params = Params::load([]).unwrap();
-        params.peer_timeout = setup.params.peer_timeout;
-        let setup = Setup { params, ..setup.clone() };
-        match place.netmod.as_str() {
-            "verbs" => nemra_netmod_verbs::open(&setup).unwrap(),
-            "tipc" => Box::new(nemra_netmod_tipc::open(&setup).unwrap()),
-            other => panic!("there is no netmod {other} here"),
-        }
+        let timeout = format!("{}ms", setup.peer_timeout().as_millis());
+        let settings = Settings::load(&factories.map(|it| it.params), [("peer_timeout", &*timeout)]).unwrap();
+        (factory.open)(&Setup { settings, ..setup.clone() }).unwrap()
     };
     let case = CASES.iter().find(|case| case.name == name).unwrap();
     case.run(Rank(place.host as u32), SideLink::of_test().into_stream().into(), Scale::Small, &open);

@@ -1,7 +1,7 @@
 //! A socket's handshake succeeds exactly if none of its messages was changed on the way.
 #![no_main]
 
-use nemra_netmod::{JobKey, Rank};
+use nemra_base::{JobKey, Rank};
 use nemra_netmod_socket::handshake::{Transcript, begins_challenge, begins_hello};
 
 /// How many bytes a message loses at its end, and the bits that flip in it. Flips past its end lengthen it.

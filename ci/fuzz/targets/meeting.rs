@@ -5,7 +5,7 @@
 #[path = "../../../core/bootstrap/src/meeting/wire.rs"]
 mod wire;
 
-use nemra_netmod::JobKey;
+use nemra_base::JobKey;
 use wire::{Hello, Message, pop_entry, push_entry};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

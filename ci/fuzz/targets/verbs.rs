@@ -19,7 +19,7 @@ use bytemuck::{bytes_of, bytes_of_mut, pod_read_unaligned};
 use card::Card;
 use choice::Choice;
 use greeter::{Greeting, Sealed};
-use nemra_netmod::JobKey;
+use nemra_base::JobKey;
 use nemra_verbs::{GidEntry, GidKind, LinkLayer, Mtu, Port};
 use reason::Reason;
 use wire::Message;

@@ -2,8 +2,9 @@
 
 use std::env;
 
-use nemra_netmod::{Error, ErrorKind, Params, Rank, Result};
+use nemra_base::{Error, ErrorKind, Rank, Result};
 
+use crate::params::Params;
 use crate::{Membership, Store, failure, pmi, pmix};
 
 /// The remedy for a process that only inherited a launcher's variables.

@@ -9,6 +9,7 @@
 
 mod choose;
 mod meeting;
+mod params;
 pub mod pmi;
 #[allow(unsafe_code)]
 mod pmix;
@@ -17,7 +18,10 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::{fmt, process};
 
-use nemra_netmod::{Error, ErrorKind, JobKey, Params, Rank, Result, limits, nonce};
+use nemra_base::params::Common;
+use nemra_base::{Error, ErrorKind, JobKey, Rank, Result, Settings, limits, nonce};
+
+pub use crate::params::Params;
 
 /// The longest name of a value.
 const MAX_NAME: usize = 32;
@@ -67,13 +71,14 @@ impl Bootstrap {
     /// Joins the job: at the meeting address if `meet` is set, else through the launcher, else alone.
     ///
     /// It returns once all ranks have called it. Under a launcher, a process can join only once.
-    pub fn start(params: &Params) -> Result<Self> {
+    pub fn start(settings: &Settings) -> Result<Self> {
+        let params = &Params::read(settings);
         // For the key file, the resolver or the launcher's library.
         limits::expect_files(8);
         let (job, key) = match &params.meet {
-            Some(address) => {
-                meeting::read_key(params).and_then(|key| Ok((meeting::join(address, &key, params)?, key)))?
-            }
+            Some(address) => meeting::read_key(params).and_then(|key| {
+                Ok((meeting::join(address, &key, params, Common::read(settings).peer_timeout)?, key))
+            })?,
             None => (choose::launcher(params)?, JobKey::from_secret(&[])),
         };
         let mut bootstrap = Self { job, key, published: HashMap::new(), rounds: 0 };

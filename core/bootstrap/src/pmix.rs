@@ -10,7 +10,7 @@ use std::os::unix::process::parent_id;
 use std::{env, fs, io, mem, ptr, slice};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
-use nemra_netmod::{Error, Rank, Result};
+use nemra_base::{Error, Rank, Result};
 
 use crate::choose::RUN_ALONE;
 use crate::{Membership, Store, failure};

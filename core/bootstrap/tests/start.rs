@@ -8,15 +8,17 @@ use std::process::{self, Child, Command, Stdio};
 use std::time::Duration;
 use std::{env, fs, thread};
 
+use nemra_base::Settings;
+use nemra_base::{ErrorKind, JobKey, Rank, Result};
+use nemra_bootstrap::Params;
 use nemra_bootstrap::{Bootstrap, MAX_VALUE};
-use nemra_netmod::{ErrorKind, JobKey, Params, Rank, Result};
 
 const IS_RANK: &str = "TEST_IS_RANK";
 const IS_CHILD: &str = "TEST_IS_CHILD_OF_RANK";
 
 fn as_rank(body: impl FnOnce(Bootstrap) -> Result<()>) {
     if env::var_os(IS_RANK).is_some() {
-        let outcome = Params::load([]).and_then(|params| Bootstrap::start(&params)).and_then(body);
+        let outcome = Settings::load(&[Params::TABLE], []).and_then(|params| Bootstrap::start(&params)).and_then(body);
         process::exit(outcome.inspect_err(|error| eprintln!("{error}")).is_err().into());
     }
 }
@@ -98,12 +100,12 @@ fn use_everything(mut job: Bootstrap, name: &str, size: u32) -> Result<()> {
 
 #[test]
 fn a_process_without_a_launcher_is_a_job_of_one() {
-    use_everything(Bootstrap::start(&Params::default()).unwrap(), "none", 1).unwrap();
+    use_everything(Bootstrap::start(&Settings::new(&[Params::TABLE])).unwrap(), "none", 1).unwrap();
 }
 
 #[test]
 fn wrong_arguments_are_errors() {
-    let mut job = Bootstrap::start(&Params::default()).unwrap();
+    let mut job = Bootstrap::start(&Settings::new(&[Params::TABLE])).unwrap();
     job.publish("card", b"").unwrap();
     for name in ["card", "", "two words", "+1", &"n".repeat(33)] {
         assert_eq!(job.publish(name, b"").unwrap_err().kind(), ErrorKind::InvalidArgument, "{name}");
@@ -200,7 +202,7 @@ fn the_secret_is_in_no_error_or_debug_output() {
     as_rank(|job| {
         // Two keys print alike, so what they print says nothing of either.
         assert_eq!(format!("{:#?}", job.key()), format!("{:#?}", JobKey::generate()));
-        eprintln!("{:?}", Params::load([])?);
+        eprintln!("{:?}", Settings::load(&[Params::TABLE], [])?);
         job.finish()
     });
     let (address, file) = (free_address(), tempfile::NamedTempFile::new().unwrap());
@@ -362,7 +364,7 @@ fn ranks_start_under_slurm_with_pmix() {
 fn jobs_that_share_a_secret_have_different_keys() {
     let secret = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&secret, "the same for both jobs").unwrap();
-    let mut params = Params::default();
+    let mut params = Settings::new(&[Params::TABLE]);
     for (name, value) in
         [("meet", "127.0.0.1:7700"), ("rank", "0"), ("size", "1"), ("key_file", secret.path().to_str().unwrap())]
     {

@@ -1,10 +1,10 @@
 //! Active messages: a tag picks the handler that runs when the message arrives.
 
-use nemra_netmod::{Error, ErrorKind, OpId, Params, Rank, RawBuf, Result, abort_on_panic};
+use nemra_base::{Error, ErrorKind, Rank, Result, notice};
 
-use crate::channel::{Channel, Core};
-use crate::matching::{Context, Key};
-use crate::outbox::{Form, Outbox};
+use crate::params::Params;
+use crate::rejection::Rejection;
+use crate::services::Services;
 use crate::wire::{ENVELOPE_BYTES, USER_HANDLERS};
 
 /// Gets the sender and the payload of each active message with its tag. It must not unwind.
@@ -12,7 +12,7 @@ pub type Handler = Box<dyn FnMut(Replies<'_>, Rank, &[u8])>;
 
 /// All that a handler may do with the channel.
 pub struct Replies<'a> {
-    outbox: &'a mut Outbox,
+    services: &'a mut Services,
     most_bytes: usize,
 }
 
@@ -20,36 +20,19 @@ impl Replies<'_> {
     /// Copies an active message, which leaves when the transports' poll has returned. It fails at `reply_bytes`.
     pub fn send(&mut self, to: Rank, tag: u8, payload: &[u8]) -> Result<()> {
         check_tag(tag)?;
-        let peer = self.outbox.peer(to);
-        if let Some(cause) = peer.absence().filter(|_| peer.has_failed()) {
+        if let Some(cause) = self.services.peers.failure(to) {
             return Err(cause.clone());
         }
-        if self.outbox.reply_bytes > self.most_bytes {
-            let (held, remedy) = (self.outbox.reply_bytes, "let their ranks make progress, or raise NEMRA_REPLY_BYTES");
-            let text = format!("cannot send to {to} from a handler: {held} bytes of replies wait to leave; {remedy}");
+        let waiting = self.services.outbox.reply_bytes();
+        if waiting > self.most_bytes {
+            let remedy = "let their ranks make progress, or raise NEMRA_REPLY_BYTES";
+            let text =
+                format!("cannot send to {to} from a handler: {waiting} bytes of replies wait to leave; {remedy}");
             return Err(Error::new(ErrorKind::Exhausted, text));
         }
-        let copy = self.outbox.buffers.copy(payload)?;
-        self.outbox.post_copy(to, tag, 0, copy);
+        let copy = self.services.buffers.copy(payload)?;
+        self.services.post_copy(to, tag, 0, copy);
         Ok(())
-    }
-}
-
-pub(crate) struct Handlers {
-    /// By tag.
-    table: Vec<Option<Handler>>,
-    /// Messages that came before their handler: ranks register at their own pace.
-    pub(crate) early: Vec<(u8, Rank, Vec<u8>)>,
-    early_bytes: usize,
-    most_early_bytes: usize,
-    most_reply_bytes: usize,
-}
-
-impl Handlers {
-    pub(crate) fn new(params: &Params) -> Self {
-        let table = USER_HANDLERS.map(|_| None).collect();
-        let (most_early_bytes, most_reply_bytes) = (params.unexpected_bytes.0, params.reply_bytes.0);
-        Self { table, early: Vec::new(), early_bytes: 0, most_early_bytes, most_reply_bytes }
     }
 }
 
@@ -62,53 +45,75 @@ pub(crate) fn check_tag(tag: u8) -> Result<()> {
     Err(Error::new(ErrorKind::InvalidTag, format!("handler {tag} is reserved for the library; use 0 to {last}")))
 }
 
-impl Channel {
+/// A message that came before its handler: ranks register at their own pace.
+struct Early {
+    tag: u8,
+    source: Rank,
+    payload: Vec<u8>,
+}
+
+pub(crate) struct Handlers {
+    /// By tag.
+    table: Vec<Option<Handler>>,
+    early: Vec<Early>,
+    early_bytes: usize,
+    most_early_bytes: usize,
+    most_reply_bytes: usize,
+}
+
+impl Handlers {
+    pub(crate) fn new(params: &Params) -> Self {
+        let table = USER_HANDLERS.map(|_| None).collect();
+        let (most_early_bytes, most_reply_bytes) = (params.unexpected_bytes.0, params.reply_bytes.0);
+        Self { table, early: Vec::new(), early_bytes: 0, most_early_bytes, most_reply_bytes }
+    }
+
     /// Gives `tag` its handler, which runs at once for any messages that came early.
-    pub fn register(&mut self, tag: u8, mut handler: Handler) -> Result<()> {
+    pub(crate) fn register(&mut self, services: &mut Services, tag: u8, mut handler: Handler) -> Result<()> {
         check_tag(tag)?;
-        let Core { handlers, outbox, .. } = &mut self.core;
-        if handlers.table[usize::from(tag)].is_some() {
+        if self.table[usize::from(tag)].is_some() {
             return Err(Error::new(ErrorKind::InvalidTag, format!("the number {tag} already has a handler")));
         }
-        for (_, source, payload) in handlers.early.extract_if(.., |(early, ..)| *early == tag) {
-            handlers.early_bytes -= payload.len() + ENVELOPE_BYTES;
-            handler(Replies { outbox, most_bytes: handlers.most_reply_bytes }, source, &payload);
+        for Early { source, payload, .. } in self.early.extract_if(.., |early| early.tag == tag) {
+            self.early_bytes -= payload.len() + ENVELOPE_BYTES;
+            handler(Replies { services, most_bytes: self.most_reply_bytes }, source, &payload);
         }
-        handlers.table[usize::from(tag)] = Some(handler);
-        abort_on_panic(|| self.pump_all());
-        self.flush();
+        self.table[usize::from(tag)] = Some(handler);
         Ok(())
     }
 
-    /// Starts an active message. It finishes when the payload has left, not when the handler has run.
-    ///
-    /// # Safety
-    /// `payload` must stay readable and unchanged until the operation finishes or the channel is dropped.
-    #[inline]
-    pub unsafe fn send_active(&mut self, to: Rank, tag: u8, payload: RawBuf) -> Result<OpId> {
-        check_tag(tag)?;
-        // SAFETY: the caller vouches for `payload`.
-        Ok(unsafe { self.start_send(Key::new(Context(0), to, tag.into()), tag, &[], payload, Form::Frames) })
-    }
-}
-
-impl Core {
-    pub(crate) fn on_active(&mut self, source: Rank, tag: u8, payload: &[u8]) {
-        let handlers = &mut self.handlers;
-        if let Some(handler) = &mut handlers.table[usize::from(tag)] {
-            handler(Replies { outbox: &mut self.outbox, most_bytes: handlers.most_reply_bytes }, source, payload);
-        } else if handlers.early_bytes <= handlers.most_early_bytes {
-            match self.outbox.buffers.copy(payload) {
-                Ok(copy) => {
-                    handlers.early_bytes += payload.len() + ENVELOPE_BYTES;
-                    handlers.early.push((tag, source, copy));
-                }
-                Err(cause) => self.fail_for_memory(source, &cause),
-            }
-        } else {
+    pub(crate) fn on_message(
+        &mut self,
+        services: &mut Services,
+        source: Rank,
+        tag: u8,
+        payload: &[u8],
+    ) -> Result<(), Rejection> {
+        if let Some(handler) = &mut self.table[usize::from(tag)] {
+            handler(Replies { services, most_bytes: self.most_reply_bytes }, source, payload);
+            return Ok(());
+        }
+        if self.early_bytes > self.most_early_bytes {
             let remedy = "add the handler earlier, or raise NEMRA_UNEXPECTED_BYTES";
-            let what = format_args!("was cut off: too many active messages wait for handler {tag}; {remedy}");
-            self.fail_peer(source, Error::peer_failed(source, what));
+            return Err(Rejection::OverLimit(format!("too many active messages wait for handler {tag}; {remedy}")));
+        }
+        let payload = services.buffers.copy(payload).map_err(Rejection::NoMemory)?;
+        self.early_bytes += payload.len() + ENVELOPE_BYTES;
+        self.early.push(Early { tag, source, payload });
+        Ok(())
+    }
+
+    /// The tag and the sender of each message that waits for its handler.
+    pub(crate) fn unhandled(&self) -> impl Iterator<Item = (u8, Rank)> {
+        self.early.iter().map(|early| (early.tag, early.source))
+    }
+
+    /// Drops those messages at the end of the job, and tells the user.
+    pub(crate) fn drop_unhandled(&mut self, rank: Rank) {
+        let early = std::mem::take(&mut self.early);
+        if let [Early { tag, source, .. }, ..] = early[..] {
+            let first = format_args!("the first was for handler {tag}, from {source}");
+            notice(rank, format_args!("{} active messages found no handler; {first}", early.len()));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Recycled buffers, so that a warm channel does not allocate for messages that it must hold.
 
-use nemra_netmod::{Result, limits};
+use nemra_base::{Result, limits};
 
 /// The most memory that idle buffers keep.
 const MOST_KEPT: usize = 8 << 20;

@@ -1,4 +1,4 @@
-//! Learning that a peer has failed, failing what needs it, and telling the others.
+//! Learning that a peer has failed, and telling the others. What a failure ends is up to `protocols`.
 //!
 //! Transports report the loss of connected peers. So that no death goes unseen, a rank also connects to peers that
 //! it has long waited for, and to its next live neighbour. Those links form a ring, along which the news reaches all.
@@ -6,50 +6,46 @@
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{Error, Frame, Header, Rank};
+use nemra_base::{Error, Rank};
+use nemra_netmod::{Frame, Header, Netmod};
 
-use crate::channel::{Channel, Core, Deferred};
-use crate::outbox::{Life, Outbox, Outgoing, Route};
-use crate::routing::Via;
+use crate::deferred::Deferred;
+use crate::rejection::Rejection;
+use crate::services::Services;
 use crate::wire;
 
 /// How long a peer is waited for before it is dialled, at least.
-const PATIENCE: Duration = Duration::from_millis(100);
-/// Enough polls to empty the longest ring of shared memory, and for a busy netmod to look at its quiet peers.
-const LAST_POLLS: u32 = 32;
-
-#[derive(Default)]
-pub(crate) struct Watch {
-    /// Peers that have been waited for since the last round, and since the one before.
-    pub(crate) wanted: Vec<Rank>,
-    overdue: Vec<Rank>,
-    next_round: Option<Instant>,
-    /// In the order in which they became known.
-    failures: Vec<Error>,
-    /// The ones that other ranks are told of.
-    deaths: Vec<Death>,
-    /// What other ranks have reported since the last poll.
-    accusations: Vec<Death>,
-    /// A peer has cut this rank off. The others will too, and that must not be reported as their deaths.
-    is_outcast: bool,
-}
-
-impl Watch {
-    pub(crate) fn has_accusations(&self) -> bool {
-        !self.accusations.is_empty()
-    }
-}
+const DIAL_AFTER: Duration = Duration::from_millis(100);
 
 /// A rank's failure, as one witness saw it.
-struct Death {
+pub(crate) struct Death {
     dead: Rank,
     witness: Rank,
-    what: String,
+    cause: Error,
 }
 
 impl Death {
-    fn tell(&self, peer: Rank, outbox: &mut Outbox) {
-        outbox.post_copy(peer, wire::DEATH, death_word(self.dead, self.witness), self.what.clone().into());
+    /// One that `rank` has seen itself.
+    pub(crate) fn seen_by(rank: Rank, dead: Rank, cause: Error) -> Self {
+        Self { dead, witness: rank, cause }
+    }
+
+    pub(crate) fn dead(&self) -> Rank {
+        self.dead
+    }
+
+    pub(crate) fn witness(&self) -> Rank {
+        self.witness
+    }
+
+    pub(crate) fn cause(&self) -> &Error {
+        &self.cause
+    }
+
+    fn tell(&self, services: &mut Services, peer: Rank) {
+        let text = self.cause.to_string();
+        let what = text.strip_prefix(&format!("{} ", self.dead)).unwrap_or(&text);
+        services.post_copy(peer, wire::DEATH, death_word(self.dead, self.witness), what.into());
     }
 }
 
@@ -57,134 +53,108 @@ fn death_word(dead: Rank, witness: Rank) -> u64 {
     u64::from(witness.0) << 32 | u64::from(dead.0)
 }
 
-impl Channel {
-    /// Every failure of a peer so far, the oldest first.
-    #[inline]
-    pub fn failures(&self) -> &[Error] {
-        &self.core.watch.failures
-    }
-
-    /// Acts on the deaths that others have reported.
-    ///
-    /// A live rank that is cut off, and misses the word of it, sees each of its peers vanish and reports that. So the
-    /// most accused is judged first, and the word of a failed witness counts for nothing.
-    pub(crate) fn judge_accusations(&mut self) {
-        if !self.core.watch.has_accusations() {
-            return;
-        }
-        // The news may have overtaken the last messages of the dead.
-        for _ in 0..LAST_POLLS {
-            self.poll();
-        }
-        let mut accusations = std::mem::take(&mut self.core.watch.accusations);
-        let accused: Vec<_> = accusations.iter().map(|death| death.dead).collect();
-        accusations.sort_by_cached_key(|death| Reverse(accused.iter().filter(|&&dead| dead == death.dead).count()));
-        for death in accusations {
-            if self.failure(death.witness).is_none() {
-                let cause = Error::peer_failed(death.dead, &death.what);
-                self.core.condemn(death, cause);
-            }
-        }
-    }
-
-    /// Tells a failed peer that it is being cut off, in case it still listens and there is room.
-    pub(crate) fn tell_cut_off(&mut self, peer: Rank, via: Via) {
-        if !self.core.outbox.sealed {
-            let header = Header { handler: wire::DEATH, word: death_word(peer, self.core.rank) };
-            let transport = self.transports.get(via);
-            let _ = transport.try_send(peer, Frame::new(header, &[]), None);
-            transport.flush();
-        }
-    }
-
-    /// Why `peer` has failed, if it has.
-    pub fn failure(&self, peer: Rank) -> Option<&Error> {
-        let peer = &self.core.outbox.peers[peer.index()];
-        peer.absence().filter(|_| peer.has_failed())
+/// Tells a failed peer that it is being cut off, in case it still listens and there is room.
+pub(crate) fn tell_cut_off(services: &Services, transport: &mut dyn Netmod, peer: Rank) {
+    if !services.outbox.is_sealed() {
+        let header = Header { handler: wire::DEATH, word: death_word(peer, services.rank) };
+        let _ = transport.try_send(peer, Frame::new(header, &[]), None);
+        transport.flush();
     }
 }
 
-impl Core {
-    pub(crate) fn tick_watch(&mut self, now: Instant) -> Instant {
-        if let Some(due) = self.watch.next_round.filter(|due| now < *due) {
+/// What a peer's report of a death means.
+pub(crate) enum Report {
+    /// It is old news, or will be judged once the poll has returned.
+    Noted,
+    /// That peer has cut this rank off.
+    CutOffBy(Rank),
+}
+
+#[derive(Default)]
+pub(crate) struct Failures {
+    /// In the order in which they became known.
+    causes: Vec<Error>,
+    /// The ones that other ranks are told of.
+    deaths: Vec<Death>,
+    /// What other ranks have reported since the last poll.
+    accusations: Vec<Death>,
+    /// A peer has cut this rank off. The others will too, and that must not be reported as their deaths.
+    is_outcast: bool,
+    /// The peers that were already waited for in the last round.
+    overdue: Vec<Rank>,
+    next_round: Option<Instant>,
+}
+
+impl Failures {
+    #[inline]
+    pub(crate) fn causes(&self) -> &[Error] {
+        &self.causes
+    }
+
+    pub(crate) fn record(&mut self, cause: Error) {
+        tracing::info!("{cause}");
+        self.causes.push(cause);
+    }
+
+    /// Dials the peers that must be watched, and returns when to do so again.
+    pub(crate) fn tick(&mut self, services: &mut Services, now: Instant) -> Instant {
+        if let Some(due) = self.next_round.filter(|due| now < *due) {
             return due;
         }
-        let size = self.outbox.peers.len() as u32;
-        let mut ring = (self.rank.0 + 1..size).chain(0..self.rank.0).map(Rank);
-        if let Some(neighbour) = ring.find(|rank| !self.outbox.peers[rank.index()].has_failed()) {
-            self.want(neighbour);
+        let (Rank(rank), peers) = (services.rank, &mut services.peers);
+        if let Some(neighbour) = (rank + 1..peers.size()).chain(0..rank).map(Rank).find(|&it| !peers.has_failed(it)) {
+            peers.want(neighbour);
         }
-        self.deferred.extend(self.watch.overdue.drain(..).map(Deferred::Dial));
-        std::mem::swap(&mut self.watch.overdue, &mut self.watch.wanted);
-        *self.watch.next_round.insert(now + PATIENCE)
+        services.deferred.extend(self.overdue.drain(..).map(Deferred::Dial));
+        self.overdue.extend(peers.take_wanted());
+        *self.next_round.insert(now + DIAL_AFTER)
     }
 
-    /// A peer is dead or has misbehaved: cuts it off, and tells the others.
-    pub(crate) fn fail_peer(&mut self, peer: Rank, cause: Error) {
-        let text = cause.to_string();
-        let what = text.strip_prefix(&format!("{peer} ")).unwrap_or(&text).to_owned();
-        self.condemn(Death { dead: peer, witness: self.rank, what }, cause);
-    }
-
-    /// Cuts off a peer whose message this rank cannot hold. Dropping only the message would lose it in silence.
-    #[cold]
-    pub(crate) fn fail_for_memory(&mut self, peer: Rank, cause: &Error) {
-        self.fail_peer(peer, Error::peer_failed(peer, format_args!("was cut off by {}: {cause}", self.rank)));
-    }
-
-    fn condemn(&mut self, death: Death, cause: Error) {
-        // Once everybody is leaving, a connection that closes is no news.
-        let is_news = !self.outbox.peer(death.dead).has_failed() && !self.departure.all_leaving;
-        let is_news = is_news && !(self.watch.is_outcast && death.witness == self.rank);
-        self.cut_off(death.dead, cause);
-        if is_news {
-            for other in self.outbox.select(|other| matches!(other.route, Route::Up(_))) {
-                death.tell(other, &mut self.outbox);
-            }
-            self.watch.deaths.push(death);
-        }
-    }
-
-    /// Ends all dealings with a peer, and fails what needs it.
-    pub(crate) fn cut_off(&mut self, rank: Rank, cause: Error) {
-        let peer = self.outbox.peer(rank);
-        if peer.has_failed() {
-            return;
-        }
-        let route = if let Route::Up(via) = peer.route { Some(via) } else { None };
-        (peer.life, peer.route, peer.allowance) = (Life::Failed(cause.clone()), Route::Closed, 0);
-        let receiving = peer.assembly.take().and_then(|assembly| assembly.receive());
-        let backlog = std::mem::take(&mut peer.backlog);
-        self.outbox.reply_bytes -= backlog.iter().map(Outgoing::reply_cost).sum::<usize>();
-        for op in backlog.into_iter().filter_map(|outgoing| outgoing.op).chain(receiving) {
-            self.ops.finish(op, Err(cause.clone()));
-        }
-        self.deferred.push_back(Deferred::Close(rank, route));
-        self.fail_remote(rank, &cause);
-        self.troubled = true;
-        if !self.departure.all_leaving {
-            tracing::info!("{cause}");
-            self.fail_posted_if(&cause, |key| key.peer == rank);
-            self.tell_contexts(rank, &cause);
-            self.watch.failures.push(cause);
+    /// Tells the connected peers of a death that is new to this rank, and later all that connect.
+    pub(crate) fn spread(&mut self, services: &mut Services, death: Death) {
+        if !(self.is_outcast && death.witness == services.rank) {
+            services.peers.connected().into_iter().for_each(|peer| death.tell(services, peer));
+            self.deaths.push(death);
         }
     }
 
     /// Brings a peer that has just connected up to date.
-    pub(crate) fn tell_deaths(&mut self, peer: Rank) {
-        self.watch.deaths.iter().for_each(|death| death.tell(peer, &mut self.outbox));
+    pub(crate) fn tell_deaths(&self, services: &mut Services, peer: Rank) {
+        self.deaths.iter().for_each(|death| death.tell(services, peer));
     }
 
-    pub(crate) fn on_death(&mut self, word: u64, what: &[u8]) -> Option<()> {
+    pub(crate) fn on_report(&mut self, services: &mut Services, word: u64, what: &[u8]) -> Result<Report, Rejection> {
         let (dead, witness) = (Rank(word as u32), Rank((word >> 32) as u32));
-        self.outbox.peers.get(witness.index()).filter(|_| witness != dead)?;
-        if dead == self.rank {
-            self.watch.is_outcast = true;
-            self.fail_peer(witness, Error::peer_failed(witness, "has cut this rank off; its own error says why"));
-        } else if !self.outbox.peers.get(dead.index())?.has_failed() {
-            self.watch.accusations.push(Death { dead, witness, what: String::from_utf8_lossy(what).into_owned() });
-            self.deferred.push_back(Deferred::Judge);
+        if dead == witness || dead.max(witness).0 >= services.peers.size() {
+            return Err(Rejection::Malformed("it does not name two ranks of the job"));
         }
-        Some(())
+        if dead == services.rank {
+            self.is_outcast = true;
+            return Ok(Report::CutOffBy(witness));
+        }
+        if !services.peers.has_failed(dead) {
+            self.accusations.push(Death {
+                dead,
+                witness,
+                cause: Error::peer_failed(dead, String::from_utf8_lossy(what)),
+            });
+            services.deferred.push_back(Deferred::Judge);
+        }
+        Ok(Report::Noted)
+    }
+
+    pub(crate) fn has_accusations(&self) -> bool {
+        !self.accusations.is_empty()
+    }
+
+    /// The deaths that others have reported, in the order in which to act on them.
+    ///
+    /// A live rank that is cut off, and misses the word of it, sees each of its peers vanish and reports that. So the
+    /// most accused comes first, and the caller must ignore the word of a witness that has failed by then.
+    pub(crate) fn take_accusations(&mut self) -> Vec<Death> {
+        let mut accusations = std::mem::take(&mut self.accusations);
+        let accused: Vec<_> = accusations.iter().map(|death| death.dead).collect();
+        accusations.sort_by_cached_key(|death| Reverse(accused.iter().filter(|&&dead| dead == death.dead).count()));
+        accusations
     }
 }

@@ -1,206 +1,203 @@
-//! Where a transport's events come in, and frames find their handlers.
+//! Where a transport's events come in, and each frame finds its protocol.
 
 use std::mem::MaybeUninit;
 
-use nemra_netmod::{Error, Header, OpId, Rank, RawBuf, Result, Sink};
+use nemra_base::{Copier, Error, OpId, Rank, Result};
+use nemra_netmod::{Header, Sink};
 
-use crate::channel::{Core, Deferred};
+use crate::assembly::{Beginning, Target};
+use crate::deferred::Deferred;
+use crate::failure::Report;
 use crate::matching::Key;
-use crate::routing::Via;
-use crate::wire::{self, Begin, Throttle};
+use crate::peers::Life;
+use crate::protocols::Protocols;
+use crate::rejection::Rejection::{self, Malformed};
+use crate::rendezvous::{self, Announced};
+use crate::transports::Via;
+use crate::wire::{self, Throttle};
 
-/// The channel as the sink of one transport.
+/// The protocols as the sink of one transport.
 pub(crate) struct Inbox<'a> {
-    pub(crate) core: &'a mut Core,
-    pub(crate) via: Via,
+    protocols: &'a mut Protocols,
+    via: Via,
     /// A message has completed a receive.
-    pub(crate) delivered: bool,
-}
-
-/// A body whose frames are still arriving.
-pub(crate) struct Assembly {
-    missing: usize,
-    target: Target,
-}
-
-enum Target {
-    /// A receive has matched: its operation, and the part of its buffer that is still empty.
-    Receive(OpId, RawBuf),
-    /// The header, the signature and the body so far.
-    Copy(Header, u32, Vec<u8>),
-}
-
-impl Assembly {
-    pub(crate) fn receive(&self) -> Option<OpId> {
-        if let Target::Receive(op, _) = self.target { Some(op) } else { None }
-    }
+    has_delivered: bool,
 }
 
 impl Sink for Inbox<'_> {
     fn connected(&mut self, peer: Rank) {
-        self.core.deferred.push_back(Deferred::Connected(peer, self.via));
+        self.protocols.services.deferred.push_back(Deferred::Connected(peer, self.via));
     }
 
     fn unreachable(&mut self, peer: Rank, cause: Error) {
-        self.core.deferred.push_back(Deferred::Unreachable(peer, self.via, cause));
+        self.protocols.services.deferred.push_back(Deferred::Unreachable(peer, self.via, cause));
     }
 
     #[inline(always)]
     fn frame(&mut self, peer: Rank, header: Header, body: &[u8]) {
+        self.shared_frame(peer, header, body, Copier::PLAIN);
+    }
+
+    #[inline(always)]
+    fn shared_frame(&mut self, peer: Rank, header: Header, body: &[u8], copier: Copier) {
         if header.handler == wire::EAGER {
-            self.delivered = self.core.on_eager(Key { word: header.word, peer }, body);
+            self.on_eager(Key { word: header.word, peer }, None, body, copier);
         } else {
-            self.other_frame(peer, header, body);
+            self.other_frame(peer, header, body, copier);
         }
     }
 
     fn room(&mut self, peer: Rank, header: Header) -> &mut [MaybeUninit<u8>] {
-        let assembly = self.core.outbox.peer(peer).assembly.as_mut().filter(|_| header.handler == wire::MORE);
-        let Some(Assembly { missing, target }) = assembly else { return &mut [] };
-        match target {
-            // SAFETY: the caller of `receive` keeps the buffer writable and unused until the operation finishes.
-            Target::Receive(_, rest) => unsafe { std::slice::from_raw_parts_mut(rest.as_ptr().cast(), rest.len()) },
-            Target::Copy(.., copy) => &mut copy.spare_capacity_mut()[..*missing],
-        }
+        if header.handler == wire::MORE { self.protocols.assemblies.room(peer) } else { &mut [] }
     }
 
     unsafe fn filled(&mut self, peer: Rank, len: usize) {
-        let Some(assembly) = &mut self.core.outbox.peer(peer).assembly else { return };
-        assembly.missing -= len;
-        match &mut assembly.target {
-            Target::Receive(_, rest) => *rest = rest.skip(len),
-            // SAFETY: the caller has written that much of the spare capacity.
-            Target::Copy(.., copy) => unsafe { copy.set_len(copy.len() + len) },
-        }
-        if self.end_assembly(peer).is_none() {
-            self.reject(peer, wire::MORE);
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.protocols.assemblies.filled(peer, len) };
+        if let Err(rejection) = self.end_assembly(peer) {
+            reject(self.protocols, peer, wire::MORE, rejection);
         }
     }
 
-    fn is_hurried(&self) -> bool {
-        self.core.watch.has_accusations()
+    fn must_drain(&self) -> bool {
+        self.protocols.failures.has_accusations()
     }
 
     #[inline(always)]
-    fn is_sated(&mut self) -> bool {
-        std::mem::take(&mut self.delivered) && self.core.posted.is_empty()
+    fn has_enough(&mut self) -> bool {
+        std::mem::take(&mut self.has_delivered) && self.protocols.receives.none_posted()
     }
 
     fn completed(&mut self, op: OpId, result: Result<()>) {
-        match self.core.ops.take_flight(op) {
-            Some(token) => self.core.deferred.push_back(Deferred::Landed(token, result)),
-            None => self.core.ops.finish(op, result),
+        let Protocols { services, remote, .. } = self.protocols;
+        services.ops.finish(op, result);
+        if remote.has_adapter_completions(&services.ops) {
+            services.deferred.push_back(Deferred::AdapterFinished);
         }
     }
 
     fn lost(&mut self, peer: Rank, cause: Error) {
-        self.core.fail_peer(peer, cause);
+        self.protocols.fail_peer(peer, cause);
     }
 }
 
-impl Inbox<'_> {
-    #[inline(never)]
-    fn other_frame(&mut self, peer: Rank, header: Header, body: &[u8]) {
-        if !self.core.outbox.peer(peer).has_failed() && self.dispatch(peer, header, body).is_none() {
-            self.reject(peer, header.handler);
+impl<'a> Inbox<'a> {
+    /// For the local transport.
+    #[inline(always)]
+    pub(crate) fn new(protocols: &'a mut Protocols) -> Self {
+        Self { protocols, via: Via::Local, has_delivered: false }
+    }
+
+    #[inline(always)]
+    pub(crate) fn switch_to(&mut self, via: Via) {
+        self.via = via;
+        self.has_delivered = false;
+    }
+
+    #[inline(always)]
+    fn on_eager(&mut self, key: Key, signature: Option<u32>, body: &[u8], copier: Copier) {
+        let Protocols { services, receives, .. } = self.protocols;
+        self.has_delivered = receives.deliver_if_posted(&mut services.ops, key, signature, body, copier);
+        if !self.has_delivered {
+            keep_unexpected(self.protocols, key, signature.unwrap_or(0), body);
         }
     }
 
-    fn reject(&mut self, peer: Rank, handler: u8) {
-        let what = format_args!("was cut off: it sent a malformed frame for handler {handler}");
-        self.core.fail_peer(peer, Error::peer_failed(peer, what));
+    #[inline(never)]
+    fn other_frame(&mut self, peer: Rank, header: Header, body: &[u8], copier: Copier) {
+        if !self.protocols.services.peers.has_failed(peer)
+            && let Err(rejection) = self.dispatch(peer, header, body, copier)
+        {
+            reject(self.protocols, peer, header.handler, rejection);
+        }
     }
 
-    /// `None` means that the frame is malformed.
-    fn dispatch(&mut self, peer: Rank, header: Header, body: &[u8]) -> Option<()> {
-        let core = &mut *self.core;
+    #[inline]
+    fn dispatch(&mut self, peer: Rank, header: Header, body: &[u8], copier: Copier) -> Result<(), Rejection> {
+        let Protocols { services, receives, assemblies, handlers, queries, remote, failures, shutdown } =
+            self.protocols;
+        let (word, key) = (header.word, Key { word: header.word, peer });
         match header.handler {
             wire::SIGNED => {
                 let (signature, data) = wire::split(body)?;
-                self.delivered = core.on_signed(Key { word: header.word, peer }, signature, data);
+                self.on_eager(key, Some(signature), data, copier);
             }
-            wire::OFFER => core.on_offer(Key { word: header.word, peer }, wire::split(body)?.0, self.via),
-            wire::BEGIN => self.begin(peer, header.word, body)?,
-            wire::MORE => self.extend(peer, body)?,
-            wire::THROTTLE => {
-                let peer = core.outbox.peer(peer);
-                (peer.throttled, peer.allowance) = (Throttle::from_word(header.word)?, 0);
+            wire::RTS => receives.on_announced(services, key, Announced::parse(body, self.via)?)?,
+            wire::BEGIN => self.begin_assembly(peer, Beginning::parse(word, body)?, copier)?,
+            wire::MORE => {
+                assemblies.extend(peer, body, copier)?;
+                self.end_assembly(peer)?;
             }
-            wire::RECALL => core.on_recall(peer, header.word.try_into().ok()?),
-            wire::RECALLED => core.on_recalled(peer, wire::split(body)?.0)?,
-            wire::RELEASE => core.on_release(peer, wire::split(body)?.0, self.via),
-            wire::QUERY => core.on_query(Key { word: header.word, peer }, body)?,
-            wire::REMOTE => core.on_remote(peer, header.word, body)?,
-            wire::DEATH => core.on_death(header.word, body)?,
-            wire::LEAVING => core.on_leaving(peer),
-            wire::TOKEN => core.departure.has_token = true,
-            wire::BYE => core.on_bye(peer),
-            user if wire::USER_HANDLERS.contains(&user) => core.on_active(peer, user, body),
-            _ => return None,
-        }
-        Some(())
-    }
-
-    fn begin(&mut self, peer: Rank, word: u64, body: &[u8]) -> Option<()> {
-        let core = &mut *self.core;
-        let (begin, first): (Begin, _) = wire::split(body)?;
-        let (len, handler) = (begin.len as usize, u8::try_from(begin.handler).ok()?);
-        if core.outbox.peer(peer).assembly.is_some() || handler == wire::BEGIN || handler == wire::MORE {
-            return None;
-        }
-        let (handler, (signature, first), len) = match handler {
-            wire::SIGNED => (wire::EAGER, wire::split(first)?, len.checked_sub(size_of::<u32>())?),
-            _ => (handler, (0, first), len),
-        };
-        let key = Key { word, peer };
-        let target = match (handler == wire::EAGER).then(|| core.posted.take(key)).flatten() {
-            Some(op) => {
-                core.ops.get(op).signature = signature;
-                Target::Receive(op, core.ops.matched(op, key, len))
-            }
-            None => match core.outbox.buffers.take(len) {
-                Ok(copy) => Target::Copy(Header { handler, word }, signature, copy),
-                Err(cause) => {
-                    core.fail_for_memory(peer, &cause);
-                    return Some(());
+            wire::THROTTLE => services.outbox.set_throttle(peer, Throttle::from_word(word)?),
+            wire::RECALL => receives.on_recall(services, peer, word.try_into().or(Err(Malformed("it names no send")))?),
+            wire::RECALLED => rendezvous::on_recalled(services, peer, body)?,
+            wire::RELEASE => Announced::parse(body, self.via)?.decline(services, peer),
+            wire::QUERY => queries.on_query(key, body)?,
+            wire::REMOTE => remote.on_frame(services, peer, word, body, copier)?,
+            wire::DEATH => {
+                if let Report::CutOffBy(witness) = failures.on_report(services, word, body)? {
+                    let cause = Error::peer_failed(witness, "has cut this rank off; its own error says why");
+                    self.protocols.fail_peer(witness, cause);
                 }
-            },
-        };
-        core.outbox.peer(peer).assembly = Some(Assembly { missing: len, target });
-        self.extend(peer, first)
+            }
+            wire::LEAVING => self.protocols.on_peer_left(peer, Life::Leaving),
+            wire::TOKEN => shutdown.on_token(),
+            wire::BYE => {
+                shutdown.on_bye();
+                self.protocols.on_peer_left(peer, Life::Gone);
+            }
+            tag if wire::USER_HANDLERS.contains(&tag) => handlers.on_message(services, peer, tag, body)?,
+            _ => return Err(Malformed("the library has no such handler")),
+        }
+        Ok(())
     }
 
-    fn extend(&mut self, peer: Rank, piece: &[u8]) -> Option<()> {
-        let assembly = self.core.outbox.peer(peer).assembly.as_mut()?;
-        assembly.missing = assembly.missing.checked_sub(piece.len())?;
-        match &mut assembly.target {
-            Target::Receive(_, rest) => {
-                // SAFETY: the caller of `receive` keeps the buffer writable until the operation finishes.
-                unsafe { rest.fill(piece) };
-                *rest = rest.skip(piece.len());
-            }
-            Target::Copy(.., copy) => copy.extend_from_slice(piece),
+    fn begin_assembly(&mut self, peer: Rank, beginning: Beginning<'_>, copier: Copier) -> Result<(), Rejection> {
+        let Protocols { services, receives, assemblies, .. } = self.protocols;
+        let Beginning { header, signature, len, first_piece } = beginning;
+        if assemblies.is_under_way(peer) {
+            return Err(Malformed("it begins a body within another"));
         }
+        let key = Key { word: header.word, peer };
+        let receive = if header.handler == wire::EAGER { receives.take_posted(key) } else { None };
+        let target = match receive {
+            Some(op) => Target::Receive { op, rest: services.ops.matched(op, key, signature, len) },
+            None => Target::Copy { header, signature, body: services.buffers.take(len).map_err(Rejection::NoMemory)? },
+        };
+        assemblies.begin(peer, len, target);
+        assemblies.extend(peer, first_piece, copier)?;
         self.end_assembly(peer)
     }
 
     /// Delivers a peer's assembly if nothing is missing.
-    fn end_assembly(&mut self, peer: Rank) -> Option<()> {
-        let slot = &mut self.core.outbox.peer(peer).assembly;
-        match slot.take_if(|assembly| assembly.missing == 0).map(|assembly| assembly.target) {
+    fn end_assembly(&mut self, peer: Rank) -> Result<(), Rejection> {
+        let Protocols { services, receives, assemblies, .. } = self.protocols;
+        match assemblies.take_complete(peer) {
             None => {}
-            Some(Target::Receive(op, _)) => {
-                self.core.ops.succeed(op);
-                self.delivered = true;
+            Some(Target::Receive { op, .. }) => {
+                services.ops.succeed(op);
+                self.has_delivered = true;
             }
-            Some(Target::Copy(Header { handler: wire::EAGER, word }, signature, copy)) => {
-                self.core.on_assembled(Key { word, peer }, signature, copy);
+            Some(Target::Copy { header: Header { handler: wire::EAGER, word }, signature, body }) => {
+                receives.on_assembled(services, Key { word, peer }, signature, body)?;
             }
-            Some(Target::Copy(header, _, copy)) => {
-                self.dispatch(peer, header, &copy)?;
-                self.core.outbox.buffers.give_back(copy);
+            Some(Target::Copy { header, body, .. }) => {
+                self.other_frame(peer, header, &body, Copier::PLAIN);
+                self.protocols.services.buffers.give_back(body);
             }
         }
-        Some(())
+        Ok(())
     }
+}
+
+#[inline(never)]
+fn keep_unexpected(protocols: &mut Protocols, key: Key, signature: u32, body: &[u8]) {
+    if let Err(rejection) = protocols.receives.keep_copy(&mut protocols.services, key, signature, body) {
+        reject(protocols, key.peer, wire::EAGER, rejection);
+    }
+}
+
+#[cold]
+fn reject(protocols: &mut Protocols, peer: Rank, handler: u8, rejection: Rejection) {
+    protocols.fail_peer(peer, rejection.into_failure(protocols.services.rank, peer, handler));
 }

@@ -1,39 +1,56 @@
 //! The channel: one rank's routes to its peers, and the protocols that run over them.
 //!
-//! It picks a transport for each peer, keeps what a transport refuses, runs handlers, matches tagged messages,
-//! and spreads the news of a death. No call blocks, does I/O of its own or reads a clock, so many ranks can run in
-//! one thread over the simulated netmod. It names ranks by their number in the job, and moves only bytes.
+//! It picks a transport for each peer, keeps what a transport refuses, runs handlers, matches tagged messages, and
+//! spreads the news of a death. It names ranks by their number in the job. It makes no system call and reads no clock
+//! itself, so many ranks can run in one thread over simulated transports. No call waits for a peer, but the first dial
+//! of one waits for the [`Directory`].
+//!
+//! Each part owns its state, and imports only parts from the rows below its own:
+//!
+//! | Row | Modules |
+//! |---|---|
+//! | What the layers above call | `channel` |
+//! | What the transports call | `inbox` |
+//! | What concerns several protocols | `protocols` |
+//! | The protocols | `receive`, `remote`, `failure`, `shutdown`, `router`, `assembly`, `query` |
+//! | What those build on | `active`, `rendezvous`, `fallback` |
+//! | What every protocol uses | `services`, which holds `send`, `peers`, `ops`, `buffers` and `deferred` |
+//! | Vocabulary | `transports`, `matching`, `wire`, `rejection`, `params` |
 //!
 //! This crate is internal to nemra: use the `nemra` crate.
 
 mod active;
+mod assembly;
 mod buffers;
 mod channel;
-mod contexts;
+mod deferred;
 mod failure;
 mod fallback;
 mod inbox;
 pub mod matching;
 mod ops;
-mod outbox;
+mod params;
+mod peers;
+mod protocols;
 mod query;
-mod recall;
 mod receive;
-pub mod reduce;
+mod rejection;
 mod remote;
-mod report;
-mod routing;
+mod rendezvous;
+mod router;
 mod send;
-mod shortcuts;
+mod services;
 mod shutdown;
+mod transports;
 mod wire;
 
 pub use active::{Handler, Replies};
 pub use channel::Channel;
-pub use contexts::Traffic;
 pub use matching::{Context, Key};
-pub use ops::{Completion, DONE, Status};
+pub use ops::{Completion, DONE, Listener, Status};
+pub use params::Params;
 pub use query::Query;
+pub use receive::Traffic;
 pub use remote::{Action, Atomics, Exposure, Segment, SegmentCard, Update};
-pub use routing::{Directory, Transports};
+pub use transports::{Directory, Transports};
 pub use wire::USER_HANDLERS;

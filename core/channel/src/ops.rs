@@ -1,8 +1,10 @@
 //! The table of operations that are under way, or finished and not yet collected.
+//!
+//! Each has one owner, to whom its completion goes: the caller that started it, a closure, or a listener.
 
 use std::collections::VecDeque;
 
-use nemra_netmod::{Error, ErrorKind, OpId, Rank, RawBuf, Result};
+use nemra_base::{Copier, Error, ErrorKind, OpId, Rank, RawBuf, Result};
 use rustc_hash::FxHashMap;
 
 use crate::matching::{Context, Key};
@@ -32,58 +34,61 @@ pub struct Completion {
     pub result: Result<()>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Stage {
-    Free,
+/// A queue of completions, for a part that drives many operations and takes its next steps as they end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Listener(u8);
+
+/// What an operation that is under way is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Activity {
+    Send,
     /// A receive in the posted queue.
     Posted,
-    /// Anything else that is under way, and what to call it.
+    /// A receive that has met its message.
+    Receive,
+    ActiveMessage,
+    Remote,
+    /// A step of something larger, or one that a layer above drives.
+    Other,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Free,
     Busy(Activity),
     Finished,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Activity {
-    Send,
-    Receive,
-    ActiveMessage,
-    Remote,
-    /// Driven by a floor above.
-    External,
-}
-
-/// Who learns of the end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Owner {
     /// It asks.
     Caller,
-    /// A closure.
     Callback,
-    /// It finds the token among the notices.
-    Listener,
-    /// It is the flight of the adapter that has the token.
-    Flight,
+    Listener(Listener),
 }
 
-pub(crate) struct Op {
-    pub(crate) key: Key,
+struct Op {
+    key: Key,
     /// A receive's buffer.
-    pub(crate) memory: RawBuf,
-    pub(crate) len: usize,
-    pub(crate) signature: u32,
-    pub(crate) error: Option<Error>,
+    memory: RawBuf,
+    len: usize,
+    signature: u32,
+    error: Option<Error>,
     owner: Owner,
-    /// The owner's name for it.
+    /// A listener's name for it.
     token: u32,
-    pub(crate) stage: Stage,
+    stage: Stage,
     /// While it is free, the entry to use after it.
     next_free: u32,
 }
 
 impl Op {
+    /// Returns the part of a receive's buffer that a message of `len` bytes fills.
     #[inline(always)]
     fn meet(&mut self, message: Key, len: usize) -> RawBuf {
-        (self.stage, self.key, self.len) = (Stage::Busy(Activity::Receive), message, len);
+        self.stage = Stage::Busy(Activity::Receive);
+        self.key = message;
+        self.len = len;
         self.memory.part(0, len).unwrap_or_else(|| self.truncate())
     }
 
@@ -104,40 +109,48 @@ impl Op {
 
     #[inline(always)]
     fn free(&mut self, id: OpId, first_free: &mut u32) {
-        (self.stage, self.next_free) = (Stage::Free, std::mem::replace(first_free, id.0));
+        self.stage = Stage::Free;
+        self.next_free = std::mem::replace(first_free, id.0);
     }
 
-    fn is_pending(&self) -> bool {
-        !matches!(self.stage, Stage::Free | Stage::Finished)
+    fn activity(&self) -> Option<Activity> {
+        if let Stage::Busy(activity) = self.stage { Some(activity) } else { None }
     }
 }
 
+/// Unlike a slab, it reuses an entry without writing all of it.
 #[derive(Default)]
 pub(crate) struct Ops {
     table: Vec<Op>,
     /// The list of free entries ends at the table's length. They have no error, and belong to the caller.
     first_free: u32,
     callbacks: FxHashMap<OpId, Box<dyn FnOnce(Completion)>>,
-    pub(crate) notices: VecDeque<(u32, Completion)>,
+    /// By listener: the tokens and completions that it has not taken.
+    notices: Vec<VecDeque<(u32, Completion)>>,
+    notice_count: usize,
     last_pending: usize,
 }
 
 impl Ops {
+    /// `memory` is a receive's buffer.
     #[inline(always)]
-    pub(crate) fn start(&mut self, stage: Stage, key: Key, memory: RawBuf) -> OpId {
+    pub(crate) fn start(&mut self, activity: Activity, key: Key, memory: RawBuf) -> OpId {
         let id = OpId(self.first_free);
         let op = match self.table.get_mut(id.0 as usize) {
             Some(op) => op,
             None => self.grow(),
         };
-        (op.stage, op.key, op.memory, op.len) = (stage, key, memory, 0);
+        op.stage = Stage::Busy(activity);
+        op.key = key;
+        op.memory = memory;
+        op.len = 0;
         self.first_free = op.next_free;
         id
     }
 
     /// Starts an operation that has no tag.
     pub(crate) fn start_plain(&mut self, activity: Activity, peer: Rank) -> OpId {
-        self.start(Stage::Busy(activity), Key::new(Context(0), peer, 0), RawBuf::EMPTY)
+        self.start(activity, Key::new(Context(0), peer, 0), RawBuf::EMPTY)
     }
 
     /// Frees an operation that turned out not to be needed.
@@ -149,9 +162,8 @@ impl Ops {
     #[cold]
     #[inline(never)]
     fn grow(&mut self) -> &mut Op {
-        let key = Key::new(Context(0), Rank(0), 0);
         self.table.push(Op {
-            key,
+            key: Key::new(Context(0), Rank(0), 0),
             memory: RawBuf::EMPTY,
             len: 0,
             signature: 0,
@@ -165,22 +177,31 @@ impl Ops {
     }
 
     #[inline(always)]
-    pub(crate) fn get(&mut self, id: OpId) -> &mut Op {
+    fn get(&mut self, id: OpId) -> &mut Op {
         &mut self.table[id.0 as usize]
     }
 
+    /// The key of an operation, if it is under way with that activity. `id` may come from a peer.
+    pub(crate) fn key_if(&self, id: OpId, activity: Activity) -> Option<Key> {
+        self.table.get(id.0 as usize).filter(|op| op.activity() == Some(activity)).map(|op| op.key)
+    }
+
     /// The operations that are under way.
-    pub(crate) fn pending(&self) -> impl Iterator<Item = (OpId, &Op)> {
-        let all = self.table.iter().enumerate().map(|(id, op)| (OpId(id as u32), op));
-        all.filter(|(_, op)| op.is_pending())
+    pub(crate) fn pending(&self) -> impl Iterator<Item = (OpId, Activity, Key)> {
+        (0..).map(OpId).zip(&self.table).filter_map(|(id, op)| Some((id, op.activity()?, op.key)))
     }
 
     /// Whether any operation is under way. It resumes where it last found one, so waiting for all takes linear time.
     pub(crate) fn any_pending(&mut self) -> bool {
         let mut ids = (self.last_pending..self.table.len()).chain(0..self.last_pending);
-        let found = ids.find(|&id| self.table[id].is_pending());
+        let found = ids.find(|&id| self.table[id].activity().is_some());
         self.last_pending = found.unwrap_or(0);
         found.is_some()
+    }
+
+    /// Whether an operation is under way that its caller has not handed over.
+    pub(crate) fn any_unclaimed(&self) -> bool {
+        self.table.iter().any(|op| op.activity().is_some() && op.owner == Owner::Caller)
     }
 
     #[inline(always)]
@@ -188,9 +209,16 @@ impl Ops {
         self.table.get(id.0 as usize).is_none_or(|op| matches!(op.stage, Stage::Finished))
     }
 
+    /// Notes the signature of the message that a receive has met.
+    #[inline(always)]
+    pub(crate) fn sign(&mut self, id: OpId, signature: u32) {
+        self.get(id).signature = signature;
+    }
+
     /// Notes that a receive has met a message of `len` bytes, and returns the part of its buffer to fill.
     #[inline(always)]
-    pub(crate) fn matched(&mut self, id: OpId, message: Key, len: usize) -> RawBuf {
+    pub(crate) fn matched(&mut self, id: OpId, message: Key, signature: u32, len: usize) -> RawBuf {
+        self.sign(id, signature);
         self.get(id).meet(message, len)
     }
 
@@ -199,17 +227,18 @@ impl Ops {
     /// # Safety
     /// The receive's buffer must be writable.
     #[inline(always)]
-    pub(crate) unsafe fn deliver(&mut self, id: OpId, message: Key, body: &[u8]) {
+    pub(crate) unsafe fn deliver(&mut self, id: OpId, message: Key, body: &[u8], copier: Copier) {
         let op = self.get(id);
         let (into, owner) = (op.meet(message, body.len()), op.owner);
         op.stage = Stage::Finished;
         // SAFETY: the caller vouches for the buffer.
-        unsafe { into.fill(body) };
+        unsafe { copier.fill(into, body) };
         if !matches!(owner, Owner::Caller) {
             self.hand_over(id);
         }
     }
 
+    /// Ends an operation. It fails only if it has been given an error before.
     #[inline(always)]
     pub(crate) fn succeed(&mut self, id: OpId) {
         let op = self.get(id);
@@ -219,9 +248,14 @@ impl Ops {
         }
     }
 
+    /// Gives an operation the error that it will end with.
+    pub(crate) fn set_error(&mut self, id: OpId, error: Error) {
+        self.get(id).error = Some(error);
+    }
+
     pub(crate) fn finish(&mut self, id: OpId, result: Result<()>) {
         if let Err(error) = result {
-            self.get(id).error = Some(error);
+            self.set_error(id, error);
         }
         self.succeed(id);
     }
@@ -231,8 +265,8 @@ impl Ops {
         let op = self.get(id);
         let (owner, token) = (std::mem::replace(&mut op.owner, Owner::Caller), op.token);
         let completion = self.collect(id);
-        if owner == Owner::Listener {
-            self.notices.push_back((token, completion));
+        if let Owner::Listener(listener) = owner {
+            self.notify(listener, token, completion);
         } else if let Some(callback) = self.callbacks.remove(&id) {
             callback(completion);
         }
@@ -257,6 +291,7 @@ impl Ops {
         Some(op.status())
     }
 
+    /// Hands an operation over to a closure.
     pub(crate) fn then(&mut self, id: OpId, callback: impl FnOnce(Completion) + 'static) {
         if self.is_finished(id) {
             callback(self.collect(id));
@@ -266,48 +301,77 @@ impl Ops {
         }
     }
 
+    /// Lets an operation run on unwatched, and drops `keep` when it ends.
     pub(crate) fn detach(&mut self, id: OpId, keep: impl Sized + 'static) {
         self.then(id, move |_| drop(keep));
     }
 
-    /// Marks an operation that a netmod will complete as a flight of the adapter.
-    pub(crate) fn track(&mut self, id: OpId, token: u32) {
-        let op = self.get(id);
-        op.owner = Owner::Flight;
-        op.token = token;
+    pub(crate) fn add_listener(&mut self) -> Listener {
+        let listener = Listener(self.notices.len().try_into().expect("only a few parts listen"));
+        self.notices.push(VecDeque::new());
+        listener
     }
 
-    /// Frees an operation if it is a flight, and returns its token.
-    pub(crate) fn take_flight(&mut self, id: OpId) -> Option<u32> {
-        let op = Some(self.get(id)).filter(|op| op.owner == Owner::Flight)?;
-        op.owner = Owner::Caller;
-        let token = op.token;
-        self.abandon(id);
-        Some(token)
-    }
-
-    pub(crate) fn listen(&mut self, id: OpId, token: u32) {
+    /// Hands an operation over to a listener, which knows it as `token`.
+    #[inline]
+    pub(crate) fn listen(&mut self, id: OpId, listener: Listener, token: u32) {
         if self.is_finished(id) {
             let completion = self.collect(id);
-            self.notices.push_back((token, completion));
+            self.notify(listener, token, completion);
         } else {
             let op = self.get(id);
-            op.owner = Owner::Listener;
+            op.owner = Owner::Listener(listener);
             op.token = token;
         }
     }
 
-    pub(crate) fn has_listener(&self, id: OpId, token: u32) -> bool {
-        self.table.get(id.0 as usize).is_some_and(|op| op.owner == Owner::Listener && op.token == token)
+    pub(crate) fn is_listened_to(&self, id: OpId, listener: Listener, token: u32) -> bool {
+        self.table.get(id.0 as usize).is_some_and(|op| op.owner == Owner::Listener(listener) && op.token == token)
     }
 
-    /// Whether an operation is under way that its caller has neither collected nor handed over.
-    pub(crate) fn any_unclaimed(&self) -> bool {
-        self.pending().any(|(_, op)| op.owner == Owner::Caller)
+    #[inline(always)]
+    fn notify(&mut self, listener: Listener, token: u32, completion: Completion) {
+        self.notices[usize::from(listener.0)].push_back((token, completion));
+        self.notice_count += 1;
     }
 
-    /// The key of a tagged send that is under way, if `id` is one. It may come from a peer.
-    pub(crate) fn pending_send(&self, id: OpId) -> Option<Key> {
-        self.table.get(id.0 as usize).filter(|op| op.stage == Stage::Busy(Activity::Send)).map(|op| op.key)
+    /// Whether any listener has a completion to take.
+    #[inline(always)]
+    pub(crate) fn has_notices(&self) -> bool {
+        self.notice_count != 0
+    }
+
+    #[inline]
+    pub(crate) fn has_notices_for(&self, listener: Listener) -> bool {
+        !self.notices[usize::from(listener.0)].is_empty()
+    }
+
+    #[inline(always)]
+    pub(crate) fn next_notice(&mut self, listener: Listener) -> Option<(u32, Completion)> {
+        let notice = self.notices[usize::from(listener.0)].pop_front()?;
+        self.notice_count -= 1;
+        Some(notice)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_listener_gets_the_completions_of_its_own_operations_only() {
+        let mut ops = Ops::default();
+        let listeners = [ops.add_listener(), ops.add_listener()];
+        let started = [0, 1, 0, 1].map(|owner| {
+            let op = ops.start_plain(Activity::Other, Rank(0));
+            ops.listen(op, listeners[owner], 10 + op.0);
+            op
+        });
+        started.into_iter().rev().for_each(|op| ops.succeed(op));
+        for (listener, expected) in listeners.into_iter().zip([[12, 10], [13, 11]]) {
+            assert!(ops.has_notices());
+            assert!(std::iter::from_fn(|| ops.next_notice(listener)).map(|(token, _)| token).eq(expected));
+        }
+        assert!(!ops.has_notices() && !ops.any_pending());
     }
 }

@@ -1,9 +1,12 @@
-//! Short notes between the floors above two channels, about the messages of one context and tag.
+//! Short notes between the layers above two channels, about the messages of one context and tag.
 //!
 //! They are not matched, and arrive after all that their sender had sent before.
 
-use crate::channel::{Channel, Core};
+use std::collections::VecDeque;
+
 use crate::matching::Key;
+use crate::rejection::Rejection;
+use crate::services::Services;
 use crate::wire;
 
 /// A question or an answer, whose words only its sender and its receiver understand.
@@ -15,22 +18,27 @@ pub struct Query {
     pub words: [u32; 4],
 }
 
-impl Channel {
-    /// Sends a query with the next progress. It is dropped if the peer has failed.
-    pub fn send_query(&mut self, Query { key, words }: Query) {
-        self.core.outbox.post(key.peer, wire::QUERY, key.word, bytemuck::bytes_of(&words));
-    }
-
-    /// The oldest query that has arrived.
-    pub fn next_query(&mut self) -> Option<Query> {
-        self.core.queries.pop_front()
+impl Query {
+    pub(crate) fn send(self, services: &mut Services) {
+        services.post(self.key.peer, wire::QUERY, self.key.word, bytemuck::bytes_of(&self.words));
     }
 }
 
-impl Core {
-    /// `None` means that the frame is malformed.
-    pub(crate) fn on_query(&mut self, key: Key, body: &[u8]) -> Option<()> {
-        self.queries.push_back(Query { key, words: wire::split(body)?.0 });
-        Some(())
+/// The queries that have arrived.
+pub(crate) struct Queries(VecDeque<Query>);
+
+impl Queries {
+    pub(crate) fn new() -> Self {
+        // With room, so that a peer that is merely late makes a warm rank allocate nothing.
+        Self(VecDeque::with_capacity(32))
+    }
+
+    pub(crate) fn on_query(&mut self, key: Key, body: &[u8]) -> Result<(), Rejection> {
+        self.0.push_back(Query { key, words: wire::split(body)?.0 });
+        Ok(())
+    }
+
+    pub(crate) fn take_oldest(&mut self) -> Option<Query> {
+        self.0.pop_front()
     }
 }

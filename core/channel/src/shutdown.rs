@@ -5,140 +5,106 @@
 //! spreads over every connection, and a rank is done when it has exchanged one with each of its peers. No step
 //! needs a rank that has died, or the launcher.
 
-use nemra_netmod::{Error, ErrorKind, Header, Rank, RawBuf, notice};
+use nemra_base::{Rank, RawBuf};
+use nemra_netmod::Header;
 
-use crate::channel::{Channel, Core};
 use crate::ops::Activity;
-use crate::outbox::{Form, Life, Outgoing, Route};
+use crate::peers::Life;
+use crate::send::{Form, Outgoing};
+use crate::services::Services;
 use crate::wire;
 
 #[derive(Default)]
-pub(crate) struct Departure {
-    /// Set once this rank is leaving.
-    pub(crate) cause: Option<Error>,
+pub(crate) struct Shutdown {
+    is_leaving: bool,
     /// The peers have been told so.
     is_announced: bool,
-    pub(crate) has_token: bool,
+    has_token: bool,
     token_sent_to: Option<Rank>,
-    pub(crate) all_leaving: bool,
+    all_are_leaving: bool,
     /// It comes early if the rank that held the token could not reach this one.
-    heard_bye: bool,
+    has_heard_bye: bool,
     /// Peers whose goodbye may still be missing.
     awaited: Vec<Rank>,
 }
 
-impl Channel {
-    /// Begins to leave. Pending receives fail, and tagged messages that arrive from now on are dropped. Peers'
-    /// receives from this rank fail too.
-    pub fn begin_shutdown(&mut self) {
-        self.begin_quiet_shutdown();
-        let core = &mut self.core;
-        if !std::mem::replace(&mut core.departure.is_announced, true) && !core.outbox.sealed {
-            for peer in core.outbox.select(|peer| matches!(peer.route, Route::Up(_))) {
-                core.tell_departure(peer);
-            }
-        }
+impl Shutdown {
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.is_leaving
     }
 
-    /// Like `begin_shutdown`, which may follow, but peers' receives go on waiting.
-    pub fn begin_quiet_shutdown(&mut self) {
-        let core = &mut self.core;
-        if core.departure.cause.is_some() {
-            return;
-        }
-        let cause = Error::new(ErrorKind::Cancelled, "this rank has shut down");
-        core.fail_posted_if(&cause, |_| true);
-        (core.departure.cause, core.troubled) = (Some(cause), true);
-        core.departure.all_leaving = core.departure.heard_bye;
-        let mut contexts: Vec<_> = core.held.queue.iter().map(|(key, _)| key.context()).collect();
-        contexts.dedup();
-        contexts.into_iter().for_each(|context| core.discard_held(context));
+    /// From then on, a connection that closes is no news.
+    pub(crate) fn all_are_leaving(&self) -> bool {
+        self.all_are_leaving
     }
 
-    /// Takes the next step of leaving, and returns whether the channel may be dropped. Call it after each progress.
-    pub fn advance_shutdown(&mut self) -> bool {
-        let core = &mut self.core;
-        if !core.deferred.is_empty()
-            || core.ops.any_pending()
-            || core.outbox.peers.iter().any(|peer| !peer.backlog.is_empty())
-        {
-            return false;
-        }
-        if !core.departure.all_leaving {
-            core.pass_token();
-        }
-        if core.departure.all_leaving && !core.outbox.sealed {
-            core.outbox.sealed = true;
-            for peer in core.outbox.select(|peer| matches!(peer.route, Route::Up(_))) {
-                core.say_bye(peer);
-            }
-            return false;
-        }
-        let has_left =
-            |peer: &mut Rank| matches!(core.outbox.peers[peer.index()].life, Life::Gone(_) | Life::Failed(_));
-        while core.departure.awaited.pop_if(has_left).is_some() {}
-        let done = core.outbox.sealed && core.departure.awaited.is_empty();
-        if let Some((tag, source, _)) = core.handlers.early.first().filter(|_| done) {
-            let count = core.handlers.early.len();
-            notice(
-                core.rank,
-                format_args!(
-                    "{count} active messages found no handler; the first was for handler {tag}, from {source}"
-                ),
-            );
-            core.handlers.early.clear();
-        }
-        done
+    pub(crate) fn begin(&mut self) {
+        self.is_leaving = true;
+        self.all_are_leaving = self.has_heard_bye;
     }
-}
 
-impl Core {
-    fn pass_token(&mut self) {
-        let (below, above) = self.outbox.peers.split_at(self.rank.index());
-        if !self.departure.has_token && !below.iter().rev().all(|peer| peer.has_failed()) {
-            return;
-        }
-        match (self.rank.0..).zip(above).skip(1).find(|(_, peer)| !peer.has_failed()).map(|(next, _)| Rank(next)) {
-            None => self.departure.all_leaving = true,
-            // Sent again whenever the rank that had it fails.
-            Some(next) if self.departure.token_sent_to.replace(next) != Some(next) => {
-                self.outbox.post(next, wire::TOKEN, 0, &[]);
-            }
-            Some(_) => {}
+    /// Tells the peers that this rank is leaving.
+    pub(crate) fn announce(&mut self, services: &mut Services) {
+        if !std::mem::replace(&mut self.is_announced, true) && !services.outbox.is_sealed() {
+            services.peers.connected().into_iter().for_each(|peer| self.tell(services, peer));
         }
     }
 
     /// Tells a connected peer how far this rank has got with leaving.
-    pub(crate) fn tell_departure(&mut self, peer: Rank) {
-        if self.outbox.sealed {
-            self.say_bye(peer);
-        } else if self.departure.is_announced {
-            self.outbox.post(peer, wire::LEAVING, 0, &[]);
+    pub(crate) fn tell(&mut self, services: &mut Services, peer: Rank) {
+        if services.outbox.is_sealed() {
+            self.say_bye(services, peer);
+        } else if self.is_announced {
+            services.post(peer, wire::LEAVING, 0, &[]);
         }
     }
 
-    fn say_bye(&mut self, peer: Rank) {
+    /// Takes the next step, and returns whether this rank is done.
+    pub(crate) fn advance(&mut self, services: &mut Services) -> bool {
+        if !services.deferred.is_empty() || services.ops.any_pending() || !services.outbox.is_empty() {
+            return false;
+        }
+        if !self.all_are_leaving {
+            self.pass_token(services);
+        }
+        if self.all_are_leaving && !services.outbox.is_sealed() {
+            services.outbox.seal();
+            services.peers.connected().into_iter().for_each(|peer| self.say_bye(services, peer));
+            return false;
+        }
+        let has_left = |peer: &mut Rank| matches!(services.peers.life(*peer), Life::Gone(_) | Life::Failed(_));
+        while self.awaited.pop_if(has_left).is_some() {}
+        services.outbox.is_sealed() && self.awaited.is_empty()
+    }
+
+    pub(crate) fn on_token(&mut self) {
+        self.has_token = true;
+    }
+
+    pub(crate) fn on_bye(&mut self) {
+        self.has_heard_bye = true;
+        self.all_are_leaving = self.is_leaving;
+    }
+
+    fn pass_token(&mut self, services: &mut Services) {
+        let (Rank(rank), is_live) = (services.rank, |peer: &Rank| !services.peers.has_failed(*peer));
+        if !self.has_token && (0..rank).rev().map(Rank).any(|peer| is_live(&peer)) {
+            return;
+        }
+        match (rank + 1..services.peers.size()).map(Rank).find(is_live) {
+            None => self.all_are_leaving = true,
+            // Sent again whenever the rank that had it fails.
+            Some(next) if self.token_sent_to.replace(next) != Some(next) => services.post(next, wire::TOKEN, 0, &[]),
+            Some(_) => {}
+        }
+    }
+
+    fn say_bye(&mut self, services: &mut Services, peer: Rank) {
         // It has an operation so that this rank stays until it has left.
-        let op = self.ops.start_plain(Activity::Send, peer);
-        self.ops.detach(op, ());
-        self.outbox.enqueue(
-            peer,
-            Outgoing::new(Header { handler: wire::BYE, word: 0 }, RawBuf::EMPTY, Form::Frames, Some(op)),
-        );
-        self.departure.awaited.push(peer);
-    }
-
-    pub(crate) fn on_leaving(&mut self, rank: Rank) {
-        let (peer, cause) = (self.outbox.peer(rank), Error::peer_failed(rank, "has shut down"));
-        (peer.life, peer.allowance) = (Life::Leaving(cause.clone()), 0);
-        self.troubled = true;
-        self.fail_posted_if(&cause, |key| key.peer == rank);
-    }
-
-    pub(crate) fn on_bye(&mut self, rank: Rank) {
-        self.on_leaving(rank);
-        self.outbox.peer(rank).life = Life::Gone(Error::peer_failed(rank, "has shut down"));
-        self.departure.heard_bye = true;
-        self.departure.all_leaving = self.departure.cause.is_some();
+        let op = services.ops.start_plain(Activity::Send, peer);
+        services.ops.detach(op, ());
+        let header = Header { handler: wire::BYE, word: 0 };
+        services.enqueue(peer, Outgoing::new(header, &[], RawBuf::EMPTY, Form::Frames, Some(op)));
+        self.awaited.push(peer);
     }
 }

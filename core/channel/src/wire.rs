@@ -5,18 +5,20 @@ use std::ops::RangeInclusive;
 use bytemuck::{Pod, Zeroable};
 use nemra_netmod::Ticket;
 
+use crate::rejection::Rejection;
+
 /// The handler tags that are free for users. The rest belong to the library.
 pub const USER_HANDLERS: RangeInclusive<u8> = 0..=223;
 
 /// A tagged message. The word is its context and tag.
 pub(crate) const EAGER: u8 = 224;
-/// A tagged message whose data stays with the sender. The body is an [`Offer`].
-pub(crate) const OFFER: u8 = 225;
+/// Begins a rendezvous: a tagged message whose data stays with the sender. The body is a [`ReadyToSend`].
+pub(crate) const RTS: u8 = 225;
 /// The first frame of a body that needs several. It starts with a [`Begin`].
 pub(crate) const BEGIN: u8 = 226;
 /// The rest of that body. Nothing else comes between.
 pub(crate) const MORE: u8 = 227;
-/// The word is a [`Throttle`]: which messages the sender of this frame wants only as offers from now on.
+/// The word is a [`Throttle`]: which messages the sender of this frame wants only by rendezvous from now on.
 pub(crate) const THROTTLE: u8 = 228;
 /// The rank in the word's low half has died, as the one in its high half saw. The body says how. If that rank is
 /// the receiver, it is being cut off.
@@ -31,11 +33,11 @@ pub(crate) const BYE: u8 = 232;
 pub(crate) const REMOTE: u8 = 233;
 /// A tagged message whose data follows a signature.
 pub(crate) const SIGNED: u8 = 234;
-/// The sender asks to take back the offer that has the word as its `send`.
+/// The sender asks to take back the RTS that has the word as its `send`.
 pub(crate) const RECALL: u8 = 235;
-/// No receive had matched it, and none will. The body is the [`Offer`].
+/// No receive had matched it, and none will. The body is the [`ReadyToSend`].
 pub(crate) const RECALLED: u8 = 236;
-/// The sender has marked that send as cancelled, so an empty fetch may now end it. The body is the [`Offer`].
+/// The sender has marked that send as cancelled, so an empty fetch may now end it. The body is the [`ReadyToSend`].
 pub(crate) const RELEASE: u8 = 237;
 /// A [`Query`](crate::Query). The word is its context and tag.
 pub(crate) const QUERY: u8 = 238;
@@ -43,9 +45,10 @@ pub(crate) const QUERY: u8 = 238;
 /// What a message costs its receiver beside its data, for the budget of unexpected messages.
 pub(crate) const ENVELOPE_BYTES: usize = 128;
 
+/// Announces data that the sender has offered to its transport.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Offer {
+pub(crate) struct ReadyToSend {
     pub(crate) len: u64,
     pub(crate) ticket: Ticket,
     /// The sender's operation.
@@ -64,11 +67,13 @@ pub(crate) enum Throttle {
 }
 
 impl Throttle {
-    /// The data of such a message takes about as much memory as its offer would.
+    /// The data of such a message takes about as much memory as its RTS would.
     const TINY: usize = 256;
 
-    pub(crate) fn from_word(word: u64) -> Option<Self> {
-        [Self::Off, Self::AllButTiny, Self::AllButEmpty].get(usize::try_from(word).ok()?).copied()
+    pub(crate) fn from_word(word: u64) -> Result<Self, Rejection> {
+        let found =
+            [Self::Off, Self::AllButTiny, Self::AllButEmpty].into_iter().find(|&throttle| throttle as u64 == word);
+        found.ok_or(Rejection::Malformed("an unknown throttle"))
     }
 
     pub(crate) fn holds_back(self, len: usize) -> bool {
@@ -90,9 +95,11 @@ pub(crate) struct Begin {
 }
 
 /// Takes a `T` off the front of `body`.
-pub(crate) fn split<T: Pod>(body: &[u8]) -> Option<(T, &[u8])> {
-    let (front, rest) = body.split_at_checked(size_of::<T>())?;
-    Some((bytemuck::pod_read_unaligned(front), rest))
+#[inline]
+pub(crate) fn split<T: Pod>(body: &[u8]) -> Result<(T, &[u8]), Rejection> {
+    let (front, rest) =
+        body.split_at_checked(size_of::<T>()).ok_or(Rejection::Malformed("its fields are cut short"))?;
+    Ok((bytemuck::pod_read_unaligned(front), rest))
 }
 
 /// A frame's protocol fields, kept without an allocation.

@@ -3,9 +3,12 @@
 use std::process::Command;
 use std::{env, mem, thread};
 
-use nemra_channel::{Channel, Directory, Transports};
-use nemra_netmod::{Netmod, Params, Rank, Result};
-use nemra_netmod_sim::{Config, Fabric, Sim};
+use nemra_base::{Rank, Result};
+use nemra_channel::{Directory, Params, Transports};
+use nemra_netmod::Netmod;
+use nemra_netmod_sim::{Config, Fabric, Sim, SimLocal};
+
+type Channel = nemra_channel::Channel<SimLocal>;
 
 const SIZE: u32 = 4;
 
@@ -25,7 +28,7 @@ fn job(lacks_next: bool) -> (Vec<Channel>, Fabric) {
     let fabrics = [Config::CALM; 2].map(Fabric::new);
     let channel = |rank| {
         let netmods = fabrics.iter().map(|fabric| Box::new(Sim::open(fabric, rank)) as Box<dyn Netmod>).collect();
-        let transports = Transports { shm: None, netmods, directory: Box::new(Cards { lacks_next }) };
+        let transports = Transports::new(SimLocal::alone(rank), netmods, Box::new(Cards { lacks_next }));
         Channel::new(rank, SIZE, &Params::default(), transports)
     };
     ((0..SIZE).map(Rank).map(channel).collect(), fabrics[0].clone())

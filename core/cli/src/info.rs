@@ -6,7 +6,7 @@ use std::fmt::Write;
 use clap::{Args, ValueEnum};
 use nemra::info::{Netmod, Parameter, Source};
 use nemra::{Builder, Job};
-use nemra_netmod::params::Size;
+use nemra_base::params::Size;
 use serde::{Deserialize, Serialize};
 
 use crate::columns::columns;

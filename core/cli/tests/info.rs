@@ -104,14 +104,24 @@ fn the_log_names_the_rank_and_keeps_to_its_level() {
 }
 
 #[test]
+fn the_tuning_for_the_processor_is_shown_and_can_be_set() {
+    for make in ["intel", "amd"] {
+        let shown = run(&format!("info --set cpu_tuning={make}")).output();
+        assert!(shown.contains(&format!("tuned for {make} processors")), "{shown}");
+    }
+    run("info --set cpu_tuning=intle").assert_refused("did you mean `intel`?");
+}
+
+#[test]
 fn the_manual_lists_every_parameter_as_the_table_has_it() {
     const HEAD: &str = "| Name | Kind | Default | Meaning |\n|---|---|---|---|\n";
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/parameters.md");
     let manual = fs::read_to_string(path).unwrap();
     let mut due = manual.split_once(HEAD).expect("the manual ends with the table").0.to_owned() + HEAD;
-    for param in nemra_netmod::params::TABLE {
-        let default = if param.default.is_empty() { "unset".to_owned() } else { format!("`{}`", param.default) };
-        due += &format!("| `{}` | {} | {default} | {} |\n", param.name, param.kind, param.help);
+    for param in nemra::Builder::new().parameters().unwrap() {
+        let default = param.default_value();
+        let default = if default.is_empty() { "unset".to_owned() } else { format!("`{default}`") };
+        due += &format!("| `{}` | {} | {default} | {} |\n", param.name(), param.kind(), param.help());
     }
     if manual != due && std::env::var_os("UPDATE_DOCS").is_some() {
         return fs::write(path, due).unwrap();

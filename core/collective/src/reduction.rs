@@ -1,7 +1,7 @@
 //! How the members' elements are combined.
 
-use nemra_channel::reduce::{Kernel, Op, Scalar, kernel};
-use nemra_netmod::{Error, ErrorKind, Result};
+use nemra_base::{Error, ErrorKind, Result};
+use nemra_reduce::{Kernel, Op, Scalar, kernel};
 
 // Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
 /// A user's reduction. Given `left` and `right`, which hold equally many whole elements, it sets each element of

@@ -9,15 +9,16 @@
 
 use std::rc::Rc;
 
+use nemra_base::{Copier, Error, ErrorKind, OpId, Rank, RawBuf, Result, limits};
 use nemra_channel::{Channel, Completion, Context, DONE, Key, Status};
-use nemra_netmod::{Error, ErrorKind, OpId, Rank, RawBuf, Result, limits};
-use slab::Slab;
+use nemra_netmod::Local;
 
 use crate::collective::{Binding, Hook};
 use crate::reduction::{Code, refusal};
-use crate::schedule::{LINE, Schedule, Span, Step};
+use crate::schedule::{Combination, LINE, Schedule, Span, Step};
 use crate::signature::Signature;
 use crate::team::Round;
+use crate::transfers::{Transfer, Transfers};
 
 /// An operand of this length or more is worth turning into the answer where it lies.
 const LEAST_ANSWERED: usize = 1024;
@@ -26,26 +27,33 @@ const LEAST_ANSWERED: usize = 1024;
 #[repr(align(64))]
 pub(crate) struct Line(#[expect(dead_code, reason = "used through pointers")] [u8; LINE]);
 
-/// What to do about a short message that is all that a run waits for.
-#[derive(Clone, Copy)]
-pub(crate) enum Pace {
+/// What to do about a short message that is all that a collective waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
     /// Post a receive.
     Post,
-    /// Look for it this many times first, since the caller has nothing else to do.
-    Spin(u32),
-    /// Leave it to the next `advance`, whose caller may be able to spin.
+    /// First try to take it straight from the local transport, which may spin for it: the caller only waits.
+    Direct,
+    /// Leave it to the next `advance`, whose caller may be one that only waits.
     Defer,
 }
 
-/// A send or receive that is under way. Its index is its token.
-pub(crate) struct Transfer {
-    pub(crate) run: usize,
-    pub(crate) op: OpId,
-    pub(crate) peer: Rank,
-    /// If it is a receive, the length that is due.
-    pub(crate) due: Option<usize>,
-    /// How many of the watch's looks have found it under way.
-    pub(crate) age: u8,
+/// What a run takes its steps with.
+pub(crate) struct Driver<'a, L> {
+    /// The run's own index.
+    pub(crate) id: usize,
+    pub(crate) channel: &'a mut Channel<L>,
+    pub(crate) transfers: &'a mut Transfers,
+    pub(crate) pace: Pace,
+}
+
+/// How far the receive of a fused step has got.
+#[derive(PartialEq, Eq)]
+enum Arrival {
+    /// The step must be taken again, once the run's transfers have ended.
+    Awaited,
+    /// The message lies in the step's span, unless the run has failed.
+    Stored,
 }
 
 pub(crate) struct Run {
@@ -59,6 +67,8 @@ pub(crate) struct Run {
     tag: u32,
     pub(crate) signature: Signature,
     next: usize,
+    /// The next step is a fused one, and has posted its receive.
+    is_posted: bool,
     pending: usize,
     error: Option<Error>,
     /// For a persistent collective this lasts: every later start fails in the same way.
@@ -108,6 +118,7 @@ impl Run {
             tag,
             signature,
             next: 0,
+            is_posted: false,
             pending: 0,
             error: None,
             is_void: false,
@@ -117,75 +128,22 @@ impl Run {
     #[inline(always)]
     pub(crate) fn begin(&mut self) {
         self.next = 0;
+        self.is_posted = false;
         self.call(self.binding.pack);
     }
 
-    /// Takes steps until one must wait. Returns the outcome if the run is over. `id` is the run's own index.
+    /// Takes steps until one must wait. Returns the outcome if the run is over.
     #[inline(always)]
-    pub(crate) fn resume(
-        &mut self,
-        id: usize,
-        channel: &mut Channel,
-        transfers: &mut Slab<Transfer>,
-        pace: Pace,
-    ) -> Option<Result<()>> {
-        if let Some(cause) = channel.context_failure(self.context) {
-            (self.error, self.next) = (Some(cause.clone()), self.schedule.steps.len());
+    pub(crate) fn resume(&mut self, mut driver: Driver<'_, impl Local>) -> Option<Result<()>> {
+        if let Some(cause) = driver.channel.context_failure(self.context) {
+            self.error = Some(cause.clone());
+            self.next = self.schedule.steps.len();
         }
-        let mut listen = |run: &mut Self, channel: &mut Channel, op: OpId, peer: Rank, due: Option<usize>| {
-            run.pending += 1;
-            channel.listen(op, transfers.insert(Transfer { run: id, op, peer, due, age: 0 }) as u32);
-        };
-        while let Some(step) = self.schedule.steps.get(self.next) {
-            match *step {
-                Step::Send(to, span) => {
-                    let (Signature(signature), data) = match self.error {
-                        None => (self.signature, self.memory(span)),
-                        Some(_) => (if self.is_void { Signature::VOID } else { Signature::FAILED }, RawBuf::EMPTY),
-                    };
-                    let next = self.schedule.steps.get(self.next + 1);
-                    // SAFETY: the memory is the run's until its outcome, which waits for this send. No step writes
-                    // it before the next `Wait`.
-                    let op = unsafe {
-                        match next {
-                            Some(Step::ReceiveLast(..) | Step::ReceiveOperand(..)) => {
-                                channel.send_in_exchange(self.key(to), signature, data)
-                            }
-                            _ => channel.send_signed(self.key(to), signature, data),
-                        }
-                    };
-                    if op != DONE {
-                        listen(self, channel, op, to, None);
-                    }
-                }
-                Step::Receive(..) | Step::ReceiveLast(..) | Step::ReceiveOperand(..) if self.is_void => {}
-                Step::Receive(from, span) | Step::ReceiveLast(from, span) | Step::ReceiveOperand(from, span) => {
-                    let (key, into) = (self.key(from), self.memory(span));
-                    let alone = self.pending == 0 && !matches!(step, Step::Receive(..));
-                    if alone && let Pace::Defer = pace {
-                        listen(self, channel, DONE, from, None);
-                        return None;
-                    }
-                    if alone && let Pace::Spin(spins) = pace {
-                        if span.len >= LEAST_ANSWERED && self.answer(channel, key, span, spins).is_some() {
-                            continue;
-                        }
-                        if let Some(steps) = self.take_short(channel, key, span, spins) {
-                            self.next += steps;
-                            continue;
-                        }
-                    }
-                    // SAFETY: the memory is the run's until its outcome, which waits for this receive. No step uses
-                    // it before the next `Wait`.
-                    let op = unsafe { channel.receive(key, into) };
-                    listen(self, channel, op, from, Some(span.len));
-                }
-                Step::Wait if self.pending != 0 => return None,
-                Step::Wait => {}
-                Step::Copy { .. } | Step::Combine { .. } if self.error.is_some() => {}
-                // SAFETY: both spans are the run's, and equally long.
-                Step::Copy { from, to } => unsafe { self.address(from).copy_to(self.address(to), to.len) },
-                Step::Combine { out, left, right } => self.combine(out, left, right),
+        // SAFETY: `schedule` keeps the steps, and is never replaced.
+        let steps = unsafe { &*std::ptr::from_ref(&*self.schedule.steps) };
+        while let Some(step) = steps.get(self.next) {
+            if !self.take_step(step, &mut driver) {
+                return None;
             }
             self.next += 1;
         }
@@ -198,59 +156,170 @@ impl Run {
         Some(Err(error))
     }
 
-    /// Takes the next step's message straight from shared memory, if it is there in time and has the right length.
-    /// Returns how many steps that has done.
+    /// Returns false if the step must be taken again, once the run's transfers have ended.
     #[inline(always)]
-    fn take_short(&self, channel: &mut Channel, key: Key, span: Span, spins: u32) -> Option<usize> {
-        channel.receive_signed_with(
-            key,
-            self.signature.0,
-            spins,
-            #[inline(always)]
-            |body| {
-                if body.len() != span.len {
-                    return None;
-                }
-                if let [Step::ReceiveOperand(..), _, Step::Combine { out, left, right }, ..] =
-                    self.schedule.steps[self.next..]
-                    && let (Some(Code::Kernel(code)), None) = (self.binding.code, &self.error)
-                {
-                    let [left, right] = self.operands([left, right], span, body.as_ptr());
-                    // SAFETY: as in `combine`, with `body` for the equally long `span`, and apart from all the run's memory.
-                    unsafe { code.combine_arriving(self.address(out), left, right, RawBuf::of(body), false) };
-                    return Some(3);
-                }
-                // SAFETY: the memory is the run's.
-                unsafe { self.memory(span).fill(body) };
-                Some(2)
-            },
-        )
+    fn take_step(&mut self, step: &Step, driver: &mut Driver<'_, impl Local>) -> bool {
+        match step {
+            &Step::Send { to, span, in_exchange } => self.send(driver, to, span, in_exchange),
+            Step::Receive(..) if self.is_void => {}
+            &Step::Receive(from, span) => self.post_receive(driver, from, span),
+            Step::Wait => return self.pending == 0,
+            Step::Copy { .. } if self.error.is_some() => {}
+            // SAFETY: both spans are the run's, and equally long.
+            &Step::Copy { from, to } => unsafe { self.address(from).copy_to(self.address(to), to.len) },
+            Step::Combine(combination) => self.combine(combination),
+            &Step::ReceiveAndWait(from, span) => {
+                let is_taken = self.may_go_direct(driver.pace) && self.take_directly(driver.channel, from, span, None);
+                return is_taken || self.receive_and_wait(driver, from, span) == Arrival::Stored;
+            }
+            Step::ReceiveCombine(from, span, combination) => {
+                return self.receive_combine(driver, *from, *span, combination);
+            }
+            &Step::ReceiveCombineReply { peer, span, ref combination, in_exchange } => {
+                return self.receive_combine_reply(driver, peer, span, combination, in_exchange);
+            }
+        }
+        true
     }
 
-    /// Takes the next four steps at once, if they receive an operand, combine it and send the result back.
-    #[inline(never)]
-    fn answer(&mut self, channel: &mut Channel, key: Key, span: Span, spins: u32) -> Option<()> {
-        let [Step::ReceiveOperand(from, _), _, Step::Combine { out, left, right }, Step::Send(to, sent), ..] =
-            self.schedule.steps[self.next..]
-        else {
-            return None;
+    #[inline(always)]
+    fn send(&mut self, driver: &mut Driver<'_, impl Local>, to: Rank, span: Span, in_exchange: bool) {
+        let (Signature(signature), data) = match self.error {
+            None => (self.signature, self.memory(span)),
+            Some(_) if self.is_void => (Signature::VOID, RawBuf::EMPTY),
+            Some(_) => (Signature::FAILED, RawBuf::EMPTY),
         };
-        let (Some(Code::Kernel(code)), None) = (self.binding.code, &self.error) else { return None };
-        (to == from && sent == out).then_some(())?;
-        channel.answer_with(key, self.signature.0, span.len, spins, |body| {
-            let body = RawBuf::of_mut(body);
-            let [left, right] = self.operands([left, right], span, body.as_ptr());
-            // SAFETY: as in `take_short`, and `body` is writable.
-            unsafe { code.combine_arriving(self.address(out), left, right, body, true) };
-        })?;
-        self.next += 4;
-        Some(())
+        // SAFETY: the memory is the run's until its outcome, which waits for this send. No step writes it before the
+        // next wait.
+        let op = unsafe {
+            if in_exchange {
+                driver.channel.send_in_exchange(self.key(to), signature, data)
+            } else {
+                driver.channel.send_signed(self.key(to), signature, data)
+            }
+        };
+        if op != DONE {
+            self.listen(driver, op, to, None);
+        }
     }
 
-    /// Where two operands lie, if the one that was to be received into `span` is still at `body`.
     #[inline(always)]
-    fn operands(&self, spans: [Span; 2], span: Span, body: *const u8) -> [*const u8; 2] {
-        spans.map(|which| if which == span { body } else { self.address(which).cast_const() })
+    fn post_receive(&mut self, driver: &mut Driver<'_, impl Local>, from: Rank, span: Span) {
+        // SAFETY: the memory is the run's until its outcome, which waits for this receive. No step uses it before the
+        // next wait.
+        let op = unsafe { driver.channel.receive(self.key(from), self.memory(span)) };
+        self.listen(driver, op, from, Some(span.len));
+    }
+
+    #[inline(always)]
+    fn listen(&mut self, driver: &mut Driver<'_, impl Local>, op: OpId, peer: Rank, due: Option<usize>) {
+        self.pending += 1;
+        driver.transfers.add(driver.channel, Transfer { run: driver.id, op, peer, due, age: 0 });
+    }
+
+    /// The receive and the wait of a fused step, by the usual way.
+    #[inline(always)]
+    fn receive_and_wait(&mut self, driver: &mut Driver<'_, impl Local>, from: Rank, span: Span) -> Arrival {
+        if std::mem::take(&mut self.is_posted) || self.is_void {
+            return if self.pending == 0 { Arrival::Stored } else { Arrival::Awaited };
+        }
+        if self.pending == 0 && driver.pace == Pace::Defer {
+            // A transfer that has ended already brings the run back with the next `advance`.
+            self.listen(driver, DONE, from, None);
+        } else {
+            self.post_receive(driver, from, span);
+            self.is_posted = true;
+        }
+        Arrival::Awaited
+    }
+
+    #[inline(always)]
+    fn receive_combine(
+        &mut self,
+        driver: &mut Driver<'_, impl Local>,
+        from: Rank,
+        span: Span,
+        combination: &Combination,
+    ) -> bool {
+        if self.may_go_direct(driver.pace) && self.take_directly(driver.channel, from, span, Some(combination)) {
+            return true;
+        }
+        let is_stored = self.receive_and_wait(driver, from, span) == Arrival::Stored;
+        if is_stored {
+            self.combine(combination);
+        }
+        is_stored
+    }
+
+    #[inline(never)]
+    fn receive_combine_reply(
+        &mut self,
+        driver: &mut Driver<'_, impl Local>,
+        peer: Rank,
+        span: Span,
+        combination: &Combination,
+        in_exchange: bool,
+    ) -> bool {
+        if span.len >= LEAST_ANSWERED && self.may_go_direct(driver.pace) {
+            let rewrite = |body: &mut [u8], copier| {
+                // SAFETY: `answer_with` gives a body as long as the span, in the transport's memory.
+                unsafe { self.combine_arriving(combination, span, RawBuf::of_mut(body), copier, true) };
+            };
+            if driver.channel.answer_with(self.key(peer), self.signature.0, span.len, rewrite) {
+                return true;
+            }
+        }
+        let is_combined = self.receive_combine(driver, peer, span, combination);
+        if is_combined {
+            self.send(driver, peer, combination.out, in_exchange);
+        }
+        is_combined
+    }
+
+    /// Whether the next step's message is all that the run waits for, and may be taken without a receive.
+    #[inline(always)]
+    fn may_go_direct(&self, pace: Pace) -> bool {
+        pace == Pace::Direct && self.pending == 0 && !self.is_posted && self.error.is_none()
+    }
+
+    /// Takes a message straight from the local transport, if it is there in time and has the right length. It is
+    /// combined where it lies, or else copied to `span`.
+    #[inline(always)]
+    fn take_directly(
+        &self,
+        channel: &mut Channel<impl Local>,
+        from: Rank,
+        span: Span,
+        then: Option<&Combination>,
+    ) -> bool {
+        let taken = channel.receive_signed_with(
+            self.key(from),
+            self.signature.0,
+            #[inline(always)]
+            |body, copier| {
+                // SAFETY: the span is the run's, and the body is as long and lies in the transport's memory.
+                (body.len() == span.len).then(|| unsafe {
+                    match then {
+                        Some(combination) => self.combine_arriving(combination, span, RawBuf::of(body), copier, false),
+                        None => copier.fill(self.memory(span), body),
+                    }
+                })
+            },
+        );
+        taken.is_some()
+    }
+
+    /// Like `combine`, with `body` in place of the operand `span`. With `answer`, the result also replaces `body`.
+    ///
+    /// # Safety
+    /// `body` must be as long as `span`, lie apart from the run's memory, and with `answer` be writable.
+    #[inline(always)]
+    unsafe fn combine_arriving(&self, it: &Combination, span: Span, body: RawBuf, copier: Copier, answer: bool) {
+        let Some(Code::Kernel(kernel)) = self.binding.code else { unreachable!("only built-in reductions are fused") };
+        let [left, right] =
+            [it.left, it.right].map(|operand| if operand == span { body.as_ptr() } else { self.address(operand) });
+        // SAFETY: as in `combine`, and the caller vouches for `body`.
+        unsafe { kernel.combine_arriving(self.address(it.out), left, right, body, copier, answer) };
     }
 
     /// Notes the end of a transfer, in which a receive should have got `due` bytes. Returns whether it was the last.
@@ -266,7 +335,10 @@ impl Run {
     }
 
     #[inline(always)]
-    fn combine(&mut self, out: Span, left: Span, right: Span) {
+    fn combine(&mut self, &Combination { out, left, right }: &Combination) {
+        if self.error.is_some() {
+            return;
+        }
         // SAFETY: the spans are the run's and equally long. Each operand is `out` or lies apart from it, and for a
         // callback it is `right` that is `out`.
         unsafe {

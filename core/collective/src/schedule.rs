@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use nemra_netmod::Rank;
+use nemra_base::Rank;
 
 use crate::collective::Kind;
 use crate::reduction::Operands;
@@ -11,7 +11,7 @@ use crate::signature::Signature;
 
 /// The alignment of every piece of scratch memory.
 pub(crate) const LINE: usize = 64;
-/// The longest message that a waiting caller takes straight from shared memory.
+/// The longest receive that is fused with the steps after it.
 const SHORT: usize = 32 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,14 +50,18 @@ impl Span {
 }
 
 /// Steps are taken in order. Sends and receives only begin; between two ranks they match in that order.
+///
+/// The builder fuses a short receive with what must follow it. A fused step has the same effect as its parts, but a
+/// local peer's message can then be used where it lies in shared memory.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Step {
-    Send(Rank, Span),
+    /// `in_exchange` means that the next step waits for a message.
+    Send {
+        to: Rank,
+        span: Span,
+        in_exchange: bool,
+    },
     Receive(Rank, Span),
-    /// A short receive, which a `Wait` follows.
-    ReceiveLast(Rank, Span),
-    /// A `ReceiveLast` of an operand that only the `Combine` after the `Wait` needs. It may be combined where it lies.
-    ReceiveOperand(Rank, Span),
     /// Until all sends and receives have ended.
     Wait,
     /// The two may overlap.
@@ -65,12 +69,26 @@ pub(crate) enum Step {
         from: Span,
         to: Span,
     },
-    /// Each operand is `out` or lies apart from it. With a two-address reduction, `right` is `out`.
-    Combine {
-        out: Span,
-        left: Span,
-        right: Span,
+    Combine(Combination),
+    /// `Receive` and `Wait`.
+    ReceiveAndWait(Rank, Span),
+    /// `Receive` of one operand, `Wait` and `Combine`. No later step reads that operand.
+    ReceiveCombine(Rank, Span, Combination),
+    /// `ReceiveCombine`, and a `Send` of the result back to the same peer.
+    ReceiveCombineReply {
+        peer: Rank,
+        span: Span,
+        combination: Combination,
+        in_exchange: bool,
     },
+}
+
+/// `out = left op right`. Each operand is `out` or lies apart from it. With a two-address reduction, `right` is `out`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Combination {
+    pub(crate) out: Span,
+    pub(crate) left: Span,
+    pub(crate) right: Span,
 }
 
 pub(crate) struct Schedule {
@@ -88,10 +106,11 @@ impl Schedule {
     /// How many messages go to `peer`, and how many come from it.
     pub(crate) fn traffic_with(&self, peer: Rank) -> (u32, u32) {
         self.steps.iter().fold((0, 0), |(sent, received), step| match *step {
-            Step::Send(to, _) if to == peer => (sent + 1, received),
-            Step::Receive(from, _) | Step::ReceiveLast(from, _) | Step::ReceiveOperand(from, _) if from == peer => {
+            Step::Send { to, .. } if to == peer => (sent + 1, received),
+            Step::Receive(from, _) | Step::ReceiveAndWait(from, _) | Step::ReceiveCombine(from, ..) if from == peer => {
                 (sent, received + 1)
             }
+            Step::ReceiveCombineReply { peer: other, .. } if other == peer => (sent + 1, received + 1),
             _ => (sent, received),
         })
     }
@@ -137,7 +156,14 @@ impl<'a> Builder<'a> {
     }
 
     pub(crate) fn send(&mut self, to: usize, span: Span) {
-        self.steps.push(Step::Send(self.members[to], span));
+        let to = self.members[to];
+        match self.steps.last() {
+            Some(&Step::ReceiveCombine(peer, operand, combination)) if peer == to && combination.out == span => {
+                self.steps.pop();
+                self.steps.push(Step::ReceiveCombineReply { peer, span: operand, combination, in_exchange: false });
+            }
+            _ => self.steps.push(Step::Send { to, span, in_exchange: false }),
+        }
         self.pending = true;
     }
 
@@ -147,15 +173,26 @@ impl<'a> Builder<'a> {
     }
 
     pub(crate) fn wait(&mut self) {
-        if let Some(last) = self.steps.last_mut()
-            && let Step::Receive(from, span) = *last
-            && span.len <= SHORT
+        match self.steps.last() {
+            Some(&Step::Receive(from, span)) if span.len <= SHORT => {
+                self.steps.pop();
+                self.push_fused(Step::ReceiveAndWait(from, span));
+            }
+            _ if self.pending => self.steps.push(Step::Wait),
+            _ => {}
+        }
+        self.pending = false;
+    }
+
+    /// Adds a step that receives, and waits for all that was begun before.
+    fn push_fused(&mut self, step: Step) {
+        if let Some(Step::Send { in_exchange, .. } | Step::ReceiveCombineReply { in_exchange, .. }) =
+            self.steps.last_mut()
         {
-            *last = Step::ReceiveLast(from, span);
+            *in_exchange = true;
         }
-        if std::mem::take(&mut self.pending) {
-            self.steps.push(Step::Wait);
-        }
+        self.steps.push(step);
+        self.pending = false;
     }
 
     /// Receives, and waits for that and for all that was begun before.
@@ -183,12 +220,12 @@ impl<'a> Builder<'a> {
         assert!(out.len == left.len && out.len == right.len, "operands are equally long");
         if out.len == 0 {
         } else if !self.operands.two_address || out == right {
-            self.steps.push(Step::Combine { out, left, right });
+            self.steps.push(Step::Combine(Combination { out, left, right }));
         } else {
             let mark = self.scratch_in_use;
             let result = if out == left { self.scratch(out.len) } else { out };
             self.copy(right, result);
-            self.steps.push(Step::Combine { out: result, left, right: result });
+            self.steps.push(Step::Combine(Combination { out: result, left, right: result }));
             self.copy(result, out);
             self.scratch_in_use = mark;
         }
@@ -198,16 +235,12 @@ impl<'a> Builder<'a> {
     pub(crate) fn absorb(&mut self, from: usize, side: Side, mine: Span, out: Span) {
         self.scope(|plan| {
             let theirs = if mine == out { plan.scratch(out.len) } else { out };
-            plan.fetch(from, theirs);
-            if let [.., step @ Step::ReceiveLast(..), Step::Wait] = &mut plan.steps[..]
-                && out.len != 0
-                && !plan.operands.two_address
-            {
-                *step = Step::ReceiveOperand(plan.members[from], theirs);
-            }
-            match side {
-                Side::Left => plan.combine(out, theirs, mine),
-                Side::Right => plan.combine(out, mine, theirs),
+            let (left, right) = if side == Side::Left { (theirs, mine) } else { (mine, theirs) };
+            if (1..=SHORT).contains(&out.len) && !plan.operands.two_address {
+                plan.push_fused(Step::ReceiveCombine(plan.members[from], theirs, Combination { out, left, right }));
+            } else {
+                plan.fetch(from, theirs);
+                plan.combine(out, left, right);
             }
         });
     }

@@ -4,12 +4,13 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use nemra_base::{Error, ErrorKind, Rank, Result};
 use nemra_channel::{Context, Key};
-use nemra_netmod::{Error, ErrorKind, Params, Rank, Result};
 
 use crate::algorithms;
 use crate::collective::{Collective, Shape};
 use crate::layout::{Block, Layout};
+use crate::params::Params;
 use crate::schedule::Schedule;
 
 const CACHED: usize = 16;
@@ -33,13 +34,13 @@ impl Round {
     pub const ONLY: Self = Self { purpose: 0, index: 0 };
 }
 
-/// How the members run beside each other.
+/// Where the members run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Company {
-    /// In no way that the algorithms could use.
-    Any,
+pub enum Placement {
+    /// On several nodes, or without shared memory.
+    Spread,
     /// They share memory, and each has a CPU.
-    Close,
+    Shared,
     /// They take turns on too few CPUs.
     Crowded,
 }
@@ -51,7 +52,7 @@ pub struct Team {
     pub(crate) me: usize,
     /// By rank in the job.
     pub(crate) nodes: Rc<[u32]>,
-    pub(crate) company: Company,
+    pub(crate) placement: Placement,
     /// Whether this member has refused a collective or found the members to disagree, which leaves messages over.
     pub(crate) has_failed: bool,
     next_tag: u32,
@@ -88,7 +89,7 @@ impl Team {
             members,
             me,
             nodes,
-            company: Company::Any,
+            placement: Placement::Spread,
             has_failed: false,
             next_tag: 0,
             rounds_to_come: 0..0,
@@ -99,10 +100,10 @@ impl Team {
 
     /// Says what this rank's node is like, which counts if all members are on it. Its ranks must all give the same.
     #[must_use]
-    pub fn on_node(self, company: Company) -> Self {
+    pub fn on_node(self, placement: Placement) -> Self {
         let node = |rank: &Rank| self.nodes[rank.index()];
         let is_local = self.members.iter().all(|rank| node(rank) == node(&self.members[0]));
-        Self { company: if is_local { company } else { Company::Any }, ..self }
+        Self { placement: if is_local { placement } else { Placement::Spread }, ..self }
     }
 
     /// Counts as if `count` collectives of each form had gone before. All members must give the same.

@@ -1,23 +1,22 @@
 //! Buffered sends, and the buffer that is attached for them.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
-use nemra::raw;
+use nemra::{Job, raw};
 
-use crate::abi::*;
 use crate::comm::Comm;
-use crate::datatype::data::{Data, Elements};
-use crate::environment::job;
+use crate::constants::BSEND_OVERHEAD;
+use crate::constants::ErrorClass::MPI_ERR_BUFFER;
+use crate::data::{Data, Elements};
 use crate::error::{Error, Result};
-use crate::request;
-use crate::table::Serial;
 
 /// The buffer of `MPI_Buffer_attach`. It only sets a budget: the copies are the library's own.
 struct Attached {
-    address: *mut void,
+    address: *mut u8,
     size: usize,
     used: usize,
-    sends: Vec<(raw::Request<'static>, Data, std::rc::Rc<Comm>)>,
+    sends: Vec<(raw::Request<'static>, Data, Rc<Comm>)>,
 }
 
 impl Attached {
@@ -26,53 +25,53 @@ impl Attached {
         let mut result = Ok(());
         for (send, data, _comm) in self.sends.extract_if(.., |(send, ..)| all || send.is_finished()) {
             result = result.and(send.wait().1);
-            self.used -= data.len + MPI_BSEND_OVERHEAD as usize;
+            self.used -= data.len + BSEND_OVERHEAD;
         }
         Ok(result?)
     }
 }
 
-static ATTACHED: Serial<RefCell<Option<Attached>>> = Serial(RefCell::new(None));
+pub(crate) struct BufferedSends(RefCell<Option<Attached>>);
 
-pub(crate) fn send_buffered(comm: &Comm, to: usize, tag: u32, elements: Elements) -> Result<()> {
-    let (mut attached, needed) = (ATTACHED.borrow_mut(), elements.len() + MPI_BSEND_OVERHEAD as usize);
-    let full = || Error::new(MPI_ERR_BUFFER, format!("the buffer from MPI_Buffer_attach lacks {needed} free bytes"));
-    let attached = attached.as_mut().ok_or_else(full)?;
-    if attached.used + needed > attached.size {
-        job()?.progress();
-        attached.reclaim(false)?;
+impl BufferedSends {
+    pub(crate) const fn new() -> Self {
+        Self(RefCell::new(None))
     }
-    if attached.used + needed > attached.size {
-        return Err(full());
-    }
-    let data = Data::staged(vec![elements])?.packed();
-    // SAFETY: the copy is kept until the send has finished.
-    let send = unsafe { raw::isend(&comm.group, to, tag, data.start, data.len) }?;
-    if !send.succeeded_at_once() {
-        attached.used += needed;
-        attached.sends.push((send, data, comm.keep()));
-    }
-    request::wait::flush()
-}
 
-/// Waits for all buffered sends, and gives the buffer's address and size.
-pub(crate) fn detach_buffer() -> Result<(*mut void, usize)> {
-    let Some(mut attached) = ATTACHED.take() else { return Ok((std::ptr::null_mut(), 0)) };
-    attached.reclaim(true).map(|()| (attached.address, attached.size))
-}
-
-functions! {
-    fn MPI_Buffer_attach(buffer: *mut void, size: int) {
-        let (size, mut attached) = (size.natural(MPI_ERR_ARG)?, ATTACHED.borrow_mut());
-        if attached.is_some() {
-            return Err(buffer.error(MPI_ERR_BUFFER, "cannot be attached before the last one is detached"));
+    /// Returns false if a buffer is attached already.
+    pub(crate) fn attach(&self, address: *mut u8, size: usize) -> bool {
+        let is_free = self.0.borrow().is_none();
+        if is_free {
+            self.0.replace(Some(Attached { address, size, used: 0, sends: Vec::new() }));
         }
-        *attached = Some(Attached { address: buffer.raw(), size, used: 0, sends: Vec::new() });
-        Ok(())
+        is_free
     }
 
-    fn MPI_Buffer_detach(buffer_addr: *mut void, size: *mut int) {
-        let (address, len) = detach_buffer()?;
-        buffer_addr.cast().set(address).and(size.set_size(len))
+    /// Waits for all buffered sends, and gives the buffer's address and size.
+    pub(crate) fn detach(&self) -> Result<(*mut u8, usize)> {
+        let Some(mut attached) = self.0.take() else { return Ok((std::ptr::null_mut(), 0)) };
+        attached.reclaim(true).map(|()| (attached.address, attached.size))
+    }
+
+    pub(crate) fn send(&self, job: &Job, comm: &Comm, to: usize, tag: u32, elements: Elements) -> Result<()> {
+        let needed = elements.len() + BSEND_OVERHEAD;
+        let has_room = |attached: &Attached| attached.used + needed <= attached.size;
+        if !self.0.borrow().as_ref().is_none_or(has_room) {
+            job.progress();
+            self.0.borrow_mut().as_mut().map_or(Ok(()), |attached| attached.reclaim(false))?;
+        }
+        if !self.0.borrow().as_ref().is_some_and(has_room) {
+            let text = format!("the buffer from MPI_Buffer_attach lacks {needed} free bytes");
+            return Err(Error::new(MPI_ERR_BUFFER, text));
+        }
+        let data = Data::staged(vec![elements])?.packed();
+        // SAFETY: the copy is kept until the send has finished.
+        let send = unsafe { raw::isend(&comm.group, to, tag, data.start, data.len) }?;
+        if let Some(attached) = self.0.borrow_mut().as_mut().filter(|_| !send.succeeded_at_once()) {
+            attached.used += needed;
+            attached.sends.push((send, data, comm.keep()));
+        }
+        job.flush();
+        Ok(())
     }
 }

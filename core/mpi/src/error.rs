@@ -1,24 +1,55 @@
-//! Errors, their codes and their texts.
+//! Errors, and the codes that stand for them.
 
-use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::fmt::{self, Display, Formatter};
 
 use nemra::ErrorKind;
 
-use crate::abi::*;
-use crate::export::Arg;
-use crate::table::Serial;
+use crate::constants::ErrorClass::{self, *};
+use crate::handle::{HandlerHandle, Object};
 
-pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+/// A result with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Boxed, so that a result fits a register.
-pub(crate) struct Error(pub(crate) Box<Details>);
+/// What a procedure returns to the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    /// A class, and a serial number that finds its message. That is 0 for the class itself.
+    Library(ErrorClass, u32),
+    /// The codes and classes that the program has added, counted from 1. `MPI_ERR_LASTCODE` comes before them.
+    Added(u32),
+    /// Any other number. It has a class if it lies in the range that the ABI keeps for the library.
+    #[allow(missing_docs, reason = "see above")]
+    Foreign { number: i32, class: Option<i32> },
+}
+
+impl Code {
+    /// `MPI_SUCCESS`
+    pub const SUCCESS: Self = Self::Library(MPI_SUCCESS, 0);
+    /// Serial numbers lie below this.
+    pub const SERIALS: u32 = 1 << 22;
+}
+
+impl Display for Code {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Library(class, _) => write!(f, "{class:?}"),
+            Self::Added(number) => write!(f, "the error code MPI_ERR_LASTCODE + {number}"),
+            Self::Foreign { number, .. } => write!(f, "the error code {number}"),
+        }
+    }
+}
+
+/// Why a procedure has failed. A binding hands it to [`Library::raise`](crate::Library::raise).
+// Boxed, so that a result fits a register.
+pub struct Error(pub(crate) Box<Details>);
 
 pub(crate) struct Details {
-    pub(crate) class: int,
+    pub(crate) class: ErrorClass,
     pub(crate) message: String,
-    /// The object whose handler is to hear of it, and that handler, where the call's arguments do not say.
-    pub(crate) owner: Option<(int, MPI_Errhandler)>,
+    /// The object whose handler is to hear of it, where the call's arguments do not say.
+    pub(crate) owner: Option<Object>,
+    /// That handler, since the object's handle may have been freed.
+    pub(crate) handler: Option<HandlerHandle>,
     pub(crate) source: Source,
 }
 
@@ -26,16 +57,20 @@ pub(crate) struct Details {
 pub(crate) enum Source {
     /// This library has found a mistake.
     Check,
+    /// That mistake is a handle that names nothing, as all do while MPI is not running.
+    UnknownHandle,
     /// A call into nemra has failed.
     Nemra,
-    /// A function of the program's has returned the class, which the program gets back as it is.
-    Callback,
+    /// A function of the program's has returned this code, which the program gets back as it is.
+    Callback(Code),
+    /// The program wants a handler called with this code. Its call succeeds.
+    Program(Code),
 }
 
 impl Error {
     #[cold]
-    pub(crate) fn new(class: int, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { class, message: message.into(), owner: None, source: Source::Check }))
+    pub(crate) fn new(class: ErrorClass, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { class, message: message.into(), owner: None, handler: None, source: Source::Check }))
     }
 
     #[cold]
@@ -45,8 +80,9 @@ impl Error {
     }
 
     #[cold]
-    pub(crate) fn owned_by(mut self, handle: int, handler: MPI_Errhandler) -> Self {
-        self.0.owner = Some((handle, handler));
+    pub(crate) fn owned_by(mut self, owner: Object, handler: Option<HandlerHandle>) -> Self {
+        self.0.owner = Some(owner);
+        self.0.handler = handler;
         self
     }
 }
@@ -69,33 +105,7 @@ impl From<nemra::Error> for Error {
     }
 }
 
-/// A code is a class in its lowest byte, and above that a serial number that finds its message.
-const CLASS_BITS: int = 0xff;
-const MESSAGES_KEPT: usize = 128;
-const FIRST_ADDED: int = MPI_ERR_LASTCODE + 1;
-
-static RECENT: Serial<RefCell<VecDeque<(int, String)>>> = Serial(RefCell::new(VecDeque::new()));
-/// The class and text of a code that the program has added.
-type Added = (int, Vec<u8>);
-static ADDED: Serial<RefCell<Vec<Added>>> = Serial(RefCell::new(Vec::new()));
-pub(crate) static LAST_USED_CODE: Serial<Cell<int>> = Serial(Cell::new(MPI_ERR_LASTCODE));
-
-/// Makes a code of `class` for which `MPI_Error_string` gives `message`.
-pub(crate) fn record(class: int, message: String) -> int {
-    if !(0..=CLASS_BITS).contains(&class) {
-        return class;
-    }
-    let mut recent = RECENT.borrow_mut();
-    let serial = (recent.back().map_or(0, |(code, _)| code | CLASS_BITS) + 1) & MPI_ERR_LASTCODE;
-    let code = serial.max(CLASS_BITS + 1) | class;
-    if recent.len() == MESSAGES_KEPT {
-        recent.pop_front();
-    }
-    recent.push_back((code, message));
-    code
-}
-
-pub(crate) fn describe(class: int) -> &'static str {
+pub(crate) fn describe(class: ErrorClass) -> &'static str {
     match class {
         MPI_SUCCESS => "no error",
         MPI_ERR_BUFFER => "invalid buffer",
@@ -130,56 +140,5 @@ pub(crate) fn describe(class: int) -> &'static str {
         MPI_ERR_RMA_FLAVOR => "wrong kind of window",
         MPI_ERR_PROC_ABORTED => "a peer has failed",
         _ => "error",
-    }
-}
-
-fn added(code: Arg<int>) -> Result<usize> {
-    let index = code.raw().wrapping_sub(FIRST_ADDED) as usize;
-    if index < ADDED.borrow().len() { Ok(index) } else { Err(code.is_not(MPI_ERR_ARG, "a known error code")) }
-}
-
-fn class_of(code: Arg<int>) -> Result<int> {
-    match code.raw() {
-        known @ 0..=MPI_ERR_LASTCODE => Ok(known & CLASS_BITS),
-        _ => added(code).map(|index| ADDED.borrow()[index].0),
-    }
-}
-
-fn add(class: Option<int>) -> int {
-    let code = LAST_USED_CODE.get() + 1;
-    LAST_USED_CODE.set(code);
-    ADDED.borrow_mut().push((class.unwrap_or(code), Vec::new()));
-    code
-}
-
-functions! {
-    fn MPI_Error_class(errorcode: int, errorclass: *mut int) {
-        errorclass.set(class_of(errorcode)?)
-    }
-
-    fn MPI_Error_string(errorcode: int, string: *mut c_char, resultlen: *mut int) {
-        let class = class_of(errorcode)?;
-        let text = if errorcode.raw() >= FIRST_ADDED {
-            ADDED.borrow()[added(errorcode)?].1.clone()
-        } else {
-            let recent = RECENT.borrow();
-            let kept = recent.iter().find(|(code, _)| *code == errorcode.raw());
-            kept.map_or(describe(class), |(_, message)| message).into()
-        };
-        resultlen.set(string.set_text(text, MPI_MAX_ERROR_STRING)?)
-    }
-
-    fn MPI_Add_error_class(errorclass: *mut int) {
-        errorclass.set(add(None))
-    }
-
-    fn MPI_Add_error_code(errorclass: int, errorcode: *mut int) {
-        errorcode.set(add(Some(class_of(errorclass)?)))
-    }
-
-    fn MPI_Add_error_string(errorcode: int, string: *const c_char) {
-        let index = added(errorcode)?;
-        ADDED.borrow_mut()[index].1 = string.text()?.to_vec();
-        Ok(())
     }
 }

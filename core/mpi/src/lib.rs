@@ -1,37 +1,54 @@
-//! The MPI library for C programs, with the MPICH ABI.
+//! MPI's semantics, for the bindings of any ABI or language.
 //!
-//! It translates handles, datatypes and errors. It knows only the public API of `nemra`, and has no protocol or
-//! collective algorithm of its own. Its interface is `mpi.h`; nothing here is for Rust programs.
+//! [`Library`] has a method for each procedure, with the standard's name and order of arguments. A binding only
+//! converts those to the types here, and knows the numbers that stand for handles and constants. This crate uses only
+//! the documented API of `nemra`, and has no protocol or collective algorithm of its own.
+//!
+//! Each module imports only from the rows below its own:
+//!
+//! | Row | Modules |
+//! |---|---|
+//! | The procedures | `calls` |
+//! | All state of a process | `library` |
+//! | Operations under way | `window`, `request`, `buffered` |
+//! | Objects | `comm`, `op`, `data`, `datatype`, `info`, `attribute`, `errhandler`, `codes`, `grid`, `table` |
+//! | What bindings convert to | `argument`, `status`, `callback`, `memory`, `error`, `handle`, `constants` |
 //!
 //! # The contract
 //!
-//! C callers keep the rules of the MPI standard that no library can check: a pointer that is not null leads to as much
-//! memory as the other arguments say, for as long as the operation needs it; an object is not freed during a call that
-//! uses it; and threads call one at a time. `export::Arg` and `table::Serial` are where this is taken on.
+//! Programs keep the rules of the MPI standard that no library can check: a pointer that is not null leads to as much
+//! memory as the other arguments say, for as long as the operation needs it, and an object is not freed during a call
+//! that uses it. A binding takes that on when it makes an argument, which is `unsafe`.
+//!
+//! This crate is internal to nemra: use `mpi.h`.
 
-#[macro_use]
-mod export;
-
-mod abi;
+mod argument;
 mod attribute;
 mod buffered;
-mod collective;
+mod callback;
+mod calls;
+mod codes;
 mod comm;
+pub mod constants;
+mod data;
 mod datatype;
-mod environment;
 mod errhandler;
 mod error;
-mod group;
-#[cfg(test)]
-mod header;
+mod grid;
+pub mod handle;
 mod info;
+mod library;
 mod memory;
-mod messages;
 mod op;
-mod plain;
-mod probe;
 mod request;
 mod status;
 mod table;
-mod topology;
 mod window;
+
+pub use argument::{Arg, Buffer, Choice, Darg, In, InOut, Out, Peer, Reader, Tag, Text, Unused, Writer};
+pub use attribute::AttributeValue;
+pub use callback::{Callback, CopyFunction, DeleteFunction, HandlerFunction, UserFunction};
+pub use datatype::Integer;
+pub use error::{Code, Error, Result};
+pub use library::{Library, Raised};
+pub use status::{Status, StatusLayout, Statuses};

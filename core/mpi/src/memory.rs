@@ -3,12 +3,9 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use nemra::{Pod, Registered, raw};
+use nemra::{Job, Pod, Registered, raw};
 
-use crate::abi::*;
-use crate::environment::job;
-use crate::error::{Result, Source};
-use crate::table::Serial;
+use crate::error::{Error, Result, Source};
 
 /// From this size on, memory is worth a mapping and a registration of its own. Shorter messages are copied anyway.
 const LEAST_REGISTERED: usize = 16 << 10;
@@ -22,11 +19,8 @@ enum Allocation {
     Registered(Registered<u8>),
 }
 
-/// What `MPI_Alloc_mem` gave out, by address.
-static ALLOCATED: Serial<RefCell<BTreeMap<usize, Allocation>>> = Serial(RefCell::new(BTreeMap::new()));
-
 pub(crate) fn zeroed<T: Pod>(len: usize) -> Result<Vec<T>> {
-    raw::zeroed(len).map_err(|cause| crate::error::Error::from(cause).coming_from(Source::Check))
+    raw::zeroed(len).map_err(|cause| Error::from(cause).coming_from(Source::Check))
 }
 
 /// Fails unless `bytes` can be had. It precedes work whose own allocations would abort the process.
@@ -34,27 +28,37 @@ pub(crate) fn ensure_memory(bytes: usize) -> Result<()> {
     if bytes < 1 << 20 { Ok(()) } else { zeroed::<u8>(bytes).map(drop) }
 }
 
-fn allocate(len: usize, alignment: usize) -> Result<*mut u8> {
-    let (start, allocation) = if len < LEAST_REGISTERED {
-        let mut memory = zeroed::<u8>(len.max(1).saturating_add(alignment - 1))?;
-        (memory.as_mut_ptr(), Allocation::Plain(memory))
-    } else {
-        let mut memory = job()?.alloc::<u8>(len.saturating_add(alignment.saturating_sub(PAGE)))?;
-        (memory.as_mut_ptr(), Allocation::Registered(memory))
-    };
-    let start = start.map_addr(|address| address.next_multiple_of(alignment));
-    ALLOCATED.borrow_mut().insert(start.addr(), allocation);
-    Ok(start)
-}
+/// What `MPI_Alloc_mem` has given out, by address.
+pub(crate) struct Allocations(RefCell<BTreeMap<usize, Allocation>>);
 
-functions! {
-    fn MPI_Alloc_mem(size: MPI_Aint, info: MPI_Info, baseptr: *mut void) {
-        let len = usize::try_from(size.raw()).map_err(|_| size.error(MPI_ERR_ARG, "is negative"))?;
-        baseptr.cast().set_with(|| allocate(len, info.alignment()?.max(USUAL_ALIGNMENT)))
+impl Allocations {
+    pub(crate) const fn new() -> Self {
+        Self(RefCell::new(BTreeMap::new()))
     }
 
-    fn MPI_Free_mem(base: *mut void) {
-        let known = ALLOCATED.borrow_mut().remove(&base.raw().addr()).is_some() || base.raw().is_null();
-        if known { Ok(()) } else { Err(base.error(MPI_ERR_BASE, "is not from MPI_Alloc_mem, or has been freed")) }
+    /// `job` is asked for only if the memory is worth registering.
+    pub(crate) fn allocate<'a>(
+        &self,
+        len: usize,
+        alignment: usize,
+        job: impl FnOnce() -> Result<&'a Job>,
+    ) -> Result<*mut u8> {
+        let alignment = alignment.max(USUAL_ALIGNMENT);
+        let (start, allocation) = if len < LEAST_REGISTERED {
+            let mut memory = zeroed::<u8>(len.max(1).saturating_add(alignment - 1))?;
+            (memory.as_mut_ptr(), Allocation::Plain(memory))
+        } else {
+            let mut memory = job()?.alloc::<u8>(len.saturating_add(alignment.saturating_sub(PAGE)))?;
+            (memory.as_mut_ptr(), Allocation::Registered(memory))
+        };
+        let start = start.map_addr(|address| address.next_multiple_of(alignment));
+        self.0.borrow_mut().insert(start.addr(), allocation);
+        Ok(start)
+    }
+
+    /// Returns whether `start` was given out.
+    pub(crate) fn free(&self, start: *mut u8) -> bool {
+        let allocation = self.0.borrow_mut().remove(&start.addr());
+        allocation.is_some()
     }
 }

@@ -1,150 +1,118 @@
-//! Statuses: how they are filled, and what can be asked of them.
+//! Statuses, and the program's places for them.
 
-use crate::abi::*;
-use crate::error::Result;
-use crate::export::Arg;
+use std::ffi::c_void;
 
-/// What an `MPI_Status` says, but for its error.
-#[derive(Clone, Copy)]
-pub(crate) struct Status {
-    source: int,
-    tag: int,
-    pub(crate) bytes: usize,
-    cancelled: bool,
+use crate::argument::{Peer, Tag};
+use crate::constants::ErrorClass::MPI_ERR_ARG;
+use crate::error::{Code, Error, Result};
+
+/// What a status says, but for its error.
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    /// The sender.
+    pub source: Peer,
+    /// The message's tag.
+    pub tag: Tag,
+    /// Its length.
+    pub bytes: usize,
+    /// Whether the operation was cancelled.
+    pub is_cancelled: bool,
 }
 
 impl Status {
-    pub(crate) const EMPTY: Self = Self { source: MPI_ANY_SOURCE, tag: MPI_ANY_TAG, bytes: 0, cancelled: false };
-    pub(crate) const FROM_NOBODY: Self = Self { source: MPI_PROC_NULL, ..Self::EMPTY };
-    pub(crate) const CANCELLED: Self = Self { cancelled: true, ..Self::EMPTY };
+    pub(crate) const EMPTY: Self = Self { source: Peer::Any, tag: Tag::Any, bytes: 0, is_cancelled: false };
+    pub(crate) const FROM_NOBODY: Self = Self { source: Peer::Nobody, ..Self::EMPTY };
+    pub(crate) const CANCELLED: Self = Self { is_cancelled: true, ..Self::EMPTY };
 }
 
 impl From<nemra::Status> for Status {
     #[inline(always)]
     fn from(status: nemra::Status) -> Self {
-        Self { source: status.source() as int, tag: status.tag() as int, bytes: status.bytes(), cancelled: false }
+        let (source, tag) = (Peer::Rank(status.source() as isize), Tag::Given(status.tag() as i32));
+        Self { source, tag, bytes: status.bytes(), is_cancelled: false }
     }
 }
 
-impl Arg<*mut MPI_Status> {
-    /// A null pointer is taken as `MPI_STATUS_IGNORE`, which it is in other ABIs.
-    #[inline(always)]
-    fn wanted(self) -> bool {
-        self.raw() > MPI_STATUS_IGNORE
-    }
+/// How a binding reads and writes its statuses. Each function touches only its own part of one, since a program need
+/// not have set the others.
+#[allow(missing_docs, reason = "each is named after its part")]
+pub struct StatusLayout {
+    /// Writes the status at an index of an array.
+    pub write: unsafe fn(*mut c_void, usize, Status),
+    pub write_error: unsafe fn(*mut c_void, usize, Code),
+    pub bytes: unsafe fn(*const c_void) -> usize,
+    pub set_bytes: unsafe fn(*mut c_void, usize),
+    pub is_cancelled: unsafe fn(*const c_void) -> bool,
+    pub set_cancelled: unsafe fn(*mut c_void, bool),
+}
 
-    /// The status at `index` of an array that may be `MPI_STATUSES_IGNORE`.
-    #[inline(always)]
-    pub(crate) fn nth(self, index: usize) -> Self {
-        if self.wanted() { self.at(index) } else { self }
-    }
+/// The program's status, or its array of them, unless it ignores them.
+#[derive(Clone, Copy)]
+pub struct Statuses {
+    start: *mut c_void,
+    layout: &'static StatusLayout,
+}
 
-    /// Like `nth` and `report`, with the one check outside a caller's loop.
+impl Statuses {
+    /// `start` is null if they are ignored.
+    ///
+    /// # Safety
+    /// As for [`Out::new`](crate::Out::new).
     #[inline(always)]
-    pub(crate) fn report_nth(self, index: usize, status: Status) {
-        if self.wanted() {
-            self.at(index).report(status);
-        }
+    pub unsafe fn new(start: *mut c_void, layout: &'static StatusLayout) -> Self {
+        Self { start, layout }
     }
 
     #[inline(always)]
     pub(crate) fn report(self, status: Status) {
-        if self.wanted() {
-            let (place, high) = (self.raw(), high_half(status.bytes) | int::from(status.cancelled));
-            // SAFETY: by the contract, it is writable.
-            unsafe {
-                ((*place).count_lo, (*place).count_hi_and_cancelled) = (status.bytes as int, high);
-                ((*place).MPI_SOURCE, (*place).MPI_TAG) = (status.source, status.tag);
-            }
+        self.report_at(0, status);
+    }
+
+    #[inline(always)]
+    pub(crate) fn report_at(self, index: usize, status: Status) {
+        if !self.start.is_null() {
+            // SAFETY: by the contract, there are as many as the other arguments say.
+            unsafe { (self.layout.write)(self.start, index, status) };
         }
     }
 
-    pub(crate) fn report_error(self, code: int) {
-        if self.wanted() {
-            // SAFETY: by the contract, it is writable.
-            unsafe { (*self.raw()).MPI_ERROR = code };
+    pub(crate) fn report_error(self, index: usize, code: Code) {
+        if !self.start.is_null() {
+            // SAFETY: as in `report_at`.
+            unsafe { (self.layout.write_error)(self.start, index, code) };
         }
     }
 
     /// The status of a request that is null or inactive.
-    #[inline]
-    pub(crate) fn report_empty(self) {
-        self.report(Status::EMPTY);
-        self.report_error(MPI_SUCCESS);
+    pub(crate) fn report_empty(self, index: usize) {
+        self.report_at(index, Status::EMPTY);
+        self.report_error(index, Code::SUCCESS);
     }
 
-    fn given(self) -> Result<*mut MPI_Status> {
-        if self.wanted() {
-            Ok(self.raw())
-        } else {
-            Err(self.error(MPI_ERR_ARG, "is a null pointer or MPI_STATUS_IGNORE"))
-        }
-    }
-
-    /// The word that holds the count's high half and whether it was cancelled.
-    fn shared_word(self) -> Result<int> {
-        // SAFETY: by the contract, it is readable. A program may have set only one part of the word, or none yet, so
-        // the read is volatile, and callers use only the bits of their own part.
-        self.given().map(|place| unsafe { (&raw const (*place).count_hi_and_cancelled).read_volatile() })
-    }
-
-    fn bytes(self) -> Result<usize> {
+    pub(crate) fn bytes(self) -> Result<usize> {
         // SAFETY: by the contract, a status that is asked for its count has one.
-        let low = unsafe { (*self.given()?).count_lo };
-        Ok((self.shared_word()? as u32 as usize) >> 1 << 32 | low as u32 as usize)
+        self.given().map(|status| unsafe { (self.layout.bytes)(status) })
     }
 
-    fn set_bytes(self, bytes: usize) -> Result<()> {
-        let (place, high) = (self.given()?, high_half(bytes) | self.shared_word()? & 1);
+    pub(crate) fn set_bytes(self, bytes: usize) -> Result<()> {
         // SAFETY: by the contract, it is writable.
-        unsafe { ((*place).count_lo, (*place).count_hi_and_cancelled) = (bytes as int, high) };
-        Ok(())
+        self.given().map(|status| unsafe { (self.layout.set_bytes)(status, bytes) })
     }
 
-    fn set_cancelled(self, cancelled: bool) -> Result<()> {
+    pub(crate) fn is_cancelled(self) -> Result<bool> {
+        // SAFETY: by the contract, it is readable.
+        self.given().map(|status| unsafe { (self.layout.is_cancelled)(status) })
+    }
+
+    pub(crate) fn set_cancelled(self, is_cancelled: bool) -> Result<()> {
         // SAFETY: by the contract, it is writable.
-        unsafe { (*self.given()?).count_hi_and_cancelled = self.shared_word()? & !1 | int::from(cancelled) };
-        Ok(())
-    }
-}
-
-#[inline(always)]
-fn high_half(bytes: usize) -> int {
-    (bytes >> 32 << 1) as int
-}
-
-fn elements(status: Arg<*const MPI_Status>, datatype: Arg<MPI_Datatype>) -> Result<Option<usize>> {
-    Ok(datatype.datatype()?.elements_in(status.cast_mut().bytes()?))
-}
-
-functions! {
-    fn MPI_Get_count(status: *const MPI_Status, datatype: MPI_Datatype, count: *mut int) {
-        let (bytes, size) = (status.cast_mut().bytes()?, datatype.datatype()?.size);
-        if bytes.is_multiple_of(size) { count.set_size(bytes / size.max(1)) } else { count.set(MPI_UNDEFINED) }
+        self.given().map(|status| unsafe { (self.layout.set_cancelled)(status, is_cancelled) })
     }
 
-    fn MPI_Get_elements(status: *const MPI_Status, datatype: MPI_Datatype, count: *mut int) {
-        count.set_size(elements(status, datatype)?.unwrap_or(usize::MAX))
-    }
-
-    fn MPI_Get_elements_x(status: *const MPI_Status, datatype: MPI_Datatype, count: *mut MPI_Count) {
-        count.set(elements(status, datatype)?.map_or(MPI_UNDEFINED.into(), |elements| elements as MPI_Count))
-    }
-
-    fn MPI_Test_cancelled(status: *const MPI_Status, flag: *mut int) {
-        flag.set_flag(status.cast_mut().shared_word()? & 1 != 0)
-    }
-
-    fn MPI_Status_set_elements(status: *mut MPI_Status, datatype: MPI_Datatype, count: int) {
-        status.set_bytes(datatype.datatype()?.bytes_in(count.count()?))
-    }
-
-    fn MPI_Status_set_elements_x(status: *mut MPI_Status, datatype: MPI_Datatype, count: MPI_Count) {
-        let elements = usize::try_from(count.raw()).map_err(|_| count.error(MPI_ERR_COUNT, "is negative"))?;
-        status.set_bytes(datatype.datatype()?.bytes_in(elements))
-    }
-
-    fn MPI_Status_set_cancelled(status: *mut MPI_Status, flag: int) {
-        status.set_cancelled(flag.raw() != 0)
+    fn given(self) -> Result<*mut c_void> {
+        if self.start.is_null() {
+            return Err(Error::new(MPI_ERR_ARG, "argument `status` is a null pointer or MPI_STATUS_IGNORE"));
+        }
+        Ok(self.start)
     }
 }

@@ -1,104 +1,84 @@
-//! Global state, and the tables that turn handles into objects.
+//! The tables that turn handles into objects.
 
 use std::cell::RefCell;
-use std::ops::Deref;
+use std::marker::PhantomData;
 use std::rc::Rc;
 
 use slab::Slab;
 
-use crate::abi::*;
-use crate::environment;
-use crate::error::{Error, Result};
-use crate::export::Arg;
+use crate::argument::{Arg, InOut};
+use crate::constants::ErrorClass;
+use crate::error::{Error, Result, Source};
+use crate::handle::Handle;
 
-/// State that all threads share without a lock.
-pub(crate) struct Serial<T>(pub(crate) T);
-
-// SAFETY: by the crate's contract threads call one at a time, and the job is made to move between them.
-unsafe impl<T> Sync for Serial<T> {}
-
-impl<T> Deref for Serial<T> {
-    type Target = T;
-
-    #[inline(always)]
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
-/// The objects of one kind. Their handles count up from `first`.
-pub(crate) struct Table<T> {
-    first: int,
+/// The created objects of the kind whose handles are `Handle<P>`. It is borrowed only within its own methods.
+pub(crate) struct Table<T, P> {
     what: &'static str,
-    class: int,
-    objects: Serial<RefCell<Slab<Rc<T>>>>,
+    class: ErrorClass,
+    objects: RefCell<Slab<Rc<T>>>,
+    kind: PhantomData<P>,
 }
 
-impl<T> Table<T> {
+impl<T, P: Copy> Table<T, P> {
     /// A handle that is not in the table is an error of `class`, which says that it is not `what`.
-    pub(crate) const fn new(first: int, what: &'static str, class: int) -> Self {
-        Self { first, what, class, objects: Serial(RefCell::new(Slab::new())) }
+    pub(crate) const fn new(what: &'static str, class: ErrorClass) -> Self {
+        Self { what, class, objects: RefCell::new(Slab::new()), kind: PhantomData }
     }
 
-    pub(crate) fn next_handle(&self) -> int {
-        self.first + self.objects.borrow().vacant_key() as int
+    pub(crate) fn next_handle(&self) -> Handle<P> {
+        Handle::at(self.objects.borrow().vacant_key())
     }
 
-    pub(crate) fn insert(&self, object: impl Into<Rc<T>>) -> int {
-        self.first + self.objects.borrow_mut().insert(object.into()) as int
+    pub(crate) fn insert(&self, object: impl Into<Rc<T>>) -> Handle<P> {
+        let object = object.into();
+        Handle::at(self.objects.borrow_mut().insert(object))
+    }
+
+    pub(crate) fn find(&self, handle: Handle<P>) -> Option<Rc<T>> {
+        self.objects.borrow().get(handle.place()?).cloned()
+    }
+
+    pub(crate) fn get(&self, handle: Arg<Handle<P>>) -> Result<Rc<T>> {
+        self.find(handle.value()).ok_or_else(|| self.unknown(handle))
+    }
+
+    /// Like `get`, for the rest of the call, without counting a reference.
+    #[inline(always)]
+    pub(crate) fn borrow<'call>(&self, handle: &'call Arg<Handle<P>>) -> Result<&'call T> {
+        self.try_borrow(handle).ok_or_else(|| self.unknown(*handle))
     }
 
     #[inline(always)]
-    fn key(&self, handle: int) -> usize {
-        handle.wrapping_sub(self.first) as usize
-    }
-
-    pub(crate) fn find(&self, handle: int) -> Option<Rc<T>> {
-        self.objects.borrow().get(self.key(handle)).cloned()
-    }
-
-    pub(crate) fn get(&self, handle: Arg<int>) -> Result<Rc<T>> {
-        self.find(handle.raw()).ok_or_else(|| self.unknown(handle))
-    }
-
-    /// Lends an object for the rest of the call, without counting a reference.
-    #[inline(always)]
-    pub(crate) fn lend<'call>(&self, handle: &'call Arg<int>) -> Result<&'call T> {
-        self.try_lend(handle).ok_or_else(|| self.unknown(*handle))
-    }
-
-    #[inline(always)]
-    pub(crate) fn try_lend<'call>(&self, handle: &'call Arg<int>) -> Option<&'call T> {
+    pub(crate) fn try_borrow<'call>(&self, handle: &'call Arg<Handle<P>>) -> Option<&'call T> {
         // SAFETY: no borrow of the table outlasts the method that takes it, so none is under way.
-        let object = Rc::as_ptr(unsafe { &*self.objects.as_ptr() }.get(self.key(handle.raw()))?);
+        let object = Rc::as_ptr(unsafe { &*self.objects.as_ptr() }.get(handle.value().place()?)?);
         // SAFETY: by the crate's contract, an argument's object is not freed during the call.
         Some(unsafe { &*object })
     }
 
-    pub(crate) fn remove(&self, handle: int) -> Option<Rc<T>> {
-        self.objects.borrow_mut().try_remove(self.key(handle))
+    pub(crate) fn remove(&self, handle: Handle<P>) -> Option<Rc<T>> {
+        self.objects.borrow_mut().try_remove(handle.place()?)
     }
 
-    /// Removes the object that `place` names, and leaves `null` there.
-    pub(crate) fn free(&self, place: Arg<*mut int>, null: int) -> Result<Rc<T>> {
+    /// Removes the object that `place` names, and leaves the null handle there.
+    pub(crate) fn free(&self, place: InOut<Handle<P>>) -> Result<Rc<T>> {
         let handle = place.get()?;
-        let object = self.remove(handle.raw()).ok_or_else(|| self.unknown(handle))?;
-        place.set(null).map(|()| object)
+        let object = self.remove(handle.value()).ok_or_else(|| self.unknown(handle))?;
+        place.set(Handle::Null).map(|()| object)
     }
 
     pub(crate) fn take_all(&self) -> Slab<Rc<T>> {
         self.objects.take()
     }
 
-    #[cold]
-    #[inline(never)]
-    fn unknown(&self, handle: Arg<int>) -> Error {
-        environment::job().err().unwrap_or_else(|| no_such_handle(handle, self.what, self.class))
+    #[inline(always)]
+    fn unknown(&self, handle: Arg<Handle<P>>) -> Error {
+        no_such_handle(handle.holding(()), self.what, self.class).coming_from(Source::UnknownHandle)
     }
 }
 
 #[cold]
 #[inline(never)]
-pub(crate) fn no_such_handle(handle: Arg<int>, what: &str, class: int) -> Error {
-    handle.error(class, format_args!("is not {what}: the handle {:#x} is null, freed or of another kind", handle.raw()))
+pub(crate) fn no_such_handle<T: Copy>(handle: Arg<T>, what: &str, class: ErrorClass) -> Error {
+    handle.error(class, format_args!("is not {what}: the handle is null, freed or of another kind"))
 }

@@ -1,8 +1,8 @@
 //! Active messages: a number picks the handler that runs when the message arrives.
 
 use bytemuck::Pod;
+use nemra_base::{OpId, Rank, RawBuf};
 use nemra_channel::{Replies, USER_HANDLERS};
-use nemra_netmod::{OpId, Rank, RawBuf};
 
 use crate::buffer::raw;
 use crate::fatal::without_unwinding;

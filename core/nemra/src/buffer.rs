@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use nemra_netmod::RawBuf;
+use nemra_base::RawBuf;
 
 use crate::{Error, ErrorKind, Registered, Result};
 
@@ -14,7 +14,7 @@ mod sealed {
     pub trait Stable {
         /// Where they are. Unlike a pointer from a slice, it stays valid when the elements are changed through another.
         #[doc(hidden)]
-        fn place(&mut self) -> nemra_netmod::RawBuf;
+        fn place(&mut self) -> nemra_base::RawBuf;
     }
 }
 

@@ -1,19 +1,26 @@
 //! A rank's one endpoint: the engines that its handles drive.
+//!
+//! A caller holds it for one short step at a time. No method here waits; `wait` loops around such steps.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use nemra_channel::{Channel, Context, DONE};
-use nemra_collective::Engine;
-use nemra_netmod::{OpId, Params};
+use nemra_base::{OpId, Settings};
+use nemra_channel::{Context, DONE};
+use nemra_collective::{Engine, Pace, Placement};
+use nemra_netmod::Local;
+use nemra_shm::Shm;
 
 use crate::Error;
 use crate::fatal::without_unwinding;
 use crate::group::FIRST_FREE;
 use crate::hang::Awaited;
+use crate::releases::Releases;
 use crate::start::Cards;
-use crate::wait::Patience;
+use crate::wait::WaitPolicy;
+
+pub(crate) type Channel = nemra_channel::Channel<Shm>;
 
 /// A busy rank reads the clock, to run timers, once in this many polls.
 const POLLS_PER_TICK: u32 = 4096;
@@ -21,6 +28,8 @@ const POLLS_PER_TICK: u32 = 4096;
 const TICK: Duration = Duration::from_millis(1);
 /// Of the errors that follow each other this closely, the first is taken for the cause.
 const BLAME_EVERY: Duration = Duration::from_millis(500);
+/// A rank that only sends reads the clock once in this many flushes.
+const BURSTS_PER_LOOK: u32 = 16;
 const READS_PER_POLL: u32 = 256;
 
 pub(crate) type ErrorHandler = Box<dyn FnMut(&Error)>;
@@ -32,7 +41,9 @@ pub(crate) struct Endpoint {
     /// Above those of every group that this rank has been in.
     pub(crate) next_context: Context,
     pub(crate) cards: Rc<RefCell<Cards>>,
-    pub(crate) patience: Patience,
+    /// What this rank's node is like.
+    pub(crate) placement: Placement,
+    pub(crate) policy: WaitPolicy,
     /// What the current wait is for, if that is no operation.
     pub(crate) awaited: Option<Awaited>,
     pub(crate) error_handler: Option<ErrorHandler>,
@@ -46,18 +57,26 @@ pub(crate) struct Endpoint {
     polls: u32,
     /// Counts the reads of segments that finished as they started.
     direct_reads: u32,
-    pub(crate) next_tick: Instant,
+    /// Counts the flushes of a rank that never has to wait.
+    bursts: u32,
+    next_tick: Instant,
+    pub(crate) releases: Rc<Releases<Self>>,
 }
 
 impl Endpoint {
-    pub(crate) fn new(channel: Channel, cards: Rc<RefCell<Cards>>, params: &Params) -> Self {
-        let patience = Patience::new(params);
+    pub(crate) fn new(
+        mut channel: Channel,
+        cards: Rc<RefCell<Cards>>,
+        placement: Placement,
+        settings: &Settings,
+    ) -> Self {
         Self {
+            engine: Engine::new(&nemra_collective::Params::read(settings), &mut channel),
             channel,
-            engine: Engine::new(params),
             next_context: FIRST_FREE,
             cards,
-            patience,
+            placement,
+            policy: WaitPolicy::new(settings),
             awaited: None,
             error_handler: None,
             last_blame: None,
@@ -66,29 +85,82 @@ impl Endpoint {
             last_unfinished: 0,
             polls: 0,
             direct_reads: 0,
+            bursts: 0,
             next_tick: Instant::now(),
+            releases: Rc::new(Releases::new()),
         }
     }
 
     /// Moves every operation on, and returns whether anything moved.
     #[inline]
     pub(crate) fn progress(&mut self) -> bool {
-        self.progress_patiently(false)
+        self.progress_at(Pace::Post)
     }
 
-    /// Like `progress`. If the caller is `spinning`, so may a collective, on the one message that it needs next.
+    /// Like `progress`, with a pace for collectives.
     #[inline]
-    pub(crate) fn progress_patiently(&mut self, spinning: bool) -> bool {
+    pub(crate) fn progress_at(&mut self, pace: Pace) -> bool {
         self.polls = self.polls.wrapping_add(1);
         if self.polls.is_multiple_of(POLLS_PER_TICK) {
             self.tick(Instant::now());
         }
         let moved = self.channel.progress();
-        match self.channel.has_notices() {
-            true if spinning => self.engine.hurry(&mut self.channel, self.patience.direct_looks),
-            true => self.engine.advance(&mut self.channel),
-            false => moved,
+        if self.channel.has_notices() { self.engine.advance(&mut self.channel, pace) } else { moved }
+    }
+
+    /// Makes progress once, for a caller that tests now and then.
+    #[inline]
+    pub(crate) fn poll(&mut self) -> bool {
+        let moved = self.spin_once();
+        if !moved {
+            self.tick_if_due(Instant::now());
         }
+        moved
+    }
+
+    /// Makes progress once, for a caller that may be spinning.
+    #[inline]
+    pub(crate) fn spin_once(&mut self) -> bool {
+        let moved = self.progress();
+        if !moved && self.is_crowded() {
+            std::thread::yield_now();
+        }
+        moved
+    }
+
+    /// On a crowded node, a spinning rank would keep the one that it waits for off the CPU.
+    #[inline]
+    pub(crate) fn is_crowded(&mut self) -> bool {
+        self.channel.transports().local().is_crowded()
+    }
+
+    /// Pushes out what the netmods hold back. A rank whose sends all leave at once never waits, so now and then this
+    /// also polls.
+    #[inline(always)]
+    pub(crate) fn flush(&mut self) {
+        if self.channel.is_unflushed() {
+            self.end_burst();
+        }
+    }
+
+    #[inline(never)]
+    fn end_burst(&mut self) {
+        self.channel.flush();
+        self.bursts = (self.bursts + 1) % BURSTS_PER_LOOK;
+        if self.bursts != 0 {
+            return;
+        }
+        let now = Instant::now();
+        if now >= self.next_tick {
+            self.tick(now);
+            self.progress();
+        }
+    }
+
+    /// Does the clean-ups that have had to wait, as far as they can be done now.
+    pub(crate) fn run_releases(&mut self) {
+        // They drop the program's values, and a wait with buffers on loan may be the caller.
+        without_unwinding("a postponed clean-up", || self.releases.clone().run(self));
     }
 
     /// Notes that a read of a segment has started as `op`. A program may spin on reads that finish at once, and thereby
@@ -112,6 +184,7 @@ impl Endpoint {
     #[cold]
     pub(crate) fn tick(&mut self, now: Instant) -> Instant {
         self.tell_failures();
+        self.run_releases();
         if crate::hang::was_requested() {
             self.report("was asked what it is doing");
         }
@@ -129,7 +202,7 @@ impl Endpoint {
 
     /// Makes an error ready for the user, whose error handler hears of a failure before any call returns it.
     #[cold]
-    pub(crate) fn error(&mut self, cause: nemra_netmod::Error) -> Error {
+    pub(crate) fn error(&mut self, cause: nemra_base::Error) -> Error {
         self.tell_failures();
         // The peer may only have shut down, on its way to exit with an error of its own.
         self.blame(&cause);
@@ -137,7 +210,7 @@ impl Endpoint {
     }
 
     /// Tells the launcher of a peer that may be the real cause, should this rank fail soon.
-    fn blame(&mut self, cause: &nemra_netmod::Error) {
+    fn blame(&mut self, cause: &nemra_base::Error) {
         if let Some(peer) = cause.peer().filter(|_| self.last_blame.is_none_or(|last| last.elapsed() >= BLAME_EVERY)) {
             self.last_blame = Some(Instant::now());
             self.cards.borrow_mut().bootstrap().blame(peer);

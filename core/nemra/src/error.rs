@@ -2,19 +2,19 @@
 
 use std::fmt;
 
-pub use nemra_netmod::ErrorKind;
+pub use nemra_base::ErrorKind;
 
 /// A result with nemra's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong. It prints as one sentence with the cause and, where there is one, the remedy.
 #[derive(Clone)]
-pub struct Error(pub(crate) nemra_netmod::Error);
+pub struct Error(pub(crate) nemra_base::Error);
 
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(nemra_netmod::Error::new(kind, message))
+        Self(nemra_base::Error::new(kind, message))
     }
 
     #[cold]

@@ -4,13 +4,12 @@ use std::cell::OnceCell;
 use std::fmt;
 use std::rc::{Rc, Weak};
 
-use nemra_channel::{Channel, Context, Traffic};
-use nemra_collective::{Company, Team, TeamId};
-use nemra_netmod::Rank;
-use nemra_shm::Shm;
+use nemra_base::Rank;
+use nemra_channel::{Context, Traffic};
+use nemra_collective::{Team, TeamId};
 use rustc_hash::FxHashMap;
 
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Channel, Endpoint};
 use crate::job::Inner;
 use crate::{Error, ErrorKind, Result};
 
@@ -80,7 +79,7 @@ impl Roster {
     }
 
     /// Makes the channel drop whatever other members send in the group.
-    pub(crate) fn close(&self, channel: &mut Channel, cause: &nemra_netmod::Error) {
+    pub(crate) fn close(&self, channel: &mut Channel, cause: &nemra_base::Error) {
         channel.close_context(self.context, cause.clone());
         channel.close_context(self.collective_context(), cause.clone());
     }
@@ -94,11 +93,7 @@ impl Roster {
     #[cold]
     pub(crate) fn enrol(&self, endpoint: &mut Endpoint, first_tag: u32) -> Result<TeamId> {
         let team = Team::new(self.collective_context(), self.ranks.clone(), self.rank, endpoint.nodes()?);
-        let team = team.on_node(match endpoint.channel.transports().shm.as_ref().map(Shm::node) {
-            Some(node) if node.surplus() != 0 => Company::Crowded,
-            Some(node) if node.is_all_shm() => Company::Close,
-            _ => Company::Any,
-        });
+        let team = team.on_node(endpoint.placement);
         Ok(*self.team.get_or_init(|| endpoint.engine.add_team(team.counting_from(first_tag))))
     }
 
@@ -114,13 +109,14 @@ impl Roster {
 impl Drop for Roster {
     fn drop(&mut self) {
         let Some(job) = self.job.upgrade() else { return };
-        let Some(mut endpoint) = job.try_endpoint() else { return };
-        let Endpoint { channel, engine, .. } = &mut *endpoint;
-        channel.forget_context(self.context);
-        match self.team.get() {
-            Some(&team) => engine.remove_team(channel, team),
-            None => channel.forget_context(self.collective_context()),
-        }
+        let (messages, collectives, team) = (self.context, self.collective_context(), self.team.take());
+        job.release(move |Endpoint { channel, engine, .. }| {
+            channel.forget_context(messages);
+            match team {
+                Some(team) => engine.remove_team(channel, team),
+                None => channel.forget_context(collectives),
+            }
+        });
     }
 }
 

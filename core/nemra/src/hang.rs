@@ -3,14 +3,15 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use nemra_base::{Error, Rank, Result, notice};
 use nemra_bootstrap::{Bootstrap, EXPLAINS};
 use nemra_channel::Key;
-use nemra_netmod::{Error, Rank, Result, notice};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 
 use crate::endpoint::Endpoint;
 use crate::fatal::without_unwinding;
 use crate::group::describe_context;
+use crate::job::Inner;
 
 static REQUESTED: AtomicBool = AtomicBool::new(false);
 
@@ -46,16 +47,18 @@ pub(crate) enum Awaited {
     SegmentFreed,
 }
 
-impl Endpoint {
+impl Inner {
     /// Runs a wait that a report is to describe as `awaited`.
     #[inline]
-    pub(crate) fn awaiting<R>(&mut self, awaited: Awaited, wait: impl FnOnce(&mut Self) -> R) -> R {
-        self.awaited = Some(awaited);
-        let outcome = wait(self);
-        self.awaited = None;
+    pub(crate) fn awaiting<R>(&self, awaited: Awaited, wait: impl FnOnce() -> R) -> R {
+        self.endpoint().awaited = Some(awaited);
+        let outcome = wait();
+        self.endpoint().awaited = None;
         outcome
     }
+}
 
+impl Endpoint {
     pub(crate) fn report_long_wait(&self, waited: Duration) {
         self.report(&format!("has been in one wait for {waited:.1?}"));
     }

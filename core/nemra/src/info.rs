@@ -10,12 +10,13 @@
 //! # Ok::<(), nemra::Error>(())
 //! ```
 
-pub use nemra_netmod::params::Source;
-use nemra_netmod::params::{NETMODS, Param, Size, TABLE};
-use nemra_netmod::{JobKey, Limits, Rank, Setup};
+pub use nemra_base::params::Source;
+use nemra_base::params::{Param, Size};
+use nemra_base::{JobKey, Rank};
+use nemra_netmod::{Factory, Limits, Setup};
 
 use crate::group::no_such_rank;
-use crate::start::open_alone;
+use crate::start::{NETMODS, Params};
 use crate::{Builder, Error, Job, Result};
 
 /// A netmod, as this node has it. From [`Builder::netmods`].
@@ -121,24 +122,25 @@ impl Counter {
 impl Builder {
     /// Every parameter, with the value that [`init`](Self::init) would use.
     pub fn parameters(&self) -> Result<Vec<Parameter>> {
-        let params = self.params().map_err(Error)?;
-        let describe = |row| {
-            let (value, source) = params.origin(row);
+        let settings = self.load().map_err(Error)?;
+        let describe = |&row| {
+            let (value, source) = settings.origin(row);
             Parameter { row, value: value.to_owned(), source: source.clone() }
         };
-        Ok(TABLE.iter().map(describe).collect())
+        Ok(settings.params().iter().map(describe).collect())
     }
 
     /// Every netmod, the best first. Each is opened with these settings and closed again, and connects to nothing.
     pub fn netmods(&self) -> Result<Vec<Netmod>> {
-        let params = self.params().map_err(Error)?;
-        let setup = Setup { rank: Rank(0), size: 1, key: JobKey::generate(), params, roaming: self.roaming };
-        let probe = |name| Netmod {
-            name,
-            selected: setup.params.netmods.chosen().any(|chosen| chosen == name),
-            opened: open_alone(name, &setup).map(|netmod| describe(&*netmod)).map_err(Error),
+        let settings = self.load().map_err(Error)?;
+        let selection = Params::read(&settings).netmods;
+        let setup = Setup { rank: Rank(0), size: 1, key: JobKey::generate(), settings, serialized: self.serialized };
+        let probe = |factory: &&Factory| Netmod {
+            name: factory.name,
+            selected: selection.allows(factory),
+            opened: (factory.open)(&setup).map(|netmod| describe(&*netmod)).map_err(Error),
         };
-        Ok(NETMODS.map(probe).into())
+        Ok(NETMODS.iter().map(probe).collect())
     }
 }
 
@@ -157,12 +159,13 @@ impl Job {
     /// The name of the netmod that carries this rank's messages to `peer`, or `self`. It connects if need be.
     pub fn route(&self, peer: usize) -> Result<&'static str> {
         let rank = *self.world.ranks.get(peer).ok_or_else(|| no_such_rank(peer, self.size()))?;
-        let (mut endpoint, mut route) = (self.inner.endpoint(), None);
-        endpoint.wait_until(None, |endpoint, _| {
-            route = if peer == self.rank() { Some(Ok("self")) } else { endpoint.channel.route(rank).transpose() };
-            route.is_some()
-        });
-        route.expect("the wait has ended").map_err(|cause| endpoint.error(cause))
+        if peer == self.rank() {
+            return Ok("self");
+        }
+        let route = self
+            .inner
+            .wait(None, |endpoint, _| endpoint.channel.route(rank).map_err(|cause| endpoint.error(cause)).transpose());
+        route.expect("the wait has no time-out")
     }
 
     /// What each netmod has done so far, for diagnosis. The counters depend on the netmod, and their names may change.

@@ -1,18 +1,18 @@
 //! A rank's membership of its job.
 
-use std::any::Any;
 use std::cell::{Cell, RefCell, RefMut};
 use std::fmt;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use nemra_netmod::{Rank, Region};
+use nemra_base::Rank;
 use slab::Slab;
 
 use crate::endpoint::Endpoint;
 use crate::group::Roster;
 use crate::hang::Awaited;
-use crate::segment::{Dropped, Open};
+use crate::releases::Releases;
+use crate::segment::Open;
 use crate::start::Cards;
 use crate::{Error, Group, Result, leave, raw};
 
@@ -33,12 +33,11 @@ pub struct Job {
 pub(crate) struct Inner {
     endpoint: RefCell<Endpoint>,
     pub(crate) cards: Rc<RefCell<Cards>>,
-    /// Registered memory that was dropped while the endpoint was in use. It lives on until it is deregistered.
-    pub(crate) retired: RefCell<Vec<(Region, Box<dyn Any>)>>,
+    /// The endpoint's, for callers that cannot have that.
+    releases: Rc<Releases<Endpoint>>,
     /// The empty list of the last scope, for the next.
     pub(crate) scope_room: Cell<Vec<Option<raw::Request<'static>>>>,
     pub(crate) open_segments: RefCell<Slab<Open>>,
-    pub(crate) dropped_segments: RefCell<Vec<Dropped>>,
     /// The groups of receives from any source. Their members decide whether such a receive can still be matched.
     pub(crate) wildcard_groups: RefCell<Slab<Rc<Roster>>>,
     /// Whatever uses memory that the program need only keep until the job is gone holds a clone of this.
@@ -57,18 +56,34 @@ impl Inner {
     pub(crate) fn try_endpoint(&self) -> Option<RefMut<'_, Endpoint>> {
         self.endpoint.try_borrow_mut().ok()
     }
+
+    /// Does a clean-up now, or with a later tick if a handler or a callback is the caller.
+    pub(crate) fn release(&self, release: impl FnOnce(&mut Endpoint) + 'static) {
+        let mut release = Some(release);
+        self.release_when_ready(move |endpoint| {
+            release.take().expect("it is done after one try")(endpoint);
+            true
+        });
+    }
+
+    /// Like `release`, for a clean-up that is tried again until it returns true.
+    pub(crate) fn release_when_ready(&self, mut release: impl FnMut(&mut Endpoint) -> bool + 'static) {
+        if !self.try_endpoint().is_some_and(|mut endpoint| release(&mut endpoint)) {
+            self.releases.push(Box::new(release));
+        }
+    }
 }
 
 impl Job {
     pub(crate) fn new(mut endpoint: Endpoint) -> Self {
-        let (world, cards) = (Roster::world(&mut endpoint), endpoint.cards.clone());
+        let (world, cards, releases) =
+            (Roster::world(&mut endpoint), endpoint.cards.clone(), endpoint.releases.clone());
         let inner = Rc::new_cyclic(|this| Inner {
             endpoint: RefCell::new(endpoint),
             cards,
-            retired: RefCell::default(),
+            releases,
             scope_room: Cell::default(),
             open_segments: RefCell::default(),
-            dropped_segments: RefCell::default(),
             wildcard_groups: RefCell::default(),
             callers_memory: Rc::default(),
             this: this.clone(),
@@ -96,23 +111,28 @@ impl Job {
         self.inner.endpoint().poll()
     }
 
+    /// Sends the short messages that a netmod is holding back to send together. Every wait and test does so too.
+    ///
+    /// It is for a binding that skips the wait for a request which [succeeded at once](raw::Request::succeeded_at_once).
+    #[inline]
+    pub fn flush(&self) {
+        self.inner.endpoint().flush();
+    }
+
     /// Makes progress until `done` returns true, as a handler may bring about. It must not call into nemra.
     ///
     /// Returns false if `timeout` passes first. Since nemra cannot know whom the condition needs, it is an error if
     /// any rank fails that no earlier call of this method has reported.
     pub fn wait_until(&self, timeout: Option<Duration>, mut done: impl FnMut() -> bool) -> Result<bool> {
-        let (mut endpoint, mut met) = (self.inner.endpoint(), false);
-        let is_over = |endpoint: &mut Endpoint, _| {
-            met = done();
-            met || endpoint.failures_returned < endpoint.channel.failures().len()
+        let check = |endpoint: &mut Endpoint, _| {
+            if done() {
+                return Some(Ok(true));
+            }
+            let cause = endpoint.channel.failures().get(endpoint.failures_returned)?.clone();
+            endpoint.failures_returned += 1;
+            Some(Err(endpoint.error(cause)))
         };
-        let ended = endpoint.awaiting(Awaited::Condition, |endpoint| endpoint.wait_until(timeout, is_over));
-        if met || !ended {
-            return Ok(met);
-        }
-        let cause = endpoint.channel.failures()[endpoint.failures_returned].clone();
-        endpoint.failures_returned += 1;
-        Err(endpoint.error(cause))
+        self.inner.awaiting(Awaited::Condition, || self.inner.wait(timeout, check)).unwrap_or(Ok(false))
     }
 
     /// Runs `handler` once for each peer that fails from now on, before any call returns that failure.

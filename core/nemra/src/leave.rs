@@ -8,7 +8,7 @@ use std::ffi::{c_int, c_void};
 use std::rc::Rc;
 use std::time::Duration;
 
-use nemra_netmod::notice;
+use nemra_base::notice;
 use nix::unistd::{Pid, getpid, gettid};
 
 use crate::fatal::without_unwinding;
@@ -58,6 +58,7 @@ fn has_left(job: &Inner) -> bool {
 fn prepare(job: &Inner) {
     segment::let_go_of_forgotten(job);
     let endpoint = &mut *job.endpoint();
+    endpoint.run_releases();
     without_unwinding("the log", || endpoint.engine.sweep(&mut endpoint.channel));
 }
 
@@ -69,9 +70,8 @@ fn can_postpone(job: &Inner) -> bool {
 
 /// The peers are not told yet. Their calls would fail, and one of them could exit before this rank has said why.
 fn ends_within_grace(job: &Inner) -> bool {
-    let mut endpoint = job.endpoint();
-    endpoint.channel.begin_quiet_shutdown();
-    endpoint.wait_until(Some(GRACE), |endpoint, _| endpoint.channel.advance_shutdown())
+    job.endpoint().channel.begin_quiet_shutdown();
+    job.wait_until(Some(GRACE), |endpoint, _| endpoint.channel.advance_shutdown())
 }
 
 /// Returns false if there is no exit handler to finish the shutdown.
@@ -106,10 +106,9 @@ fn register(_: extern "C" fn(c_int, *mut c_void)) -> bool {
 }
 
 fn finish(job: &Inner) -> Result<()> {
-    let mut endpoint = job.endpoint();
-    endpoint.channel.begin_shutdown();
-    endpoint.wait_until(None, |endpoint, _| endpoint.channel.advance_shutdown());
-    endpoint.tell_failures();
+    job.endpoint().channel.begin_shutdown();
+    job.wait_until(None, |endpoint, _| endpoint.channel.advance_shutdown());
+    job.endpoint().tell_failures();
     let bootstrap = job.cards.borrow_mut().bootstrap.take();
     bootstrap.map_or(Ok(()), |bootstrap| bootstrap.finish().map_err(Error))
 }

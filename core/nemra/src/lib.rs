@@ -61,6 +61,7 @@ mod misuse;
 mod persistent;
 pub mod raw;
 mod registered;
+mod releases;
 mod request;
 mod scope;
 mod segment;

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use bytemuck::Pod;
-use nemra_channel::Key;
-use nemra_netmod::{OpId, RawBuf, limits};
+use nemra_base::{RawBuf, limits};
+use nemra_channel::{DONE, Key};
 
 use crate::buffer::{raw, raw_mut};
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Channel, Endpoint};
 use crate::hang::Awaited;
+use crate::job::Inner;
 use crate::wait::Phase;
 use crate::{Buffer, BufferError, BufferMut, Error, ErrorKind, Group, Receive, Request, Result, raw};
 
@@ -163,15 +164,17 @@ impl<'job> Group<'job> {
 
     fn find(&self, from: Option<usize>, tag: Option<u32>, timeout: Option<Duration>) -> Result<Option<Status>> {
         let key = self.receive_key(from, tag)?;
-        let (mut endpoint, mut found) = (self.job.endpoint(), Ok(None));
-        let is_found = |Endpoint { channel, .. }: &mut Endpoint, phase| {
-            found = if phase == Phase::Stuck { channel.check_senders(key).map(|()| None) } else { channel.probe(key) };
-            !matches!(found, Ok(None))
+        let check = |endpoint: &mut Endpoint, phase| {
+            let channel = &mut endpoint.channel;
+            let found =
+                if phase == Phase::Stuck { channel.check_senders(key).map(|()| None) } else { channel.probe(key) };
+            found.map_err(|cause| endpoint.error(cause)).transpose()
         };
-        endpoint.awaiting(Awaited::Probe(key), |endpoint| endpoint.wait_until(timeout, is_found));
-        Ok(found.map_err(|cause| endpoint.error(cause))?.map(|found| self.status(found)))
+        let found = self.job.awaiting(Awaited::Probe(key), || self.job.wait(timeout, check));
+        Ok(found.transpose()?.map(|found| self.status(found)))
     }
 
+    #[inline]
     fn status(&self, found: nemra_channel::Status) -> Status {
         Status { source: self.roster.position(found.source).unwrap_or(0) as u32, tag: found.tag, bytes: found.len }
     }
@@ -198,7 +201,8 @@ impl<'job> Group<'job> {
         if !endpoint.channel.is_unflushed() && endpoint.channel.send_locally(key, data) {
             return Ok(());
         }
-        endpoint.send_and_wait(key, data)
+        drop(endpoint);
+        self.job.send_and_wait(key, data)
     }
 
     /// # Safety
@@ -215,14 +219,12 @@ impl<'job> Group<'job> {
             Err(error) => return (Status::default(), Err(error)),
         };
         if let Some(from) = from {
-            let endpoint = &mut *self.job.endpoint();
-            let taken = endpoint.channel.receive_with(
+            let taken = self.job.endpoint().channel.receive_with(
                 key,
-                endpoint.patience.direct_looks,
                 #[inline(always)]
-                |tag, body| {
+                |tag, body, copier| {
                     // SAFETY: the caller vouches for `into`.
-                    (body.len() <= into.len()).then(|| unsafe { into.fill(body) })?;
+                    (body.len() <= into.len()).then(|| unsafe { copier.fill(into, body) })?;
                     Some(Status { source: from as u32, tag, bytes: body.len() })
                 },
             );
@@ -238,40 +240,44 @@ impl<'job> Group<'job> {
     /// `into` must be writable.
     #[inline(never)]
     unsafe fn post_and_wait(&self, key: Key, into: RawBuf) -> (Status, Result<()>) {
-        let mut endpoint = self.job.endpoint();
         // SAFETY: this returns only once the operation has finished.
-        let op = unsafe { endpoint.channel.receive(key, into) };
-        endpoint.wait_for(op, None);
-        let completion = endpoint.channel.collect(op);
-        (self.status(completion.status), completion.result.map_err(|cause| endpoint.error(cause)))
+        let op = unsafe { self.job.endpoint().channel.receive(key, into) };
+        let (status, result) = self.job.complete(op);
+        (self.status(status), result)
     }
 }
 
-impl Endpoint {
+impl Inner {
     /// A blocking send, by any route.
     #[inline(never)]
-    fn send_and_wait(&mut self, key: Key, data: &[u8]) -> Result<()> {
-        let started = self.channel.send_now(key, data);
-        if started.is_none() && key.peer == self.channel.rank() {
+    fn send_and_wait(&self, key: Key, data: &[u8]) -> Result<()> {
+        let mut endpoint = self.endpoint();
+        let channel = &mut endpoint.channel;
+        let op = match channel.send_now(key, data) {
+            Some(DONE) => {
+                endpoint.flush();
+                return Ok(());
+            }
+            Some(op) => op,
             // The receive may come only after this call, so waiting for it could never end.
-            let mut copy = Vec::new();
-            limits::reserve(&mut copy, data.len(), "for a message to this rank itself").map_err(Error)?;
-            copy.extend_from_slice(data);
-            // SAFETY: the channel keeps `copy` until the operation has finished.
-            let op = unsafe { self.channel.send(key, RawBuf::of(&copy)) };
-            self.channel.detach(op, copy);
-            return Ok(());
-        }
-        // SAFETY: this returns only once the operation has finished.
-        let op = started.unwrap_or_else(|| unsafe { self.channel.send(key, RawBuf::of(data)) });
+            None if key.peer == channel.rank() => return send_copy(channel, key, data),
+            // SAFETY: this returns only once the operation has finished.
+            None => unsafe { channel.send(key, RawBuf::of(data)) },
+        };
+        drop(endpoint);
         self.finish(op)
     }
+}
 
-    /// Waits for an operation that has no status.
-    pub(crate) fn finish(&mut self, op: OpId) -> Result<()> {
-        self.wait_for(op, None);
-        self.channel.collect(op).result.map_err(|cause| self.error(cause))
-    }
+#[cold]
+fn send_copy(channel: &mut Channel, key: Key, data: &[u8]) -> Result<()> {
+    let mut copy = Vec::new();
+    limits::reserve(&mut copy, data.len(), "for a message to this rank itself").map_err(Error)?;
+    copy.extend_from_slice(data);
+    // SAFETY: the channel keeps `copy` until the operation has finished.
+    let op = unsafe { channel.send(key, RawBuf::of(&copy)) };
+    channel.detach(op, copy);
+    Ok(())
 }
 
 #[inline(always)]

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use nemra_netmod::{OpId, RawBuf};
+use nemra_base::{OpId, RawBuf};
 
 use crate::registered::Pinned;
 use crate::request::{Pending, sealed};
@@ -196,7 +196,7 @@ impl<I: BufferMut, O: BufferMut> Persistent<'_, (I, O)> {
 impl<B> Drop for Persistent<'_, B> {
     fn drop(&mut self) {
         if let Some(request) = &mut self.raw.active {
-            request.abandon(Box::new(self.buffer.take()));
+            request.abandon(self.buffer.take());
         }
     }
 }

@@ -1,12 +1,14 @@
 //! Memory that stays registered with an RDMA adapter.
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::rc::Weak;
 
 use bytemuck::Pod;
 use memmap2::{MmapMut, MmapRaw};
-use nemra_netmod::{RawBuf, Region, limits};
+use nemra_base::{RawBuf, limits};
+use nemra_netmod::Region;
 
 use crate::buffer::byte_len;
 use crate::job::Inner;
@@ -25,8 +27,8 @@ impl<M> Pinned<M> {
     pub(crate) unsafe fn new(job: &Inner, owner: M, memory: RawBuf) -> Self {
         // A reduction or a handler may allocate, and gets ordinary memory.
         let Some(mut endpoint) = job.try_endpoint() else { return Self { owner: Some(owner), registration: None } };
-        let retired = job.retired.take();
-        retired.iter().for_each(|(region, _)| endpoint.channel.deregister_memory(*region));
+        // Registrations that are due to end count against the limit on locked memory.
+        endpoint.run_releases();
         // SAFETY: the caller vouches for `memory`, and `owner` outlives the registration.
         let region = unsafe { endpoint.channel.register_memory(memory) };
         Self { owner: Some(owner), registration: region.map(|region| (region, job.this.clone())) }
@@ -61,9 +63,14 @@ impl<M> Drop for Pinned<M> {
         let Some((region, job)) = self.registration.take() else { return };
         let Some(job) = job.upgrade() else { return };
         // Freed before it is deregistered, its address could be reused, and a send would read the old pages.
-        match job.try_endpoint() {
-            Some(mut endpoint) => endpoint.channel.deregister_memory(region),
-            None => job.retired.borrow_mut().push((region, Box::new(self.owner.take()))),
+        let owner = ManuallyDrop::new(self.owner.take());
+        let is_deregistered = job.try_endpoint().map(|mut it| it.channel.deregister_memory(region)).is_some();
+        let owner = ManuallyDrop::into_inner(owner);
+        if !is_deregistered {
+            job.release(move |endpoint| {
+                endpoint.channel.deregister_memory(region);
+                drop(owner);
+            });
         }
     }
 }
@@ -83,7 +90,7 @@ impl Job {
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Registered<T>> {
         const { assert!(align_of::<T>() <= 4096) };
         let bytes = byte_len::<T>(len)?;
-        let failure = |cause| Error(nemra_netmod::Error::system(format_args!("allocate {bytes} bytes"), cause));
+        let failure = |cause| Error(nemra_base::Error::system(format_args!("allocate {bytes} bytes"), cause));
         let map = MmapRaw::from(limits::retrying(|| MmapMut::map_anon(bytes)).map_err(failure)?);
         let memory = RawBuf::new(map.as_mut_ptr(), bytes);
         // SAFETY: the mapping does not move, and lasts as long as `map`.

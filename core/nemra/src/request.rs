@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use nemra_netmod::OpId;
+use nemra_base::OpId;
 
 use self::sealed::Of;
 use crate::endpoint::Endpoint;
@@ -21,7 +21,7 @@ pub(crate) mod sealed {
     pub trait Operation {
         /// The operation that is under way or uncollected, if any.
         #[doc(hidden)]
-        fn op(&self, job: Of<'_>) -> Option<nemra_netmod::OpId>;
+        fn op(&self, job: Of<'_>) -> Option<nemra_base::OpId>;
     }
 }
 
@@ -54,7 +54,7 @@ impl Job {
     /// Each request's own `wait` then gives its outcome at once. To mix kinds of request, pass `&dyn Pending`s.
     pub fn wait_all(&self, requests: &[impl Pending], timeout: Option<Duration>) -> bool {
         let mut rest = requests;
-        self.inner.endpoint().wait_until(timeout, |endpoint, phase| {
+        self.inner.wait_until(timeout, |endpoint, phase| {
             while let [first, others @ ..] = rest {
                 let op = first.op(Of(&self.inner));
                 if let Some(op) = op.filter(|&op| !endpoint.channel.is_finished(op)) {
@@ -75,7 +75,7 @@ impl Job {
     pub fn wait_any(&self, requests: &[impl Pending], timeout: Option<Duration>) -> Option<usize> {
         let ops = || requests.iter().map(|request| request.op(Of(&self.inner)));
         let (idle, mut found) = (ops().all(|op| op.is_none()), None);
-        self.inner.endpoint().wait_until(timeout, |endpoint, phase| {
+        self.inner.wait_until(timeout, |endpoint, phase| {
             if phase == Phase::Stuck {
                 endpoint.channel.check_hopeless(ops().flatten());
             }
@@ -151,6 +151,8 @@ impl<'job, B> Request<'job, B> {
     fn wait_with_status(mut self) -> Result<(B, Status), BufferError<B>> {
         let (status, result) = self.raw.finish();
         let buffer = self.buffer.take().expect("only this takes it");
+        // It has nothing left to drop, which the compiler would find out with a call.
+        std::mem::forget(self);
         match result {
             Ok(()) => Ok((buffer, status)),
             Err(error) => Err(BufferError { error, buffer }),
@@ -162,7 +164,7 @@ impl<B> Drop for Request<'_, B> {
     #[inline(always)]
     fn drop(&mut self) {
         if !self.raw.succeeded_at_once() {
-            self.raw.abandon(Box::new(self.buffer.take()));
+            self.raw.abandon(self.buffer.take());
         }
     }
 }

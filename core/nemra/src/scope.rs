@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
-use nemra_netmod::OpId;
+use nemra_base::OpId;
 
 use crate::fatal::end_rank;
 use crate::job::Inner;
@@ -13,7 +13,7 @@ use crate::request::{Pending, sealed};
 use crate::{Error, Group, Job, Result, Status, raw};
 
 /// How long a panic waits for a scope's transfers before it ends the rank.
-const UNWIND_PATIENCE: Duration = Duration::from_secs(2);
+const UNWIND_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long the sends of a scope that has failed may wait for their receives.
 const SEND_GRACE: Duration = Duration::from_millis(250);
 
@@ -140,7 +140,7 @@ impl Drop for Scope<'_> {
         }
         if self.job.try_endpoint().is_some() {
             self.cancel_receives();
-            let deadline = Instant::now() + UNWIND_PATIENCE;
+            let deadline = Instant::now() + UNWIND_TIMEOUT;
             let ends =
                 |request: &raw::Request<'_>| request.wait_for(deadline.saturating_duration_since(Instant::now()));
             if self.requests.get_mut().iter().flatten().all(ends) {

@@ -5,10 +5,10 @@
 use std::hash::BuildHasher;
 use std::rc::Rc;
 
+use nemra_base::Rank;
 use nemra_channel::Context;
-use nemra_channel::reduce::{Op, Scalar};
 use nemra_collective::{Collective, Layout, Reducer, Round};
-use nemra_netmod::Rank;
+use nemra_reduce::{Op, Scalar};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::group::{FORMING, Roster};

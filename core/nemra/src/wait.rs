@@ -1,50 +1,37 @@
 //! Waiting: spin, then yield the CPU, then sleep on the transports' descriptors.
+//!
+//! A wait is a loop around short holds of the endpoint. It holds nothing while it yields or sleeps.
 
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{OpId, Params, sleep_on};
-use nemra_shm::Shm;
+use nemra_base::{OpId, Settings};
+use nemra_channel::{Completion, Status};
+use nemra_collective::Pace;
+use nemra_netmod::{Local, MOST_TRANSPORTS, sleep_on};
 
+use crate::Result;
 use crate::endpoint::Endpoint;
+use crate::job::Inner;
+use crate::start::Params;
 
-/// A spinning wait reads the clock once in this many polls, so a short one never does.
-const POLLS_PER_LOOK: u32 = 128;
-/// A rank that only sends reads it once in this many flushes.
-const BURSTS_PER_LOOK: u32 = 16;
-/// How often a blocking receive looks at its one peer before it polls everything.
-const DIRECT_LOOKS: u32 = 2000;
+/// A spinning wait polls this often in one hold. It reads the clock only after that, so a short one never does.
+const POLLS_PER_HOLD: u32 = 128;
 
-pub(crate) struct Patience {
+/// How this rank waits.
+pub(crate) struct WaitPolicy {
     spin: Duration,
     /// Whether spinning pays, as of the last wait that lasted.
     spins: bool,
     sleep_after: Duration,
     pub(crate) hang_report: Option<Duration>,
-    pub(crate) direct_looks: u32,
-    bursts: u32,
 }
 
-impl Patience {
-    pub(crate) fn new(params: &Params) -> Self {
-        let Params { spin, sleep_after, hang_report, .. } = *params;
-        Self { spin, spins: false, sleep_after, hang_report, direct_looks: 0, bursts: 0 }
+impl WaitPolicy {
+    pub(crate) fn new(settings: &Settings) -> Self {
+        let Params { spin, sleep_after, hang_report, .. } = Params::read(settings);
+        Self { spin, spins: false, sleep_after, hang_report }
     }
-}
-
-/// How long one wait has lasted.
-struct Wait {
-    timeout: Option<Duration>,
-    /// Absent until the clock is first read.
-    times: Option<Times>,
-    /// Something has moved since it was last read.
-    moved: bool,
-    spinning: bool,
-}
-
-struct Times {
-    began: Instant,
-    idle_since: Instant,
-    reported: bool,
 }
 
 /// Tells a wait's condition how the wait is going.
@@ -55,123 +42,153 @@ pub(crate) enum Phase {
     Stuck,
 }
 
-impl Endpoint {
-    /// Makes progress until `done`, and returns false if `timeout` passes first.
+/// The state of one wait.
+struct Wait {
+    timeout: Option<Duration>,
+    /// Absent until the clock is first read.
+    times: Option<Times>,
+    /// Something has moved since it was last read.
+    has_moved: bool,
+    is_spinning: bool,
+}
+
+struct Times {
+    began: Instant,
+    idle_since: Instant,
+    has_reported: bool,
+}
+
+/// What a wait does between two holds.
+enum Rest {
+    None,
+    Yield,
+    Sleep([Option<RawFd>; MOST_TRANSPORTS], Duration),
+    TimeOut,
+}
+
+impl Inner {
+    /// Makes progress until `check` returns something, or `timeout` has passed.
     #[inline(always)]
-    pub(crate) fn wait_until(
-        &mut self,
+    pub(crate) fn wait<R>(
+        &self,
         timeout: Option<Duration>,
-        mut done: impl FnMut(&mut Self, Phase) -> bool,
-    ) -> bool {
-        if done(self, Phase::Awake) {
-            if self.channel.is_unflushed() {
-                self.end_burst();
-            }
-            return true;
+        mut check: impl FnMut(&mut Endpoint, Phase) -> Option<R>,
+    ) -> Option<R> {
+        let mut endpoint = self.endpoint();
+        if let Some(outcome) = check(&mut endpoint, Phase::Awake) {
+            endpoint.flush();
+            return Some(outcome);
         }
-        let spinning = self.patience.spins && timeout.is_none();
-        let mut wait = Wait { timeout, times: None, moved: false, spinning };
+        let is_spinning = endpoint.policy.spins && timeout.is_none();
+        let mut wait = Wait { timeout, times: None, has_moved: false, is_spinning };
         loop {
-            for _ in 0..if wait.spinning { POLLS_PER_LOOK } else { 1 } {
-                wait.moved |= self.progress_patiently(wait.spinning);
-                if done(self, Phase::Awake) {
-                    return true;
+            let (polls, pace) = if wait.is_spinning { (POLLS_PER_HOLD, Pace::Direct) } else { (1, Pace::Post) };
+            for _ in 0..polls {
+                wait.has_moved |= endpoint.progress_at(pace);
+                if let Some(outcome) = check(&mut endpoint, Phase::Awake) {
+                    return Some(outcome);
                 }
             }
-            match self.rest(&mut wait) {
-                None => return false,
-                Some(Phase::Stuck) if done(self, Phase::Stuck) => return true,
-                Some(_) => {}
+            drop(endpoint);
+            let phase = self.rest(&mut wait)?;
+            endpoint = self.endpoint();
+            if phase == Phase::Stuck
+                && let Some(outcome) = check(&mut endpoint, phase)
+            {
+                return Some(outcome);
             }
         }
     }
 
-    /// Waits for one operation, which fails if it is a receive that nobody is left to match.
+    /// Like `wait`, for a condition. Returns false if `timeout` passes first.
     #[inline(always)]
-    pub(crate) fn wait_for(&mut self, op: OpId, timeout: Option<Duration>) -> bool {
-        self.wait_until(timeout, |endpoint, phase| {
+    pub(crate) fn wait_until(
+        &self,
+        timeout: Option<Duration>,
+        mut done: impl FnMut(&mut Endpoint, Phase) -> bool,
+    ) -> bool {
+        self.wait(timeout, |endpoint, phase| done(endpoint, phase).then_some(())).is_some()
+    }
+
+    /// Waits for one operation, and returns false if `timeout` passes first.
+    pub(crate) fn wait_for(&self, op: OpId, timeout: Duration) -> bool {
+        self.wait_until(Some(timeout), |endpoint, _| endpoint.channel.is_finished(op))
+    }
+
+    /// Waits for one operation, and collects it. It fails if it is a receive that nobody is left to match.
+    #[inline(always)]
+    pub(crate) fn complete(&self, op: OpId) -> (Status, Result<()>) {
+        self.wait_until(None, |endpoint, phase| {
             if phase == Phase::Stuck {
                 endpoint.channel.check_hopeless([op]);
             }
             endpoint.channel.is_finished(op)
-        })
+        });
+        let mut endpoint = self.endpoint();
+        let Completion { status, result } = endpoint.channel.collect(op);
+        (status, result.map_err(|cause| endpoint.error(cause)))
     }
 
-    /// Flushes the netmods. A rank whose sends all leave at once never waits, so now and then this also polls.
+    /// Like `complete`, for an operation that has no status.
+    pub(crate) fn finish(&self, op: OpId) -> Result<()> {
+        self.complete(op).1
+    }
+
+    /// Spends the time between two holds. `None` means that the wait has timed out.
     #[inline(never)]
-    fn end_burst(&mut self) {
-        self.channel.flush();
-        self.patience.bursts = (self.patience.bursts + 1) % BURSTS_PER_LOOK;
-        if self.patience.bursts != 0 {
-            return;
+    fn rest(&self, wait: &mut Wait) -> Option<Phase> {
+        let rest = wait.plan_rest(&mut self.endpoint());
+        match rest {
+            Rest::TimeOut => return None,
+            Rest::None => {}
+            Rest::Yield => std::thread::yield_now(),
+            Rest::Sleep(descriptors, limit) => {
+                // SAFETY: the transports keep them open until they are dropped, which is with `self`.
+                sleep_on(descriptors.into_iter().flatten().map(|fd| unsafe { BorrowedFd::borrow_raw(fd) }), limit);
+                wait.has_moved = self.endpoint().progress();
+                if !wait.has_moved && wait.timeout.is_none() {
+                    return Some(Phase::Stuck);
+                }
+            }
         }
+        Some(Phase::Awake)
+    }
+}
+
+impl Wait {
+    fn plan_rest(&mut self, endpoint: &mut Endpoint) -> Rest {
         let now = Instant::now();
-        if now >= self.next_tick {
-            self.tick(now);
-            self.progress();
-        }
-    }
-
-    /// Makes progress once, for a caller that tests now and then.
-    #[inline]
-    pub(crate) fn poll(&mut self) -> bool {
-        let moved = self.spin_once();
-        if !moved {
-            self.tick_if_due(Instant::now());
-        }
-        moved
-    }
-
-    /// Makes progress once, for a caller that may be spinning.
-    #[inline]
-    pub(crate) fn spin_once(&mut self) -> bool {
-        let moved = self.progress();
-        if !moved && self.is_crowded() {
-            std::thread::yield_now();
-        }
-        moved
-    }
-
-    /// On a crowded node, a spinning rank would keep the one that it waits for off the CPU.
-    #[inline]
-    fn is_crowded(&mut self) -> bool {
-        self.channel.transports().shm.as_ref().is_some_and(Shm::is_crowded)
-    }
-
-    /// Spends the time between two polls. `None` means that the wait has timed out.
-    #[inline(never)]
-    fn rest(&mut self, wait: &mut Wait) -> Option<Phase> {
-        let now = Instant::now();
-        let times = wait.times.get_or_insert(Times { began: now, idle_since: now, reported: false });
-        if std::mem::take(&mut wait.moved) {
+        let times = self.times.get_or_insert(Times { began: now, idle_since: now, has_reported: false });
+        if std::mem::take(&mut self.has_moved) {
             times.idle_since = now;
         }
-        self.tick_if_due(now);
+        endpoint.tick_if_due(now);
         let (waited, idle) = (now - times.began, now - times.idle_since);
-        let left = wait.timeout.unwrap_or(Duration::MAX).checked_sub(waited).filter(|left| !left.is_zero())?;
-        if !times.reported && self.patience.hang_report.is_some_and(|limit| waited >= limit) {
-            times.reported = true;
-            self.report_long_wait(waited);
+        let left = self.timeout.unwrap_or(Duration::MAX).saturating_sub(waited);
+        if left.is_zero() {
+            return Rest::TimeOut;
+        }
+        if !times.has_reported && endpoint.policy.hang_report.is_some_and(|limit| waited >= limit) {
+            times.has_reported = true;
+            endpoint.report_long_wait(waited);
         }
 
-        let spins = !self.patience.spin.is_zero() && !self.is_crowded();
-        (self.patience.spins, self.patience.direct_looks) = (spins, if spins { DIRECT_LOOKS } else { 0 });
-        wait.spinning = spins && idle < self.patience.spin;
-        if wait.spinning {
-            return Some(Phase::Awake);
+        let spins = !endpoint.policy.spin.is_zero() && !endpoint.is_crowded();
+        endpoint.policy.spins = spins;
+        endpoint.channel.transports().local().allow_spinning(spins);
+        self.is_spinning = spins && idle < endpoint.policy.spin;
+        if self.is_spinning {
+            return Rest::None;
         }
-        if idle < self.patience.sleep_after || idle.is_zero() {
-            std::thread::yield_now();
-            return Some(Phase::Awake);
+        if idle < endpoint.policy.sleep_after || idle.is_zero() {
+            return Rest::Yield;
         }
-        let timer = self.tick(now).saturating_duration_since(now);
-        if self.progress() {
-            wait.moved = true;
-            return Some(Phase::Awake);
+        let next_tick = endpoint.tick(now).saturating_duration_since(now);
+        self.has_moved = endpoint.progress();
+        if self.has_moved {
+            return Rest::None;
         }
-        let Some(descriptors) = self.channel.arm() else { return Some(Phase::Awake) };
-        sleep_on(descriptors, timer.min(left));
-        wait.moved = self.progress();
-        Some(if wait.moved || wait.timeout.is_some() { Phase::Awake } else { Phase::Stuck })
+        let Some(mut armed) = endpoint.channel.arm() else { return Rest::None };
+        Rest::Sleep(std::array::from_fn(|_| armed.next().map(|fd| fd.as_raw_fd())), next_tick.min(left))
     }
 }

@@ -4,7 +4,10 @@
 
 mod common;
 
+use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+use std::time::Duration;
 
 use common::{Layout, pattern, ranks};
 use nemra::{Group, Job, Sum};
@@ -177,4 +180,31 @@ fn two_ranks_of_one_node_cannot_share_a_process() {
     };
     let errors = ["0", "1"].map(join).map(|thread| thread.join().unwrap());
     assert!(errors.iter().any(|error| error.contains("in the same process")), "{errors:?}");
+}
+
+/// A job that handlers can borrow.
+fn lasting_job() -> &'static Job {
+    Box::leak(Box::new(nemra::init().unwrap()))
+}
+
+/// Has a handler drop `value`, while the library is in the middle of a call.
+fn drop_in_a_handler(job: &Job, value: impl std::any::Any) {
+    let held = Rc::new(RefCell::new(Some(value)));
+    let dropper = held.clone();
+    job.add_handler(0, move |_| drop(dropper.take())).unwrap();
+    job.send_active(job.rank(), 0, b"now").unwrap();
+    job.wait_until(None, || held.borrow().is_none()).unwrap();
+}
+
+#[test]
+fn a_receive_that_a_handler_drops_is_cancelled_and_takes_no_later_message() {
+    ranks(1).run_from_start(|| {
+        let job = lasting_job();
+        let world = job.world();
+        drop_in_a_handler(job, world.irecv(0, 7, vec![0u8; 64]).unwrap());
+        // Postponed clean-ups run with the timers.
+        job.wait_until(Some(Duration::from_millis(300)), || false).unwrap();
+        world.send(0, 7, &pattern(64, 64)).unwrap();
+        assert!(world.recv_vec::<u8>(0, 7).unwrap().0 == pattern(64, 64));
+    });
 }

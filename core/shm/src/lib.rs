@@ -10,7 +10,6 @@
 
 mod bell;
 mod claims;
-mod lock;
 mod ring;
 mod sync;
 
@@ -20,6 +19,5 @@ mod loom_tests;
 #[cfg(not(loom))]
 mod transport;
 
-pub use lock::Lock;
 #[cfg(not(loom))]
-pub use transport::{Meeting, Node, Shared, Shm};
+pub use transport::{FACTORY, Meeting, Node, Params, Shared, Shm};

@@ -3,7 +3,7 @@
 //! A slot's mark is written last, so a producer that is killed half-way leaves nothing behind. All shared state
 //! starts as zeros, and any bit pattern is valid.
 
-use nemra_netmod::{has_chiplets, prefetch_for_write};
+use nemra_base::prefetch_for_write;
 
 use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crate::sync::{AtomicU32, AtomicU64, Padded, UnsafeCell, fence, light_fence};
@@ -83,11 +83,17 @@ pub(crate) struct Producer<'a> {
     position: u32,
     /// The position at which the ring was last known to be full.
     limit: u32,
+    claims_early: bool,
 }
 
 impl<'a> Producer<'a> {
     pub(crate) fn new(ring: Ring<'a>) -> Self {
-        Self { ring, position: 0, limit: ring.mask + 1 }
+        Self { ring, position: 0, limit: ring.mask + 1, claims_early: false }
+    }
+
+    /// Says whether it writes to free slots ahead of need.
+    pub(crate) fn claiming_early(self, claims_early: bool) -> Self {
+        Self { claims_early, ..self }
     }
 
     /// Whether `push` would succeed. It reads the consumer's position only when the ring looks full.
@@ -134,7 +140,7 @@ impl<'a> Producer<'a> {
         slot.mark.store(u64::from(label) << 32 | u64::from(self.position), Release);
         // Stores leave in order, so in a burst each would otherwise wait in turn for its line to come back.
         prefetch_for_write(self.ring.slot(self.position.wrapping_add(PREFETCH)));
-        if self.position.is_multiple_of(PREFETCH) && has_chiplets() {
+        if self.position.is_multiple_of(PREFETCH) && self.claims_early {
             self.touch_ahead();
         }
         true

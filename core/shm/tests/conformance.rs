@@ -4,15 +4,14 @@
 use std::sync::Barrier;
 
 use nemra_netmod::{Netmod, Setup};
-use nemra_shm::{Meeting, Shm};
+use nemra_shm::{Meeting, Params, Shm};
 
 fn opener(single_copy: bool) -> impl Fn(&Setup) -> Box<dyn Netmod> {
     let barrier = Barrier::new(2);
     move |setup| {
-        let meeting = Meeting::begin(setup).unwrap();
+        let meeting = Meeting::begin(setup, true).unwrap();
         barrier.wait();
-        let mut params = setup.params.clone();
-        params.shm_single_copy = single_copy;
+        let params = Params { shm_single_copy: single_copy, ..Params::default() };
         Box::new(Shm::open(meeting.finish().unwrap(), &params))
     }
 }

@@ -1,10 +1,10 @@
 //! Two ranks in one thread, polled in an awkward order.
 #![cfg(not(loom))]
 
-use nemra_netmod::{
-    Error, Frame, Header, JobKey, Netmod, OpId, Params, Rank, RawBuf, Result, Setup, Sink, has_chiplets, nonce,
-};
-use nemra_shm::{Meeting, Node, Shm};
+use nemra_base::params::Common;
+use nemra_base::{CpuTuning, Error, JobKey, OpId, Rank, RawBuf, Result, Settings, nonce};
+use nemra_netmod::{Frame, Header, Local, Netmod, Setup, Sink};
+use nemra_shm::{Meeting, Node, Params, Shm};
 
 #[derive(Default)]
 struct Completions(usize);
@@ -33,16 +33,16 @@ struct Fresh(Node);
 // SAFETY: a node that nothing has used yet holds the only counts of its references.
 unsafe impl Send for Fresh {}
 
+/// The environment may choose the tuning.
+fn settings() -> Settings {
+    Settings::load(&[], []).unwrap()
+}
+
 fn pair() -> [Shm; 2] {
     let key = JobKey::from_secret(&nonce());
-    let setups = [0, 1].map(|rank| Setup {
-        rank: Rank(rank),
-        size: 2,
-        key: key.clone(),
-        params: Params::default(),
-        roaming: false,
-    });
-    let meetings = setups.each_ref().map(|setup| Meeting::begin(setup).unwrap());
+    let settings = settings();
+    let setups = [0, 1].map(|rank| Setup { settings: settings.clone(), ..Setup::new(Rank(rank), 2, key.clone()) });
+    let meetings = setups.each_ref().map(|setup| Meeting::begin(setup, true).unwrap());
     let threads = meetings.map(|meeting| std::thread::spawn(|| Fresh(meeting.finish().unwrap())));
     let [mut a, mut b] = threads.map(|thread| Shm::open(thread.join().unwrap().0, &Params::default()));
     a.connect(Rank(1), &[]).and(b.connect(Rank(0), &[])).unwrap();
@@ -116,7 +116,8 @@ fn a_receive_ends_although_the_sender_stops_in_the_middle_of_its_stream() {
 
 #[test]
 fn a_long_message_is_streamed_only_on_amd_and_up_to_8_mib() {
-    for (len, is_streamed) in [(300_000, true), (3_000_000, has_chiplets()), ((8 << 20) + 1, false)] {
+    let is_amd = Common::read(&settings()).cpu_tuning == CpuTuning::AMD;
+    for (len, is_streamed) in [(300_000, true), (3_000_000, is_amd), ((8 << 20) + 1, false)] {
         let from: Vec<u8> = (0..len).map(|at| (at % 251) as u8).collect();
         let mut into = vec![0; len];
         let ([mut sender, mut receiver], mut sink) = (pair(), Completions::default());
@@ -192,7 +193,7 @@ fn bursts_of_short_frames_do_not_spread_long_ones_over_the_whole_pool() {
         for _ in 0..20 + round % 11 {
             assert!(a.push(Rank(1), Frame::new(Header { handler: 0, word: 0 }, &data[..len])));
         }
-        while let Some(place) = b.await_frame(Rank(0), 0, |_, body| Some(body.as_ptr())) {
+        while let Some(place) = b.take_frame(Rank(0), |_, body, _| Some(body.as_ptr())) {
             places.extend((len == data.len()).then_some(place));
         }
         a.poll(&mut Completions(0));
@@ -207,7 +208,7 @@ fn the_long_and_the_short_frame_of_a_message_go_back_in_their_own_blocks() {
         let frames = [16_000, 3000].map(|len| Frame::new(Header { handler: 0, word: 0 }, &data[..len]));
         assert!(frames.into_iter().all(|frame| from.push(Rank(receiver), frame)));
         // The two mappings differ by whole pages, and blocks start at different places in a page.
-        [(); 2].map(|()| to.await_frame(Rank(1 - receiver), 0, |_, body| Some(body.as_ptr().addr() % 4096)).unwrap())
+        [(); 2].map(|()| to.take_frame(Rank(1 - receiver), |_, body, _| Some(body.as_ptr().addr() % 4096)).unwrap())
     };
     for round in 0..20 {
         let (there, back) = (pass(&mut a, &mut b, 1), pass(&mut b, &mut a, 0));
@@ -222,18 +223,18 @@ fn a_frame_is_answered_where_it_lies_only_in_a_gift_and_only_if_it_is_the_one_ex
         let len = Shm::LONGEST_PUSH - usize::from(round);
         assert!(a.push(Rank(1), Frame::new(header, &vec![round; len])));
         for (header, len) in [(header, len - 1), (Header { word: 5, ..header }, len)] {
-            assert!(b.answer_frame(Rank(0), header, &[], len, 0, |_| panic!("that is another frame")).is_none());
+            assert!(!b.answer_frame(Rank(0), header, &[], len, |_, _| panic!("that is another frame")));
         }
-        let other_prefix = b.answer_frame(Rank(0), header, &[!round], len - 1, 0, |_| panic!("that is another frame"));
-        assert!(other_prefix.is_none());
-        let answered = b.answer_frame(Rank(0), header, &[], len, 0, |body| body.iter_mut().for_each(|byte| *byte += 1));
-        if answered.is_none() {
+        let other_prefix = b.answer_frame(Rank(0), header, &[!round], len - 1, |_, _| panic!("that is another frame"));
+        assert!(!other_prefix);
+        let answered = b.answer_frame(Rank(0), header, &[], len, |body, _| body.iter_mut().for_each(|byte| *byte += 1));
+        if !answered {
             assert!(b.poll(&mut Completions(0)), "the frame has stayed");
             assert!(b.push(Rank(0), Frame::new(header, &vec![round + 1; len])));
         }
-        let answer = a.await_frame(Rank(1), 0, |header, body| Some((header, body.to_vec())));
+        let answer = a.take_frame(Rank(1), |header, body, _| Some((header, body.to_vec())));
         assert!(answer == Some((header, vec![round + 1; len])), "in round {round}");
-        answered.is_some()
+        answered
     });
     assert_eq!(answered.collect::<Vec<_>>(), Vec::from_iter(2..40));
 }

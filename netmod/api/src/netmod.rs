@@ -7,22 +7,8 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 
-use crate::{Error, Frame, Header, JobKey, OpId, Params, Rank, RawBuf, Result, Rma};
-
-/// What a netmod is opened with.
-#[derive(Clone, Debug)]
-pub struct Setup {
-    /// This process's rank.
-    pub rank: Rank,
-    /// The number of ranks in the job.
-    pub size: u32,
-    /// What a peer must prove before any of its bytes is acted on.
-    pub key: JobKey,
-    /// The run-time parameters.
-    pub params: Params,
-    /// Whether calls may come from different threads, one at a time, of which some may exit.
-    pub roaming: bool,
-}
+use crate::{Frame, Header, Rma};
+use nemra_base::{Copier, Error, OpId, Rank, RawBuf, Result};
 
 /// The sizes that suit a netmod. They do not change once it is open.
 #[derive(Clone, Copy, Debug)]
@@ -59,8 +45,13 @@ pub trait Sink {
     /// A frame has arrived. Its body has no particular alignment.
     fn frame(&mut self, peer: Rank, header: Header, body: &[u8]);
 
+    /// Like `frame`, for a body in memory that another CPU has just written. `copier` is the fastest for it.
+    fn shared_frame(&mut self, peer: Rank, header: Header, body: &[u8], _copier: Copier) {
+        self.frame(peer, header, body);
+    }
+
     /// Where the sink would copy the body of a next frame with this header from `peer`, as far as it knows. A netmod
-    /// may put lent data there, and call `filled` in place of `frame`.
+    /// may put zero-copy data there, and call `filled` in place of `frame`.
     fn room(&mut self, _peer: Rank, _header: Header) -> &mut [MaybeUninit<u8>] {
         &mut []
     }
@@ -73,12 +64,12 @@ pub trait Sink {
 
     /// Whether the last frame has ended the last wait that the sink knows of. If so, later frames are better left
     /// for the next poll: by then their receives may be posted, which saves a copy. A netmod need not ask.
-    fn is_sated(&mut self) -> bool {
+    fn has_enough(&mut self) -> bool {
         false
     }
 
     /// Whether a peer is about to be closed, so that this poll must not put off reading what has arrived.
-    fn is_hurried(&self) -> bool {
+    fn must_drain(&self) -> bool {
         false
     }
 
@@ -132,18 +123,25 @@ pub trait Netmod {
     /// be queued. `op` is completed only if the outcome is [`Outcome::Queued`].
     fn try_send(&mut self, peer: Rank, frame: Frame<'_>, op: Option<OpId>) -> Outcome;
 
-    /// The lengths for which `try_lend` is better than frames. They do not change, and do not include zero.
-    fn lent_lengths(&self) -> Range<usize> {
+    /// The lengths for which `try_send_zero_copy` is better than frames. They do not change, and do not include zero.
+    fn zero_copy_lengths(&self) -> Range<usize> {
         0..0
     }
 
     /// Like `try_send` of `lead`, and then of `data` without a copy. That arrives as frames with the header `rest`,
-    /// cut anywhere. Its length must be within `lent_lengths`.
+    /// cut anywhere. Its length must be within `zero_copy_lengths`.
     ///
     /// # Safety
     /// If the outcome is [`Outcome::Queued`], `data` must stay readable and unchanged until `op` completes or the
     /// netmod is dropped. In any case it must be so during the call.
-    unsafe fn try_lend(&mut self, _peer: Rank, _lead: Frame<'_>, _rest: Header, _data: RawBuf, _op: OpId) -> Outcome {
+    unsafe fn try_send_zero_copy(
+        &mut self,
+        _peer: Rank,
+        _lead: Frame<'_>,
+        _rest: Header,
+        _data: RawBuf,
+        _op: OpId,
+    ) -> Outcome {
         Outcome::Refused
     }
 
@@ -175,7 +173,8 @@ pub trait Netmod {
 
     /// Prepares for a sleep: the descriptor turns readable when `poll` has work, or a refused frame has room.
     ///
-    /// `None` means that this is so already. A `poll` follows in either case.
+    /// `None` means that this is so already. A `poll` follows in either case. The descriptor stays open until the netmod
+    /// is dropped.
     fn arm(&mut self) -> Option<BorrowedFd<'_>>;
 
     /// Cuts `peer` off for good. Its operations fail, no other event names it, and it finds this rank lost.
@@ -193,13 +192,15 @@ pub trait Netmod {
     fn counters(&self) -> Vec<(&'static str, u64)>;
 }
 
+/// The most netmods that a rank has open, with the local one.
+pub const MOST_TRANSPORTS: usize = 8;
+
 /// Sleeps until one of the descriptors from [`Netmod::arm`] is readable, a signal comes, or `limit` has passed.
 pub fn sleep_on<'a>(descriptors: impl IntoIterator<Item = BorrowedFd<'a>>, limit: Duration) {
-    const MOST: usize = 8;
     let mut descriptors = descriptors.into_iter().map(|fd| PollFd::new(fd, PollFlags::POLLIN));
     let Some(first) = descriptors.next() else { return std::thread::sleep(limit) };
     // On the stack, since a rank that sleeps between small messages must not allocate either.
-    let mut set: [PollFd<'_>; MOST] = std::array::from_fn(|_| first.clone());
+    let mut set: [PollFd<'_>; MOST_TRANSPORTS] = std::array::from_fn(|_| first.clone());
     let mut count = 1;
     for descriptor in descriptors {
         set[count] = descriptor;

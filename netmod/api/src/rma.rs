@@ -1,6 +1,6 @@
 //! Remote memory in hardware.
 
-use crate::{OpId, Rank, RawBuf, Result};
+use nemra_base::{OpId, Rank, RawBuf, Result};
 
 /// Memory that is registered with an adapter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +65,7 @@ pub trait Rma {
     /// `into` must stay writable and otherwise unused until `op` completes or the netmod is dropped.
     unsafe fn get(&mut self, peer: Rank, from: Remote, into: RawBuf, op: OpId);
 
-    /// Whether the adapter can do `atomic`.
+    /// Whether the adapter can do `atomic`, and may: the netmod's parameter `NAME_atomics` turns it off.
     fn has_atomics(&self) -> bool;
 
     /// Updates a word of the peer, atomically against other calls of this method but not against a CPU.

@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
-use nemra_netmod::{Error, Frame, Header, Limits, Netmod, OpId, Outcome, Rank, RawBuf, Result, Sink, Ticket};
+use nemra_base::{Error, OpId, Rank, RawBuf, Result};
+use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, Sink, Ticket};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use crate::fabric::{Fabric, Packet};
@@ -60,6 +61,40 @@ impl Sim {
         self.fabric.wire().push(self.rank, peer, packet);
     }
 
+    /// Dials a peer, and takes the connection for made.
+    pub(crate) fn connect_at_once(&mut self, peer: Rank) -> Result<()> {
+        match self.links.get(&peer) {
+            Some(Link::Down(cause)) => return Err(cause.clone()),
+            Some(Link::Up) => {}
+            Some(Link::Dialling) | None => {
+                self.push(peer, Packet::Dial);
+                self.links.insert(peer, Link::Up);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_up(&self, peer: Rank) -> bool {
+        matches!(self.links.get(&peer), Some(Link::Up))
+    }
+
+    /// Sends a frame of any length, and returns false if it is refused.
+    pub(crate) fn transmit(&mut self, peer: Rank, frame: Frame<'_>) -> bool {
+        if !self.is_up(peer) {
+            return false;
+        }
+        let mut wire = self.fabric.wire();
+        if !wire.has_room(self.rank, peer) || wire.refuses() {
+            self.refused.insert(peer);
+            return false;
+        }
+        self.refused.remove(&peer);
+        wire.push(self.rank, peer, Packet::Frame(frame.header, [frame.prefix, frame.payload].concat()));
+        self.frames_sent += 1;
+        self.bytes_sent += frame.body_len() as u64;
+        true
+    }
+
     /// Names a new transfer, or fails it if its peer is gone.
     fn admit(&mut self, peer: Rank, op: OpId) -> Option<u64> {
         if let Some(Link::Down(cause)) = self.links.get(&peer) {
@@ -84,8 +119,22 @@ impl Sim {
         self.links.insert(peer, Link::Down(cause));
     }
 
+    pub(crate) fn poll_into(&mut self, sink: &mut (impl Sink + ?Sized)) -> bool {
+        let packets = self.fabric.wire().take(self.rank);
+        let moved = !packets.is_empty() || !self.completions.is_empty();
+        for (peer, packet) in packets {
+            if let Err(what) = self.receive(peer, packet, sink) {
+                let cause = Error::peer_failed(peer, what);
+                self.cut_off(peer, cause.clone());
+                sink.lost(peer, cause);
+            }
+        }
+        self.completions.drain(..).for_each(|(op, result)| sink.completed(op, result));
+        moved
+    }
+
     /// Acts on one packet. An error says why the peer is lost.
-    fn receive(&mut self, peer: Rank, packet: Packet, sink: &mut dyn Sink) -> Result<(), &'static str> {
+    fn receive(&mut self, peer: Rank, packet: Packet, sink: &mut (impl Sink + ?Sized)) -> Result<(), &'static str> {
         match (self.links.get(&peer), packet) {
             (None | Some(Link::Dialling), Packet::Dial | Packet::Accept) => {
                 self.links.insert(peer, Link::Up);
@@ -97,7 +146,7 @@ impl Sim {
                 sink.unreachable(peer, Error::peer_failed(peer, "does not answer on sim"));
             }
             (Some(Link::Up), Packet::Frame(header, body)) => sink.frame(peer, header, &body),
-            (Some(Link::Up), Packet::Lent(header, data)) => {
+            (Some(Link::Up), Packet::ZeroCopy(header, data)) => {
                 let room = sink.room(peer, header);
                 match room.get_mut(..data.len()) {
                     Some(room) => {
@@ -154,35 +203,35 @@ impl Netmod for Sim {
     }
 
     fn try_send(&mut self, peer: Rank, frame: Frame<'_>, op: Option<OpId>) -> Outcome {
-        let Some(Link::Up) = self.links.get(&peer) else { return Outcome::Refused };
-        let mut wire = self.fabric.wire();
-        assert!(frame.body_len() <= wire.config.limits.frame, "the frame is over the limit");
-        if !wire.has_room(self.rank, peer) || wire.refuses() {
-            self.refused.insert(peer);
+        assert!(frame.body_len() <= self.limits().frame, "the frame is over the limit");
+        if !self.transmit(peer, frame) {
             return Outcome::Refused;
         }
-        self.refused.remove(&peer);
-        wire.push(self.rank, peer, Packet::Frame(frame.header, [frame.prefix, frame.payload].concat()));
-        self.frames_sent += 1;
-        self.bytes_sent += frame.body_len() as u64;
-        if !wire.delays() {
+        if !self.fabric.wire().delays() {
             return Outcome::Sent;
         }
         self.completions.extend(op.map(|op| (op, Ok(()))));
         Outcome::Queued
     }
 
-    // A netmod may leave out this and `try_lend`.
-    fn lent_lengths(&self) -> Range<usize> {
+    // A netmod may leave out this and `try_send_zero_copy`.
+    fn zero_copy_lengths(&self) -> Range<usize> {
         self.limits().frame / 2..self.limits().frame * 3 / 2
     }
 
-    unsafe fn try_lend(&mut self, peer: Rank, lead: Frame<'_>, rest: Header, data: RawBuf, op: OpId) -> Outcome {
+    unsafe fn try_send_zero_copy(
+        &mut self,
+        peer: Rank,
+        lead: Frame<'_>,
+        rest: Header,
+        data: RawBuf,
+        op: OpId,
+    ) -> Outcome {
         let outcome = self.try_send(peer, lead, Some(op));
         if outcome != Outcome::Refused {
             // SAFETY: the caller keeps the memory readable during this call.
             let (front, back) = unsafe { data.as_slice() }.split_at(data.len() / 3);
-            self.push(peer, Packet::Lent(rest, front.to_vec()));
+            self.push(peer, Packet::ZeroCopy(rest, front.to_vec()));
             self.push(peer, Packet::Frame(rest, back.to_vec()));
             self.bytes_sent += data.len() as u64;
         }
@@ -202,17 +251,7 @@ impl Netmod for Sim {
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
-        let packets = self.fabric.wire().take(self.rank);
-        let moved = !packets.is_empty() || !self.completions.is_empty();
-        for (peer, packet) in packets {
-            if let Err(what) = self.receive(peer, packet, sink) {
-                let cause = Error::peer_failed(peer, what);
-                self.cut_off(peer, cause.clone());
-                sink.lost(peer, cause);
-            }
-        }
-        self.completions.drain(..).for_each(|(op, result)| sink.completed(op, result));
-        moved
+        self.poll_into(sink)
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {

@@ -1,9 +1,11 @@
 //! The simulated wire: what a driver would be to a real netmod.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use nemra_netmod::{Header, Limits, Rank};
+use nemra_base::Rank;
+use nemra_netmod::{Header, Limits};
 use nix::sys::eventfd::EventFd;
 
 /// How a fabric behaves.
@@ -38,7 +40,7 @@ pub(crate) enum Packet {
     Reject,
     Accept,
     Frame(Header, Vec<u8>),
-    Lent(Header, Vec<u8>),
+    ZeroCopy(Header, Vec<u8>),
     Fetch {
         offer: u64,
         fetch: u64,
@@ -64,7 +66,14 @@ pub(crate) struct Wire {
     random: fastrand::Rng,
     ports: BTreeMap<Rank, Port>,
     cuts: BTreeSet<(Rank, Rank)>,
+    /// The memory that ranks share, in the order of its allocation.
+    pub(crate) shared: Vec<Weak<[Line]>>,
 }
+
+/// A cache line that several ranks may write.
+#[derive(Default)]
+#[repr(align(64))]
+pub(crate) struct Line(#[expect(dead_code, reason = "used through pointers")] [AtomicU64; 8]);
 
 /// The network that a job's [`Sim`](crate::Sim) netmods share.
 #[derive(Clone)]
@@ -74,7 +83,13 @@ impl Fabric {
     /// A fabric with no ranks on it yet.
     pub fn new(config: Config) -> Self {
         let random = fastrand::Rng::with_seed(config.seed);
-        Self(Arc::new(Mutex::new(Wire { config, random, ports: BTreeMap::new(), cuts: BTreeSet::new() })))
+        Self(Arc::new(Mutex::new(Wire {
+            config,
+            random,
+            ports: BTreeMap::new(),
+            cuts: BTreeSet::new(),
+            shared: Vec::new(),
+        })))
     }
 
     /// Makes dials between two ranks fail.
@@ -149,6 +164,27 @@ impl Wire {
         inbox.retain(|_, queue| !queue.is_empty());
         self.port(rank).inbox = inbox;
         arrived
+    }
+
+    /// Shows the next packet from `from` to `take`, if it is a frame and is not delayed. It is removed if `take` returns
+    /// something.
+    pub(crate) fn take_frame<R>(
+        &mut self,
+        rank: Rank,
+        from: Rank,
+        take: impl FnOnce(Header, &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        let is_delayed = self.delays();
+        let inbox = &mut self.port(rank).inbox;
+        let queue = inbox.get_mut(&from).filter(|_| !is_delayed)?;
+        let Packet::Frame(header, body) = queue.front()? else { return None };
+        let taken = take(*header, body)?;
+        queue.pop_front();
+        if queue.is_empty() {
+            inbox.remove(&from);
+        }
+        self.wake(from);
+        Some(taken)
     }
 
     pub(crate) fn wake_through(&mut self, rank: Rank, sleeper: Arc<EventFd>) {

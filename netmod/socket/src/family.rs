@@ -3,7 +3,7 @@
 use std::os::fd::BorrowedFd;
 use std::{fmt, io};
 
-use nemra_netmod::{Error, Rank, Result};
+use nemra_base::{Error, Rank, Result};
 use socket2::Socket;
 
 /// A kind of reliable, ordered, connected socket. Its sockets never block, and are closed on `exec`.

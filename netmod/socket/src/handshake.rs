@@ -10,7 +10,7 @@
 //! Each proof covers its side's role, both ranks and both nonces. The acceptor always proves its own rank, so a
 //! dialler that has reached the wrong listener finds out, and does not mistake it for a reset.
 
-use nemra_netmod::{JobKey, Nonce, Proof, Rank};
+use nemra_base::{JobKey, Nonce, Proof, Rank};
 
 // The last byte is the version of the wire format.
 const HELLO_MAGIC: &[u8; 8] = b"nemra->\x01";

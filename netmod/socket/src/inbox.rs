@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::io;
 
-use nemra_netmod::{Header, OpId, Rank, RawBuf, Sink};
+use nemra_base::{OpId, Rank, RawBuf};
+use nemra_netmod::{Header, Sink};
 use socket2::Socket;
 
 use crate::link::{Loss, Shared};

@@ -3,7 +3,8 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{Error, OpId, Rank, Sink};
+use nemra_base::{Error, OpId, Rank};
+use nemra_netmod::Sink;
 use nemra_uring::Readiness;
 use socket2::Socket;
 
@@ -93,11 +94,12 @@ pub(crate) struct Link {
     pub(crate) inbox: Inbox,
     pub(crate) reader: Reader,
     /// Grows while polls read it in vain.
-    pub(crate) chill: u32,
+    pub(crate) misses: u32,
     /// The round in which it last sent.
     pub(crate) sent_in: u64,
     /// The poll after which it last sent a short frame at once, and how many it has sent so since.
-    pub(crate) singles: (u32, u8),
+    singles_since: u32,
+    pub(crate) singles: u8,
     /// When it last acknowledged frames of a run, and by how many steps the pause after that has grown.
     pause: Option<(Instant, u8)>,
     /// Whether it is on the list of links to pump.
@@ -119,9 +121,10 @@ impl Link {
             outbox: Outbox::default(),
             inbox: Inbox::default(),
             reader: Reader::Nobody,
-            chill: 0,
+            misses: 0,
             sent_in: 0,
-            singles: (0, 0),
+            singles_since: 0,
+            singles: 0,
             pause: None,
             listed: false,
             awaits_room: false,
@@ -164,9 +167,9 @@ impl Link {
     /// Counts a short frame that leaves by itself after poll number `polls`. Returns whether a run of them begins.
     #[inline]
     pub(crate) fn count_single(&mut self, polls: u32) -> bool {
-        let count = if self.singles.0 == polls { self.singles.1.saturating_add(1) } else { 1 };
-        self.singles = (polls, count);
-        count == RUN
+        self.singles = if self.singles_since == polls { self.singles.saturating_add(1) } else { 1 };
+        self.singles_since = polls;
+        self.singles == RUN
     }
 
     #[inline]

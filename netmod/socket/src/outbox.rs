@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::ops::Range;
 
-use nemra_netmod::{Frame, Header, OpId, Outcome, RawBuf};
+use nemra_base::{OpId, RawBuf};
+use nemra_netmod::{Frame, Header, Outcome};
 use slab::Slab;
 use socket2::Socket;
 
@@ -72,7 +73,7 @@ impl Outbox {
         self.is_open() && (self.unwritten.len() > 0 || !self.requests.is_empty() || !self.fetched.is_empty())
     }
 
-    /// Sends or queues a frame. It is held for company unless it is `urgent`.
+    /// Sends or queues a frame. It is held for placement unless it is `urgent`.
     #[inline]
     pub(crate) fn send(
         &mut self,

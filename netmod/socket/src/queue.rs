@@ -2,7 +2,7 @@
 
 use std::io;
 
-use nemra_netmod::limits;
+use nemra_base::limits;
 
 /// The most that a queue holds.
 pub(crate) const CAPACITY: usize = 256 << 10;

@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 
-use nemra_netmod::{Error, Rank, Result, limits};
+use nemra_base::{Error, Rank, Result, limits};
 use nemra_uring::{Event, Readiness, Ring};
 
 use crate::epoll::Epoll;
@@ -47,9 +47,9 @@ pub(crate) struct Reactor {
 }
 
 impl Reactor {
-    pub(crate) fn new(uring: bool, roaming: bool) -> Result<Self> {
+    pub(crate) fn new(uring: bool, serialized: bool) -> Result<Self> {
         let epoll = limits::retrying(Epoll::new).map_err(|error| Error::system("create an epoll descriptor", error))?;
-        let ring = match (uring, roaming) {
+        let ring = match (uring, serialized) {
             (false, _) => Err("io_uring is turned off".to_owned()),
             (true, true) => Err("io_uring serves only one thread".to_owned()),
             (true, false) => limits::retrying(|| Ring::new(RECEIVE_ROOM as u32))

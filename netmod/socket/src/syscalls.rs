@@ -3,7 +3,7 @@
 use std::io::{self, IoSlice};
 use std::os::fd::AsRawFd;
 
-use nemra_netmod::RawBuf;
+use nemra_base::RawBuf;
 use socket2::Socket;
 
 /// Sends the start of `parts`, joined.

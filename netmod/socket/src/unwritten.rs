@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use nemra_netmod::RawBuf;
+use nemra_base::RawBuf;
 
 use crate::queue::{Pool, Queue};
 

@@ -1,4 +1,4 @@
-//! Several ranks on one thread, for the tests of the netmods on sockets. The test crate supplies `open`.
+//! Several ranks on one thread, for the tests of the netmods on sockets. The test crate supplies `FACTORY`.
 
 #![allow(dead_code, reason = "each test crate uses a part")]
 
@@ -6,17 +6,16 @@ use std::fs::{self, File};
 use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{
-    Error, Frame, Header, JobKey, Netmod, OpId, Outcome, Params, Rank, RawBuf, Result, Setup, Sink, abort_on_panic,
-    sleep_on,
-};
+use nemra_base::{Error, JobKey, OpId, Rank, RawBuf, Result, abort_on_panic};
+use nemra_netmod::{Frame, Header, Netmod, Outcome, Setup, Sink, sleep_on};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 /// The set-up of rank 0 of a new job.
 pub(crate) fn job(size: u32, settings: &[(&str, &str)]) -> Setup {
-    let mut params = Params::default();
-    settings.iter().for_each(|(name, text)| params.set(name, text).unwrap());
-    Setup { rank: Rank(0), size, key: JobKey::generate(), params, roaming: false }
+    let mut setup = Setup::new(Rank(0), size, JobKey::generate());
+    setup.settings = setup.settings.with(crate::FACTORY.params);
+    settings.iter().for_each(|(name, text)| setup.settings.set(name, text).unwrap());
+    setup
 }
 
 /// How many descriptors the process has open.
@@ -105,8 +104,8 @@ impl DerefMut for Member {
 
 impl Member {
     pub(crate) fn new(job: &Setup, rank: u32) -> Self {
-        let netmod = crate::open(&Setup { rank: Rank(rank), ..job.clone() }).unwrap();
-        Self { rank: Rank(rank), netmod: Box::new(netmod), log: Log::default() }
+        let netmod = (crate::FACTORY.open)(&Setup { rank: Rank(rank), ..job.clone() }).unwrap();
+        Self { rank: Rank(rank), netmod, log: Log::default() }
     }
 
     pub(crate) fn poll(&mut self) -> bool {

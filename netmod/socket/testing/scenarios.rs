@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use nemra_netmod::{Outcome, Rank, Setup};
+use nemra_base::Rank;
+use nemra_netmod::{Outcome, Setup};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent};
 
 use crate::rig::{Member, connect, expect_traffic, pair, pass, until};
@@ -85,10 +86,10 @@ pub(crate) fn the_busy_peer_changes(job: &Setup) {
     expect_traffic(&mut a, &mut b);
 }
 
-/// Every call comes from a new thread, which then exits. `job` must be roaming.
+/// Every call comes from a new thread, which then exits. `job` must be serialized.
 pub(crate) fn threads_come_and_go(job: &Setup) {
     struct Roaming<T>(T);
-    // SAFETY: a roaming netmod may be called from any thread, one at a time.
+    // SAFETY: a serialized netmod may be called from any thread, one at a time.
     unsafe impl<T> Send for Roaming<T> {}
     fn elsewhere<T>(work: impl FnOnce() -> T) -> T {
         let work = Roaming(work);

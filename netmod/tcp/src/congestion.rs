@@ -1,6 +1,6 @@
 //! Chooses the connections' congestion control.
 
-use nemra_netmod::{Error, ErrorKind, Result};
+use nemra_base::{Error, ErrorKind, Result};
 use socket2::{Domain, Socket, Type};
 
 /// The name to set on each socket, or `None` to keep the system's.

@@ -4,12 +4,13 @@ use std::io::{self, Read};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr};
 use std::time::Duration;
 
-use nemra_netmod::{Error, Params, Rank, Result, ports};
+use nemra_base::{Error, Rank, Result, ports};
 use nemra_netmod_socket::{Family, Pulse};
 use socket2::{Domain, Socket, Type};
 
 use crate::card::Card;
 use crate::interfaces::{self, Interface};
+use crate::params::Params;
 use crate::{congestion, liveness};
 
 pub(crate) struct Tcp {
@@ -59,14 +60,14 @@ impl Options {
 }
 
 impl Tcp {
-    pub(crate) fn listen(params: &Params) -> Result<Self> {
+    pub(crate) fn listen(params: &Params, peer_timeout: Duration) -> Result<Self> {
         let all = interfaces::list().map_err(|error| Error::system("list the network interfaces", error))?;
         let offered = interfaces::choose(&all, params.tcp_interfaces.as_deref())?;
         let stack = interfaces::stack().map_err(|error| Error::system("identify this node in /proc", error))?;
         let options = Options {
             congestion: congestion::choose(params.tcp_congestion.as_deref())?,
             buffer: params.tcp_socket_buffer.map(|size| size.0.min(i32::MAX as usize)),
-            timeout: params.peer_timeout.clamp(Duration::from_secs(1), Duration::from_secs(32_000)),
+            timeout: peer_timeout.clamp(Duration::from_secs(1), Duration::from_secs(32_000)),
         };
         // One IPv6 listener serves both versions.
         let any_v6 = offered.iter().any(|interface| interface.address.is_ipv6());

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::{fs, io};
 
 use ipnet::IpNet;
-use nemra_netmod::{Error, ErrorKind, Result};
+use nemra_base::{Error, ErrorKind, Result};
 use nix::ifaddrs::getifaddrs;
 use nix::net::if_::InterfaceFlags;
 

@@ -9,14 +9,22 @@ mod congestion;
 mod family;
 mod interfaces;
 mod liveness;
+mod params;
 
 pub use card::Card;
-use nemra_netmod::{Netmod, Result, Setup, limits};
+use nemra_base::{Result, limits};
+use nemra_netmod::{Factory, Netmod, Setup};
 use nemra_netmod_socket::Sockets;
 
+use crate::params::Params;
+
+/// This netmod, for the list of all.
+pub static FACTORY: Factory = Factory { name: "tcp", params: Params::TABLE, open, has_hardware: || false };
+
 /// Listens on a port of the kernel's choice.
-pub fn open(setup: &Setup) -> Result<impl Netmod + use<>> {
+fn open(setup: &Setup) -> Result<Box<dyn Netmod>> {
     limits::expect_files(4);
-    let params = &setup.params;
-    Sockets::open(setup, family::Tcp::listen(params)?, params.tcp_eager.0, params.tcp_uring)
+    let params = Params::read(&setup.settings);
+    let family = family::Tcp::listen(&params, setup.peer_timeout())?;
+    Ok(Box::new(Sockets::open(setup, family, params.tcp_eager.0, params.tcp_uring)?))
 }

@@ -10,10 +10,11 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{Header, JobKey, Rank, Setup, nonce};
+use nemra_base::{JobKey, Rank, nonce};
+use nemra_netmod::{Header, Setup};
 use nemra_netmod_socket::handshake::{CHALLENGE, Transcript, Verdict};
 use nemra_netmod_socket::wire;
-use nemra_netmod_tcp::{Card, open};
+use nemra_netmod_tcp::{Card, FACTORY};
 use rig::{Hoard, Member, connect, expect_connection, expect_traffic, job, pair, until};
 
 const HEADER: Header = Header { handler: 0, word: 0 };

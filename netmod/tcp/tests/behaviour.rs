@@ -7,10 +7,11 @@ mod scenarios;
 
 use std::time::Duration;
 
-use nemra_netmod::{ErrorKind, Outcome, Rank, Setup};
-use nemra_netmod_tcp::{Card, open};
+use nemra_base::{ErrorKind, JobKey, Rank};
+use nemra_netmod::{Outcome, Setup};
+use nemra_netmod_tcp::{Card, FACTORY};
 use nix::sys::signal::{SigHandler, Signal, signal};
-use rig::{Member, connect, job, pair, transfer, until};
+use rig::{Member, connect, expect_traffic, job, pair, transfer, until};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 fn in_both_modes(size: u32, test: impl Fn(&Setup)) {
@@ -35,10 +36,21 @@ fn frames_keep_their_order_when_the_busy_peer_changes() {
 }
 
 #[test]
+fn one_rank_opens_the_netmod_twice_with_different_values() {
+    let [first, second] =
+        [[("tcp_eager", "8K"), ("tcp_uring", "false")], [("tcp_eager", "32K"), ("tcp_uring", "true")]]
+            .map(|settings| Setup { key: JobKey::from_secret(b"one job"), ..job(2, &settings) });
+    let mut rails = [&first, &second].map(|setup| [0, 1].map(|rank| Member::new(setup, rank)));
+    assert_eq!(rails.each_ref().map(|[own, _]| own.netmod.limits().eager), [8 << 10, 32 << 10]);
+    rails.iter_mut().for_each(|[own, peer]| connect(own, peer));
+    rails.iter_mut().for_each(|[own, peer]| expect_traffic(own, peer));
+}
+
+#[test]
 fn more_senders_than_receive_buffers_lose_nothing() {
     let mut job = job(101, &[]);
     let mut hub = Member::new(&job, 0);
-    job.params.tcp_uring = false;
+    job.settings.set("tcp_uring", "false").unwrap();
     let mut senders: Vec<_> = (1..=100).map(|rank| Member::new(&job, rank)).collect();
     senders.iter_mut().for_each(|sender| connect(sender, &mut hub));
     for word in 0..400 {
@@ -59,14 +71,14 @@ fn a_peer_that_does_not_read_is_not_dead() {
 }
 
 #[test]
-fn a_roaming_netmod_survives_the_threads_that_called_it() {
-    in_both_modes(2, |job| scenarios::threads_come_and_go(&Setup { roaming: true, ..job.clone() }));
+fn a_serialized_netmod_survives_the_threads_that_called_it() {
+    in_both_modes(2, |job| scenarios::threads_come_and_go(&Setup { serialized: true, ..job.clone() }));
 }
 
 #[test]
 fn no_system_call_of_the_program_is_interrupted() {
-    for roaming in [false, true] {
-        in_both_modes(2, |job| scenarios::the_program_is_never_interrupted(&Setup { roaming, ..job.clone() }));
+    for serialized in [false, true] {
+        in_both_modes(2, |job| scenarios::the_program_is_never_interrupted(&Setup { serialized, ..job.clone() }));
     }
 }
 
@@ -145,7 +157,7 @@ fn a_rank_that_was_closed_before_it_dialled_is_told_so() {
 
 #[test]
 fn an_unknown_congestion_control_is_refused_by_name() {
-    let error = open(&job(2, &[("tcp_congestion", "nonesuch")])).err().unwrap();
+    let error = (FACTORY.open)(&job(2, &[("tcp_congestion", "nonesuch")])).err().unwrap();
     assert!(
         error.kind() == ErrorKind::Config && error.to_string().contains("`tcp_congestion` is `nonesuch`"),
         "{error}"

@@ -1,14 +1,15 @@
 //! The netmod contract, in each of TCP's modes.
 
 use nemra_netmod::{Netmod, Setup, conformance_tests};
+use nemra_netmod_tcp::FACTORY;
 
 fn open(setup: &Setup, settings: &[(&str, &str)]) -> Box<dyn Netmod> {
-    let mut setup = setup.clone();
-    settings.iter().for_each(|(name, text)| setup.params.set(name, text).unwrap());
-    let netmod = nemra_netmod_tcp::open(&setup).unwrap();
-    let modes = netmod.describe();
-    assert_eq!(modes.iter().any(|line| line == "io_uring"), setup.params.tcp_uring, "{modes:?}");
-    Box::new(netmod)
+    let mut setup = Setup { settings: setup.settings.clone().with(FACTORY.params), ..setup.clone() };
+    settings.iter().for_each(|(name, text)| setup.settings.set(name, text).unwrap());
+    let netmod = (FACTORY.open)(&setup).unwrap();
+    let (modes, is_plain) = (netmod.describe(), settings.contains(&("tcp_uring", "false")));
+    assert_eq!(modes.iter().any(|line| line == "io_uring"), !is_plain, "{modes:?}");
+    netmod
 }
 
 mod uring {

@@ -5,7 +5,7 @@ mod rig;
 
 use nemra_netmod::Outcome;
 use nemra_netmod::conformance::Counting;
-use nemra_netmod_tcp::open;
+use nemra_netmod_tcp::FACTORY;
 use nix::poll::{PollFd, PollFlags, poll};
 use rig::{Member, job, pair, transfer, until};
 

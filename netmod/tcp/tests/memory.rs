@@ -5,8 +5,9 @@ mod rig;
 
 use std::fs;
 
-use nemra_netmod::{ErrorKind, Outcome};
-use nemra_netmod_tcp::open;
+use nemra_base::ErrorKind;
+use nemra_netmod::Outcome;
+use nemra_netmod_tcp::FACTORY;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 use rig::{Member, job, until};
 
@@ -29,7 +30,7 @@ fn a_soft_limit_is_raised_and_a_hard_one_is_named() {
     until([&mut a, &mut b], |both| both.iter().all(|member| !member.connected.is_empty()));
     let limit = tight_limit();
     setrlimit(Resource::RLIMIT_AS, limit, limit).unwrap();
-    let error = open(&job(u32::MAX, &[])).err().unwrap();
+    let error = (FACTORY.open)(&job(u32::MAX, &[])).err().unwrap();
     assert!(error.kind() == ErrorKind::Exhausted && error.to_string().ends_with("raise `ulimit -v`"), "{error}");
 
     // The gaps between these blocks are too small for a connection's queue, but serve for an error's text.

@@ -9,7 +9,7 @@ use std::process::{self, Command};
 use std::time::Duration;
 
 use nemra_netmod::{Outcome, Setup};
-use nemra_netmod_tcp::{Card, open};
+use nemra_netmod_tcp::{Card, FACTORY};
 use nix::sched::{CloneFlags, setns, unshare};
 use rig::{Hoard, Member, connect, expect_connection, job, open_files, pass, until};
 

@@ -11,7 +11,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{Error, Rank, Result};
+use nemra_base::{Error, Rank, Result};
 use nemra_netmod_socket::News;
 use nemra_tipc::{Change, Port, Service, Subscription, Topology};
 use rustc_hash::FxHashMap;
@@ -27,11 +27,11 @@ struct Search {
 }
 
 enum Stage {
-    /// The time in the queue counts against the patience, so absent peers hold up others only once.
+    /// The time in the queue counts against the timeout, so absent peers hold up others only once.
     Queued {
         service: Service,
         since: Instant,
-        patience: Duration,
+        timeout: Duration,
     },
     /// The subscription's end is the deadline.
     Looking(Subscription),
@@ -75,15 +75,15 @@ impl Directory {
         })
     }
 
-    /// Waits, for `patience` at most, until `port` has published `service`.
-    pub(crate) fn search(&mut self, peer: Rank, port: Port, service: Service, patience: Duration) -> Result<()> {
+    /// Waits, for `timeout` at most, until `port` has published `service`.
+    pub(crate) fn search(&mut self, peer: Rank, port: Port, service: Service, timeout: Duration) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)?;
         // Before the look-up, so that no loss of the node can fall between the two.
         if !self.nodes.contains_key(&port.node) {
             self.topology.subscribe(watch(port.node)).map_err(failure)?;
         }
         *self.nodes.entry(port.node).or_default() += 1;
-        self.searches.insert(peer, Search { port, stage: Stage::Queued { service, since: Instant::now(), patience } });
+        self.searches.insert(peer, Search { port, stage: Stage::Queued { service, since: Instant::now(), timeout } });
         self.queue.push_back(peer);
         self.start_lookups();
         Ok(())
@@ -106,10 +106,10 @@ impl Directory {
             && let Some(peer) = self.queue.pop_front()
         {
             if let Some(search) = self.searches.get_mut(&peer)
-                && let Stage::Queued { service, since, patience } = search.stage
+                && let Stage::Queued { service, since, timeout } = search.stage
             {
                 self.serial = self.serial.wrapping_add(1);
-                let left = patience.saturating_sub(since.elapsed());
+                let left = timeout.saturating_sub(since.elapsed());
                 let subscription = Subscription::new(service, Some(left), [peer.0, self.serial]);
                 let _ = self.topology.subscribe(subscription);
                 search.stage = Stage::Looking(subscription);

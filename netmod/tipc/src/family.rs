@@ -4,7 +4,8 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use nemra_netmod::{Error, ErrorKind, JobKey, Rank, Result, Setup};
+use nemra_base::{Error, ErrorKind, JobKey, Rank, Result};
+use nemra_netmod::Setup;
 use nemra_netmod_socket::{Family, News};
 use nemra_tipc::{Port, Service};
 use socket2::Socket;
@@ -20,7 +21,7 @@ pub(crate) struct Tipc {
     bearers: Vec<String>,
     directory: Directory,
     key: JobKey,
-    patience: Duration,
+    timeout: Duration,
 }
 
 /// A card is a listener's port.
@@ -59,10 +60,10 @@ impl Tipc {
         if bearers.is_empty() {
             return missing(format!("this node has no TIPC bearer; run {ENABLE_BEARER}"));
         }
-        let (key, patience) = (setup.key.clone(), setup.params.peer_timeout);
+        let (key, timeout) = (setup.key.clone(), setup.peer_timeout());
         let service = service(&key, setup.rank, port);
         nemra_tipc::publish(&listener, service).map_err(|error| Error::system("publish a TIPC service", error))?;
-        Ok(Self { listener, port, service, bearers, directory: Directory::open()?, key, patience })
+        Ok(Self { listener, port, service, bearers, directory: Directory::open()?, key, timeout })
     }
 }
 
@@ -83,8 +84,8 @@ impl Family for Tipc {
     fn locate(&mut self, peer: Rank, card: &[u8]) -> Result<Vec<Port>> {
         let port = parse_card(card).ok_or_else(|| Error::peer_failed(peer, "has a malformed tipc card"))?;
         // A name on this node has no way to travel.
-        let patience = if port.node == self.port.node { Duration::ZERO } else { self.patience };
-        self.directory.search(peer, port, service(&self.key, peer, port), patience)?;
+        let timeout = if port.node == self.port.node { Duration::ZERO } else { self.timeout };
+        self.directory.search(peer, port, service(&self.key, peer, port), timeout)?;
         Ok(Vec::new())
     }
 

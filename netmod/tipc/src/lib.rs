@@ -9,11 +9,27 @@
 mod directory;
 mod family;
 
-use nemra_netmod::{Netmod, Result, Setup, limits};
+use nemra_base::params::Size;
+use nemra_base::{Result, limits};
+use nemra_netmod::{Factory, Netmod, Setup};
 use nemra_netmod_socket::Sockets;
 
+nemra_base::params! {
+    /// The values that one netmod is opened with.
+    struct Params {
+        tipc_eager: Size = "63 KiB",
+            "The longest message that goes over TIPC without waiting for its receive.";
+        tipc_uring: bool = "true",
+            "Whether TIPC uses io_uring where the kernel allows it. Otherwise it uses plain sockets.";
+    }
+}
+
+/// This netmod, for the list of all.
+pub static FACTORY: Factory = Factory { name: "tipc", params: Params::TABLE, open, has_hardware: || false };
+
 /// Publishes this rank to the cluster. Fails as unavailable without the module, a node identity or a bearer.
-pub fn open(setup: &Setup) -> Result<impl Netmod + use<>> {
+fn open(setup: &Setup) -> Result<Box<dyn Netmod>> {
     limits::expect_files(5);
-    Sockets::open(setup, family::Tipc::listen(setup)?, setup.params.tipc_eager.0, setup.params.tipc_uring)
+    let params = Params::read(&setup.settings);
+    Ok(Box::new(Sockets::open(setup, family::Tipc::listen(setup)?, params.tipc_eager.0, params.tipc_uring)?))
 }

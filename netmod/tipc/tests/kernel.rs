@@ -11,21 +11,22 @@ use std::os::fd::AsRawFd;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use nemra_base::{ErrorKind, JobKey, Rank, nonce};
 use nemra_netmod::conformance::Scale;
-use nemra_netmod::{ErrorKind, JobKey, Netmod, Outcome, Rank, Setup, conformance_tests, nonce};
+use nemra_netmod::{Netmod, Outcome, Setup, conformance_tests};
 use nemra_netmod_socket::handshake::{CHALLENGE, Transcript};
-use nemra_netmod_tipc::open;
+use nemra_netmod_tipc::FACTORY;
 use nemra_tipc::{Port, Service, Subscription, Topology};
 use nix::sched::{CloneFlags, setns, unshare};
 use rig::{Member, connect, expect_connection, expect_traffic, job, open_files, pair, pass, until};
 use socket2::Socket;
 
 fn open_with(setup: &Setup, uring: bool) -> Box<dyn Netmod> {
-    let mut setup = setup.clone();
-    setup.params.tipc_uring = uring;
-    let netmod = open(&setup).unwrap();
+    let mut setup = Setup { settings: setup.settings.clone().with(FACTORY.params), ..setup.clone() };
+    setup.settings.set("tipc_uring", &uring.to_string()).unwrap();
+    let netmod = (FACTORY.open)(&setup).unwrap();
     assert_eq!(netmod.describe().last().unwrap() == "io_uring", uring);
-    Box::new(netmod)
+    netmod
 }
 
 mod uring {
@@ -76,15 +77,15 @@ fn a_peer_that_does_not_read_is_not_dead_and_loses_nothing() {
 
 #[test]
 #[ignore = "needs a kernel with TIPC"]
-fn a_roaming_netmod_survives_the_threads_that_called_it() {
-    scenarios::threads_come_and_go(&Setup { roaming: true, ..job(2, &[]) });
+fn a_serialized_netmod_survives_the_threads_that_called_it() {
+    scenarios::threads_come_and_go(&Setup { serialized: true, ..job(2, &[]) });
 }
 
 #[test]
 #[ignore = "needs a kernel with TIPC"]
 fn no_system_call_of_the_program_is_interrupted() {
-    for roaming in [false, true] {
-        scenarios::the_program_is_never_interrupted(&Setup { roaming, ..job(2, &[]) });
+    for serialized in [false, true] {
+        scenarios::the_program_is_never_interrupted(&Setup { serialized, ..job(2, &[]) });
     }
 }
 
@@ -177,7 +178,7 @@ fn strangers_are_dropped_and_their_descriptors_return() {
         let talkers = talkers.map(|messages| knock(&mut a, messages));
         let silent = knock(&mut a, &[]);
         until([&mut a], |[a]| a.counter("connections_dropped") >= 4);
-        a.netmod.tick(Instant::now() + job.params.peer_timeout);
+        a.netmod.tick(Instant::now() + job.peer_timeout());
         assert_eq!(a.counter("connections_dropped"), 6);
         drop((talkers, silent, silent_halfway));
         assert_eq!((open_files(), &a.connected[..]), (before, &[b.rank][..]));
@@ -262,7 +263,7 @@ fn a_peer_whose_node_is_lost_before_it_accepts_is_unreachable() {
 fn a_node_without_an_identity_or_a_bearer_is_told_the_command() {
     unshare(CloneFlags::CLONE_NEWNET).unwrap();
     let expect_missing = |what: &str| {
-        let error = open(&job(2, &[])).err().unwrap();
+        let error = (FACTORY.open)(&job(2, &[])).err().unwrap();
         assert_eq!(error.kind(), ErrorKind::Unavailable);
         assert!(error.to_string().contains(what) && error.to_string().contains("tipc bearer enable"), "{error}");
     };
@@ -273,7 +274,7 @@ fn a_node_without_an_identity_or_a_bearer_is_told_the_command() {
 
 #[test]
 fn a_missing_module_is_named_exactly_when_it_is_missing() {
-    let error = open(&job(2, &[])).err().filter(|error| error.kind() == ErrorKind::Unavailable);
+    let error = (FACTORY.open)(&job(2, &[])).err().filter(|error| error.kind() == ErrorKind::Unavailable);
     let named = error.is_some_and(|error| error.to_string().contains("modprobe tipc"));
     assert_eq!(named, !std::path::Path::new("/sys/module/tipc").exists());
 }

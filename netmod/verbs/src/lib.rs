@@ -6,25 +6,30 @@
 
 #[cfg(feature = "verbs")]
 mod enabled;
+mod params;
 
-use nemra_netmod::{Netmod, Result, Setup};
+use nemra_base::Result;
+use nemra_netmod::{Factory, Netmod, Setup};
+
+/// This netmod, for the list of all.
+pub static FACTORY: Factory = Factory { name: "verbs", params: params::Params::TABLE, open, has_hardware };
 
 /// Opens the netmod on the best active port, or on the one that the parameters name.
 #[cfg(feature = "verbs")]
-pub fn open(setup: &Setup) -> Result<Box<dyn Netmod>> {
+fn open(setup: &Setup) -> Result<Box<dyn Netmod>> {
     Ok(Box::new(enabled::Verbs::open(setup)?))
 }
 
 /// Says that this build cannot open the netmod.
 #[cfg(not(feature = "verbs"))]
-pub fn open(_setup: &Setup) -> Result<Box<dyn Netmod>> {
-    Err(nemra_netmod::Error::new(
-        nemra_netmod::ErrorKind::Unavailable,
+fn open(_setup: &Setup) -> Result<Box<dyn Netmod>> {
+    Err(nemra_base::Error::new(
+        nemra_base::ErrorKind::Unavailable,
         "this build lacks the `verbs` feature; install cmake and libclang-dev, and rebuild with `--features verbs`",
     ))
 }
 
 /// Whether the kernel has an RDMA device, whatever this build can do with it.
-pub fn device_present() -> bool {
+fn has_hardware() -> bool {
     std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut devices| devices.next().is_some())
 }

@@ -7,5 +7,5 @@ use nemra_netmod::{Setup, conformance_tests};
 conformance_tests!(
     #[ignore = "needs an RDMA device"]
     Scale::Small,
-    |setup: &Setup| nemra_netmod_verbs::open(setup).unwrap()
+    |setup: &Setup| (nemra_netmod_verbs::FACTORY.open)(setup).unwrap()
 );

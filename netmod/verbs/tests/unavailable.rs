@@ -1,13 +1,14 @@
 //! What any node and any build can show.
 
-use nemra_netmod::{ErrorKind, JobKey, Params, Rank, Setup};
+use nemra_base::{ErrorKind, JobKey, Rank, Settings};
+use nemra_netmod::Setup;
 
 #[test]
 fn what_is_missing_is_named_with_the_way_to_get_it() {
-    let mut params = Params::default();
-    params.set("verbs_device", "none0").unwrap();
-    let setup = Setup { rank: Rank(0), size: 1, key: JobKey::generate(), params, roaming: false };
-    let error = nemra_netmod_verbs::open(&setup).err().unwrap();
+    let mut settings = Settings::new(&[nemra_netmod_verbs::FACTORY.params]);
+    settings.set("verbs_device", "none0").unwrap();
+    let setup = Setup { settings, ..Setup::new(Rank(0), 1, JobKey::generate()) };
+    let error = (nemra_netmod_verbs::FACTORY.open)(&setup).err().unwrap();
     let remedies: &[&str] = if cfg!(feature = "verbs") {
         &["install", "rdma link add", "set `verbs_device`"]
     } else {

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::thread;
 use std::time::Duration;
 
-use nemra_netmod::{Error, Rank, Result, nonce, ports};
+use nemra_base::{Error, Rank, Result, nonce, ports};
 use nix::sys::socket::{setsockopt, sockopt};
 
 use super::wire::{GREETING, Hello, REFUSAL};
@@ -17,7 +17,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 /// How long one of a name's addresses may hold up the others, and rank 0 may take to say who is missing.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Joins the meeting, and waits until all ranks have.
 pub(super) fn meet(invitation: &Invitation<'_>) -> Result<TcpStream> {
@@ -30,7 +30,7 @@ pub(super) fn meet(invitation: &Invitation<'_>) -> Result<TcpStream> {
         // Only rank 0 knows who is missing. It says so when a rank gives up.
         let _ = link.shutdown(Shutdown::Write);
     }
-    let _ = link.set_read_timeout(Some(PATIENCE));
+    let _ = link.set_read_timeout(Some(TIMEOUT));
     receive_entries(Rank(0), &link).map(|_| link)
 }
 
@@ -60,7 +60,7 @@ fn reach_host(invitation: &Invitation<'_>) -> Result<TcpStream> {
 }
 
 fn connect(address: SocketAddr, left: Duration) -> io::Result<TcpStream> {
-    let link = TcpStream::connect_timeout(&address, left.min(PATIENCE))
+    let link = TcpStream::connect_timeout(&address, left.min(TIMEOUT))
         .map_err(|cause| ports::explain_connect(cause, address))?;
     ports::release_on_close(&link);
     // While nobody listens on a local port, the kernel may pick that very port to connect from.

@@ -6,7 +6,7 @@ use std::iter;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 
-use nemra_netmod::{Error, Nonce, Rank, Result, limits, nonce, ports};
+use nemra_base::{Error, Nonce, Rank, Result, limits, nonce, ports};
 
 use super::wire::{GREETING, Hello, Message, REFUSAL};
 use super::{Invitation, is_shortage, readable};

@@ -14,13 +14,14 @@ use std::os::unix::ffi::OsStringExt;
 use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
-use nemra_netmod::params::KEY_VARIABLE;
-use nemra_netmod::{Error, ErrorKind, JobKey, Params, Rank, Result, limits};
+use nemra_base::params::KEY_VARIABLE;
+use nemra_base::{Error, ErrorKind, JobKey, Rank, Result, limits};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{setsockopt, sockopt};
 
 use self::wire::{Message, PURPOSE};
+use crate::params::Params;
 use crate::{Membership, Store, failure};
 
 const MAX_KEY_FILE: u64 = 1 << 16;
@@ -81,7 +82,7 @@ pub(crate) fn read_key(params: &Params) -> Result<JobKey> {
     }
 }
 
-pub(crate) fn join(address: &str, key: &JobKey, params: &Params) -> Result<Membership> {
+pub(crate) fn join(address: &str, key: &JobKey, params: &Params, peer_timeout: Duration) -> Result<Membership> {
     let (Some(rank), Some(size)) = (params.rank.map(Rank), params.size) else {
         return Err(config(
             "`meet` needs this process's rank and the job's size; set NEMRA_RANK and NEMRA_SIZE".into(),
@@ -94,7 +95,7 @@ pub(crate) fn join(address: &str, key: &JobKey, params: &Params) -> Result<Membe
     let invitation = Invitation { address, key, rank, size, timeout, deadline: Instant::now() + timeout };
     let links = if rank == Rank(0) { host::admit_all(&invitation)? } else { vec![(Rank(0), dial::meet(&invitation)?)] };
     for (_, link) in &links {
-        watch(link, params.peer_timeout).map_err(|cause| Error::system("set up the meeting's connection", cause))?;
+        watch(link, peer_timeout).map_err(|cause| Error::system("set up the meeting's connection", cause))?;
     }
     let meeting = Meeting { rank, links, unsent: Vec::new(), values: HashMap::new(), failure: None };
     Ok(Membership { rank, size, store: Box::new(meeting) })

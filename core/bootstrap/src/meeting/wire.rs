@@ -6,7 +6,7 @@
 
 use std::io::{self, BufWriter, Read, Write};
 
-use nemra_netmod::{JobKey, Nonce, Proof, Rank, limits, nonce};
+use nemra_base::{JobKey, Nonce, Proof, Rank, limits, nonce};
 
 /// The last byte is the protocol's version.
 pub(super) const GREETING: [u8; 8] = *b"nemra m1";

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 
-use nemra_netmod::{Error, Rank, Result};
+use nemra_base::{Error, Rank, Result};
 use nix::errno::Errno;
 use nix::sys::socket::{MsgFlags, send};
 

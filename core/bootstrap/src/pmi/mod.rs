@@ -10,7 +10,7 @@ mod line;
 pub(crate) use client::join;
 pub(crate) use inherit::inherited_socket;
 pub use line::{Line, MAX_LINE};
-use nemra_netmod::Rank;
+use nemra_base::Rank;
 
 /// A field of the reply to `init`, by which a server says that it takes `cmd=blame rank=N`, without a reply.
 pub const TAKES_BLAME: &str = "takes_blame";

@@ -2,7 +2,7 @@
 //!
 //! It is a hash table whose nodes are the ids themselves. That takes a third of the instructions of a map of lists.
 
-use super::Key;
+use super::key::Key;
 
 const NONE: u32 = u32::MAX;
 /// In place of `next_key`, for an id that is not the oldest of its key.

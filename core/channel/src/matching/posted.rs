@@ -1,10 +1,10 @@
 //! Receives that wait for a message.
 
-use nemra_netmod::{OpId, Rank};
+use nemra_base::{OpId, Rank};
 
 use super::chains::Chains;
 use super::fifo::Fifo;
-use super::{Key, PATTERNS};
+use super::key::{Key, PATTERNS};
 
 /// A key and an operation in 16 bytes.
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use slab::Slab;
 
 use super::chains::Chains;
 use super::fifo::Fifo;
-use super::{Key, PATTERNS, Pattern};
+use super::key::{Key, PATTERNS, Pattern};
 
 struct Entry<M> {
     key: Key,

@@ -4,19 +4,25 @@
 //! shared memory. It can only add to a word or compare and swap it, so other updates loop on the latter.
 
 use std::cell::Cell;
+use std::collections::{BTreeMap, VecDeque};
 
-use nemra_netmod::{Atomic, Error, ErrorKind, OpId, Rank, RawBuf, Region, Remote, Result, Rma};
+use nemra_base::params::variable;
+use nemra_base::{Error, ErrorKind, OpId, Rank, RawBuf, Result};
+use nemra_netmod::{Atomic, Local, Remote};
+use slab::Slab;
 
-use super::{Access, Action, Update, What};
-use crate::channel::{Channel, Deferred};
-use crate::ops::Activity;
-use crate::routing::{Transports, Via};
+use super::access::{Access, Notification, What};
+use super::update::{Action, Piece, Update};
+use crate::deferred::Deferred;
+use crate::ops::{Activity, Listener, Ops};
+use crate::services::Services;
+use crate::transports::{Dial, Transports, Via};
 
 /// How many words of one update are in flight at once.
 const WINDOW: usize = 16;
 
 #[derive(Default)]
-pub(super) enum Connection {
+enum Connection {
     #[default]
     Unused,
     Dialling,
@@ -24,8 +30,25 @@ pub(super) enum Connection {
     Down(Error),
 }
 
+/// The accesses to one peer.
+#[derive(Default)]
+struct Target {
+    connection: Connection,
+    /// Puts and gets that wait for the connection.
+    waiting: VecDeque<Access>,
+    /// They run one after the other.
+    updates: VecDeque<Updating>,
+    in_flight: usize,
+}
+
+impl Target {
+    fn is_busy(&self) -> bool {
+        self.in_flight != 0 || !self.waiting.is_empty() || !self.updates.is_empty()
+    }
+}
+
 /// An update that is under way, or waits for its turn.
-pub(super) struct Updating {
+struct Updating {
     update: Update,
     at: Remote,
     op: OpId,
@@ -34,210 +57,236 @@ pub(super) struct Updating {
     failure: Option<Error>,
 }
 
-pub(super) enum Flight {
+impl Updating {
+    /// How far into its word the first element lies.
+    fn skew(&self) -> usize {
+        self.at.address as usize % 8
+    }
+
+    /// Its share of the word numbered `index`.
+    fn piece(&self, index: usize) -> Option<Piece> {
+        self.update.piece(self.skew(), index)
+    }
+}
+
+/// Something that the adapter is doing.
+enum Work {
     Transfer {
-        peer: Rank,
         op: OpId,
-        then: Option<(u8, Vec<u8>)>,
+        then: Option<Notification>,
     },
     /// One word of the peer's oldest update.
     Word {
-        peer: Rank,
         index: usize,
         atomic: Atomic,
         former: Box<Cell<u64>>,
     },
 }
 
-impl Transports {
-    /// The first netmod with remote memory in hardware, and its index.
-    pub(super) fn adapter(&mut self) -> Option<(u8, &mut dyn Rma)> {
-        (0..).zip(&mut self.netmods).find_map(|(index, netmod)| Some((index, netmod.rma()?)))
-    }
-
-    fn rma(&mut self) -> &mut dyn Rma {
-        self.adapter().expect("only a rank with an adapter uses one").1
-    }
+pub(super) struct Adapter {
+    /// Ordered, so that a simulation runs the same way every time.
+    targets: BTreeMap<Rank, Target>,
+    /// By the token that `listener` gets.
+    in_flight: Slab<(Rank, Work)>,
+    listener: Listener,
 }
 
-impl Channel {
-    /// Registers memory with the adapter, if there is one and its limits allow. Transfers work either way.
-    ///
-    /// # Safety
-    /// `memory` must stay mapped until it is deregistered or the channel is dropped.
-    pub unsafe fn register_memory(&mut self, memory: RawBuf) -> Option<Region> {
-        let (_, adapter) = self.transports.adapter().filter(|_| !memory.is_empty())?;
-        // SAFETY: the caller vouches for `memory`.
-        unsafe { adapter.register(memory, false) }.inspect_err(|cause| tracing::info!("{cause}")).ok()
+impl Adapter {
+    pub(super) fn new(ops: &mut Ops) -> Self {
+        Self { targets: BTreeMap::new(), in_flight: Slab::new(), listener: ops.add_listener() }
     }
 
-    /// Ends a registration that no pending operation uses.
-    pub fn deregister_memory(&mut self, region: Region) {
-        self.transports.rma().deregister(region);
+    pub(super) fn is_busy(&self, peer: Rank) -> bool {
+        self.targets.get(&peer).is_some_and(Target::is_busy)
     }
 
-    /// Notes how a dial has ended, if it was the adapter's.
-    pub(crate) fn note_adapter_dial(&mut self, peer: Rank, via: Via, outcome: Result<()>) {
-        if self.transports.adapter().is_some_and(|(index, _)| via == Via::Netmod(index)) && self.failure(peer).is_none()
-        {
-            self.core.remote.link(peer).adapter = outcome.map_or_else(Connection::Down, |()| Connection::Up);
-            self.advance_link(peer);
-        }
+    pub(super) fn busy_peers(&self) -> impl Iterator<Item = Rank> {
+        self.targets.iter().filter(|(_, target)| target.is_busy()).map(|(&peer, _)| peer)
     }
 
-    pub(super) fn through_adapter(&mut self, access: Access) {
-        let (peer, link) = (access.peer, self.core.remote.link(access.peer));
+    /// Adds an access for the next `advance`, and dials its peer if need be.
+    pub(super) fn enqueue(&mut self, transports: &mut Transports<impl Local>, access: Access) {
+        let (peer, op, target) = (access.peer, access.op, self.target(access.peer));
         match (&access.what, access.remote) {
             (&What::Update(update), Some(at)) => {
-                link.updates.push_back(Updating {
-                    update,
-                    at,
-                    op: access.op,
-                    next_word: 0,
-                    in_flight: 0,
-                    failure: None,
-                });
+                target.updates.push_back(Updating { update, at, op, next_word: 0, in_flight: 0, failure: None });
             }
-            _ => link.waiting.push_back(access),
+            _ => target.waiting.push_back(access),
         }
-        if let (Connection::Unused, Some((index, _))) = (&link.adapter, self.transports.adapter()) {
-            link.adapter = match self.transports.dial(index, peer) {
-                Ok(true) => Connection::Dialling,
-                Ok(false) => Connection::Down(Error::peer_failed(peer, "has no adapter of this rank's kind")),
+        if let (Connection::Unused, Some((index, _))) = (&target.connection, transports.adapter()) {
+            target.connection = match transports.dial(index, peer) {
+                Ok(Dial::Started) => Connection::Dialling,
+                Ok(Dial::PeerLacksNetmod) => {
+                    Connection::Down(Error::peer_failed(peer, "has no adapter of this rank's kind"))
+                }
                 Err(cause) => Connection::Down(cause),
             };
         }
-        self.advance_link(peer);
     }
 
-    /// Takes the next step of a peer's accesses through the adapter.
-    pub(crate) fn advance_link(&mut self, peer: Rank) {
-        let down = match &self.core.remote.link(peer).adapter {
-            Connection::Dialling => return,
-            Connection::Down(cause) => Some(cause.clone()),
-            Connection::Unused | Connection::Up => None,
-        };
-        while let Some(access) = self.core.remote.link(peer).waiting.pop_front() {
-            if down.is_some() { self.through_frames(access) } else { self.transfer(access) }
-        }
-        self.advance_updates(peer, down);
+    pub(super) fn on_dial_ended(&mut self, peer: Rank, outcome: Result<()>) {
+        self.target(peer).connection = outcome.map_or_else(Connection::Down, |()| Connection::Up);
+    }
 
-        let link = self.core.remote.link(peer);
-        if link.is_idle() && !link.flushes.is_empty() {
-            let dirty = link.dirty;
-            while let Some(op) = self.core.remote.link(peer).flushes.pop() {
-                match self.failure(peer).cloned() {
-                    None if dirty => self.ping(peer, op),
-                    failure => self.core.ops.finish(op, failure.map_or(Ok(()), Err)),
+    /// Notes that a peer has been cut off, and returns whether there may be accesses to it.
+    pub(super) fn on_peer_failed(&mut self, peer: Rank, cause: &Error) -> bool {
+        let Some(target) = self.targets.get_mut(&peer) else { return false };
+        target.connection = Connection::Down(cause.clone());
+        true
+    }
+
+    /// Removes the oldest put or get that waits for a connection which has failed.
+    pub(super) fn take_stranded(&mut self, peer: Rank) -> Option<Access> {
+        let target = self.targets.get_mut(&peer)?;
+        if let Connection::Down(_) = target.connection { target.waiting.pop_front() } else { None }
+    }
+
+    /// Takes the next step of the accesses to a peer.
+    pub(super) fn advance(&mut self, services: &mut Services, transports: &mut Transports<impl Local>, peer: Rank) {
+        let failure = match self.targets.get(&peer).map(|target| &target.connection) {
+            None | Some(Connection::Unused | Connection::Dialling) => return,
+            Some(Connection::Down(cause)) => {
+                Some(services.peers.failure(peer).cloned().unwrap_or_else(|| no_atomics(transports, cause)))
+            }
+            Some(Connection::Up) => None,
+        };
+        while failure.is_none()
+            && let Some(access) = self.target(peer).waiting.pop_front()
+        {
+            self.transfer(&mut services.ops, transports, access);
+        }
+        self.advance_updates(&mut services.ops, transports, peer, failure);
+    }
+
+    pub(super) fn has_completions(&self, ops: &Ops) -> bool {
+        ops.has_notices_for(self.listener)
+    }
+
+    /// Acts on what the adapter has finished.
+    pub(super) fn take_completions(&mut self, services: &mut Services, transports: &mut Transports<impl Local>) {
+        while let Some((token, completion)) = services.ops.next_notice(self.listener) {
+            let (peer, work) = self.in_flight.remove(token as usize);
+            let result = completion.result.and(services.peers.failure(peer).cloned().map_or(Ok(()), Err));
+            services.deferred.push_back(Deferred::Remote(peer));
+            self.target(peer).in_flight -= 1;
+            match work {
+                Work::Transfer { op, then: Some(then) } if result.is_ok() => then.send(services, transports, peer, op),
+                Work::Transfer { op, .. } => services.ops.finish(op, result),
+                Work::Word { index, atomic, former } => {
+                    if !self.end_word(peer, index, atomic, former.get(), result) {
+                        self.try_word(&mut services.ops, transports, peer, index, former.get());
+                    }
                 }
             }
-            self.core.remote.link(peer).dirty = false;
         }
     }
 
-    fn launch(&mut self, peer: Rank, flight: Flight) -> OpId {
-        self.core.remote.link(peer).in_flight += 1;
-        self.unflushed = true;
-        let op = self.core.ops.start_plain(Activity::External, peer);
-        self.core.ops.track(op, self.core.remote.flights.insert(flight) as u32);
+    fn target(&mut self, peer: Rank) -> &mut Target {
+        self.targets.entry(peer).or_default()
+    }
+
+    /// Returns the operation that the adapter is to complete.
+    fn launch(&mut self, ops: &mut Ops, transports: &mut Transports<impl Local>, peer: Rank, work: Work) -> OpId {
+        self.target(peer).in_flight += 1;
+        transports.note_unflushed();
+        let op = ops.start_plain(Activity::Other, peer);
+        ops.listen(op, self.listener, self.in_flight.insert((peer, work)) as u32);
         op
     }
 
-    fn transfer(&mut self, Access { peer, remote, what, op, .. }: Access) {
+    fn transfer(&mut self, ops: &mut Ops, transports: &mut Transports<impl Local>, access: Access) {
+        let Access { peer, remote, what, op, .. } = access;
         let remote = remote.expect("only accesses with a remote address come here");
-        // SAFETY: an access's buffers stay valid until its `op` finishes, which is after its flight has landed.
+        // SAFETY: an access's buffers stay valid until its `op` finishes, which is after the adapter's operation.
         unsafe {
             match what {
                 What::Put(data, then) => {
-                    let flight = self.launch(peer, Flight::Transfer { peer, op, then });
-                    self.transports.rma().put(peer, data, remote, flight);
+                    let step = self.launch(ops, transports, peer, Work::Transfer { op, then });
+                    transports.rma().put(peer, data, remote, step);
                 }
                 What::Get(into) => {
-                    let flight = self.launch(peer, Flight::Transfer { peer, op, then: None });
-                    self.transports.rma().get(peer, remote, into, flight);
+                    let step = self.launch(ops, transports, peer, Work::Transfer { op, then: None });
+                    transports.rma().get(peer, remote, into, step);
                 }
                 What::Update(_) => unreachable!("updates have their own queue"),
             }
         }
     }
 
-    fn advance_updates(&mut self, peer: Rank, down: Option<Error>) {
-        let failure = self.failure(peer).cloned().or_else(|| {
-            let remedy = "with NEMRA_VERBS_ATOMICS=false they need no adapter";
-            Some(Error::new(ErrorKind::Unavailable, format!("cannot do atomics: {}; {remedy}", down?)))
-        });
-        while let Some(updating) = self.core.remote.link(peer).updates.front_mut() {
+    fn advance_updates(
+        &mut self,
+        ops: &mut Ops,
+        transports: &mut Transports<impl Local>,
+        peer: Rank,
+        failure: Option<Error>,
+    ) {
+        while let Some(updating) = self.target(peer).updates.front_mut() {
             updating.failure = updating.failure.take().or_else(|| failure.clone());
-            let (update, index) = (updating.update, updating.next_word);
-            if updating.failure.is_none()
-                && updating.in_flight < WINDOW
-                && update.piece(updating.skew(), index).is_some()
-            {
-                (updating.next_word, updating.in_flight) = (index + 1, updating.in_flight + 1);
+            let index = updating.next_word;
+            if updating.failure.is_none() && updating.in_flight < WINDOW && updating.piece(index).is_some() {
+                updating.next_word += 1;
+                updating.in_flight += 1;
                 // The first try of a loop is a guess, and brings the word's real value.
-                let guess =
-                    if let Action::CompareAndSwap(expected) = update.action { u64::from_ne_bytes(expected) } else { 0 };
-                self.try_word(peer, index, guess);
+                let guess = match updating.update.action {
+                    Action::CompareAndSwap(expected) => u64::from_ne_bytes(expected),
+                    _ => 0,
+                };
+                self.try_word(ops, transports, peer, index, guess);
             } else if updating.in_flight == 0 {
-                let Updating { op, failure, .. } =
-                    self.core.remote.link(peer).updates.pop_front().expect("it is there");
-                self.core.ops.finish(op, failure.map_or(Ok(()), Err));
+                ops.finish(updating.op, updating.failure.take().map_or(Ok(()), Err));
+                self.target(peer).updates.pop_front();
             } else {
                 return;
             }
         }
     }
 
-    fn try_word(&mut self, peer: Rank, index: usize, expected: u64) {
-        let updating = &self.core.remote.link(peer).updates[0];
-        let (update, skew) = (updating.update, updating.skew());
-        let piece = update.piece(skew, index).expect("the word is part of the update");
-        let at = Remote { address: updating.at.address - skew as u64 + piece.word_at as u64, ..updating.at };
-        // SAFETY: the operand stays readable until the update finishes, which is after its words have landed.
+    fn try_word(
+        &mut self,
+        ops: &mut Ops,
+        transports: &mut Transports<impl Local>,
+        peer: Rank,
+        index: usize,
+        expected: u64,
+    ) {
+        let updating = &self.target(peer).updates[0];
+        let (update, piece) = (updating.update, updating.piece(index).expect("the word is part of the update"));
+        let at = Remote { address: updating.at.address - updating.skew() as u64 + piece.word_at as u64, ..updating.at };
+        // SAFETY: the operand stays readable until the update finishes, which is after its words have.
         let atomic = unsafe {
             let swap = || Atomic::CompareSwap { expected, new: update.updated(&piece, expected) };
             update.as_addition().map_or_else(swap, Atomic::Add)
         };
         let former = Box::new(Cell::new(0u64));
         let result = RawBuf::new(former.as_ptr().cast(), 8);
-        let flight = self.launch(peer, Flight::Word { peer, index, atomic, former });
-        // SAFETY: the flight owns `result` until it has landed.
-        unsafe { self.transports.rma().atomic(peer, at, atomic, result, flight) };
+        let step = self.launch(ops, transports, peer, Work::Word { index, atomic, former });
+        // SAFETY: `in_flight` owns `result` until the adapter has finished with it.
+        unsafe { transports.rma().atomic(peer, at, atomic, result, step) };
     }
 
-    /// The adapter has finished with a flight.
-    pub(crate) fn land(&mut self, token: u32, result: Result<()>) {
-        let flight = self.core.remote.flights.remove(token as usize);
-        let (Flight::Transfer { peer, .. } | Flight::Word { peer, .. }) = flight;
-        let result = result.and(self.failure(peer).cloned().map_or(Ok(()), Err));
-        self.core.deferred.push_back(Deferred::Remote(peer));
-        let link = self.core.remote.link(peer);
-        link.in_flight -= 1;
-        match flight {
-            Flight::Transfer { op, then: Some(then), .. } if result.is_ok() => self.notify(peer, then, op),
-            Flight::Transfer { op, .. } => self.core.ops.finish(op, result),
-            Flight::Word { index, atomic, former, .. } => {
-                let (updating, former) = (&mut link.updates[0], former.get());
-                let piece = updating.update.piece(updating.skew(), index).expect("the word is part of the update");
-                let missed = matches!(atomic, Atomic::CompareSwap { expected, .. } if expected != former);
-                // SAFETY: the update's buffers stay valid until it finishes, which is after this.
-                unsafe {
-                    // A miss needs no second try if the update would leave the word as it is.
-                    if result.is_ok() && missed && updating.update.updated(&piece, former) != former {
-                        return self.try_word(peer, index, former);
-                    }
-                    updating.update.record(&piece, former);
-                }
-                updating.in_flight -= 1;
-                updating.failure = updating.failure.take().or(result.err());
+    /// Notes how a try of one word has ended. Returns false if it must be tried again, with `former` as the guess.
+    fn end_word(&mut self, peer: Rank, index: usize, atomic: Atomic, former: u64, result: Result<()>) -> bool {
+        let updating = &mut self.target(peer).updates[0];
+        let piece = updating.piece(index).expect("the word is part of the update");
+        let has_missed = matches!(atomic, Atomic::CompareSwap { expected, .. } if expected != former);
+        // SAFETY: the update's buffers stay valid until it finishes, which is after this.
+        unsafe {
+            // A miss needs no second try if the update would leave the word as it is.
+            if result.is_ok() && has_missed && updating.update.updated(&piece, former) != former {
+                return false;
             }
+            updating.update.record(&piece, former);
         }
+        updating.in_flight -= 1;
+        updating.failure = updating.failure.take().or(result.err());
+        true
     }
 }
 
-impl Updating {
-    /// How far into its word the first element lies.
-    fn skew(&self) -> usize {
-        self.at.address as usize % 8
-    }
+/// The error of an update whose peer the adapter cannot reach. Unlike a put or a get, it has no other way.
+#[cold]
+fn no_atomics(transports: &mut Transports<impl Local>, cause: &Error) -> Error {
+    let (index, _) = transports.adapter().expect("only a rank with an adapter uses one");
+    let switch = variable(&format!("{}_atomics", transports.get(Via::Netmod(index)).name()));
+    Error::new(ErrorKind::Unavailable, format!("cannot do atomics: {cause}; with {switch}=false they need no adapter"))
 }

@@ -7,10 +7,8 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
-use nemra_netmod::{Error, ErrorKind, RawBuf, Result};
-use nemra_shm::Lock;
-
-use crate::reduce::{Op, Scalar, kernel};
+use nemra_base::{Error, ErrorKind, Lock, RawBuf, Result};
+use nemra_reduce::{Op, Scalar, kernel};
 
 // Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
 /// What an update does to each element.
@@ -51,25 +49,25 @@ pub(super) struct Piece {
 impl Update {
     /// The length of the elements in bytes.
     #[inline]
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         if self.action == Action::Read { self.previous.len() } else { self.operand.len() }
     }
 
     /// How many bytes of a segment the first `len` bytes of the operand concern.
     #[inline]
-    pub(super) fn span(scalar: Scalar, len: usize) -> usize {
+    pub(crate) fn span(scalar: Scalar, len: usize) -> usize {
         if scalar == Scalar::IndexedI16 { (len / 6).saturating_mul(8) } else { len }
     }
 
     /// Whether each element lies within one aligned word, if the first is `offset` bytes after one.
     #[inline]
-    pub(super) fn fits_words(&self, offset: usize) -> bool {
+    pub(crate) fn fits_words(&self, offset: usize) -> bool {
         let size = self.scalar.size();
         8usize.is_multiple_of(size) && offset.is_multiple_of(size)
     }
 
     #[inline]
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let (size, scalar) = (self.scalar.size(), self.scalar);
         let problem = match self.action {
             Action::Accumulate(op) if kernel(op, scalar).is_none() => format!("{op:?} is not defined for {scalar:?}"),
@@ -150,7 +148,7 @@ impl Update {
     /// words around the memory writable too. The operand must be readable and `previous` writable, and the three must
     /// not overlap.
     #[inline]
-    pub(super) unsafe fn apply(&self, memory: RawBuf, lock: Option<Lock>) {
+    pub(crate) unsafe fn apply(&self, memory: RawBuf, lock: Option<Lock>) {
         let skew = memory.as_ptr().addr() % 8;
         // SAFETY: the caller vouches for all three buffers, and words are reached at multiples of 8.
         unsafe {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum, value_parser};
-use nemra_netmod::params::{Size, Value};
+use nemra_base::params::{Size, Value};
 
 use super::test::Test;
 use crate::joining::JoinArgs;

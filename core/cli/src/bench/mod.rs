@@ -22,8 +22,9 @@ use std::process::ExitCode;
 use std::{env, io};
 
 pub(crate) use args::BenchArgs;
+use nemra::info::Netmod;
 use nemra::{Builder, Job};
-use nemra_netmod::params::{Selection, Size, Value};
+use nemra_base::params::Size;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::sysinfo::sysinfo;
 
@@ -120,14 +121,14 @@ fn compare(plan: &Plan, ranks: u32, settings: &[(String, String)], output: &Outp
 }
 
 fn netmods(builder: &Builder) -> Result<Vec<&'static str>> {
-    let names = match Selection::parse(&setting(builder, "netmods")?).map_err(Complaint::Usage)? {
-        Selection::Only(names) => names,
-        Selection::Except(names) if names.is_empty() => vec!["shm", "tcp"],
-        Selection::Except(_) => {
-            let all = builder.netmods()?;
-            all.iter().filter(|netmod| netmod.is_selected() && netmod.problem().is_none()).map(|it| it.name()).collect()
-        }
-    };
+    let selection = setting(builder, "netmods")?.to_lowercase();
+    if selection == "auto" {
+        return Ok(vec!["shm", "tcp"]);
+    }
+    // One that is named is tried even if it is unusable, so that the user learns why.
+    let is_wanted = |it: &&Netmod| it.is_selected() && (it.problem().is_none() || !selection.starts_with('^'));
+    let mut names: Vec<_> = builder.netmods()?.iter().filter(is_wanted).map(Netmod::name).collect();
+    names.sort_by_key(|name| selection.find(name));
     if names.is_empty() {
         return Err(Complaint::Usage("no usable netmod is left to measure; `nemra info` lists them".to_owned()));
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use nemra::Job;
-use nemra_netmod::params::Size;
+use nemra_base::params::Size;
 use serde::{Deserialize, Serialize};
 
 use super::messages::{Link, PingPong, Stream};

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use nemra_netmod::params::{NETMODS, Size};
+use nemra_base::params::Size;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
@@ -13,9 +13,15 @@ use crate::complaint::{Complaint, Result};
 
 const PANEL: (u32, u32) = (520, 380);
 const FONT: &str = "sans-serif";
-/// In the order of `NETMODS`, and then for mixed routes. People who are colour-blind can tell them apart.
-const COLOURS: [RGBColor; 5] =
-    [RGBColor(0, 114, 178), RGBColor(0, 158, 115), RGBColor(204, 121, 167), RGBColor(213, 94, 0), RGBColor(70, 70, 70)];
+/// A netmod has the same colour in every plot. People who are colour-blind can tell them apart.
+const COLOURS: [(&str, RGBColor); 4] = [
+    ("shm", RGBColor(0, 114, 178)),
+    ("verbs", RGBColor(0, 158, 115)),
+    ("tipc", RGBColor(204, 121, 167)),
+    ("tcp", RGBColor(213, 94, 0)),
+];
+/// For mixed routes, and for any other netmod.
+const GREY: RGBColor = RGBColor(70, 70, 70);
 
 /// Finds out before the sweep whether the plot can be saved, and changes nothing.
 pub(super) fn check(path: &Path) -> Result<()> {
@@ -96,7 +102,7 @@ fn panel(section: &Section<'_>, area: &DrawingArea<SVGBackend<'_>, Shift>) -> Dr
         .y_label_formatter(&|value| format!("{value:.*}", (-value.log10().round()).max(0.0) as usize))
         .draw()?;
     for line in &section.lines {
-        let colour = COLOURS[NETMODS.iter().position(|name| *name == line[0].netmod).unwrap_or(NETMODS.len())];
+        let colour = COLOURS.iter().find(|(name, _)| *name == line[0].netmod).map_or(GREY, |&(_, colour)| colour);
         chart
             .draw_series(LineSeries::new(points(line), colour.filled().stroke_width(2)).point_size(3))?
             .label(&line[0].netmod)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use nemra_netmod::params::Size;
+use nemra_base::params::Size;
 use serde::{Deserialize, Serialize};
 
 use super::pairs::Survey;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use nemra::Job;
-use nemra_netmod::params::Size;
+use nemra_base::params::Size;
 
 use super::messages::{ActivePingPong, Arrivals, Link, PingPong, Stream};
 use super::report::{Report, Row};

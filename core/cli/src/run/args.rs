@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Args, Command, value_parser};
-use nemra_netmod::params::Value;
+use nemra_base::params::Value;
 
 use super::{BindTo, Refusal, RunOptions, launch};
 use crate::joining::assignment;

@@ -12,7 +12,7 @@ use super::pmi::{Server, Stage};
 use super::process::Process;
 
 /// How long a rank that seems to be on its way out may take to exit.
-const PATIENCE: Duration = Duration::from_secs(1);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Fault {
     pub(super) rank: usize,
@@ -73,14 +73,14 @@ impl Evidence<'_> {
     }
 
     fn limit(&self, rank: usize) -> Option<Instant> {
-        self.server.clients[rank].left.map(|left| left + PATIENCE)
+        self.server.clients[rank].left.map(|left| left + EXIT_TIMEOUT)
     }
 
     /// The rank whose failure may have caused that of `rank`.
     fn suspect(&self, rank: usize) -> Option<usize> {
         let clients = &self.server.clients;
         // A program that has gone on for long has dealt with the error.
-        let is_recent = |&(_, at): &(usize, Instant)| clients[rank].left.is_none_or(|left| left < at + PATIENCE);
+        let is_recent = |&(_, at): &(usize, Instant)| clients[rank].left.is_none_or(|left| left < at + EXIT_TIMEOUT);
         let blamed = clients[rank].blames.filter(is_recent).map(|(peer, _)| peer);
         blamed.or_else(|| self.first_to_vanish().filter(|first| clients[*first].left < clients[rank].left))
     }

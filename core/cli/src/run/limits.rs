@@ -3,7 +3,7 @@
 use std::io;
 
 use memmap2::MmapMut;
-use nemra_netmod::limits::raise;
+use nemra_base::limits::raise;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, rlim_t, setrlimit};
 use nix::unistd::getuid;
 

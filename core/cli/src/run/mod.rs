@@ -21,8 +21,9 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 pub(crate) use args::{Invocation, MAX_RANKS, RunArgs, respell_options};
-use nemra_netmod::params::{KEY_VARIABLE, Param};
-use nemra_netmod::{Error, Params};
+use nemra::Builder;
+use nemra_base::Error;
+use nemra_base::params::{self, KEY_VARIABLE, Names};
 
 use self::binding::{BindTo, Binding};
 use self::output::Forwarder;
@@ -129,24 +130,27 @@ fn try_launch(options: &RunOptions) -> Result<u8, Refusal> {
 
 /// What the ranks get beside the launcher's own environment. Every parameter in either is checked.
 fn environment(options: &RunOptions) -> Result<Vec<(String, OsString)>, Refusal> {
-    let (mut params, mut variables, mut settings) = (Params::default(), Vec::new(), Vec::new());
+    // The site's file is read last, since a setting may name another.
+    let without_file = Builder::new().set("config", "/dev/null");
+    let names = Names(without_file.parameters().map_err(Refusal::usage)?.iter().map(|it| it.name()).collect());
+    let (mut variables, mut all) = (Vec::new(), Builder::new());
     for (variable, value) in &options.variables {
         if variable == KEY_VARIABLE {
             let text = "other users can read a command line; `nemra run` makes a key itself, so leave it out";
             return Err(Refusal::usage(format!("{variable}: {text}")));
         }
-        if let Some(Param { name, .. }) = Param::for_variable(variable).map_err(Refusal::usage)? {
-            params.set(name, value).map_err(|error| Refusal::usage(format!("{variable}: {error}")))?;
-            settings.push((*name, &**value));
+        if let Some(name) = names.for_variable(variable).map_err(Refusal::usage)? {
+            let checked = without_file.clone().set(name, value).parameters();
+            checked.map_err(|error| Refusal::usage(format!("{variable}: {error}")))?;
+            all = all.set(name, value);
         }
         variables.push((variable.clone(), OsString::from(value)));
     }
     for (name, value) in &options.settings {
-        let param = params.set(name, value).and_then(|()| Param::find(name)).map_err(Refusal::usage)?;
-        variables.push((param.variable(), value.into()));
-        settings.push((name, value));
+        variables.push((params::variable(names.find(name).map_err(Refusal::usage)?), value.into()));
+        all = all.set(name, value);
     }
-    Params::load(settings).map_err(Refusal::usage)?;
+    all.parameters().map_err(Refusal::usage)?;
     variables.extend(redirect::variables(&variables)?);
     Ok(variables)
 }

@@ -6,9 +6,9 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
+use nemra_base::Rank;
 use nemra_bootstrap::EXPLAINS;
 use nemra_bootstrap::pmi::{Line, MAX_LINE, TAKES_BLAME, key};
-use nemra_netmod::Rank;
 use nix::cmsg_space;
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, UnixCredentials, recvmsg};

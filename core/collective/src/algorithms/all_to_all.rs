@@ -1,9 +1,7 @@
 //! All-to-all. Blocks are by rank.
 
-use nemra_netmod::Params;
-use nemra_netmod::params::algorithm::AllToAll;
-
 use super::distances;
+use crate::params::{AllToAll, Params};
 use crate::schedule::{Builder, Span};
 
 /// Up to this length of a block, forwarding it several times costs less than a message of its own.

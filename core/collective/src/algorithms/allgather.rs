@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use nemra_netmod::Params;
-use nemra_netmod::params::algorithm::Allgather;
-
 use super::distances;
 use super::party::Party;
 use super::tree::Tree;
+use crate::params::{Allgather, Params};
 use crate::schedule::{Builder, Span};
 
 /// From this mean length of a block on, the ring's many rounds cost less than the copies of Bruck's algorithm.

@@ -1,11 +1,9 @@
 //! Allreduce: a reduction within each node, an allreduce among their leaders, and a broadcast within each node.
 
-use nemra_netmod::Params;
-use nemra_netmod::params::algorithm::Allreduce;
-
 use super::party::Party;
 use super::tree::Tree;
 use super::{LONG_REDUCTION, allgather, broadcast, halving, reduce, slabs};
+use crate::params::{Allreduce, Params};
 use crate::schedule::{Builder, Side, Span};
 
 pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, input: Span, output: Span) {

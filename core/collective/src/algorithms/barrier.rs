@@ -1,11 +1,9 @@
 //! Barrier.
 
-use nemra_netmod::Params;
-use nemra_netmod::params::algorithm::Barrier;
-
 use super::distances;
 use super::party::Party;
 use super::tree::Tree;
+use crate::params::{Barrier, Params};
 use crate::schedule::{Builder, Span};
 
 pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party) {

@@ -1,10 +1,8 @@
 //! Broadcast.
 
-use nemra_netmod::Params;
-use nemra_netmod::params::algorithm::Broadcast;
-
 use super::party::Party;
 use super::tree::Tree;
+use crate::params::{Broadcast, Params};
 use crate::schedule::{Builder, Span};
 
 /// From this share for each rank on, the ring's many rounds cost less than the tree's repeated bytes.

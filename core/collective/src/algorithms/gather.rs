@@ -2,11 +2,9 @@
 
 use std::ops::Range;
 
-use nemra_netmod::Params;
-use nemra_netmod::params::algorithm::Gather;
-
 use super::party::Party;
 use super::tree::Tree;
+use crate::params::{Gather, Params};
 use crate::schedule::{Builder, Span};
 
 /// From this length of a block on, forwarding it costs more than a message of its own.

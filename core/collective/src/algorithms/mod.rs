@@ -19,13 +19,14 @@ mod tree;
 
 use std::ops::Range;
 
-use nemra_netmod::{Error, ErrorKind, Params, Result};
+use nemra_base::{Error, ErrorKind, Result};
 
 use self::party::Party;
 use crate::collective::{Collective, Kind, Shape};
 use crate::layout::Layout;
+use crate::params::Params;
 use crate::schedule::{Area, Builder, Schedule, Span};
-use crate::team::{Company, Team};
+use crate::team::{Placement, Team};
 
 /// No machine addresses more. The bound keeps all sums of lengths and offsets far from overflow.
 const MOST_BYTES: usize = 1 << 48;
@@ -33,7 +34,7 @@ const MOST_BYTES: usize = 1 << 48;
 const LONG_REDUCTION: usize = 16 << 10;
 
 /// Rounds through shared memory are so cheap that shorter pieces pay: this much for each member.
-const CLOSE_PIECE: usize = 16 << 10;
+const SHARED_PIECE: usize = 16 << 10;
 
 /// Checks the arguments, and builds the schedule.
 pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -> Result<Schedule> {
@@ -56,7 +57,7 @@ pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -
         |span: Span, block: Span| if in_place { Ok(block) } else { check.own(span.len, block.len).map(|()| span) };
 
     let party = Party::of(team, params.coll_hierarchy, operands.commutative);
-    let piece = if team.company == Company::Close { size * CLOSE_PIECE } else { usize::MAX };
+    let piece = if team.placement == Placement::Shared { size * SHARED_PIECE } else { usize::MAX };
     let mut builder = Builder::new(&team.members, operands, piece.min(params.coll_piece.0));
     let plan = &mut builder;
     let lens_of = |blocks: &[Span]| blocks.iter().map(|block| block.len).collect();

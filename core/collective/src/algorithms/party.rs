@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::team::{Company, Team};
+use crate::team::{Placement, Team};
 
 /// Members in a row, with each node's together. Algorithms name them by their *seat* in that row.
 pub(super) struct Party {
@@ -31,7 +31,7 @@ impl Party {
         let starts_node = |&seat: &usize| seat % size == 0 || node(ranks[seat - 1]) != node(ranks[seat]);
         let bounds: Vec<_> = (0..=size).filter(starts_node).collect();
         let mut flat = Self::flat(ranks, team.me).expect("a rank is in its own team");
-        flat.is_remote = team.company == Company::Any;
+        flat.is_remote = team.placement == Placement::Spread;
         if by_node && bounds.len() > 2 { Self { bounds, ..flat } } else { flat }
     }
 

@@ -1,11 +1,9 @@
 //! Reduction to a root.
 
-use nemra_netmod::Params;
-use nemra_netmod::params::algorithm::Reduce;
-
 use super::party::Party;
 use super::tree::Tree;
 use super::{LONG_REDUCTION, halving, slabs};
+use crate::params::{Params, Reduce};
 use crate::schedule::{Builder, Span};
 
 pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, root: usize, input: Span, output: Span) {

@@ -1,10 +1,8 @@
 //! Reduce-scatter. The input's blocks are by rank, and follow one another.
 
-use nemra_netmod::Params;
-use nemra_netmod::params::algorithm::ReduceScatter;
-
 use super::party::Party;
 use super::{LONG_REDUCTION, allreduce};
+use crate::params::{Params, ReduceScatter};
 use crate::schedule::{Builder, Side, Span};
 
 pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, blocks: &[Span], output: Span) {

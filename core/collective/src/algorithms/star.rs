@@ -2,13 +2,11 @@
 //!
 //! There, a round costs every member a turn, which dwarfs its messages. With a star each needs one turn in all.
 
-use nemra_netmod::Params;
-use nemra_netmod::params::algorithm::{Allreduce, Barrier};
-
 use super::distances;
 use crate::collective::{Kind, Shape};
+use crate::params::{Allreduce, Barrier, Params};
 use crate::schedule::{Builder, Span};
-use crate::team::{Company, Team};
+use crate::team::{Placement, Team};
 
 /// The most that the first member takes in. Beyond it, the copying is better shared.
 const MOST_COLLECTED: usize = 64 << 10;
@@ -21,7 +19,7 @@ pub(super) fn suits(team: &Team, shape: Shape, params: &Params) -> bool {
         _ => false,
     };
     is_chosen_here
-        && team.company == Company::Crowded
+        && team.placement == Placement::Crowded
         && team.members.len() > 2
         && shape.len <= MOST_COLLECTED / team.members.len()
 }

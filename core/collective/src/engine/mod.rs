@@ -4,16 +4,19 @@ mod watch;
 
 use std::any::Any;
 
+use nemra_base::{OpId, Result, abort_on_panic};
 use nemra_channel::{Channel, Context, DONE};
-use nemra_netmod::{OpId, Params, Result, abort_on_panic};
+use nemra_netmod::Local;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use self::watch::Watch;
 use crate::collective::Collective;
-use crate::run::{self, Line, Pace, Run, Transfer};
+use crate::params::Params;
+use crate::run::{self, Driver, Line, Pace, Run};
 use crate::schedule::LINE;
 use crate::team::{Round, Team};
+use crate::transfers::{Transfer, Transfers};
 
 /// The most scratch memory that is kept for later collectives.
 const MOST_KEPT: usize = 16 << 20;
@@ -37,7 +40,7 @@ pub struct Engine {
     teams: Slab<(Team, usize)>,
     by_context: FxHashMap<Context, TeamId>,
     entries: Slab<Entry>,
-    transfers: Slab<Transfer>,
+    transfers: Transfers,
     spare: Spare,
     watch: Watch,
 }
@@ -79,8 +82,9 @@ impl Spare {
 
 impl Engine {
     /// An engine with no teams. All ranks must give the same `coll_*` parameters.
-    pub fn new(params: &Params) -> Self {
-        let (teams, by_context, entries, transfers, spare) = Default::default();
+    pub fn new(params: &Params, channel: &mut Channel<impl Local>) -> Self {
+        let (teams, by_context, entries, spare) = Default::default();
+        let transfers = Transfers::new(channel);
         Self { params: params.clone(), teams, by_context, entries, transfers, spare, watch: Watch::new() }
     }
 
@@ -93,7 +97,7 @@ impl Engine {
     }
 
     /// Gives a team up. Its context is forgotten once its collectives are over and released.
-    pub fn remove_team(&mut self, channel: &mut Channel, team: TeamId) {
+    pub fn remove_team(&mut self, channel: &mut Channel<impl Local>, team: TeamId) {
         self.teams[team.0].1 -= 1;
         if self.teams[team.0].1 == 0 {
             let context = self.teams.remove(team.0).0.context;
@@ -115,8 +119,7 @@ impl Engine {
         }
     }
 
-    /// Starts a collective that runs once. A caller that will only wait for it says how often a step may look for
-    /// a short message, in `spins`. An error means that the arguments are wrong, and counts as a `refuse`.
+    /// Starts a collective that runs once. An error means that the arguments are wrong, and counts as a `refuse`.
     ///
     /// # Safety
     /// Until the operation ends, the collective's callbacks must stay alive, its input readable and unchanged, and
@@ -124,14 +127,14 @@ impl Engine {
     #[inline]
     pub unsafe fn start(
         &mut self,
-        channel: &mut Channel,
+        channel: &mut Channel<impl Local>,
         team: TeamId,
         collective: &Collective<'_>,
-        spins: Option<u32>,
+        pace: Pace,
         keep: Option<Box<dyn Any>>,
     ) -> Result<OpId> {
         // SAFETY: the caller makes the same promise.
-        unsafe { self.start_round(channel, team, collective, Round::ONLY, spins, keep) }
+        unsafe { self.start_round(channel, team, collective, Round::ONLY, pace, keep) }
     }
 
     /// Like `start`, for one of the collectives that make up a call.
@@ -141,11 +144,11 @@ impl Engine {
     #[inline]
     pub unsafe fn start_round(
         &mut self,
-        channel: &mut Channel,
+        channel: &mut Channel<impl Local>,
         team: TeamId,
         collective: &Collective<'_>,
         round: Round,
-        spins: Option<u32>,
+        pace: Pace,
         keep: Option<Box<dyn Any>>,
     ) -> Result<OpId> {
         let members = &mut self.teams[team.0].0;
@@ -157,8 +160,8 @@ impl Engine {
         let mut run = unsafe { Run::new(schedule, collective.binding, scratch, members.context, tag, round) };
         run.begin();
         // Most short collectives end here, and never need an entry.
-        let pace = spins.map_or(Pace::Post, Pace::Spin);
-        if let Some(outcome) = run.resume(self.entries.vacant_key(), channel, &mut self.transfers, pace) {
+        let driver = Driver { id: self.entries.vacant_key(), channel, transfers: &mut self.transfers, pace };
+        if let Some(outcome) = run.resume(driver) {
             self.spare.give_back(run.scratch);
             return Ok(finished(channel, outcome));
         }
@@ -191,7 +194,7 @@ impl Engine {
         Ok(Prepared(self.insert(Entry { run, team, op: None, persistent: true, _keep: keep })))
     }
 
-    /// Starts a persistent collective. A caller that goes on to wait for it should call `hurry` first.
+    /// Starts a persistent collective. A caller that goes on to wait for it should `advance` directly first.
     ///
     /// # Safety
     /// As for `start`, for the collective that was given to `prepare`.
@@ -199,11 +202,12 @@ impl Engine {
     /// # Panics
     /// If it is active.
     #[inline]
-    pub unsafe fn restart(&mut self, channel: &mut Channel, prepared: Prepared) -> OpId {
+    pub unsafe fn restart(&mut self, channel: &mut Channel<impl Local>, prepared: Prepared) -> OpId {
         let entry = &mut self.entries[prepared.0];
         assert!(entry.op.is_none(), "the collective is active");
         entry.run.begin();
-        if let Some(outcome) = entry.run.resume(prepared.0, channel, &mut self.transfers, Pace::Defer) {
+        let driver = Driver { id: prepared.0, channel, transfers: &mut self.transfers, pace: Pace::Defer };
+        if let Some(outcome) = entry.run.resume(driver) {
             return finished(channel, outcome);
         }
         channel.flush();
@@ -211,7 +215,7 @@ impl Engine {
     }
 
     /// Frees a persistent collective. If it is active, it runs to its end first.
-    pub fn release(&mut self, channel: &mut Channel, prepared: Prepared) {
+    pub fn release(&mut self, channel: &mut Channel<impl Local>, prepared: Prepared) {
         let entry = &mut self.entries[prepared.0];
         entry.persistent = false;
         if entry.op.is_none() {
@@ -219,28 +223,29 @@ impl Engine {
         }
     }
 
-    /// Takes the channel's notices, and the steps that they allow. Returns whether there was one.
-    pub fn advance(&mut self, channel: &mut Channel) -> bool {
-        abort_on_panic(|| self.take_notices(channel, Pace::Post))
-    }
-
-    /// Like `advance`, for a caller that has nothing else to do: a step may look `spins` times for a short message.
+    /// Takes the steps that ended transfers allow. Returns whether there was one.
+    ///
+    /// # Panics
+    /// With [`Pace::Defer`], since that would never end.
     #[inline]
-    pub fn hurry(&mut self, channel: &mut Channel, spins: u32) -> bool {
-        abort_on_panic(|| self.take_notices(channel, Pace::Spin(spins)))
+    pub fn advance(&mut self, channel: &mut Channel<impl Local>, pace: Pace) -> bool {
+        assert!(pace != Pace::Defer, "there is no later call to defer to");
+        abort_on_panic(|| self.take_notices(channel, pace))
     }
 
-    fn take_notices(&mut self, channel: &mut Channel, pace: Pace) -> bool {
-        let moved = channel.has_notices();
-        while let Some((token, completion)) = channel.next_notice() {
-            let Transfer { run: id, due, .. } = self.transfers.remove(token as usize);
+    fn take_notices(&mut self, channel: &mut Channel<impl Local>, pace: Pace) -> bool {
+        let mut moved = false;
+        while let Some((Transfer { run: id, due, .. }, completion)) = self.transfers.next_ended(channel) {
+            moved = true;
             let run = &mut self.entries[id].run;
             let (was_void, is_last) = (run.is_void, run.transferred(completion, due));
             if run.is_void && !was_void {
                 self.stop_receiving(channel, id);
             }
             let entry = &mut self.entries[id];
-            if is_last && let Some(outcome) = entry.run.resume(id, channel, &mut self.transfers, pace) {
+            if is_last
+                && let Some(outcome) = entry.run.resume(Driver { id, channel, transfers: &mut self.transfers, pace })
+            {
                 channel.finish_external(entry.op.take().expect("a run that waits has an operation"), outcome);
                 if !entry.persistent {
                     self.remove(channel, id);
@@ -253,11 +258,9 @@ impl Engine {
 
     /// Cancels the receives of a run that has become void.
     #[cold]
-    fn stop_receiving(&mut self, channel: &mut Channel, id: usize) {
+    fn stop_receiving(&mut self, channel: &mut Channel<impl Local>, id: usize) {
         self.teams[self.entries[id].team.0].0.has_failed = true;
-        for (token, transfer) in self.transfers.iter().filter(|(_, transfer)| transfer.run == id) {
-            channel.cancel_listened(transfer.op, token as u32);
-        }
+        self.transfers.cancel(channel, |transfer| transfer.run == id);
     }
 
     fn insert(&mut self, entry: Entry) -> usize {
@@ -265,7 +268,7 @@ impl Engine {
         self.entries.insert(entry)
     }
 
-    fn remove(&mut self, channel: &mut Channel, id: usize) {
+    fn remove(&mut self, channel: &mut Channel<impl Local>, id: usize) {
         let entry = self.entries.remove(id);
         self.spare.give_back(entry.run.scratch);
         self.remove_team(channel, entry.team);
@@ -274,7 +277,7 @@ impl Engine {
 
 /// The operation of a run that ended within the call that started it.
 #[inline(always)]
-fn finished(channel: &mut Channel, outcome: Result<()>) -> OpId {
+fn finished(channel: &mut Channel<impl Local>, outcome: Result<()>) -> OpId {
     if outcome.is_ok() {
         return DONE;
     }

@@ -6,8 +6,9 @@
 
 use std::time::{Duration, Instant};
 
+use nemra_base::{abort_on_panic, notice};
 use nemra_channel::{Channel, Key, Query};
-use nemra_netmod::{abort_on_panic, notice};
+use nemra_netmod::Local;
 use rustc_hash::FxHashMap;
 
 use super::Engine;
@@ -60,7 +61,7 @@ enum Standing {
 impl Engine {
     /// Asks about stalled transfers, and answers others' questions. Call it at least ten times a second while waiting,
     /// with a progress and an `advance` after it.
-    pub fn tick(&mut self, channel: &mut Channel, now: Instant) {
+    pub fn tick(&mut self, channel: &mut Channel<impl Local>, now: Instant) {
         if self.watch.next_look.is_some_and(|due| now < due) {
             return;
         }
@@ -77,7 +78,7 @@ impl Engine {
     }
 
     /// Drops the messages of collectives that are over at this rank. Their senders get an error if they still wait.
-    pub fn sweep(&mut self, channel: &mut Channel) {
+    pub fn sweep(&mut self, channel: &mut Channel<impl Local>) {
         if channel.unexpected_count() == 0 {
             return;
         }
@@ -91,9 +92,9 @@ impl Engine {
         }
     }
 
-    fn ask(&mut self, channel: &mut Channel) {
+    fn ask(&mut self, channel: &mut Channel<impl Local>) {
         let mut allowed = QUESTIONS_PER_LOOK;
-        for (_, transfer) in self.transfers.iter_mut().filter(|(_, transfer)| transfer.age < STALLED) {
+        for transfer in self.transfers.iter_mut().filter(|transfer| transfer.age < STALLED) {
             if transfer.age + 1 == STALLED {
                 let Some(left) = allowed.checked_sub(1) else { continue };
                 allowed = left;
@@ -108,7 +109,7 @@ impl Engine {
         }
     }
 
-    fn hear(&mut self, channel: &mut Channel) {
+    fn hear(&mut self, channel: &mut Channel<impl Local>) {
         let mut queries = std::mem::take(&mut self.watch.questions);
         queries.extend(std::iter::from_fn(|| channel.next_query()));
         if !queries.is_empty() {
@@ -121,7 +122,7 @@ impl Engine {
     /// Acts on a query. Returns false if it must wait until this rank has come to its call.
     fn settle(
         &mut self,
-        channel: &mut Channel,
+        channel: &mut Channel<impl Local>,
         Query { key, words: [what, signature, sent, received] }: Query,
     ) -> bool {
         let theirs = Signature(signature);
@@ -143,8 +144,8 @@ impl Engine {
                 }
             }
             (FINISHED, Standing::Running(id)) => {
-                let mut from_peer = self.transfers.iter().filter(|(_, it)| it.run == id && it.peer == key.peer);
-                if from_peer.any(|(token, transfer)| channel.cancel_listened(transfer.op, token as u32)) {
+                let was_waiting = self.transfers.cancel(channel, |it| it.run == id && it.peer == key.peer);
+                if was_waiting {
                     self.make_void(channel, id, key, theirs);
                 }
             }
@@ -154,12 +155,12 @@ impl Engine {
         true
     }
 
-    fn make_void(&mut self, channel: &mut Channel, id: usize, key: Key, theirs: Signature) {
+    fn make_void(&mut self, channel: &mut Channel<impl Local>, id: usize, key: Key, theirs: Signature) {
         self.entries[id].run.disagree(key.peer, theirs);
         self.stop_receiving(channel, id);
     }
 
-    fn drop_leftovers(&mut self, channel: &mut Channel, key: Key) {
+    fn drop_leftovers(&mut self, channel: &mut Channel<impl Local>, key: Key) {
         let mut any_data = false;
         while let Some(message) = channel.discard(key) {
             any_data |= Signature(message.signature).kind().is_some();
@@ -177,17 +178,17 @@ impl Engine {
         }
     }
 
-    fn index_runs(&mut self, channel: &Channel) {
+    fn index_runs(&mut self, channel: &Channel<impl Local>) {
         self.watch.runs.clear();
         self.watch.runs.extend(self.entries.iter().map(|(id, entry)| (entry.run.key(channel.rank()), id)));
     }
 
-    fn team_of(&self, channel: &Channel, key: Key) -> Option<&Team> {
+    fn team_of(&self, channel: &Channel<impl Local>, key: Key) -> Option<&Team> {
         let id = self.by_context.get(&key.context()).filter(|_| channel.knows_context(key.context()))?;
         Some(&self.teams[id.0].0)
     }
 
-    fn standing(&self, channel: &Channel, key: Key) -> Standing {
+    fn standing(&self, channel: &Channel<impl Local>, key: Key) -> Standing {
         let run = self.watch.runs.get(&Key::new(key.context(), channel.rank(), key.tag())).copied();
         match (self.team_of(channel, key), run) {
             (_, Some(id)) if self.entries[id].run.is_void => Standing::Void,
@@ -199,6 +200,6 @@ impl Engine {
     }
 }
 
-fn answer(channel: &mut Channel, key: Key, what: u32, signature: Signature) {
+fn answer(channel: &mut Channel<impl Local>, key: Key, what: u32, signature: Signature) {
     channel.send_query(Query { key, words: [what, signature.0, 0, 0] });
 }

@@ -1,7 +1,7 @@
 //! What a program did and got, and the rules that this must obey.
 
+use nemra_base::{ErrorKind, Rank};
 use nemra_channel::Key;
-use nemra_netmod::{ErrorKind, Rank};
 
 /// A failure's kind and peer.
 pub(crate) type Outcome = Result<(), (ErrorKind, Option<Rank>)>;
@@ -46,6 +46,8 @@ pub(crate) struct Record {
     /// By sender and receiver: the active messages sent, and the numbers that came back in their replies.
     pub(crate) echoes: Vec<(Rank, Rank, u64, Vec<u64>)>,
     pub(crate) dead: Option<Rank>,
+    /// How many receives took their message straight from the local transport.
+    pub(crate) direct_receives: usize,
 }
 
 /// How often each thing happened, to show that the programs reach it.
@@ -56,6 +58,7 @@ pub(crate) struct Totals {
     cancelled: usize,
     failed: usize,
     computed: usize,
+    direct: usize,
 }
 
 impl Totals {
@@ -65,10 +68,13 @@ impl Totals {
         self.cancelled += other.cancelled;
         self.failed += other.failed;
         self.computed += other.computed;
+        self.direct += other.direct;
     }
 
     pub(crate) fn has_seen_everything(&self) -> bool {
-        [self.delivered, self.truncated, self.cancelled, self.failed, self.computed].iter().all(|&count| count > 100)
+        [self.delivered, self.truncated, self.cancelled, self.failed, self.computed, self.direct]
+            .iter()
+            .all(|&count| count > 100)
     }
 }
 
@@ -88,7 +94,7 @@ impl Received {
 
 impl Record {
     pub(crate) fn check(&self) -> Totals {
-        let mut totals = Totals::default();
+        let mut totals = Totals { direct: self.direct_receives, ..Totals::default() };
         self.check_messages(&mut totals);
         self.check_order();
         self.check_computed(&mut totals);

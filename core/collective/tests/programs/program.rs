@@ -5,11 +5,14 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use nemra_channel::reduce::{Op, Scalar};
-use nemra_channel::{Action, Channel, Context, Directory, Key, Segment, Traffic, Transports, Update};
-use nemra_collective::{Collective, Engine, Reducer, Team, TeamId};
-use nemra_netmod::{Error, Limits, Netmod, OpId, Params, Rank, RawBuf, Result};
-use nemra_netmod_sim::{Config, Fabric, Sim};
+use nemra_base::{Error, OpId, Rank, RawBuf, Result, Settings};
+use nemra_channel::{
+    Action, Channel, Context, DONE, Directory, Key, Params, Segment, Status, Traffic, Transports, Update,
+};
+use nemra_collective::{Collective, Engine, Pace, Reducer, Team, TeamId};
+use nemra_netmod::{Limits, Netmod};
+use nemra_netmod_sim::{Config, Fabric, Sim, SimLocal};
+use nemra_reduce::{Op, Scalar};
 
 use crate::model::{Computed, Outcome, Received, Record, Sent};
 
@@ -40,7 +43,7 @@ enum Entry {
 }
 
 struct Process {
-    channel: Channel,
+    channel: Channel<SimLocal>,
     engine: Engine,
     team: TeamId,
     segment: Segment,
@@ -56,7 +59,8 @@ struct Process {
 struct Simulation {
     processes: Vec<Option<Process>>,
     record: Record,
-    fabrics: [Fabric; 2],
+    /// Two networks, and the shared memory of all nodes.
+    fabrics: [Fabric; 3],
     random: Rng,
     now: Instant,
 }
@@ -88,23 +92,23 @@ impl Simulation {
         let mut random = Rng::with_seed(seed);
         let ranks: Rc<[_]> = (0..random.u32(2..6)).map(Rank).collect();
         let limits = Limits { frame: 1024, eager: 2000 };
-        let fabrics = [(); 2].map(|()| Fabric::new(Config { limits, ..Config::stormy(random.u64(..)) }));
+        let fabrics = [(); 3].map(|()| Fabric::new(Config { limits, ..Config::stormy(random.u64(..)) }));
         // Some pairs must fall back to the second netmod.
         (0..random.usize(0..4))
             .for_each(|_| fabrics[0].cut(ranks[random.usize(..ranks.len())], ranks[random.usize(..ranks.len())]));
-        let mut params = Params::default();
-        params.set("unexpected_bytes", if random.bool() { "1k" } else { "1M" }).unwrap();
+        let mut settings = Settings::new(&[Params::TABLE]);
+        settings.set("unexpected_bytes", if random.bool() { "1k" } else { "1M" }).unwrap();
+        let per_node = random.u32(1..6);
+        let nodes: Rc<[_]> = ranks.iter().map(|rank| rank.0 / per_node * per_node).collect();
         // The collectives' tags are about to wrap.
         let first_tag = u32::MAX - random.u32(0..4);
 
         let open = |&rank: &Rank| {
-            let netmods = fabrics.iter().map(|fabric| Box::new(Sim::open(fabric, rank)) as Box<dyn Netmod>).collect();
-            let mut channel = Channel::new(
-                rank,
-                ranks.len() as u32,
-                &params,
-                Transports { shm: None, netmods, directory: Box::new(Cards) },
-            );
+            let netmods =
+                fabrics[..2].iter().map(|fabric| Box::new(Sim::open(fabric, rank)) as Box<dyn Netmod>).collect();
+            let node = ranks.iter().copied().filter(|other| nodes[other.index()] == nodes[rank.index()]).collect();
+            let transports = Transports::new(SimLocal::open(&fabrics[2], rank, node), netmods, Box::new(Cards));
+            let mut channel = Channel::new(rank, ranks.len() as u32, &Params::read(&settings), transports);
             let exposure = channel.expose_new(8 + STRIPE * ranks.len()).unwrap();
             (channel, exposure)
         };
@@ -113,10 +117,9 @@ impl Simulation {
         let processes = opened.into_iter().map(|(mut channel, exposure)| {
             CONTEXTS.iter().for_each(|&context| channel.open_context(context, ranks.clone(), Traffic::Messages));
             channel.open_context(COLLECTIVES, ranks.clone(), Traffic::Collectives);
-            let mut engine = Engine::new(&params);
-            let nodes = ranks.iter().map(|rank| rank.0 / 2 * 2).collect();
+            let mut engine = Engine::new(&Default::default(), &mut channel);
             let team = engine.add_team(
-                Team::new(COLLECTIVES, ranks.clone(), channel.rank().index(), nodes).counting_from(first_tag),
+                Team::new(COLLECTIVES, ranks.clone(), channel.rank().index(), nodes.clone()).counting_from(first_tag),
             );
             let pongs = Rc::new(RefCell::new(vec![Vec::new(); ranks.len()]));
             let heard = pongs.clone();
@@ -172,10 +175,23 @@ impl Simulation {
             9 => self.ping(rank, peer),
             10 | 11 => self.access(rank, peer),
             12 => self.allreduce(rank),
+            13 => self.hand_over(rank, context, tag),
             _ => {
                 self.now += Duration::from_millis(self.random.u64(0..30));
                 self.progress(rank);
             }
+        }
+    }
+
+    /// Two neighbours catch up, and then one receives the other's message at once, as the direct calls need.
+    fn hand_over(&mut self, from: Rank, context: Context, tag: u32) {
+        let to = Rank(from.0 ^ 1);
+        if self.survivors().contains(&to) {
+            for rank in [from, to].repeat(4) {
+                self.progress(rank);
+            }
+            self.send(from, Key::new(context, to, tag));
+            self.receive(to, Key::new(context, from, tag), LONGEST);
         }
     }
 
@@ -185,7 +201,13 @@ impl Simulation {
         let (memory, process) = (RawBuf::of(&data), self.at(from));
         // SAFETY: the record keeps the buffer.
         let op = unsafe {
-            if synchronous { process.channel.send_synchronous(key, memory) } else { process.channel.send(key, memory) }
+            if synchronous {
+                process.channel.send_synchronous(key, memory)
+            } else if process.channel.send_locally(key, &data) {
+                DONE
+            } else {
+                process.channel.send(key, memory)
+            }
         };
         process.pending.push((op, Entry::Send(index)));
         self.record.sends.push(Sent { from, key, data, outcome: None });
@@ -193,6 +215,23 @@ impl Simulation {
 
     fn receive(&mut self, at: Rank, key: Key, room: usize) {
         let (index, mut data) = (self.record.receives.len(), vec![0; room]);
+        let take = |tag, body: &[u8], _| {
+            data.get_mut(..body.len())?.copy_from_slice(body);
+            Some(Status { source: key.peer, tag, len: body.len(), signature: 0 })
+        };
+        if key.peer != Key::ANY_SOURCE
+            && let status @ Some(_) = self.at(at).channel.receive_with(key, take)
+        {
+            self.record.direct_receives += 1;
+            return self.record.receives.push(Received {
+                at,
+                key,
+                data,
+                status,
+                outcome: Some(Ok(())),
+                unmatched: false,
+            });
+        }
         // SAFETY: the record keeps the buffer.
         let op = unsafe { self.at(at).channel.receive(key, RawBuf::of_mut(&mut data)) };
         self.at(at).pending.push((op, Entry::Receive(index)));
@@ -269,14 +308,14 @@ impl Simulation {
             let collective =
                 Collective::allreduce(None, data.as_ptr(), len, Reducer::builtin(Op::Sum, Scalar::U8).unwrap());
             // SAFETY: the record keeps the buffer.
-            unsafe { it.engine.start(&mut it.channel, it.team, &collective, None, None) }
+            unsafe { it.engine.start(&mut it.channel, it.team, &collective, Pace::Direct, None) }
         });
     }
 
     fn progress(&mut self, rank: Rank) -> bool {
         let Process { channel, engine, pending, .. } = self.processes[rank.index()].as_mut().unwrap();
         channel.tick(self.now);
-        let moved = channel.progress() | engine.advance(channel);
+        let moved = channel.progress() | engine.advance(channel, Pace::Direct);
         pending.retain(|&(op, entry)| {
             if !channel.is_finished(op) {
                 return true;

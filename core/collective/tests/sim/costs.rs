@@ -1,8 +1,8 @@
 //! Rounds and bytes, with the algorithms that are chosen by default.
 
-use nemra_channel::reduce::Scalar;
-use nemra_collective::{Collective, Company};
+use nemra_collective::{Collective, Placement};
 use nemra_netmod_sim::Config;
+use nemra_reduce::Scalar;
 
 use crate::world::{World, address};
 use crate::{sum, total};
@@ -29,9 +29,9 @@ fn long_collectives_send_each_byte_about_twice_at_most() {
         let mut world = World::flat(Config::CALM, size, &[]);
         let mut values = vec![vec![1u64; LEN / 8]; size];
         let mut most_sent = |describe: &dyn Fn(&mut [u64]) -> Collective<'static>| {
-            let before = world.bytes_sent();
+            let before = world.counter("bytes_sent");
             world.run(|rank| describe(&mut values[rank]));
-            world.bytes_sent().iter().zip(before).map(|(after, before)| after - before).max().unwrap()
+            world.counter("bytes_sent").iter().zip(before).map(|(after, before)| after - before).max().unwrap()
         };
         let bound = 2 * LEN * (size - 1) / size + LEN / 100;
         assert!((bound - LEN / 50..bound).contains(&most_sent(&total)), "allreduce on {size}");
@@ -50,7 +50,7 @@ fn the_fewer_the_nodes_the_later_an_allreduce_adds_rounds_to_save_bytes() {
                 let mut values = vec![vec![1u64; kib * 128]; size];
                 let rounds = world.run(|rank| total(&mut values[rank]));
                 assert!(values.iter().flatten().all(|&value| value == size as u64));
-                (rounds, world.bytes_sent())
+                (rounds, world.counter("bytes_sent"))
             });
             assert_ne!(doubling, halving);
             assert_eq!(chosen, if kib < first_halved { doubling } else { halving }, "{kib} KiB on {size}");
@@ -64,7 +64,7 @@ fn only_the_first_rank_of_each_node_talks_to_other_nodes() {
     let (mut world, mut values) = (World::new(Config::CALM, &nodes, &[], 0), [[1]; 12]);
     world.run(|rank| total(&mut values[rank]));
     for (rank, peer) in (3..12).flat_map(|rank| (0..12).map(move |peer| (rank, peer))) {
-        let route = world.at(rank).channel.route(nemra_netmod::Rank(11 - peer as u32)).unwrap();
+        let route = world.at(rank).channel.route(nemra_base::Rank(11 - peer as u32)).unwrap();
         assert!(route.is_none() || nodes[rank] == nodes[peer], "{rank} talked to {peer}");
     }
 }
@@ -84,7 +84,7 @@ fn on_a_crowded_node_short_collectives_take_two_hops_and_give_the_same_bits() {
             (outputs, hops.max(world.run(|_| Collective::barrier())))
         };
         let (usual, _) = sums(World::flat(Config::CALM, size, &[]));
-        assert_eq!(sums(World::together(Config::CALM, size, Company::Crowded)), (usual, 2), "{size} ranks");
+        assert_eq!(sums(World::together(Config::CALM, size, Placement::Crowded)), (usual, 2), "{size} ranks");
     }
 }
 
@@ -93,7 +93,7 @@ fn the_short_pieces_of_ranks_that_share_memory_give_the_same_sums() {
     for (size, count) in (2..=8).flat_map(|size| [2049, 4097, 30_001, 70_000].map(|count| (size, count))) {
         let inputs = Vec::from_iter((0..size).map(|rank| Vec::from_iter((0..count).map(|index| index << (4 * rank)))));
         let (mut outputs, mut world): (Vec<Vec<u64>>, _) =
-            (inputs.clone(), World::together(Config::CALM, size, Company::Close));
+            (inputs.clone(), World::together(Config::CALM, size, Placement::Shared));
         let input = |rank: usize| rank.is_multiple_of(3).then(|| inputs[rank].as_ptr().cast());
         world.run(|rank| {
             Collective::allreduce(input(rank), address(&mut outputs[rank]), 8 * count as usize, sum(Scalar::U64))

@@ -2,10 +2,10 @@
 
 use std::cell::Cell;
 
-use nemra_channel::reduce::Scalar;
-use nemra_collective::{Collective, Round};
-use nemra_netmod::{ErrorKind, Rank};
+use nemra_base::{ErrorKind, Rank};
+use nemra_collective::{Collective, Pace, Round};
 use nemra_netmod_sim::Config;
+use nemra_reduce::Scalar;
 
 use crate::world::{World, address};
 use crate::{sum, total};
@@ -187,7 +187,8 @@ fn a_message_for_the_next_round_of_a_call_is_kept_however_late_that_round_starts
     let start = |world: &mut World, rank, index| {
         let (it, round) = (world.at(rank), Round { purpose: 1, index });
         // SAFETY: a barrier has no memory.
-        let op = unsafe { it.engine.start_round(&mut it.channel, it.team, &Collective::barrier(), round, None, None) };
+        let op =
+            unsafe { it.engine.start_round(&mut it.channel, it.team, &Collective::barrier(), round, Pace::Post, None) };
         (rank, op.unwrap())
     };
     let first = vec![start(&mut world, 0, 0), start(&mut world, 1, 0)];

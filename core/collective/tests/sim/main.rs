@@ -1,13 +1,14 @@
 //! Collectives on simulated ranks.
 
 mod costs;
+mod direct;
 mod faults;
 mod protocol;
 mod reference;
 mod world;
 
-use nemra_channel::reduce::{Op, Scalar};
 use nemra_collective::{Collective, Reducer};
+use nemra_reduce::{Op, Scalar};
 
 fn sum(scalar: Scalar) -> Reducer<'static> {
     Reducer::builtin(Op::Sum, scalar).unwrap()

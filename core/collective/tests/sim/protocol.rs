@@ -1,9 +1,10 @@
 //! Members that break the channel's protocol, and news that comes in an awkward order.
 
-use nemra_channel::reduce::Scalar;
+use nemra_base::{OpId, Rank, RawBuf};
 use nemra_channel::{Action, Context, Key, Update};
-use nemra_netmod::{Frame, Header, OpId, Outcome, Rank, RawBuf};
+use nemra_netmod::{Frame, Header, Outcome};
 use nemra_netmod_sim::Config;
+use nemra_reduce::Scalar;
 
 use crate::world::World;
 
@@ -29,7 +30,7 @@ fn connected(config: Config, size: usize) -> World {
 
 /// Sends a frame past the sender's channel.
 fn forge(world: &mut World, from: usize, to: u32, (handler, word, body): (u8, u64, &[u8])) {
-    let netmod = &mut world.at(from).channel.transports().netmods[0];
+    let netmod = world.at(from).channel.transports().all().last().unwrap();
     while netmod.try_send(Rank(to), Frame::new(Header { handler, word }, body), None) == Outcome::Refused {}
 }
 

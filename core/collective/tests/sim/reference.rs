@@ -2,9 +2,9 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use fastrand::Rng;
-use nemra_channel::reduce::Scalar;
-use nemra_collective::{Block, Collective, Layout, Reducer};
+use nemra_collective::{Block, Collective, Layout, Pace, Reducer};
 use nemra_netmod_sim::Config;
+use nemra_reduce::Scalar;
 
 use crate::sum;
 use crate::world::{World, address};
@@ -138,7 +138,7 @@ fn nobody_leaves_a_barrier_before_the_last_has_entered() {
         assert!(ops.iter().all(|&(rank, op)| !trial.world.at(rank).channel.is_finished(op)), "{}", trial.label);
         let it = trial.world.members[trial.root].insert(late.unwrap());
         // SAFETY: a barrier has no memory.
-        let op = unsafe { it.engine.start(&mut it.channel, it.team, &Collective::barrier(), None, None) };
+        let op = unsafe { it.engine.start(&mut it.channel, it.team, &Collective::barrier(), Pace::Post, None) };
         ops.push((trial.root, op.unwrap()));
         trial.world.finish(ops).0.into_iter().for_each(Result::unwrap);
     });

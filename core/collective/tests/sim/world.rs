@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use nemra_base::{OpId, Rank, Result, Settings};
 use nemra_channel::{Channel, Context, Directory, Traffic, Transports};
-use nemra_collective::{Collective, Company, Engine, Team, TeamId};
-use nemra_netmod::{OpId, Params, Rank, Result};
-use nemra_netmod_sim::{Config, Fabric, Sim};
+use nemra_collective::{Collective, Engine, Pace, Params, Placement, Team, TeamId};
+use nemra_netmod_sim::{Config, Fabric, Sim, SimLocal};
 
 pub(crate) const CONTEXT: Context = Context(1);
 
@@ -19,7 +19,7 @@ impl Directory for Cards {
 }
 
 pub(crate) struct Member {
-    pub(crate) channel: Channel,
+    pub(crate) channel: Channel<SimLocal>,
     pub(crate) engine: Engine,
     pub(crate) team: TeamId,
 }
@@ -27,25 +27,31 @@ pub(crate) struct Member {
 pub(crate) struct World {
     /// A dead one is `None`.
     pub(crate) members: Vec<Option<Member>>,
+    /// Direct receives let data make several hops in a round, so a calm world, which counts rounds, has none.
+    pub(crate) pace: Pace,
     now: Instant,
 }
 
 impl World {
     /// A member for each of `nodes`, whose ranks in the job run the other way. `count` is where the tags begin.
     pub(crate) fn new(config: Config, nodes: &[u32], settings: &[(&str, &str)], count: u32) -> Self {
-        let (fabric, size, mut params) = (Fabric::new(config), nodes.len() as u32, Params::default());
-        settings.iter().for_each(|(name, value)| params.set(name, value).unwrap());
+        let ([network, memory], size) = ([config; 2].map(Fabric::new), nodes.len() as u32);
+        let mut values = Settings::new(&[Params::TABLE]);
+        settings.iter().for_each(|(name, value)| values.set(name, value).unwrap());
+        let (params, limits) = (Params::read(&values), nemra_channel::Params::default());
         let (ranks, nodes): (Rc<[_]>, Rc<[_]>) =
             ((0..size).rev().map(Rank).collect(), nodes.iter().rev().copied().collect());
-        let member = |(me, &rank)| {
-            let transports =
-                Transports { shm: None, netmods: vec![Box::new(Sim::open(&fabric, rank))], directory: Box::new(Cards) };
-            let (mut channel, mut engine) = (Channel::new(rank, size, &params, transports), Engine::new(&params));
+        let member = |(me, &rank): (_, &Rank)| {
+            let node = ranks.iter().copied().filter(|other| nodes[other.index()] == nodes[rank.index()]).collect();
+            let (local, netmod) = (SimLocal::open(&memory, rank, node), Box::new(Sim::open(&network, rank)));
+            let mut channel = Channel::new(rank, size, &limits, Transports::new(local, vec![netmod], Box::new(Cards)));
+            let mut engine = Engine::new(&params, &mut channel);
             channel.open_context(CONTEXT, ranks.clone(), Traffic::Collectives);
             let team = engine.add_team(Team::new(CONTEXT, ranks.clone(), me, nodes.clone()).counting_from(count));
             Some(Member { channel, engine, team })
         };
-        Self { members: ranks.iter().enumerate().map(member).collect(), now: Instant::now() }
+        let pace = if config.delay > 0.0 { Pace::Direct } else { Pace::Post };
+        Self { members: ranks.iter().enumerate().map(member).collect(), pace, now: Instant::now() }
     }
 
     /// Each member on a node of its own.
@@ -54,11 +60,12 @@ impl World {
     }
 
     /// All members on one node.
-    pub(crate) fn together(config: Config, size: usize, company: Company) -> Self {
-        let (mut world, ranks) = (Self::flat(config, size, &[]), Rc::from_iter((0..size as u32).rev().map(Rank)));
+    pub(crate) fn together(config: Config, size: usize, placement: Placement) -> Self {
+        let (mut world, ranks) =
+            (Self::new(config, &vec![0; size], &[], 0), Rc::from_iter((0..size as u32).rev().map(Rank)));
         for (me, member) in world.members.iter_mut().flatten().enumerate() {
             let team = Team::new(CONTEXT, ranks.clone(), me, vec![0; size].into());
-            member.team = member.engine.add_team(team.on_node(company));
+            member.team = member.engine.add_team(team.on_node(placement));
         }
         world
     }
@@ -70,10 +77,11 @@ impl World {
     /// Starts a collective at every live member. The test keeps the buffers until it has called `finish`.
     pub(crate) fn start<'a>(&mut self, mut describe: impl FnMut(usize) -> Collective<'a>) -> Vec<(usize, OpId)> {
         let live = self.members.iter_mut().enumerate().filter_map(|(rank, member)| Some((rank, member.as_mut()?)));
-        // SAFETY: see above.
-        live.map(|(rank, it)| (rank, unsafe { it.engine.start(&mut it.channel, it.team, &describe(rank), None, None) }))
-            .map(|(rank, op)| (rank, op.unwrap()))
-            .collect()
+        let start = |(rank, it): (_, &mut Member)| {
+            // SAFETY: see above.
+            (rank, unsafe { it.engine.start(&mut it.channel, it.team, &describe(rank), self.pace, None) }.unwrap())
+        };
+        live.map(start).collect()
     }
 
     /// All receive, and only then do all send: data makes one hop.
@@ -85,7 +93,7 @@ impl World {
             member.channel.progress();
         }
         for member in self.members.iter_mut().flatten() {
-            member.engine.advance(&mut member.channel);
+            member.engine.advance(&mut member.channel, self.pace);
         }
     }
 
@@ -109,10 +117,13 @@ impl World {
         rounds
     }
 
-    /// By member.
-    pub(crate) fn bytes_sent(&mut self) -> Vec<usize> {
-        let counters = self.members.iter_mut().flatten().flat_map(|it| it.channel.transports().netmods[0].counters());
-        counters.filter(|(name, _)| *name == "bytes_sent").map(|(_, count)| count as usize).collect()
+    /// By member: the sum of a counter over its transports.
+    pub(crate) fn counter(&mut self, name: &str) -> Vec<usize> {
+        let sum = |member: &mut Member| {
+            let counters = member.channel.transports().all().flat_map(|transport| transport.counters());
+            counters.filter(|counter| counter.0 == name).map(|(_, count)| count as usize).sum()
+        };
+        self.members.iter_mut().flatten().map(sum).collect()
     }
 
     /// Whether no member waits for a message or holds one.

@@ -1,7 +1,8 @@
-//! The predefined datatypes. A handle holds a number in its lowest byte and, if its elements have no gaps, their size
-//! in the next.
+//! What the predefined datatypes' elements are, on 64-bit Linux.
 
-use crate::abi::*;
+use nemra::raw::Scalar;
+
+use crate::constants::PredefinedType::{self, *};
 
 /// What a predefined datatype's elements are, which decides how they can be reduced.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,111 +15,116 @@ pub(crate) enum Class {
     Byte,
     Text,
     /// A value and an index.
-    Pair(MPI_Datatype, MPI_Datatype),
+    Pair(PredefinedType, PredefinedType),
 }
 
-macro_rules! predefined {
-    ($($name:ident = $bits:literal, $class:expr;)*) => {
-        $(pub(crate) const $name: MPI_Datatype = { let bits: u32 = $bits; bits as MPI_Datatype };)*
-        pub(crate) const ALL: &[(MPI_Datatype, &str, Class)] = {
-            use Class::*;
-            &[$(($name, stringify!($name), $class)),*]
-        };
-    };
+#[derive(Clone, Copy)]
+struct Facts {
+    class: Class,
+    scalar: Option<Scalar>,
 }
 
-predefined! {
-    MPI_LB = 0x4c00_0010, Text;
-    MPI_UB = 0x4c00_0011, Text;
-    MPI_CHAR = 0x4c00_0101, Signed;
-    MPI_SIGNED_CHAR = 0x4c00_0118, Signed;
-    MPI_UNSIGNED_CHAR = 0x4c00_0102, Unsigned;
-    MPI_WCHAR = 0x4c00_040e, Text;
-    MPI_BYTE = 0x4c00_010d, Byte;
-    MPI_PACKED = 0x4c00_010f, Text;
-    MPI_SHORT = 0x4c00_0203, Signed;
-    MPI_UNSIGNED_SHORT = 0x4c00_0204, Unsigned;
-    MPI_INT = 0x4c00_0405, Signed;
-    MPI_UNSIGNED = 0x4c00_0406, Unsigned;
-    MPI_LONG = 0x4c00_0807, Signed;
-    MPI_UNSIGNED_LONG = 0x4c00_0808, Unsigned;
-    MPI_LONG_LONG_INT = 0x4c00_0809, Signed;
-    MPI_UNSIGNED_LONG_LONG = 0x4c00_0819, Unsigned;
-    MPI_INT8_T = 0x4c00_0137, Signed;
-    MPI_INT16_T = 0x4c00_0238, Signed;
-    MPI_INT32_T = 0x4c00_0439, Signed;
-    MPI_INT64_T = 0x4c00_083a, Signed;
-    MPI_UINT8_T = 0x4c00_013b, Unsigned;
-    MPI_UINT16_T = 0x4c00_023c, Unsigned;
-    MPI_UINT32_T = 0x4c00_043d, Unsigned;
-    MPI_UINT64_T = 0x4c00_083e, Unsigned;
-    MPI_AINT = 0x4c00_0843, Signed;
-    MPI_OFFSET = 0x4c00_0844, Signed;
-    MPI_COUNT = 0x4c00_0845, Signed;
-    MPI_FLOAT = 0x4c00_040a, Real;
-    MPI_DOUBLE = 0x4c00_080b, Real;
-    MPI_LONG_DOUBLE = 0x4c00_100c, Real;
-    MPI_C_BOOL = 0x4c00_013f, Logical;
-    MPI_C_FLOAT_COMPLEX = 0x4c00_0840, Complex;
-    MPI_C_DOUBLE_COMPLEX = 0x4c00_1041, Complex;
-    MPI_C_LONG_DOUBLE_COMPLEX = 0x4c00_2042, Complex;
-    MPI_CXX_BOOL = 0x4c00_0133, Logical;
-    MPI_CXX_FLOAT_COMPLEX = 0x4c00_0834, Complex;
-    MPI_CXX_DOUBLE_COMPLEX = 0x4c00_1035, Complex;
-    MPI_CXX_LONG_DOUBLE_COMPLEX = 0x4c00_2036, Complex;
-    MPI_CHARACTER = 0x4c00_011a, Text;
-    MPI_LOGICAL = 0x4c00_041d, Logical;
-    MPI_INTEGER = 0x4c00_041b, Signed;
-    MPI_INTEGER1 = 0x4c00_012d, Signed;
-    MPI_INTEGER2 = 0x4c00_022f, Signed;
-    MPI_INTEGER4 = 0x4c00_0430, Signed;
-    MPI_INTEGER8 = 0x4c00_0831, Signed;
-    MPI_REAL = 0x4c00_041c, Real;
-    MPI_REAL4 = 0x4c00_0427, Real;
-    MPI_REAL8 = 0x4c00_0829, Real;
-    MPI_DOUBLE_PRECISION = 0x4c00_081f, Real;
-    MPI_COMPLEX = 0x4c00_081e, Complex;
-    MPI_COMPLEX8 = 0x4c00_0828, Complex;
-    MPI_COMPLEX16 = 0x4c00_102a, Complex;
-    MPI_DOUBLE_COMPLEX = 0x4c00_1022, Complex;
-    MPI_2INT = 0x4c00_0816, Pair(MPI_INT, MPI_INT);
-    MPI_2INTEGER = 0x4c00_0820, Pair(MPI_INTEGER, MPI_INTEGER);
-    MPI_2REAL = 0x4c00_0821, Pair(MPI_REAL, MPI_REAL);
-    MPI_2DOUBLE_PRECISION = 0x4c00_1023, Pair(MPI_DOUBLE_PRECISION, MPI_DOUBLE_PRECISION);
-    MPI_FLOAT_INT = 0x8c00_0000, Pair(MPI_FLOAT, MPI_INT);
-    MPI_DOUBLE_INT = 0x8c00_0001, Pair(MPI_DOUBLE, MPI_INT);
-    MPI_LONG_INT = 0x8c00_0002, Pair(MPI_LONG, MPI_INT);
-    MPI_SHORT_INT = 0x8c00_0003, Pair(MPI_SHORT, MPI_INT);
-    MPI_LONG_DOUBLE_INT = 0x8c00_0004, Pair(MPI_LONG_DOUBLE, MPI_INT);
-}
+/// Stands for the size of a pair of different types, which may have a gap.
+const HAS_GAP: u8 = u8::MAX;
 
-/// Handles and classes by `slot`. A free slot holds a handle that belongs to another, so that nothing matches it.
-static BY_SLOT: [(MPI_Datatype, Class); 256] = {
-    let (mut table, mut next) = ([(MPI_BYTE, Class::Text); 256], 0);
-    while next < ALL.len() {
-        table[slot(ALL[next].0)] = (ALL[next].0, ALL[next].2);
+/// By type: its facts, and its size. A look-up is shorter than the matches that fill the tables. Every message needs a
+/// size, so those have a slot for any byte, and no bounds to check.
+static TABLES: ([Facts; PredefinedType::ALL.len()], [u8; 256]) = {
+    let (mut facts, mut sizes, mut next) = ([Facts { class: Class::Text, scalar: None }; _], [HAS_GAP; _], 0);
+    while next < facts.len() {
+        let (class, plain_size) = describe(PredefinedType::ALL[next]);
+        facts[next] = Facts { class, scalar: scalar(class, plain_size) };
+        if let Some(size) = plain_size {
+            sizes[next] = size;
+        }
         next += 1;
     }
-    table
+    (facts, sizes)
 };
 
-#[inline(always)]
-pub(crate) const fn slot(handle: MPI_Datatype) -> usize {
-    (handle as u8 | ((handle < 0) as u8) << 7) as usize
+const fn describe(datatype: PredefinedType) -> (Class, Option<u8>) {
+    use Class::*;
+    match datatype {
+        MPI_LB | MPI_UB => (Text, Some(0)),
+        MPI_CHAR | MPI_SIGNED_CHAR | MPI_INT8_T | MPI_INTEGER1 => (Signed, Some(1)),
+        MPI_UNSIGNED_CHAR | MPI_UINT8_T => (Unsigned, Some(1)),
+        MPI_WCHAR => (Text, Some(4)),
+        MPI_BYTE => (Byte, Some(1)),
+        MPI_PACKED | MPI_CHARACTER => (Text, Some(1)),
+        MPI_SHORT | MPI_INT16_T | MPI_INTEGER2 => (Signed, Some(2)),
+        MPI_UNSIGNED_SHORT | MPI_UINT16_T => (Unsigned, Some(2)),
+        MPI_INT | MPI_INT32_T | MPI_INTEGER | MPI_INTEGER4 => (Signed, Some(4)),
+        MPI_UNSIGNED | MPI_UINT32_T => (Unsigned, Some(4)),
+        MPI_LONG | MPI_LONG_LONG_INT | MPI_INT64_T | MPI_AINT | MPI_OFFSET | MPI_COUNT | MPI_INTEGER8 => {
+            (Signed, Some(8))
+        }
+        MPI_UNSIGNED_LONG | MPI_UNSIGNED_LONG_LONG | MPI_UINT64_T => (Unsigned, Some(8)),
+        MPI_FLOAT | MPI_REAL | MPI_REAL4 => (Real, Some(4)),
+        MPI_DOUBLE | MPI_REAL8 | MPI_DOUBLE_PRECISION => (Real, Some(8)),
+        MPI_LONG_DOUBLE => (Real, Some(16)),
+        MPI_C_BOOL | MPI_CXX_BOOL => (Logical, Some(1)),
+        MPI_C_FLOAT_COMPLEX | MPI_CXX_FLOAT_COMPLEX | MPI_COMPLEX | MPI_COMPLEX8 => (Complex, Some(8)),
+        MPI_C_DOUBLE_COMPLEX | MPI_CXX_DOUBLE_COMPLEX | MPI_COMPLEX16 | MPI_DOUBLE_COMPLEX => (Complex, Some(16)),
+        MPI_C_LONG_DOUBLE_COMPLEX | MPI_CXX_LONG_DOUBLE_COMPLEX => (Complex, Some(32)),
+        MPI_LOGICAL => (Logical, Some(4)),
+        MPI_2INT => (Pair(MPI_INT, MPI_INT), Some(8)),
+        MPI_2INTEGER => (Pair(MPI_INTEGER, MPI_INTEGER), Some(8)),
+        MPI_2REAL => (Pair(MPI_REAL, MPI_REAL), Some(8)),
+        MPI_2DOUBLE_PRECISION => (Pair(MPI_DOUBLE_PRECISION, MPI_DOUBLE_PRECISION), Some(16)),
+        MPI_FLOAT_INT => (Pair(MPI_FLOAT, MPI_INT), None),
+        MPI_DOUBLE_INT => (Pair(MPI_DOUBLE, MPI_INT), None),
+        MPI_LONG_INT => (Pair(MPI_LONG, MPI_INT), None),
+        MPI_SHORT_INT => (Pair(MPI_SHORT, MPI_INT), None),
+        MPI_LONG_DOUBLE_INT => (Pair(MPI_LONG_DOUBLE, MPI_INT), None),
+    }
 }
 
-#[inline(always)]
-pub(crate) fn class(handle: MPI_Datatype) -> Option<Class> {
-    let (known, class) = BY_SLOT[slot(handle)];
-    (known == handle).then_some(class)
+const fn scalar(class: Class, plain_size: Option<u8>) -> Option<Scalar> {
+    use Class::*;
+    Some(match (class, plain_size) {
+        (Real, Some(8)) => Scalar::F64,
+        (Real, Some(4)) => Scalar::F32,
+        (Signed, Some(8)) => Scalar::I64,
+        (Signed, Some(4)) => Scalar::I32,
+        (Signed, Some(2)) => Scalar::I16,
+        (Signed, Some(1)) => Scalar::I8,
+        (Unsigned, Some(8)) => Scalar::U64,
+        (Unsigned | Logical, Some(4)) => Scalar::U32,
+        (Unsigned, Some(2)) => Scalar::U16,
+        (Unsigned | Logical | Byte | Text, Some(1)) => Scalar::U8,
+        (Text, Some(4)) => Scalar::U32,
+        (Real, _) => Scalar::LongDouble,
+        (Complex, Some(8)) => Scalar::ComplexF32,
+        (Complex, Some(16)) => Scalar::ComplexF64,
+        (Complex, _) => Scalar::ComplexLongDouble,
+        (Pair(MPI_SHORT, _), _) => Scalar::IndexedI16,
+        (Pair(MPI_INT | MPI_INTEGER, _), _) => Scalar::IndexedI32,
+        (Pair(MPI_LONG, _), _) => Scalar::IndexedI64,
+        (Pair(MPI_FLOAT, _), _) => Scalar::IndexedF32,
+        (Pair(MPI_DOUBLE, _), _) => Scalar::IndexedF64,
+        (Pair(MPI_LONG_DOUBLE, _), _) => Scalar::IndexedLongDouble,
+        (Pair(MPI_REAL, _), _) => Scalar::F32IndexedByF32,
+        (Pair(MPI_DOUBLE_PRECISION, _), _) => Scalar::F64IndexedByF64,
+        _ => return None,
+    })
 }
 
-/// The size of an element, if `handle` is predefined and has no gaps.
-#[inline(always)]
-pub(crate) fn plain_size(handle: MPI_Datatype) -> Option<usize> {
-    (handle > 0 && BY_SLOT[handle as u8 as usize].0 == handle).then_some((handle >> 8) as u8 as usize)
-}
+impl PredefinedType {
+    #[inline(always)]
+    pub(crate) fn class(self) -> Class {
+        TABLES.0[self as usize].class
+    }
 
-pub(crate) fn name(handle: MPI_Datatype) -> Option<&'static str> {
-    ALL.iter().find(|(known, ..)| *known == handle).map(|(_, name, _)| *name)
+    /// The size of an element, if it has no gaps.
+    #[inline(always)]
+    pub(crate) fn plain_size(self) -> Option<usize> {
+        let size = TABLES.1[self as u8 as usize];
+        (size != HAS_GAP).then_some(size.into())
+    }
+
+    /// The scalar whose arithmetic it has.
+    #[inline(always)]
+    pub(crate) fn scalar(self) -> Option<Scalar> {
+        TABLES.0[self as usize].scalar
+    }
 }

@@ -1,7 +1,7 @@
 //! Going through a datatype's data in the order of sending, without recursion, since types nest to any depth.
 
-use super::predefined::MPI_SHORT_INT;
-use super::{Datatype, Part};
+use super::tree::{Datatype, Part};
+use crate::constants::PredefinedType::MPI_SHORT_INT;
 
 /// How far a walk has got in some consecutive elements that have gaps.
 struct Level<'a> {
@@ -20,7 +20,7 @@ impl Datatype {
 
     /// Like `runs`, but the gap within an `MPI_SHORT_INT` does not end a run, so that none divides a predefined type.
     pub(crate) fn runs_of_whole_elements(&self, origin: isize, count: usize, visit: &mut impl FnMut(isize, usize)) {
-        let is_run = |datatype: &Self, count| datatype.is_contiguous(count) || datatype.named == Some(MPI_SHORT_INT);
+        let is_run = |datatype: &Self, count| datatype.is_contiguous(count) || datatype.name == Some(MPI_SHORT_INT);
         self.walk(origin, count, is_run, visit);
     }
 

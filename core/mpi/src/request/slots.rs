@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use nemra::raw;
 
-use super::{Kind, Request};
+use super::life::{Kind, Request};
 use crate::comm::Comm;
 use crate::status::Status;
 
@@ -45,6 +45,23 @@ impl Slots {
     #[inline(always)]
     pub(super) fn get_mut(&mut self, key: usize) -> Option<&mut Request> {
         self.slots.get_mut(key)?.request.as_mut()
+    }
+
+    /// Takes a request out, and keeps its slot for `put_back` or `free`.
+    #[inline(always)]
+    pub(super) fn take_out(&mut self, key: usize) -> Option<Request> {
+        self.slots.get_mut(key)?.request.take()
+    }
+
+    #[inline(always)]
+    pub(super) fn put_back(&mut self, key: usize, request: Request) {
+        // The slot is empty.
+        mem::forget(self.slots[key].request.replace(request));
+    }
+
+    #[inline(always)]
+    pub(super) fn free(&mut self, key: usize) {
+        self.slots[key].next_free = mem::replace(&mut self.first_free, key);
     }
 
     #[inline(always)]

@@ -1,9 +1,6 @@
 //! The standard's hints for a window.
 
-use crate::abi::*;
-use crate::error::Result;
-use crate::export::Arg;
-use crate::info;
+use crate::info::{self, Info};
 
 /// Each hint with its default. Most are promises, which the library only reports.
 const DEFAULTS: [(&str, &str); 6] = [
@@ -18,33 +15,34 @@ const DEFAULTS: [(&str, &str); 6] = [
 const FIRST_FIXED: usize = 3;
 const APART: usize = 5;
 
-pub(super) struct Hints {
+pub(crate) struct Hints {
     values: [String; DEFAULTS.len()],
-    pub(super) alignment: usize,
+    pub(crate) alignment: usize,
 }
 
 impl Hints {
-    pub(super) fn new(info: Arg<MPI_Info>) -> Result<Self> {
-        let mut hints = Self { values: DEFAULTS.map(|(_, value)| value.to_owned()), alignment: info.alignment()? };
-        hints.read(info, DEFAULTS.len()).map(|()| hints)
+    pub(crate) fn new(info: &Info) -> Self {
+        let mut hints = Self { values: DEFAULTS.map(|(_, value)| value.to_owned()), alignment: info.alignment() };
+        hints.read(info, DEFAULTS.len());
+        hints
     }
 
-    pub(super) fn change(&mut self, info: Arg<MPI_Info>) -> Result<()> {
-        self.read(info, FIRST_FIXED)
+    pub(crate) fn change(&mut self, info: &Info) {
+        self.read(info, FIRST_FIXED);
     }
 
     /// Whether the parts of a shared window are to lie on pages of their own.
-    pub(super) fn keeps_parts_apart(&self) -> bool {
+    pub(crate) fn keeps_parts_apart(&self) -> bool {
         self.values[APART] == "true"
     }
 
-    pub(super) fn report(&self) -> MPI_Info {
+    pub(crate) fn report(&self) -> Info {
         let alignment = (self.alignment > 1).then(|| (info::ALIGNMENT, self.alignment.to_string()));
-        info::of(DEFAULTS.map(|(key, _)| key).into_iter().zip(self.values.clone()).chain(alignment))
+        Info::of(DEFAULTS.map(|(key, _)| key).into_iter().zip(self.values.clone()).chain(alignment))
     }
 
     /// Takes the first `count` hints from `info`, and ignores values that mean nothing.
-    fn read(&mut self, info: Arg<MPI_Info>, count: usize) -> Result<()> {
+    fn read(&mut self, info: &Info, count: usize) {
         for ((key, _), value) in DEFAULTS.iter().zip(&mut self.values).take(count) {
             let is_valid = |text: &String| match *key {
                 "accumulate_ordering" => {
@@ -53,10 +51,9 @@ impl Hints {
                 "accumulate_ops" => text == "same_op" || text == "same_op_no_op",
                 _ => text == "true" || text == "false",
             };
-            if let Some(given) = info.hint(key)?.filter(is_valid) {
+            if let Some(given) = info.hint(key).filter(is_valid) {
                 *value = given;
             }
         }
-        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use nemra::bytemuck::{Pod, Zeroable};
 use nemra::{Group, Min, Segment, raw};
 
-use crate::abi::*;
+use crate::constants::ErrorClass::MPI_ERR_RMA_SHARED;
 use crate::error::{Error, Result};
 
 /// What the start of a segment's part is aligned to anyway.
@@ -14,19 +14,19 @@ const PAGE: usize = 4096;
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[bytemuck(crate = "nemra::bytemuck")]
 #[repr(C)]
-pub(super) struct Part {
-    pub(super) owner: usize,
-    pub(super) offset: usize,
-    pub(super) len: usize,
-    pub(super) unit: usize,
+pub(crate) struct Part {
+    pub(crate) owner: usize,
+    pub(crate) offset: usize,
+    pub(crate) len: usize,
+    pub(crate) unit: usize,
     /// What the member wants its address to be a multiple of.
-    pub(super) alignment: usize,
+    pub(crate) alignment: usize,
 }
 
 impl Part {
     /// Where it lies in this process, if it is mapped here and has any memory.
-    pub(super) fn address(self, segment: &Segment<'_>) -> Option<*mut void> {
-        raw::address(segment, self.owner).filter(|_| self.len > 0).map(|start| start.wrapping_add(self.offset).cast())
+    pub(crate) fn address(self, segment: &Segment<'_>) -> Option<*mut u8> {
+        raw::address(segment, self.owner).filter(|_| self.len > 0).map(|start| start.wrapping_add(self.offset))
     }
 
     /// The room that aligning it may take.
@@ -37,8 +37,8 @@ impl Part {
 
 /// Where a window's memory comes from.
 #[derive(Clone, Copy)]
-pub(super) enum Memory {
-    Program(*mut void),
+pub(crate) enum Memory {
+    Program(*mut u8),
     Allocated,
     /// Unless its parts lie `apart`, only the first can be aligned.
     Shared {
@@ -62,10 +62,10 @@ pub(crate) fn shares_memory(group: &Group<'_>) -> Result<bool> {
 }
 
 /// Makes the segment, and gives every member's part. `own` has this member's length, unit and alignment.
-pub(super) fn create(group: &Group<'static>, memory: Memory, own: Part) -> Result<(Segment<'static>, Vec<Part>)> {
+pub(crate) fn create(group: &Group<'static>, memory: Memory, own: Part) -> Result<(Segment<'static>, Vec<Part>)> {
     let (segment, own) = match memory {
         // SAFETY: by the contract, the memory is there until the window is freed.
-        Memory::Program(start) => (unsafe { raw::expose(group, start.cast(), own.len) }?, own),
+        Memory::Program(start) => (unsafe { raw::expose(group, start, own.len) }?, own),
         Memory::Allocated if own.alignment <= SEGMENT_ALIGNMENT => (group.segment(own.len)?, own),
         Memory::Allocated => {
             let segment = group.segment(own.len.saturating_add(own.slack()))?;

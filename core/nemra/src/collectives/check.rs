@@ -1,7 +1,7 @@
 //! From typed buffers to collectives on bytes. What these return stays within the memory that they were given.
 
+use nemra_base::RawBuf;
 use nemra_collective::{Collective, Layout, Reducer};
-use nemra_netmod::RawBuf;
 
 use super::data::sealed::Memory;
 use crate::{Error, Group, Result};

@@ -6,7 +6,7 @@ use crate::buffer::{raw, raw_mut};
 use crate::{Buffer, BufferMut};
 
 pub(super) mod sealed {
-    use nemra_netmod::RawBuf;
+    use nemra_base::RawBuf;
 
     /// With no input, the collective is in place.
     #[derive(Clone, Copy, Debug)]

@@ -6,8 +6,8 @@ mod reduction;
 
 use bytemuck::Pod;
 pub use data::{Buffers, Slices};
+use nemra_base::RawBuf;
 use nemra_collective::Collective;
-use nemra_netmod::RawBuf;
 pub(crate) use reduction::sealed::{Integer, Number};
 pub use reduction::{
     BitAnd, BitOr, BitXor, Custom, LogicalAnd, LogicalOr, LogicalXor, Max, Min, Product, Reduction, Sum,

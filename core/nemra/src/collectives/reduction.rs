@@ -6,8 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
-use nemra_channel::reduce::{Op, Scalar};
 use nemra_collective::{Combine, Reducer};
+use nemra_reduce::{Op, Scalar};
 
 use crate::fatal::without_unwinding;
 use crate::raw::Keep;

@@ -2,9 +2,9 @@
 
 use std::any::Any;
 
+use nemra_base::OpId;
 use nemra_channel::DONE;
-use nemra_collective::{Collective, Reducer, Round};
-use nemra_netmod::OpId;
+use nemra_collective::{Collective, Pace, Reducer, Round};
 
 use super::{Persistent, Request};
 use crate::endpoint::Endpoint;
@@ -39,11 +39,8 @@ pub unsafe fn collective(group: &Group<'_>, collective: &Collective<'_>) -> Resu
 /// As for [`collective`].
 #[inline(always)]
 pub(crate) unsafe fn run_round(group: &Group<'_>, collective: &Collective<'_>, round: Round) -> Result<()> {
-    let mut endpoint = group.job.endpoint();
-    let spins = endpoint.patience.direct_looks;
     // SAFETY: the caller keeps the contract.
-    let op = unsafe { start(&mut endpoint, group, collective, round, Some(spins), None) }?;
-    drop(endpoint);
+    let op = unsafe { start(&mut group.job.endpoint(), group, collective, round, Pace::Direct, None) }?;
     if op == DONE { Ok(()) } else { Request::new(group.job, op).wait().1 }
 }
 
@@ -93,7 +90,7 @@ pub(crate) unsafe fn start_keeping<'job>(
     keep: Keep,
 ) -> Result<Request<'job>> {
     // SAFETY: the caller keeps the contract.
-    let op = unsafe { start(&mut group.job.endpoint(), group, collective, Round::ONLY, None, keep) }?;
+    let op = unsafe { start(&mut group.job.endpoint(), group, collective, Round::ONLY, Pace::Post, keep) }?;
     Ok(Request::new(group.job, op))
 }
 
@@ -105,10 +102,10 @@ unsafe fn start(
     group: &Group<'_>,
     collective: &Collective<'_>,
     round: Round,
-    spins: Option<u32>,
+    pace: Pace,
     keep: Keep,
 ) -> Result<OpId> {
     let team = group.roster.team(endpoint)?;
     // SAFETY: the caller keeps the contract.
-    unsafe { endpoint.engine.start_round(&mut endpoint.channel, team, collective, round, spins, keep) }.map_err(Error)
+    unsafe { endpoint.engine.start_round(&mut endpoint.channel, team, collective, round, pace, keep) }.map_err(Error)
 }

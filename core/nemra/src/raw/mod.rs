@@ -13,10 +13,10 @@ mod segments;
 
 pub(crate) use collectives::{Keep, run_round, start_keeping};
 pub use collectives::{collective, collective_init, icollective, reduce_local, refuse_collective};
+use nemra_base::{RawBuf, limits};
 pub use nemra_channel::Action;
-pub use nemra_channel::reduce::{Op, Scalar};
 pub use nemra_collective::{Block, Collective, Combine, Hook, Layout, Reducer};
-use nemra_netmod::{RawBuf, limits};
+pub use nemra_reduce::{Op, Scalar};
 pub use persistent::{Persistent, recv_init, send_init, ssend_init};
 pub(crate) use request::Origin;
 pub use request::Request;
@@ -28,7 +28,7 @@ use crate::{Builder, Error, Group, Job, Pod, Result, Status};
 ///
 /// The job and its handles are still not `Send`. A binding that moves them must itself order all their uses.
 pub fn init_serialized(mut builder: Builder) -> Result<Job> {
-    builder.roaming = true;
+    builder.serialized = true;
     builder.init()
 }
 

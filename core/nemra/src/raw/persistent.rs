@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use nemra_base::{OpId, RawBuf};
 use nemra_channel::Key;
-use nemra_collective::{Collective, Prepared};
-use nemra_netmod::{OpId, RawBuf};
+use nemra_collective::{Collective, Pace, Prepared};
 
 use super::{Keep, Origin, Request};
 use crate::endpoint::Endpoint;
@@ -138,8 +138,8 @@ impl<'job> Persistent<'job> {
     #[inline]
     pub fn wait(&mut self) -> (Status, Result<()>) {
         if let Plan::Collective(_) = self.plan {
-            let Endpoint { channel, engine, patience, .. } = &mut *self.job.endpoint();
-            engine.hurry(channel, patience.direct_looks);
+            let Endpoint { channel, engine, .. } = &mut *self.job.endpoint();
+            engine.advance(channel, Pace::Direct);
         }
         let outcome = self.active.as_mut().map_or((Status::default(), Ok(())), Request::finish);
         self.active = None;
@@ -164,11 +164,8 @@ impl<'job> Persistent<'job> {
 
 impl Drop for Persistent<'_> {
     fn drop(&mut self) {
-        if let Plan::Collective(prepared) = self.plan
-            && let Some(mut endpoint) = self.job.try_endpoint()
-        {
-            let Endpoint { channel, engine, .. } = &mut *endpoint;
-            engine.release(channel, prepared);
+        if let Plan::Collective(prepared) = self.plan {
+            self.job.release(move |Endpoint { channel, engine, .. }| engine.release(channel, prepared));
         }
     }
 }

@@ -4,8 +4,8 @@ use std::any::Any;
 use std::rc::Rc;
 use std::time::Duration;
 
+use nemra_base::OpId;
 use nemra_channel::{Completion, DONE};
-use nemra_netmod::OpId;
 
 use crate::fatal::without_unwinding;
 use crate::group::Roster;
@@ -35,7 +35,7 @@ impl Origin {
     }
 }
 
-/// Ends an [`Origin::Member`]. The endpoint must be free, in case this is the group's last use.
+/// Ends an [`Origin::Member`].
 #[inline(never)]
 fn take_group(job: &Inner, place: u32) -> Rc<Roster> {
     job.wildcard_groups.borrow_mut().remove(place as usize)
@@ -76,7 +76,7 @@ impl<'job> Request<'job> {
 
     /// Waits for the operation, and returns false if `timeout` passes first.
     pub fn wait_for(&self, timeout: Duration) -> bool {
-        self.job.endpoint().wait_for(self.op, Some(timeout))
+        self.job.wait_for(self.op, timeout)
     }
 
     /// Waits for the operation. The status is a receive's, also if its message was truncated, and otherwise empty.
@@ -100,7 +100,6 @@ impl<'job> Request<'job> {
 
     /// A shortcut for a receive that has succeeded: it gives the status, and leaves nothing to wait for. It makes no
     /// progress, and may always give `None`, after which the request is unchanged.
-    #[doc(hidden)]
     #[inline(always)]
     pub fn take_message(&mut self) -> Option<Status> {
         let Origin::Named(source) = self.origin else { return None };
@@ -145,19 +144,19 @@ impl<'job> Request<'job> {
 
     /// Gives the operation up: a receive is cancelled if it can be, and `keep` lives until the operation has ended.
     #[cold]
-    pub(crate) fn abandon(&mut self, keep: Box<dyn Any>) {
-        if let Some(mut endpoint) = self.job.try_endpoint() {
-            endpoint.channel.cancel(self.op);
-        }
-        detach(self.job, std::mem::replace(&mut self.op, DONE), self.origin, keep);
+    pub(crate) fn abandon(&mut self, keep: impl Any) {
+        let op = std::mem::replace(&mut self.op, DONE);
+        self.job.release(move |endpoint| _ = endpoint.channel.cancel(op));
+        detach(self.job, op, self.origin, keep);
     }
 
     pub(crate) fn is_receive(&self) -> bool {
         !matches!(self.origin, Origin::None)
     }
 
-    /// Whether it succeeded as it started, so that it has no outcome to wait for. Any later wait flushes it.
-    #[doc(hidden)]
+    /// Whether it succeeded as it started, so that it has no outcome to wait for, and its memory is free.
+    ///
+    /// A caller that drops such a request in place of waiting must call [`Job::flush`](crate::Job::flush).
     #[inline(always)]
     pub fn succeeded_at_once(&self) -> bool {
         self.op == DONE
@@ -167,42 +166,40 @@ impl<'job> Request<'job> {
 /// It takes a request's parts, so that requests can live in registers.
 #[cold]
 #[inline(never)]
-fn detach(job: &Inner, op: OpId, origin: Origin, keep: Box<dyn Any>) {
-    match job.try_endpoint() {
-        Some(mut endpoint) => {
-            endpoint.channel.detach(op, keep);
-            endpoint.channel.flush();
-        }
-        // Dropped by a handler. The operation cannot be reached from there, so its memory must never be freed.
-        None => std::mem::forget(keep),
-    }
+fn detach(job: &Inner, op: OpId, origin: Origin, keep: impl Any) {
+    job.release(move |endpoint| {
+        endpoint.channel.detach(op, keep);
+        endpoint.channel.flush();
+    });
     if let Origin::Member(place) = origin {
         take_group(job, place);
     }
 }
 
+#[cold]
+#[inline(never)]
+fn detach_from_callers_memory(job: &Inner, op: OpId, origin: Origin) {
+    detach(job, op, origin, job.callers_memory.clone());
+}
+
 #[inline(never)]
 fn wait_and_collect(job: &Inner, op: OpId, origin: Origin) -> (Status, Result<()>) {
-    let mut endpoint = job.endpoint();
-    endpoint.wait_for(op, None);
-    let done = endpoint.channel.collect(op);
-    let result = done.result.map_err(|cause| endpoint.error(cause));
-    drop(endpoint);
+    let (found, result) = job.complete(op);
     let source = match origin {
         _ if op == DONE => return (Status::default(), result),
         Origin::None => return (Status::default(), result),
         Origin::Named(rank) => rank,
-        Origin::World => done.status.source.0,
-        Origin::Member(place) => take_group(job, place).position(done.status.source).unwrap_or(0) as u32,
+        Origin::World => found.source.0,
+        Origin::Member(place) => take_group(job, place).position(found.source).unwrap_or(0) as u32,
     };
-    (Status { source, tag: done.status.tag, bytes: done.status.len }, result)
+    (Status { source, tag: found.tag, bytes: found.len }, result)
 }
 
 impl Drop for Request<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if !self.succeeded_at_once() {
-            detach(self.job, self.op, self.origin, Box::new(self.job.callers_memory.clone()));
+            detach_from_callers_memory(self.job, self.op, self.origin);
         }
     }
 }

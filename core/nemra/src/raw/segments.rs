@@ -1,8 +1,8 @@
 //! Segments of the caller's memory, and accesses on raw pointers.
 
-use nemra_channel::reduce::Scalar;
+use nemra_base::RawBuf;
 use nemra_channel::{Action, Update};
-use nemra_netmod::RawBuf;
+use nemra_reduce::Scalar;
 
 use super::Request;
 use crate::{Group, Result, Segment};

@@ -1,7 +1,7 @@
 //! Puts and gets.
 
 use bytemuck::Pod;
-use nemra_netmod::{OpId, RawBuf};
+use nemra_base::{OpId, RawBuf};
 
 use super::Segment;
 use crate::buffer::{raw, raw_mut};

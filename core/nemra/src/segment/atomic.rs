@@ -1,9 +1,9 @@
 //! Atomic updates: of one word, and of arrays element by element.
 
 use bytemuck::Pod;
-use nemra_channel::reduce::{Op, Scalar};
+use nemra_base::{OpId, RawBuf};
 use nemra_channel::{Action, Update};
-use nemra_netmod::{OpId, RawBuf};
+use nemra_reduce::{Op, Scalar};
 
 use super::Segment;
 use crate::buffer::{raw, raw_mut};

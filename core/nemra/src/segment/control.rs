@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use nemra_channel::Action;
-use nemra_channel::reduce::Op;
+use nemra_reduce::Op;
 
 use super::Segment;
 use crate::Result;
@@ -34,19 +34,15 @@ impl Segment<'_> {
 
     /// Looks until `is_over`, since a store to memory wakes nobody. A failed member may be what is waited for.
     pub(super) fn watch(&self, awaited: Awaited, mut is_over: impl FnMut() -> Result<bool>) -> Result<()> {
-        let (mut looks, mut began, mut has_reported) = (0u32, None, false);
+        let (job, mut looks, mut began, mut has_reported) = (self.job(), 0u32, None, false);
         while !is_over()? {
-            let mut endpoint = self.job().endpoint();
-            let mut failures = endpoint.channel.failures().iter();
-            let is_member = |peer| self.group.roster.position(peer).is_some();
-            if let Some(cause) = failures.find(|cause| cause.peer().is_some_and(is_member)).cloned() {
-                return Err(endpoint.error(cause));
-            }
+            self.check_members()?;
             looks = looks.saturating_add(1);
             let pause = Duration::from_micros(10).saturating_mul(looks.saturating_sub(EAGER_LOOKS));
-            endpoint.awaiting(awaited, |endpoint| {
-                endpoint.wait_until(Some(pause.min(LONGEST_PAUSE)), |_, _| false);
-                if let Some(limit) = endpoint.patience.hang_report.filter(|_| !has_reported) {
+            job.awaiting(awaited, || {
+                job.wait_until(Some(pause.min(LONGEST_PAUSE)), |_, _| false);
+                let endpoint = job.endpoint();
+                if let Some(limit) = endpoint.policy.hang_report.filter(|_| !has_reported) {
                     let waited = began.get_or_insert_with(Instant::now).elapsed();
                     has_reported = waited >= limit;
                     has_reported.then(|| endpoint.report_long_wait(waited));
@@ -54,5 +50,13 @@ impl Segment<'_> {
             });
         }
         Ok(())
+    }
+
+    /// An error if a member has failed.
+    fn check_members(&self) -> Result<()> {
+        let mut endpoint = self.job().endpoint();
+        let is_member = |peer| self.group.roster.position(peer).is_some();
+        let failure = endpoint.channel.failures().iter().find(|cause| cause.peer().is_some_and(is_member)).cloned();
+        failure.map_or(Ok(()), |cause| Err(endpoint.error(cause)))
     }
 }

@@ -13,12 +13,13 @@ use std::rc::Rc;
 pub use atomic::{Accumulation, Replace};
 use bytemuck::{Pod, Zeroable};
 pub use lock::SegmentLock;
+use nemra_base::OpId;
 pub use nemra_channel::Atomics;
-use nemra_channel::{Channel, Exposure, SegmentCard};
-use nemra_netmod::OpId;
-pub(crate) use release::{Dropped, Open, let_go_of_forgotten};
-use release::{release_dropped, withdraw};
+use nemra_channel::{Exposure, SegmentCard};
+use release::Withdrawn;
+pub(crate) use release::{Open, let_go_of_forgotten};
 
+use crate::endpoint::Channel;
 use crate::job::Inner;
 use crate::split::Purpose;
 use crate::{Error, ErrorKind, Group, Max, Result};
@@ -67,7 +68,7 @@ pub(crate) struct Parts {
     /// For each member, what this rank must add to its lock's releases for the locks that it holds.
     locks: Vec<Cell<u64>>,
     /// The job's `callers_memory`, if this rank's part is that.
-    _callers_memory: Option<Rc<()>>,
+    callers_memory: Option<Rc<()>>,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -87,10 +88,11 @@ impl<'job> Group<'job> {
 impl<'job> Segment<'job> {
     pub(crate) fn create(
         group: &Group<'job>,
-        expose: impl FnOnce(&mut Channel) -> nemra_netmod::Result<Exposure>,
+        expose: impl FnOnce(&mut Channel) -> nemra_base::Result<Exposure>,
     ) -> Result<Self> {
         let (job, group) = (group.job, group.found_with(Purpose::Segment, group.roster.ranks.clone())?);
-        release_dropped(job);
+        // The memory of dropped segments may serve this one.
+        job.endpoint().run_releases();
         let mut own = Vec::new();
         let exposed = {
             let channel = &mut job.endpoint().channel;
@@ -99,14 +101,15 @@ impl<'job> Segment<'job> {
         };
         match Self::join(&group, &own, exposed) {
             Ok([data, control]) => {
-                let _callers_memory = own[0].is_borrowed().then(|| job.callers_memory.clone());
+                let callers_memory = own[0].is_borrowed().then(|| job.callers_memory.clone());
                 let (own, locks) = (own.try_into().ok().expect("both are exposed"), vec![Cell::new(0); group.size()]);
-                let parts = Rc::new(Parts { data, control, own, locks, _callers_memory });
+                let parts = Rc::new(Parts { data, control, own, locks, callers_memory });
                 let open = Open { roster: group.roster.clone(), parts: parts.clone() };
                 Ok(Self { group, parts: Some(parts), place: job.open_segments.borrow_mut().insert(open) })
             }
             Err(error) => {
-                withdraw(job, own);
+                let withdrawn = Withdrawn::new(&mut job.endpoint().channel, own, None);
+                withdrawn.wait(job);
                 Err(error)
             }
         }
@@ -160,7 +163,8 @@ impl<'job> Segment<'job> {
         let ops: Vec<_> =
             peers.collect::<Vec<_>>().into_iter().map(|peer| endpoint.channel.flush_remote(peer)).collect();
         endpoint.spin_once();
-        ops.into_iter().map(|op| endpoint.finish(op)).fold(Ok(()), Result::and)
+        drop(endpoint);
+        ops.into_iter().map(|op| self.job().finish(op)).fold(Ok(()), Result::and)
     }
 
     /// Returns once all members have called it, and all that they did before has taken effect.
@@ -182,12 +186,11 @@ impl<'job> Segment<'job> {
     /// Waits for an access. It makes progress even if that is done, since a caller may spin on what it reads.
     #[inline(always)]
     fn finish(&self, op: OpId) -> Result<()> {
-        let mut endpoint = self.group.job.endpoint();
         if op == nemra_channel::DONE {
-            endpoint.spin_once();
+            self.job().endpoint().spin_once();
             return Ok(());
         }
-        endpoint.finish(op)
+        self.job().finish(op)
     }
 }
 

@@ -3,13 +3,15 @@
 //! Each member that lets go counts itself at the first, and the last one tells all. Unlike a barrier, this leaves a
 //! member nothing further to do, so it may drop the segment and shut down.
 
-use std::rc::Rc;
+use std::any::Any;
+use std::rc::{Rc, Weak};
 
 use nemra_channel::Exposure;
 
 use super::control::Word;
 use super::{Parts, Segment};
 use crate::buffer::{raw, raw_mut};
+use crate::endpoint::Channel;
 use crate::group::Roster;
 use crate::hang::Awaited;
 use crate::job::Inner;
@@ -21,10 +23,26 @@ pub(crate) struct Open {
     pub(super) parts: Rc<Parts>,
 }
 
-/// A segment that this rank has let go of, and others perhaps not.
-pub(crate) struct Dropped {
-    parts: Rc<Parts>,
-    rank: usize,
+/// Memory that is closed to peers, though replies may still be being sent from it.
+#[derive(Default)]
+pub(super) struct Withdrawn {
+    memories: Vec<Weak<dyn Any>>,
+    _callers_memory: Option<Rc<()>>,
+}
+
+impl Withdrawn {
+    pub(super) fn new(channel: &mut Channel, own: Vec<Exposure>, callers_memory: Option<Rc<()>>) -> Self {
+        let memories = own.into_iter().map(|exposure| channel.withdraw(exposure)).collect();
+        Self { memories, _callers_memory: callers_memory }
+    }
+
+    fn is_free(&self) -> bool {
+        self.memories.iter().all(|memory| memory.strong_count() == 0)
+    }
+
+    pub(super) fn wait(self, job: &Inner) {
+        job.wait_until(None, |_, _| self.is_free());
+    }
 }
 
 impl Segment<'_> {
@@ -33,11 +51,12 @@ impl Segment<'_> {
     /// If a member has failed, so does this, and this rank's part stays for the survivors until the job ends.
     pub fn free(mut self) -> Result<()> {
         let (job, rank) = (self.job(), self.group.rank());
-        let freed =
-            self.let_go().and_then(|()| self.watch(Awaited::SegmentFreed, || Ok(is_unused(job, self.parts(), rank))));
+        let is_unused = || Ok(self.parts().is_unused(&mut job.endpoint().channel, rank));
+        let freed = self.let_go().and_then(|()| self.watch(Awaited::SegmentFreed, is_unused));
         // The caller's own memory cannot stay.
         if let Some(parts) = self.parts.take().filter(|parts| freed.is_ok() || parts.own[0].is_borrowed()) {
-            parts.withdraw(job);
+            let withdrawn = parts.withdraw(&mut job.endpoint().channel);
+            withdrawn.wait(job);
         }
         freed
     }
@@ -56,7 +75,8 @@ impl Segment<'_> {
             // SAFETY: the mark is a constant.
             marks.extend(unsafe { endpoint.channel.put(control, rank, Word::Unused as usize, raw(&MARK), None) });
         }
-        marks.into_iter().map(|op| endpoint.finish(op)).fold(Ok(()), Result::and)
+        drop(endpoint);
+        marks.into_iter().map(|op| self.job().finish(op)).fold(Ok(()), Result::and)
     }
 }
 
@@ -66,19 +86,29 @@ impl Drop for Segment<'_> {
         let can_wait = !std::thread::panicking() && job.try_endpoint().is_some();
         // In every other case, this rank's part simply stays until the job ends.
         if self.parts.is_some() && can_wait && self.let_go().is_ok() {
-            job.dropped_segments.borrow_mut().extend(self.parts.take().map(|parts| Dropped { parts, rank }));
-            release_dropped(job);
+            let (mut parts, mut withdrawn) = (self.parts.take(), Withdrawn::default());
+            job.release_when_ready(move |endpoint| {
+                if let Some(parts) = parts.take_if(|parts| parts.is_unused(&mut endpoint.channel, rank)) {
+                    withdrawn = parts.withdraw(&mut endpoint.channel);
+                }
+                parts.is_none() && withdrawn.is_free()
+            });
         }
     }
 }
 
 impl Parts {
+    /// Whether all members have let go. `rank` is this one.
+    fn is_unused(&self, channel: &mut Channel, rank: usize) -> bool {
+        let mut mark = [0u64];
+        // SAFETY: a get from this rank's own part finishes at once.
+        unsafe { channel.get(&self.control, rank, Word::Unused as usize, raw_mut(&mut mark)) }.is_ok() && mark != [0]
+    }
+
     /// Does nothing if a forgotten handle still has them.
-    fn withdraw(self: Rc<Self>, job: &Inner) {
-        if let Some(Self { data, control, own, .. }) = Rc::into_inner(self) {
-            drop((data, control));
-            withdraw(job, own);
-        }
+    fn withdraw(self: Rc<Self>, channel: &mut Channel) -> Withdrawn {
+        let Some(Self { own, callers_memory, .. }) = Rc::into_inner(self) else { return Withdrawn::default() };
+        Withdrawn::new(channel, own.into(), callers_memory)
     }
 }
 
@@ -91,27 +121,4 @@ pub(crate) fn let_go_of_forgotten(job: &Inner) {
     };
     let handles: Vec<_> = job.open_segments.borrow().iter().map(handle).collect();
     drop(handles);
-}
-
-fn is_unused(job: &Inner, parts: &Parts, rank: usize) -> bool {
-    let mut mark = [0u64];
-    let into = raw_mut(&mut mark);
-    // SAFETY: a get from this rank's own part finishes at once.
-    unsafe { job.endpoint().channel.get(&parts.control, rank, Word::Unused as usize, into) }.is_ok() && mark != [0]
-}
-
-/// Frees the parts of dropped segments that all members have let go of.
-pub(super) fn release_dropped(job: &Inner) {
-    let unused = |dropped: &mut Dropped| is_unused(job, &dropped.parts, dropped.rank);
-    let released: Vec<_> = job.dropped_segments.borrow_mut().extract_if(.., unused).collect();
-    released.into_iter().for_each(|dropped| dropped.parts.withdraw(job));
-}
-
-/// Closes memory to peers, and waits for replies that are still being sent from it.
-pub(super) fn withdraw(job: &Inner, own: impl IntoIterator<Item = Exposure>) {
-    let mut endpoint = job.endpoint();
-    for exposure in own {
-        let memory = endpoint.channel.withdraw(exposure);
-        endpoint.wait_until(None, |_, _| memory.strong_count() == 0);
-    }
 }

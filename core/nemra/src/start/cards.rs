@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::collections::hash_map::{Entry, HashMap};
 use std::rc::Rc;
 
+use nemra_base::{Error, ErrorKind, Rank, Result};
 use nemra_bootstrap::Bootstrap;
 use nemra_channel::Directory;
-use nemra_netmod::{Error, ErrorKind, Netmod, Rank, Result};
+use nemra_netmod::Netmod;
 
 /// Each netmod's name and card, and from a node's first rank the ranks of that node.
 type Card = (Vec<(String, Vec<u8>)>, Vec<u32>);
@@ -69,9 +70,9 @@ fn malformed(rank: Rank) -> Error {
 }
 
 /// The channel's view of the cards.
-pub(super) struct Shared(pub(super) Rc<RefCell<Cards>>);
+pub(super) struct Lookup(pub(super) Rc<RefCell<Cards>>);
 
-impl Directory for Shared {
+impl Directory for Lookup {
     fn card(&mut self, peer: Rank, netmod: &str) -> Result<Option<Vec<u8>>> {
         let mut cards = self.0.borrow_mut();
         Ok(cards.fetch(peer)?.0.iter().find(|(name, _)| name == netmod).map(|(_, card)| card.clone()))

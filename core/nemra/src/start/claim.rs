@@ -5,7 +5,8 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use nemra_netmod::{Error, ErrorKind, Proof, Result, Setup};
+use nemra_base::{Error, ErrorKind, Proof, Result};
+use nemra_netmod::Setup;
 
 /// The nodes that threads of this process are joining.
 static JOINING: Mutex<Vec<Proof>> = Mutex::new(Vec::new());
@@ -15,7 +16,10 @@ pub(super) struct Claim(Proof);
 
 impl Claim {
     pub(super) fn new(setup: &Setup) -> Result<Self> {
-        let node = setup.key.prove("node claim", &[setup.params.node.as_deref().unwrap_or_default().as_bytes()]);
+        let node = setup.key.prove(
+            "node claim",
+            &[nemra_shm::Params::read(&setup.settings).node.as_deref().unwrap_or_default().as_bytes()],
+        );
         let mut joining = JOINING.lock().unwrap_or_else(PoisonError::into_inner);
         if setup.size > 1 && joining.contains(&node) {
             let text = format!("{} is in the same process as another rank of its job; give each its own", setup.rank);

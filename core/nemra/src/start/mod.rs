@@ -4,19 +4,22 @@ mod cards;
 mod claim;
 mod log;
 mod netmods;
+mod params;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 pub(crate) use cards::Cards;
+use nemra_base::{Error as Cause, ErrorKind, Rank, Settings};
 use nemra_bootstrap::Bootstrap;
-use nemra_channel::{Channel, Transports};
-use nemra_netmod::params::TABLE;
-use nemra_netmod::{Error as Cause, ErrorKind, Params, Rank, Setup};
-use nemra_shm::{Meeting, Shm};
-pub(crate) use netmods::open_alone;
+use nemra_channel::Transports;
+use nemra_collective::Placement;
+use nemra_netmod::Setup;
+use nemra_shm::{Meeting, Node, Shm};
+pub(crate) use netmods::NETMODS;
+pub(crate) use params::Params;
 
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Channel, Endpoint};
 use crate::{Error, Job, Result, hang, leave};
 
 /// Joins the job that this process is a rank of, with the parameters in its environment.
@@ -36,7 +39,7 @@ pub fn init() -> Result<Job> {
 #[must_use]
 pub struct Builder {
     settings: Vec<(String, String)>,
-    pub(crate) roaming: bool,
+    pub(crate) serialized: bool,
 }
 
 impl Builder {
@@ -56,45 +59,56 @@ impl Builder {
         self.join().map_err(Error)
     }
 
-    pub(crate) fn params(&self) -> Result<Params, Cause> {
-        Params::load(self.settings.iter().map(|(name, value)| (&**name, &**value)))
+    /// The values of all parameters.
+    pub(crate) fn load(&self) -> Result<Settings, Cause> {
+        params::load(&self.settings)
     }
 
     fn join(self) -> Result<Job, Cause> {
         leave::finish_postponed();
-        let params = self.params()?;
-        let mut bootstrap = Bootstrap::start(&params)?;
+        let settings = self.load()?;
+        let params = Params::read(&settings);
+        let mut bootstrap = Bootstrap::start(&settings)?;
         let (rank, size) = (bootstrap.rank(), bootstrap.size());
         log::install(params.log, rank);
         tracing::info!("joined a job of {size} ({})", bootstrap.name());
-        let setup = Setup { rank, size, key: bootstrap.key().clone(), params, roaming: self.roaming };
+        let setup = Setup { rank, size, key: bootstrap.key().clone(), settings, serialized: self.serialized };
         hang::listen_for_requests(&mut bootstrap)?;
 
         let _claim = claim::Claim::new(&setup)?;
-        let meeting = Meeting::begin(&setup)?;
-        agree(&mut bootstrap, &setup.params)?;
+        let meeting = Meeting::begin(&setup, params.netmods.allows(&nemra_shm::FACTORY))?;
+        agree(&mut bootstrap, &setup.settings)?;
         let node = meeting.finish()?;
 
         // Every rank comes to the same answer, so all or none take part in the further barrier.
         let networked = node.ranks().count() < size as usize || (size > 1 && !node.is_all_shm());
-        let netmods = netmods::open(&setup, networked)?;
+        let netmods = netmods::open(&setup, &params.netmods, networked)?;
         let mut cards = Cards::new(bootstrap, node.ranks().collect());
         if networked {
             cards.publish(&netmods)?;
         }
         let cards = Rc::new(RefCell::new(cards));
-        let shm = Some(Shm::open(node, &setup.params));
-        let transports = Transports { shm, netmods, directory: Box::new(cards::Shared(cards.clone())) };
-        let channel = Channel::new(rank, size, &setup.params, transports);
-        Ok(Job::new(Endpoint::new(channel, cards, &setup.params)))
+        let (settings, placement) = (&setup.settings, placement(&node));
+        let shm = Shm::open(node, &nemra_shm::Params::read(settings));
+        let transports = Transports::new(shm, netmods, Box::new(cards::Lookup(cards.clone())));
+        let channel = Channel::new(rank, size, &nemra_channel::Params::read(settings), transports);
+        Ok(Job::new(Endpoint::new(channel, cards, placement, settings)))
+    }
+}
+
+fn placement(node: &Node) -> Placement {
+    match (node.surplus(), node.is_all_shm()) {
+        (1.., _) => Placement::Crowded,
+        (0, true) => Placement::Shared,
+        (0, false) => Placement::Spread,
     }
 }
 
 /// Checks this rank's version and shared settings against rank 0's. It is also a barrier.
-fn agree(bootstrap: &mut Bootstrap, params: &Params) -> Result<(), Cause> {
-    let shared = TABLE.iter().filter(|param| param.name.starts_with("coll_"));
-    let settings = shared.map(|param| format!("{}={}", param.name, params.canonical(param)));
-    let mine: Vec<_> = [format!("nemra {}", env!("CARGO_PKG_VERSION"))].into_iter().chain(settings).collect();
+fn agree(bootstrap: &mut Bootstrap, settings: &Settings) -> Result<(), Cause> {
+    let shared = nemra_collective::Params::TABLE.iter();
+    let values = shared.map(|param| format!("{}={}", param.name, settings.canonical(param)));
+    let mine: Vec<_> = [format!("nemra {}", env!("CARGO_PKG_VERSION"))].into_iter().chain(values).collect();
     let first = bootstrap.broadcast(Rank(0), mine.join("\n").as_bytes())?;
     match String::from_utf8_lossy(&first).lines().zip(&mine).find(|(theirs, mine)| theirs != mine) {
         None => Ok(()),

@@ -1,33 +1,69 @@
-//! Opening the netmods that the user has selected.
+//! The list of netmods, and opening those that the user has selected.
 
-use nemra_netmod::params::Selection;
-use nemra_netmod::{Error, ErrorKind, Netmod, Result, Setup, notice};
-use nemra_shm::{Meeting, Shm};
+use nemra_base::params::{Value, one_of};
+use nemra_base::{Error, ErrorKind, Result, notice};
+use nemra_netmod::{Factory, Netmod, Setup};
 
-/// Opens any netmod by name, for a job of one rank.
-pub(crate) fn open_alone(name: &str, setup: &Setup) -> Result<Box<dyn Netmod>> {
-    match name {
-        "shm" => Ok(Box::new(Shm::open(Meeting::begin(setup)?.finish()?, &setup.params))),
-        _ => open_one(name, setup),
+/// Every netmod, the best first.
+pub(crate) static NETMODS: &[&Factory] =
+    &[&nemra_shm::FACTORY, &nemra_netmod_verbs::FACTORY, &nemra_netmod_tipc::FACTORY, &nemra_netmod_tcp::FACTORY];
+
+/// Which netmods a rank may use.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Selection {
+    /// These, the preferred first. It is an error if one of them is unusable.
+    Only(Vec<&'static str>),
+    /// Whichever others are usable.
+    Except(Vec<&'static str>),
+}
+
+impl Selection {
+    /// The netmods to try, the preferred first.
+    pub(crate) fn chosen(&self) -> impl Iterator<Item = &'static Factory> {
+        let mut chosen = Vec::from_iter(NETMODS.iter().copied().filter(|netmod| self.allows(netmod)));
+        if let Self::Only(names) = self {
+            chosen.sort_by_key(|netmod| names.iter().position(|name| *name == netmod.name));
+        }
+        chosen.into_iter()
+    }
+
+    pub(crate) fn allows(&self, netmod: &Factory) -> bool {
+        match self {
+            Self::Only(names) => names.contains(&netmod.name),
+            Self::Except(names) => !names.contains(&netmod.name),
+        }
     }
 }
 
-/// Opens one of the netmods between nodes, by name.
-fn open_one(name: &str, setup: &Setup) -> Result<Box<dyn Netmod>> {
-    match name {
-        "verbs" => nemra_netmod_verbs::open(setup),
-        "tipc" => Ok(Box::new(nemra_netmod_tipc::open(setup)?)),
-        "tcp" => Ok(Box::new(nemra_netmod_tcp::open(setup)?)),
-        _ => unreachable!("the `netmods` parameter admits no other name"),
+impl Value for Selection {
+    const KIND: &'static str = "list";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("auto") {
+            return Ok(Self::Except(Vec::new()));
+        }
+        let excluding = text.starts_with('^');
+        if !excluding && text.contains('^') {
+            return Err("either list the netmods to use, or start with `^` and list those to leave out".to_owned());
+        }
+        let (known, mut names) = (Vec::from_iter(NETMODS.iter().map(|netmod| netmod.name)), Vec::new());
+        for word in text.split(',') {
+            let name = one_of(word.trim().trim_start_matches('^'), &known).map_err(|why| format!("netmod {why}"))?;
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        Ok(if excluding { Self::Except(names) } else { Self::Only(names) })
     }
 }
 
 /// The usable netmods, the preferred first. A job that shared memory covers has none, and listens on no port.
-pub(super) fn open(setup: &Setup, needed: bool) -> Result<Vec<Box<dyn Netmod>>> {
-    let by_name = matches!(setup.params.netmods, Selection::Only(_));
+pub(super) fn open(setup: &Setup, selection: &Selection, needed: bool) -> Result<Vec<Box<dyn Netmod>>> {
+    let by_name = matches!(selection, Selection::Only(_));
     let mut netmods = Vec::new();
-    for name in setup.params.netmods.chosen().filter(|&name| name != "shm" && (needed || by_name)) {
-        match open_one(name, setup) {
+    let between_nodes = selection.chosen().filter(|netmod| netmod.name != nemra_shm::FACTORY.name);
+    for Factory { name, open, has_hardware, .. } in between_nodes.filter(|_| needed || by_name) {
+        match open(setup) {
             Ok(netmod) => {
                 tracing::info!("opened {name}: {}", netmod.describe().join(", "));
                 netmods.extend(needed.then_some(netmod));
@@ -36,10 +72,7 @@ pub(super) fn open(setup: &Setup, needed: bool) -> Result<Vec<Box<dyn Netmod>>> 
                 return Err(Error::new(cause.kind(), format!("{} cannot use the netmod {name}: {cause}", setup.rank)));
             }
             // Falling back from an adapter that is there costs the user too much to pass in silence.
-            Err(cause)
-                if cause.kind() != ErrorKind::Unavailable
-                    || (name == "verbs" && nemra_netmod_verbs::device_present()) =>
-            {
+            Err(cause) if cause.kind() != ErrorKind::Unavailable || has_hardware() => {
                 notice(setup.rank, format_args!("not using {name}: {cause}; NEMRA_NETMODS=^{name} ends this notice"));
             }
             Err(cause) => tracing::debug!("not using {name}: {cause}"),

@@ -15,7 +15,7 @@ use nemra::Job;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, raise};
 
-const PATIENCE: Duration = Duration::from_secs(100);
+const TIMEOUT: Duration = Duration::from_secs(100);
 
 /// Where the ranks are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -158,7 +158,7 @@ impl Ranks {
     }
 
     fn judge(&self, mut running: Vec<(usize, Child)>) -> Result<(), String> {
-        let (deadline, mut problem) = (Instant::now() + PATIENCE, None);
+        let (deadline, mut problem) = (Instant::now() + TIMEOUT, None);
         let is_wrong = |rank, status: ExitStatus| status.success() == self.doomed.contains(&rank);
         while !running.is_empty() && problem.is_none() {
             thread::sleep(Duration::from_millis(2));

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::{fmt, io};
 
 use memmap2::MmapRaw;
-use nemra_netmod::{Error, ErrorKind};
+use nemra_base::{Error, ErrorKind};
 use nix::errno::Errno;
 
 use super::file::MemoryFile;

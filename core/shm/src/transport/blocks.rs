@@ -6,7 +6,8 @@
 
 use std::collections::VecDeque;
 
-use nemra_netmod::{Frame, RawBuf, has_chiplets, take_over_sources};
+use nemra_base::{Copier, RawBuf};
+use nemra_netmod::Frame;
 
 use super::pool::{LINE, MOST_LENT, Place, Pool, STRIDE};
 use super::valgrind;
@@ -67,18 +68,19 @@ impl Blocks {
         if !self.lent.is_empty() && (self.lent.len() >= most_lent || pool.has_lent_enough()) {
             return None;
         }
-        let block = if self.lent.len() >= BURST && has_chiplets() { pool.lend_cooled(len) } else { pool.lend() }?;
+        let wants_cold = self.lent.len() >= BURST && pool.tuning.bursts_use_cold_blocks;
+        let block = if wants_cold { pool.lend_cold(len) } else { pool.lend() }?;
         self.lent.push_back((position, block as u32));
         Some(pool.block(block))
     }
 
-    /// The `len` bytes that an incoming slot points to, unless it is malformed. They are about to be read.
+    /// The `len` bytes that an incoming slot points to, unless it is malformed. The copier is the fastest for them.
     #[inline(never)]
-    pub(super) fn begin_reading(pool: &mut Pool, contents: &Contents, len: usize) -> Option<RawBuf> {
+    pub(super) fn begin_reading(pool: &mut Pool, contents: &Contents, len: usize) -> Option<(RawBuf, Copier)> {
         let place = Place::of(contents);
         let body = Self::mapped(pool, place, len).or_else(|| pool.views.copy(place, len))?;
-        take_over_sources(place.is_gift());
-        Some(body)
+        // This rank will be the next to write a gift.
+        Some((body, if place.is_gift() { Copier::taking_over(&pool.tuning) } else { Copier::sharing(&pool.tuning) }))
     }
 
     /// The `len` bytes that an incoming slot points to, if they are a gift that can be changed where it lies.
@@ -101,7 +103,6 @@ impl Blocks {
     #[inline]
     pub(super) fn finish_reading(&mut self, contents: &Contents, len: usize) {
         let mut place = Place::of(contents);
-        take_over_sources(false);
         self.received = (self.received + 1).min(GIFTS_PER_PEER + 1);
         // Whatever a peer claims here, `RawBuf` keeps every write inside a mapping of the arena.
         if place.is_gift() && self.kept.len() < 2 * usize::from(GIFTS_PER_PEER) {

@@ -1,39 +1,65 @@
-//! The shortest way for a caller that waits for one particular frame: it looks at that peer's ring alone.
+//! The calls that the channel makes directly. A caller that waits for one particular frame looks at that peer's ring alone.
 
-use nemra_netmod::{Header, Rank};
+use nemra_base::{Copier, Rank, Result};
+use nemra_netmod::{Frame, Header, Local, Sink};
 
 use super::blocks::Blocks;
 use super::bulk::Common;
 use super::link::{Label, Link, kind, read_body};
 use super::node::Node;
+use super::pool::LONG_FRAME;
+use super::shared::Shared;
 use super::shm::Shm;
 use crate::sync::light_fence;
 
-impl Shm {
-    /// Offers the next frame from `peer` to `take`, which consumes it by returning something.
-    ///
-    /// It gives up, with `None`, after `spins` looks, or as soon as a poll would have anything else to do.
+/// How often a caller that may spin looks for its frame.
+const LOOKS: u32 = 2000;
+
+impl Local for Shm {
+    const LONGEST_PUSH: usize = LONG_FRAME;
+
+    type Memory = Shared;
+
+    fn reaches(&self, peer: Rank) -> bool {
+        self.shares_memory_with(peer)
+    }
+
+    #[inline]
+    fn is_crowded(&self) -> bool {
+        self.has_more_ranks_awake_than_cpus()
+    }
+
+    #[inline]
+    fn allow_spinning(&mut self, allow: bool) {
+        self.looks = if allow { LOOKS } else { 0 };
+    }
+
     #[inline(always)]
-    pub fn await_frame<R>(
-        &mut self,
-        peer: Rank,
-        spins: u32,
-        take: impl FnOnce(Header, &[u8]) -> Option<R>,
-    ) -> Option<R> {
-        let (link, node, common) = self.await_slot(peer, spins)?;
+    fn push(&mut self, peer: Rank, frame: Frame<'_>) -> bool {
+        self.push_frame(peer, frame)
+    }
+
+    #[inline(always)]
+    fn poll_into<S: Sink + ?Sized>(&mut self, sink: &mut S) -> bool {
+        self.deliver(sink)
+    }
+
+    #[inline(always)]
+    fn take_frame<R>(&mut self, peer: Rank, take: impl FnOnce(Header, &[u8], Copier) -> Option<R>) -> Option<R> {
+        let (link, node, common) = self.await_slot(peer)?;
         let taken = link.incoming.peek(
             #[inline(always)]
             |label, contents| {
                 let label = Label::unpack(label);
                 match label.kind {
-                    kind::INLINE => take(label.header(contents), contents.bytes.get(..label.len)?),
+                    kind::INLINE => take(label.header(contents), contents.bytes.get(..label.len)?, Copier::PLAIN),
                     kind::POOLED => read_body(
                         &mut link.blocks,
                         common,
                         label,
                         contents,
                         #[inline(always)]
-                        |body, _| take(label.header(contents), body),
+                        |body, copier, _| take(label.header(contents), body, copier),
                     ),
                     _ => None,
                 }
@@ -43,45 +69,54 @@ impl Shm {
         Some(taken)
     }
 
-    /// Like `await_frame` for a frame with `header`, `prefix` and `len` more bytes, which goes back once `rewrite` has
-    /// changed those. That saves a copy, but takes a block that the peer has given: `None` leaves the frame where it was.
-    pub fn answer_frame(
+    /// It takes a block that the peer has given.
+    fn answer_frame(
         &mut self,
         peer: Rank,
         header: Header,
         prefix: &[u8],
         len: usize,
-        spins: u32,
-        rewrite: impl FnOnce(&mut [u8]),
-    ) -> Option<()> {
-        let (link, node, common) = self.await_slot(peer, spins)?;
-        link.outgoing.has_room().then_some(())?;
+        rewrite: impl FnOnce(&mut [u8], Copier),
+    ) -> bool {
+        let Some((link, node, common)) = self.await_slot(peer) else { return false };
         let len = prefix.len() + len;
-        let (label, (place, body)) = link.incoming.peek(|label, contents| {
+        let gift = link.incoming.peek(|label, contents| {
             let label = Label::unpack(label);
-            (label.kind == kind::POOLED && label.len == len && label.header(contents) == header).then_some(())?;
-            Some((label, Blocks::gift(&mut common.pool, contents, len)?))
-        })??;
+            let is_due = label.kind == kind::POOLED && label.len == len && label.header(contents) == header;
+            if is_due { Blocks::gift(&mut common.pool, contents, len).map(|gift| (label, gift)) } else { None }
+        });
+        let Some((label, (place, body))) = gift.flatten() else { return false };
         // SAFETY: it is mapped, and a gift is this rank's alone until it is given back.
         let (found, payload) = unsafe { body.as_mut_slice() }.split_at_mut(prefix.len());
-        if found != prefix {
-            return None;
+        if found != prefix || !link.outgoing.has_room() {
+            return false;
         }
-        rewrite(payload);
+        rewrite(payload, Copier::taking_over(&node.tuning));
         link.push_place(node, label, header.word, place);
         link.finish_slot(node);
-        Some(())
+        true
     }
 
+    fn allocate(&self, len: usize) -> Result<Shared> {
+        self.node.allocate(len)
+    }
+
+    fn map(&self, place: u64, len: usize) -> Result<Shared> {
+        self.node.map(place, len)
+    }
+}
+
+impl Shm {
+    /// The link to `peer`, once its ring has a slot to read.
     #[inline(always)]
-    fn await_slot(&mut self, peer: Rank, spins: u32) -> Option<(&mut Link, &Node, &mut Common)> {
+    fn await_slot(&mut self, peer: Rank) -> Option<(&mut Link, &Node, &mut Common)> {
         let link = self.links.get_mut(peer.index())?.as_deref_mut().filter(|link| link.is_watched)?;
-        let mut left = spins;
+        let mut looked = 0;
         while !link.incoming.is_ready() {
-            if left == 0 || self.chores.pending || self.bell.is_rung() {
+            if looked == self.looks || self.deferred.pending || self.bell.is_rung() {
                 return None;
             }
-            left -= 1;
+            looked += 1;
         }
         Some((link, &self.node, &mut self.common))
     }
@@ -93,7 +128,7 @@ impl Link {
         self.incoming.advance();
         self.active = true;
         if self.incoming.release(light_fence) {
-            self.nudge(node);
+            self.wake_peer(node);
         }
     }
 }

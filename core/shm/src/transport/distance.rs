@@ -4,27 +4,30 @@
 //! that going through memory is four times as fast; from the same one, that takes twice as long. A virtual machine
 //! hides where its CPUs are, and ranks may move, so the distance is timed.
 
-use nemra_netmod::{RawBuf, has_chiplets};
+use nemra_base::{Copier, CpuTuning, RawBuf};
 
-/// A line comes from the same chiplet in some 30 ns, and from another in over 100. In ticks of a clock at 2 to 4 GHz,
-/// with the cost of reading it.
-const FAR_TICKS: u64 = 260;
 /// An interrupt can spoil one timing, so it takes this many to change the verdict.
 const VOTES: u8 = 2;
 /// Shorter payloads do not repay the fence that follows them.
 const LEAST_BYPASSED: usize = 512;
 
 /// How far one peer is.
-#[derive(Default)]
 pub(super) struct Distance {
+    /// From what time on a transfer is slow. Without it, the peer is never far.
+    far_ticks: Option<u64>,
+    copier: Copier,
     /// Rises with each slow transfer of a line, and falls with each quick one.
     votes: u8,
 }
 
 impl Distance {
+    pub(super) fn new(tuning: &CpuTuning) -> Self {
+        Self { far_ticks: tuning.far_peer_ticks, copier: Copier::sharing(tuning), votes: 0 }
+    }
+
     /// Calls `read`, which loads a counter that the peer writes. If it differs from `last`, its line had to travel.
     pub(super) fn observe(&mut self, last: u32, read: impl FnOnce() -> u32) -> u32 {
-        if !has_chiplets() {
+        if self.far_ticks.is_none() {
             return read();
         }
         let start = cpu::ticks();
@@ -36,7 +39,8 @@ impl Distance {
     }
 
     fn vote(&mut self, ticks: u64) {
-        self.votes = if ticks > FAR_TICKS { (self.votes + 1).min(2 * VOTES - 1) } else { self.votes.saturating_sub(1) };
+        let is_slow = self.far_ticks.is_some_and(|far| ticks > far);
+        self.votes = if is_slow { (self.votes + 1).min(2 * VOTES - 1) } else { self.votes.saturating_sub(1) };
     }
 
     /// Copies as much of `payload` as fits to the start of `room`, for the peer to read.
@@ -48,7 +52,7 @@ impl Distance {
         // SAFETY: the caller vouches for `room`.
         unsafe {
             let written = if is_far { cpu::bypass_cache(room, payload) } else { 0 };
-            room.skip(written).fill(&payload[written..]);
+            self.copier.fill(room.skip(written), &payload[written..]);
         }
     }
 }
@@ -57,7 +61,7 @@ impl Distance {
 mod cpu {
     use std::arch::x86_64::{__m128i, _mm_lfence, _mm_sfence, _mm_stream_si128, _rdtsc};
 
-    use nemra_netmod::RawBuf;
+    use nemra_base::RawBuf;
 
     type Line = [__m128i; 4];
 
@@ -100,7 +104,7 @@ mod cpu {
         0
     }
 
-    pub(super) unsafe fn bypass_cache(_: nemra_netmod::RawBuf, _: &[u8]) -> usize {
+    pub(super) unsafe fn bypass_cache(_: nemra_base::RawBuf, _: &[u8]) -> usize {
         0
     }
 }
@@ -110,7 +114,7 @@ mod tests {
     use super::*;
 
     fn after(timings: &[u64]) -> Distance {
-        let mut distance = Distance::default();
+        let mut distance = Distance::new(&CpuTuning::AMD);
         timings.iter().for_each(|&ticks| distance.vote(ticks));
         distance
     }

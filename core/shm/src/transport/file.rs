@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
 use memmap2::{MmapOptions, MmapRaw};
-use nemra_netmod::limits::{allow_file_size, retrying};
+use nemra_base::limits::{allow_file_size, retrying};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::memfd::{MFdFlags, memfd_create};

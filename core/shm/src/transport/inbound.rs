@@ -3,8 +3,10 @@
 //! A rank polls the rings of its few busy peers directly, and learns of all others through its doorbell. So neither
 //! the time of a poll nor the memory that it touches grows with idle peers.
 
-use nemra_netmod::{Error, Rank, Sink};
+use nemra_base::{Error, Rank};
+use nemra_netmod::Sink;
 
+use super::bulk::Malformed;
 use super::link::{Label, State, kind, read_body};
 use super::shm::{Shm, link};
 use crate::ring::Consumer;
@@ -20,9 +22,9 @@ const RELEASE_EVERY: usize = 8;
 const REVIEW_AFTER: u32 = 1024;
 
 impl Shm {
-    /// [`Netmod::poll`](nemra_netmod::Netmod::poll), compiled for one type of sink.
+    /// Delivers what has arrived, and does the deferred work. Returns whether anything moved.
     #[inline(always)]
-    pub fn poll_into<S: Sink + ?Sized>(&mut self, sink: &mut S) -> bool {
+    pub(super) fn deliver<S: Sink + ?Sized>(&mut self, sink: &mut S) -> bool {
         let mut moved = false;
         for index in 0..self.watched.len() {
             let peer = self.watched[index];
@@ -31,7 +33,7 @@ impl Shm {
                 moved = true;
             }
         }
-        if self.chores.pending || self.bell.is_rung() {
+        if self.deferred.pending || self.bell.is_rung() {
             moved |= self.poll_rest(sink);
         }
         moved
@@ -41,17 +43,17 @@ impl Shm {
     #[inline]
     pub(super) fn drain<S: Sink + ?Sized>(&mut self, peer: Rank, sink: &mut S, fence: impl FnOnce()) -> bool {
         let link = link(&mut self.links, peer);
-        let (mut taken, mut sated) = (0, false);
-        while taken < BATCH && !sated {
+        let (mut taken, mut has_enough) = (0, false);
+        while taken < BATCH && !has_enough {
             if link.incoming.peek(|label, _| Label::unpack(label).kind) == Some(kind::INLINE) {
                 let before = taken;
-                (taken, sated) = deliver_inline(&mut link.incoming, peer, sink, taken);
+                (taken, has_enough) = deliver_inline(&mut link.incoming, peer, sink, taken);
                 if taken != before {
                     continue;
                 }
             }
             let bulk = &mut link.bulk;
-            let Some(understood) = link.incoming.peek(|label, contents| {
+            let Some(outcome) = link.incoming.peek(|label, contents| {
                 let label = Label::unpack(label);
                 read_body(
                     &mut link.blocks,
@@ -59,20 +61,21 @@ impl Shm {
                     label,
                     contents,
                     #[inline(always)]
-                    |body, common| {
+                    |body, copier, common| {
                         if label.kind <= kind::POOLED {
-                            sink.frame(peer, label.header(contents), body);
-                            return Some(());
+                            sink.shared_frame(peer, label.header(contents), body, copier);
+                            return Some(Ok(()));
                         }
-                        self.chores.note_transfers(peer);
-                        bulk.receive(peer, label.kind, body, common)
+                        self.deferred.note_transfers(peer);
+                        Some(bulk.receive(peer, label.kind, body, copier, common))
                     },
                 )
             }) else {
                 break;
             };
-            if understood.is_none() {
-                self.chores.note_loss(peer, Error::peer_failed(peer, "sent a malformed slot through shm"));
+            if let Err(Malformed(why)) = outcome.unwrap_or(Err(Malformed("its body lies nowhere"))) {
+                let what = format_args!("sent a malformed slot through shm: {why}");
+                self.deferred.note_loss(peer, Error::peer_failed(peer, what));
                 break;
             }
             link.incoming.advance();
@@ -80,30 +83,30 @@ impl Shm {
             if taken.is_multiple_of(RELEASE_EVERY) {
                 link.incoming.release_early();
             }
-            sated = sink.is_sated() || link.bulk.wants_turn(taken);
+            has_enough = sink.has_enough() || link.bulk.wants_turn(taken);
         }
         link.active = true;
         if link.incoming.release(fence) {
-            link.nudge(&self.node);
+            link.wake_peer(&self.node);
         }
-        taken == BATCH || sated
+        taken == BATCH || has_enough
     }
 
     #[inline(never)]
     fn poll_rest<S: Sink + ?Sized>(&mut self, sink: &mut S) -> bool {
         let mut moved = false;
         self.bell.take(|member| moved |= self.answer_bell(member, sink));
-        if self.chores.pending {
-            moved |= self.do_chores(sink);
+        if self.deferred.pending {
+            moved |= self.run_deferred(sink);
         }
         moved
     }
 
     fn answer_bell<S: Sink + ?Sized>(&mut self, member: usize, sink: &mut S) -> bool {
         let peer = self.node.members.get(member).map(|member| Rank(member.rank));
-        let Some(peer) = peer.filter(|&peer| self.reaches(peer)) else { return false };
+        let Some(peer) = peer.filter(|&peer| self.shares_memory_with(peer)) else { return false };
         if let Err(cause) = self.open_link(peer) {
-            self.chores.note_loss(peer, cause);
+            self.deferred.note_loss(peer, cause);
         }
         if !self.announce(peer, sink) {
             return false;
@@ -169,7 +172,7 @@ impl Shm {
 }
 
 /// Delivers the run of inline frames at the ring's head. Returns `taken` with their number added, and whether the sink
-/// is sated. It is a function of its own so that the loop's state stays in registers.
+/// has enough. It is a function of its own so that the loop's state stays in registers.
 #[inline(never)]
 fn deliver_inline<S: Sink + ?Sized>(ring: &mut Consumer<'_>, peer: Rank, sink: &mut S, taken: usize) -> (usize, bool) {
     for taken in taken..BATCH {
@@ -185,7 +188,7 @@ fn deliver_inline<S: Sink + ?Sized>(ring: &mut Consumer<'_>, peer: Rank, sink: &
             return (taken, false);
         }
         ring.advance();
-        if sink.is_sated() {
+        if sink.has_enough() {
             return (taken + 1, true);
         }
     }

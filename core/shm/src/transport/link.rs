@@ -1,6 +1,7 @@
 //! The two rings between this rank and one local peer, and what their slots mean.
 
-use nemra_netmod::{Error, Frame, Header, Rank, RawBuf, has_chiplets};
+use nemra_base::{Copier, Error, Rank, RawBuf};
+use nemra_netmod::{Frame, Header};
 
 use super::blocks::Blocks;
 use super::bulk::{Bulk, Common};
@@ -78,7 +79,7 @@ impl Link {
     pub(super) fn new(node: &Node, member: usize, pair: Pair) -> Self {
         let (outbound, inbound) = (pair.lane(node.me, member), pair.lane(member, node.me));
         Self {
-            outgoing: Producer::new(outbound.ring),
+            outgoing: Producer::new(outbound.ring).claiming_early(node.tuning.claims_slots_early),
             incoming: Consumer::new(inbound.ring),
             peer: Rank(node.members[member].rank),
             member,
@@ -88,7 +89,7 @@ impl Link {
             refused_at: None,
             bell: node.directory.bell(member),
             blocks: Blocks::default(),
-            distance: Distance::default(),
+            distance: Distance::new(&node.tuning),
             bulk: Bulk::new(inbound.claims, outbound.claims),
             _pair: pair,
         }
@@ -153,11 +154,12 @@ impl Link {
         unsafe {
             room.fill(frame.prefix);
             let room = room.skip(frame.prefix.len()).first(frame.payload.len());
-            match (place.is_gift(), has_chiplets()) {
-                (false, _) => self.distance.write(room, frame.payload),
-                (true, true) => room.fill(frame.payload),
-                // A gift is in this cache already, and asking early for its lines only slows an Intel processor.
-                (true, false) => room.as_mut_slice().copy_from_slice(&frame.payload[..room.len()]),
+            if !place.is_gift() {
+                self.distance.write(room, frame.payload);
+            } else if node.tuning.prefetches_cached_blocks {
+                Copier::sharing(&node.tuning).fill(room, frame.payload);
+            } else {
+                room.fill(frame.payload);
             }
         }
         let label = Label { kind, handler: frame.header.handler, len: frame.body_len() };
@@ -185,7 +187,7 @@ impl Link {
 
     /// Wakes the peer if it sleeps.
     #[cold]
-    pub(super) fn nudge(&self, node: &Node) {
+    pub(super) fn wake_peer(&self, node: &Node) {
         if self.bell.claim_wake() {
             node.wake(self.member);
         }
@@ -220,25 +222,26 @@ impl Link {
     }
 }
 
-/// Shows the body that an incoming slot holds or points to, unless the slot is malformed. If `read` returns something,
-/// the slot must not be read again.
+/// Shows the body that an incoming slot holds or points to, with the fastest copier for it. If `read` returns something,
+/// the slot must not be read again. If the slot is malformed, `read` is not called.
 #[inline(always)]
 pub(super) fn read_body<R>(
     blocks: &mut Blocks,
     common: &mut Common,
     label: Label,
     contents: &Contents,
-    read: impl FnOnce(&[u8], &mut Common) -> Option<R>,
+    read: impl FnOnce(&[u8], Copier, &mut Common) -> Option<R>,
 ) -> Option<R> {
     let is_pooled = label.kind == kind::POOLED || label.kind == kind::DATA;
-    let body = if is_pooled {
+    let (body, copier) = if is_pooled {
+        let (body, copier) = Blocks::begin_reading(&mut common.pool, contents, label.len)?;
         // SAFETY: it stays mapped until the pool is next used, which `read` does not do. The peer leaves a block alone
         // until its slot is released or it is given back.
-        unsafe { Blocks::begin_reading(&mut common.pool, contents, label.len)?.as_slice() }
+        (unsafe { body.as_slice() }, copier)
     } else {
-        contents.bytes.get(..label.len)?
+        (contents.bytes.get(..label.len)?, Copier::PLAIN)
     };
-    let result = read(body, common)?;
+    let result = read(body, copier, common)?;
     if is_pooled {
         blocks.finish_reading(contents, label.len);
     }

@@ -10,8 +10,9 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
 use bytemuck::{Pod, Zeroable};
-use nemra_netmod::limits::{raise, retrying};
-use nemra_netmod::{Error, ErrorKind, Nonce, Proof, Result, Setup, nonce};
+use nemra_base::limits::{raise, retrying};
+use nemra_base::{Error, ErrorKind, Nonce, Proof, Result, nonce};
+use nemra_netmod::Setup;
 use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::resource::{Resource, getrlimit};
@@ -22,6 +23,7 @@ use super::directory;
 use super::file::MemoryFile;
 use super::layout::{Layout, MOST_FILES};
 use super::node::{Member, Node, socket_name};
+use super::params::Params;
 use crate::sync::enable_light_fences;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -54,9 +56,9 @@ pub struct Meeting {
 
 impl Meeting {
     /// Announces this rank to its node. If another of its ranks is in this process, the end of either makes both look
-    /// dead, so the caller must refuse that.
-    pub fn begin(setup: &Setup) -> Result<Self> {
-        let me = introduce(setup);
+    /// dead, so the caller must refuse that. Unless it `uses_shm`, it will reach only itself through shared memory.
+    pub fn begin(setup: &Setup, uses_shm: bool) -> Result<Self> {
+        let me = introduce(setup, uses_shm);
         let role = if setup.size == 1 { Role::Alone } else { take_role(setup, me)? };
         Ok(Self { setup: setup.clone(), me, role })
     }
@@ -146,14 +148,13 @@ impl Meeting {
     }
 }
 
-fn introduce(setup: &Setup) -> Member {
+fn introduce(setup: &Setup, uses_shm: bool) -> Member {
     let mut cpus = [u8::MAX; _];
     if let Ok(allowed) = sched_getaffinity(Pid::this()) {
         for cpu in (0..CpuSet::count().min(cpus.len() * 8)).filter(|&cpu| allowed.is_set(cpu) != Ok(true)) {
             cpus[cpu / 8] &= !(1 << (cpu % 8));
         }
     }
-    let uses_shm = setup.params.netmods.chosen().any(|name| name == "shm");
     let hard_limit = |resource| getrlimit(resource).map_or(u64::MAX, |(_, hard)| hard);
     Member {
         rank: setup.rank.0,
@@ -166,7 +167,7 @@ fn introduce(setup: &Setup) -> Member {
 }
 
 fn take_role(setup: &Setup, me: Member) -> Result<Role> {
-    let name = socket_name(&setup.key, "node", setup.params.node.as_deref().unwrap_or_default().as_bytes());
+    let name = socket_name(&setup.key, "node", Params::read(&setup.settings).node.unwrap_or_default().as_bytes());
     loop {
         match SocketAddr::from_abstract_name(&name).and_then(|address| retrying(|| UnixListener::bind_addr(&address))) {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
@@ -237,17 +238,16 @@ fn failure(cause: impl Into<io::Error>) -> Error {
 
 #[cfg(all(test, not(loom)))]
 mod tests {
-    use nemra_netmod::{JobKey, Params, Rank};
+    use nemra_base::{JobKey, Rank};
 
     use super::*;
 
     #[test]
     fn strangers_on_the_nodes_socket_get_nothing_and_the_job_starts() {
         let key = JobKey::generate();
-        let setup =
-            |rank| Setup { rank: Rank(rank), size: 3, key: key.clone(), params: Params::default(), roaming: false };
+        let setup = |rank| Setup::new(Rank(rank), 3, key.clone());
         let hello = |key: &JobKey| {
-            let (member, nonce) = (introduce(&setup(2)), nonce());
+            let (member, nonce) = (introduce(&setup(2), true), nonce());
             Hello { member, nonce, proof: key.prove("node hello", &[bytemuck::bytes_of(&member), &nonce]) }
         };
         let knock = |words: &[u8]| {
@@ -255,7 +255,7 @@ mod tests {
             stream.set_nonblocking(false).and_then(|()| stream.write_all(words)).unwrap();
             stream
         };
-        let host = Meeting::begin(&setup(0)).unwrap();
+        let host = Meeting::begin(&setup(0), true).unwrap();
         let (genuine, foreign, mut altered) = (hello(&key), hello(&JobKey::generate()), hello(&key));
         altered.member.rank = 1;
         let [genuine, foreign, altered] = [&genuine, &foreign, &altered].map(bytemuck::bytes_of);
@@ -265,7 +265,7 @@ mod tests {
         // They come before the member and after it, and one has hung up already.
         let early = words.map(knock);
         drop(knock(b""));
-        let guest = Meeting::begin(&setup(1)).unwrap();
+        let guest = Meeting::begin(&setup(1), true).unwrap();
         let late = words.map(knock);
         let ranks = |meeting: Meeting| Vec::from_iter(meeting.finish().unwrap().ranks());
         let guest = std::thread::spawn(move || ranks(guest));

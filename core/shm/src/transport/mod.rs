@@ -6,6 +6,7 @@ mod bulk;
 mod direct;
 mod directory;
 mod distance;
+mod factory;
 mod file;
 mod inbound;
 mod layout;
@@ -15,6 +16,7 @@ mod link;
 mod meeting;
 mod node;
 mod pair;
+mod params;
 mod pool;
 mod shared;
 mod shm;
@@ -23,7 +25,9 @@ mod views;
 #[cfg(all(test, not(loom)))]
 mod wrap_tests;
 
+pub use factory::FACTORY;
 pub use meeting::Meeting;
 pub use node::Node;
+pub use params::Params;
 pub use shared::Shared;
 pub use shm::Shm;

@@ -7,8 +7,10 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::rc::Rc;
 
 use bytemuck::{Pod, Zeroable};
-use nemra_netmod::limits::retrying;
-use nemra_netmod::{Error, ErrorKind, JobKey, Rank, Result, Setup};
+use nemra_base::limits::retrying;
+use nemra_base::params::Common;
+use nemra_base::{CpuTuning, Error, ErrorKind, JobKey, Rank, Result};
+use nemra_netmod::Setup;
 
 use super::arena::Arena;
 use super::directory::{self, Directory};
@@ -40,6 +42,7 @@ pub struct Node {
     pub(super) directory: Directory,
     pub(super) arena: Rc<Arena>,
     pub(super) spans: Rc<Spans>,
+    pub(super) tuning: CpuTuning,
     wake_socket: UnixDatagram,
     wake_addresses: Vec<SocketAddr>,
 }
@@ -72,7 +75,8 @@ impl Node {
             socket.set_nonblocking(true).map(|()| (socket, addresses))
         };
         let (wake_socket, wake_addresses) = open().map_err(|cause| Error::system("open a wake-up socket", cause))?;
-        Ok(Self { me, members, lives, directory, arena, spans: Rc::default(), wake_socket, wake_addresses })
+        let tuning = Common::read(&setup.settings).cpu_tuning;
+        Ok(Self { me, members, lives, directory, arena, spans: Rc::default(), tuning, wake_socket, wake_addresses })
     }
 
     /// A rank's place among the members, if it is on this node.

@@ -7,7 +7,7 @@ use std::io;
 use std::rc::Rc;
 
 use memmap2::MmapRaw;
-use nemra_netmod::{Error, Rank, Result};
+use nemra_base::{Error, Rank, Result};
 
 use super::file::array;
 use super::layout::MOST_PAGES;

@@ -4,7 +4,7 @@ use std::io;
 use std::rc::Rc;
 
 use memmap2::MmapRaw;
-use nemra_netmod::{Error, RawBuf};
+use nemra_base::{CpuTuning, Error, RawBuf};
 
 use super::arena::Arena;
 use super::node::Node;
@@ -89,6 +89,7 @@ pub(super) struct Pool {
     shortage: Option<io::Error>,
     pub(super) views: Views,
     pub(super) is_under_valgrind: bool,
+    pub(super) tuning: CpuTuning,
 }
 
 impl Pool {
@@ -109,6 +110,7 @@ impl Pool {
             shortage: None,
             views: Views::new(node.arena.clone()),
             is_under_valgrind: valgrind::is_running(),
+            tuning: node.tuning,
         };
         // With one block in hand, a later lack of memory only slows the rank down.
         pool.grow();
@@ -155,7 +157,8 @@ impl Pool {
         let block = found.or_else(|| (self.blocks.len() < end && self.grow()).then(|| self.first_free(from))?);
         let block = block.filter(|&block| block < end)?;
         self.is_free[block / 64] &= !(1 << (block % 64));
-        (self.free, self.lent) = (self.free - 1, self.lent + 1);
+        self.free -= 1;
+        self.lent += 1;
         Some(block)
     }
 
@@ -164,7 +167,7 @@ impl Pool {
     }
 
     /// Goes round as many blocks as it takes frames of `len` bytes to cool, so that long frames keep to the first few.
-    pub(super) fn lend_cooled(&mut self, len: usize) -> Option<usize> {
+    pub(super) fn lend_cold(&mut self, len: usize) -> Option<usize> {
         let end = (MOST_LENT + COOLING / len.max(1)).min(LOANS + GIFTS);
         let block = self.lend_between(self.next, end).or_else(|| self.lend())?;
         self.next = block + 1;
@@ -173,7 +176,8 @@ impl Pool {
 
     pub(super) fn put_back(&mut self, block: usize) {
         self.is_free[block / 64] |= 1 << (block % 64);
-        (self.free, self.lent) = (self.free + 1, self.lent - 1);
+        self.free += 1;
+        self.lent -= 1;
     }
 
     /// Forgets loans that will never come back, and may make as many blocks in their place.
@@ -183,7 +187,9 @@ impl Pool {
 
     /// A new block that will never return to the pool.
     pub(super) fn make_gift(&mut self) -> Option<Place> {
-        (self.gifts_left > 0 && self.shortage.is_none()).then_some(())?;
+        if self.gifts_left == 0 || self.shortage.is_some() {
+            return None;
+        }
         let place = self.take_chunk(1, self.gifts_left).map_err(|cause| self.shortage = Some(cause)).ok()?;
         self.gifts_left -= 1;
         Some(Place { is_gift: 1, ..place })

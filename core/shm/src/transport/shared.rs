@@ -6,8 +6,9 @@ use std::num::NonZeroUsize;
 use std::rc::{Rc, Weak};
 
 use memmap2::MmapRaw;
-use nemra_netmod::limits::retrying;
-use nemra_netmod::{RawBuf, Result};
+use nemra_base::limits::retrying;
+use nemra_base::{RawBuf, Result};
+use nemra_netmod::SharedMemory;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use rustc_hash::FxHashMap;
 
@@ -38,7 +39,7 @@ struct User {
 
 impl Node {
     /// Takes `len` zeroed bytes that the node's other ranks can map. They are freed once all have dropped them.
-    pub fn allocate(&self, len: usize) -> Result<Shared> {
+    pub(super) fn allocate(&self, len: usize) -> Result<Shared> {
         let allocate = || {
             let count = self.arena.layout.pages(len);
             if count > SPAN {
@@ -52,7 +53,7 @@ impl Node {
     }
 
     /// Maps what another rank of the node has allocated.
-    pub fn map(&self, offset: u64, len: usize) -> Result<Shared> {
+    pub(super) fn map(&self, offset: u64, len: usize) -> Result<Shared> {
         let map = || {
             let (page, count) = (offset as usize / self.arena.layout.page, self.arena.layout.pages(len));
             let (file, start) = self.arena.locate(page)?;
@@ -96,14 +97,12 @@ fn check_plausible(len: usize) -> io::Result<()> {
     retrying(|| unsafe { munmap(mmap_anonymous(None, len, ProtFlags::PROT_NONE, MapFlags::MAP_SHARED)?, len.get()) })
 }
 
-impl Shared {
-    /// What another rank passes to [`Node::map`]. It is never zero.
-    pub fn offset(&self) -> u64 {
+impl SharedMemory for Shared {
+    fn place(&self) -> u64 {
         (self.user.page * self.user.arena.layout.page) as u64
     }
 
-    /// Where it lies in this process.
-    pub fn memory(&self) -> RawBuf {
+    fn memory(&self) -> RawBuf {
         self.memory
     }
 }

@@ -3,13 +3,15 @@
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{Error, Frame, Header, Limits, Netmod, OpId, Outcome, Params, Rank, RawBuf, Result, Sink, Ticket};
+use nemra_base::{Error, OpId, Rank, RawBuf, Result};
+use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, Sink, Ticket};
 use nix::libc;
 
 use super::bulk::{Common, Offer};
 use super::link::{Link, State, fits_inline, kind};
 use super::node::Node;
 use super::pair::{self, Pair};
+use super::params::Params;
 use super::pool::{FRAME, LINE, LONG_FRAME, MOST_LENT, Pool};
 use crate::bell::Bell;
 use crate::sync::{Ordering, fence, heavy_fence};
@@ -24,7 +26,7 @@ const QUERY_EVERY: usize = 5;
 
 /// Work that a call has left for the next poll.
 #[derive(Default)]
-pub(super) struct Chores {
+pub(super) struct Deferred {
     pub(super) pending: bool,
     dialled: Vec<Rank>,
     transferring: Vec<Rank>,
@@ -33,7 +35,7 @@ pub(super) struct Chores {
     armed: bool,
 }
 
-impl Chores {
+impl Deferred {
     pub(super) fn note_transfers(&mut self, peer: Rank) {
         self.pending = true;
         if !self.transferring.contains(&peer) {
@@ -55,13 +57,15 @@ pub struct Shm {
     is_reached: Vec<bool>,
     pub(super) watched: Vec<Rank>,
     pub(super) bell: Bell<'static>,
-    pub(super) chores: Chores,
+    pub(super) deferred: Deferred,
     pub(super) common: Common,
     /// The peers that the sink has heard of.
     pub(super) in_use: Vec<Rank>,
     pub(super) passed_over: u32,
     /// Every member can use `membarrier`. Otherwise no ring is watched, and every send fences.
     pub(super) light_fences: bool,
+    /// How often a direct receive looks for its frame.
+    pub(super) looks: u32,
     eager: usize,
     surplus: u32,
     next_check: Option<Instant>,
@@ -78,9 +82,6 @@ pub(super) fn link(links: &mut [Option<Box<Link>>], peer: Rank) -> &mut Link {
 }
 
 impl Shm {
-    /// The longest payload that `push` takes. Beyond [`Limits::frame`], it pays only while the peer sends too.
-    pub const LONGEST_PUSH: usize = LONG_FRAME;
-
     /// Opens the transport. It reaches this rank, and the node's others if both have selected `shm`.
     pub fn open(node: Node, params: &Params) -> Self {
         let mut is_reached = vec![false; node.ranks().last().map_or(0, |rank| rank.index() + 1)];
@@ -99,7 +100,7 @@ impl Shm {
             is_reached,
             watched: Vec::new(),
             bell: node.directory.bell(node.me),
-            chores: Chores::default(),
+            deferred: Deferred::default(),
             common: Common {
                 pool: Pool::new(&node),
                 offers: slab::Slab::new(),
@@ -112,6 +113,7 @@ impl Shm {
             in_use: Vec::new(),
             passed_over: 0,
             light_fences: node.members.iter().all(|member| member.light_fences != 0),
+            looks: 0,
             eager: params.shm_eager.0,
             surplus: node.surplus(),
             next_check: None,
@@ -122,24 +124,17 @@ impl Shm {
         };
         // A rank must never find later that it cannot reach itself.
         if let Err(cause) = shm.open_link(me) {
-            shm.chores.note_loss(me, cause);
+            shm.deferred.note_loss(me, cause);
         }
         shm
     }
 
-    /// The node that this rank is on.
-    pub fn node(&self) -> &Node {
-        &self.node
-    }
-
-    /// Whether the node's ranks that are not asleep outnumber the CPUs that they may use.
     #[inline]
-    pub fn is_crowded(&self) -> bool {
+    pub(super) fn has_more_ranks_awake_than_cpus(&self) -> bool {
         self.surplus != 0 && self.bell.sleepers.load(Ordering::Relaxed) < self.surplus
     }
 
-    /// Whether frames can go to `peer`. They can do so straight after `connect`, which never has to wait.
-    pub fn reaches(&self, peer: Rank) -> bool {
+    pub(super) fn shares_memory_with(&self, peer: Rank) -> bool {
         self.is_reached.get(peer.index()) == Some(&true)
     }
 
@@ -159,14 +154,14 @@ impl Shm {
 
     /// Sends a frame to a peer that is connected and not lost, or returns false if there is no room.
     #[inline(always)]
-    pub fn push(&mut self, peer: Rank, frame: Frame<'_>) -> bool {
+    pub(super) fn push_frame(&mut self, peer: Rank, frame: Frame<'_>) -> bool {
         if fits_inline(&frame) {
             return link(&mut self.links, peer).push_inline(&self.node, kind::INLINE, frame);
         }
         self.push_pooled(peer, frame.header, frame.prefix, frame.payload)
     }
 
-    /// It takes a frame's parts, so that `push` need not lay one out in memory.
+    /// It takes a frame's parts, so that `push_frame` need not lay one out in memory.
     fn push_pooled(&mut self, peer: Rank, header: Header, prefix: &[u8], payload: &[u8]) -> bool {
         let frame = Frame { header, prefix, payload };
         assert!(
@@ -185,27 +180,27 @@ impl Shm {
         self.common.pool.top_up();
     }
 
-    pub(super) fn do_chores<S: Sink + ?Sized>(&mut self, sink: &mut S) -> bool {
-        if std::mem::take(&mut self.chores.armed) {
+    pub(super) fn run_deferred<S: Sink + ?Sized>(&mut self, sink: &mut S) -> bool {
+        if std::mem::take(&mut self.deferred.armed) {
             self.bell.wake_up();
             self.node.clear_wake();
         }
-        let mut moved = !(self.chores.dialled.is_empty() && self.chores.lost.is_empty());
-        while let Some(peer) = self.chores.dialled.pop() {
+        let mut moved = !(self.deferred.dialled.is_empty() && self.deferred.lost.is_empty());
+        while let Some(peer) = self.deferred.dialled.pop() {
             self.announce(peer, sink);
         }
-        while let Some((peer, cause)) = self.chores.lost.pop() {
+        while let Some((peer, cause)) = self.deferred.lost.pop() {
             if self.announce(peer, sink) {
                 while self.drain(peer, sink, || ()) {}
                 self.cut_off(peer, cause.clone());
                 sink.lost(peer, cause);
             }
         }
-        if !self.chores.transferring.is_empty() && self.common.pool.is_low() {
+        if !self.deferred.transferring.is_empty() && self.common.pool.is_low() {
             self.refill_pool();
         }
-        self.common.busy_links = self.chores.transferring.len();
-        self.chores.transferring.retain(|&peer| {
+        self.common.busy_links = self.deferred.transferring.len();
+        self.deferred.transferring.retain(|&peer| {
             let link = link(&mut self.links, peer);
             moved |= match &link.state {
                 State::Down(cause) => link.fail_transfers(&self.node, &mut self.common, &cause.clone()),
@@ -215,7 +210,7 @@ impl Shm {
         });
         moved |= !self.common.completions.is_empty();
         self.common.completions.drain(..).for_each(|(op, result)| sink.completed(op, result));
-        self.chores.pending = !self.chores.transferring.is_empty();
+        self.deferred.pending = !self.deferred.transferring.is_empty();
         moved
     }
 
@@ -232,7 +227,7 @@ impl Shm {
             offer.peer != peer
         });
         link.state = State::Down(cause);
-        self.chores.note_transfers(peer);
+        self.deferred.note_transfers(peer);
     }
 
     /// Looks at the next few peers, and notes those that are lost.
@@ -257,7 +252,7 @@ impl Shm {
             } else {
                 continue;
             };
-            self.chores.note_loss(link.peer, cause);
+            self.deferred.note_loss(link.peer, cause);
         }
     }
 
@@ -265,7 +260,7 @@ impl Shm {
     fn check_pool(&mut self) {
         let Some(cause) = self.common.pool.take_failure() else { return };
         for link in self.links.iter().flatten().filter(|link| link.refused_at.is_some()) {
-            self.chores.note_loss(link.peer, Error::peer_failed(link.peer, format_args!("is out of reach: {cause}")));
+            self.deferred.note_loss(link.peer, Error::peer_failed(link.peer, format_args!("is out of reach: {cause}")));
         }
     }
 
@@ -312,7 +307,7 @@ impl Netmod for Shm {
     }
 
     fn connect(&mut self, peer: Rank, _card: &[u8]) -> Result<()> {
-        if !self.reaches(peer) {
+        if !self.shares_memory_with(peer) {
             return Err(Error::peer_failed(peer, "shares no memory with this rank"));
         }
         if let Err(cause) = self.open_link(peer) {
@@ -325,22 +320,26 @@ impl Netmod for Shm {
             State::Down(cause) => return Err(cause.clone()),
             State::Unused => {
                 link.ring_bell(&self.node);
-                self.chores.dialled.push(peer);
+                self.deferred.dialled.push(peer);
             }
             State::Up => {}
         }
-        self.chores.pending = true;
+        self.deferred.pending = true;
         Ok(())
     }
 
     fn try_send(&mut self, peer: Rank, frame: Frame<'_>, _op: Option<OpId>) -> Outcome {
-        if !link(&mut self.links, peer).is_down() && self.push(peer, frame) { Outcome::Sent } else { Outcome::Refused }
+        if !link(&mut self.links, peer).is_down() && self.push_frame(peer, frame) {
+            Outcome::Sent
+        } else {
+            Outcome::Refused
+        }
     }
 
     unsafe fn offer(&mut self, peer: Rank, from: RawBuf, op: OpId) -> Ticket {
         if let State::Down(cause) = &link(&mut self.links, peer).state {
             self.common.completions.push((op, Err(cause.clone())));
-            self.chores.pending = true;
+            self.deferred.pending = true;
             return Ticket::default();
         }
         [self.common.offers.insert(Offer { peer, memory: from, op }) as u64, from.address(), 0, 0]
@@ -348,11 +347,11 @@ impl Netmod for Shm {
 
     unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, into: RawBuf, op: OpId) {
         link(&mut self.links, peer).bulk.add_fetch(ticket, into, op);
-        self.chores.note_transfers(peer);
+        self.deferred.note_transfers(peer);
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
-        self.poll_into(sink)
+        self.deliver(sink)
     }
 
     fn tick(&mut self, now: Instant) -> Option<Instant> {
@@ -367,10 +366,13 @@ impl Netmod for Shm {
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
         self.unwatch(|_| true);
         self.bell.fall_asleep();
-        (self.chores.armed, self.chores.pending) = (true, true);
+        self.deferred.armed = true;
+        self.deferred.pending = true;
         let can_copy = |&peer: &Rank| link(&mut self.links, peer).bulk.can_copy();
-        let has_work = self.chores.transferring.iter().any(can_copy)
-            || !(self.chores.dialled.is_empty() && self.chores.lost.is_empty() && self.common.completions.is_empty());
+        let has_work = self.deferred.transferring.iter().any(can_copy)
+            || !(self.deferred.dialled.is_empty()
+                && self.deferred.lost.is_empty()
+                && self.common.completions.is_empty());
         if has_work || self.bell.is_rung() || self.stall() {
             return None;
         }
@@ -379,7 +381,7 @@ impl Netmod for Shm {
     }
 
     fn close_peer(&mut self, peer: Rank) {
-        if !self.reaches(peer) {
+        if !self.shares_memory_with(peer) {
             return;
         }
         // The peer learns of it from the ring, or else from the failure to get one.
@@ -391,7 +393,7 @@ impl Netmod for Shm {
 
     fn describe(&self) -> Vec<String> {
         let copy = if self.common.single_copy { "single copy" } else { "two copies" };
-        vec![format!("{copy} for large messages")]
+        vec![format!("{copy} for large messages"), format!("tuned for {} processors", self.node.tuning.name)]
     }
 
     fn counters(&self) -> Vec<(&'static str, u64)> {

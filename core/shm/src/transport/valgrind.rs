@@ -1,6 +1,6 @@
 //! Requests to Valgrind, which cannot see what another process writes into this one. Outside it, they do nothing.
 
-use nemra_netmod::RawBuf;
+use nemra_base::RawBuf;
 
 /// The numbers of the requests, which Valgrind keeps stable.
 const IS_RUNNING: usize = 0x1001;

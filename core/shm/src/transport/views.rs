@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use memmap2::MmapRaw;
-use nemra_netmod::RawBuf;
+use nemra_base::RawBuf;
 use nix::sys::resource::{Resource, getrlimit};
 use rustc_hash::FxHashMap;
 

@@ -2,10 +2,11 @@
 
 use std::sync::Barrier;
 
+use nemra_base::Rank;
 use nemra_netmod::conformance::{CASES, Scale};
-use nemra_netmod::{Netmod, Rank, Setup};
+use nemra_netmod::{Netmod, Setup};
 
-use super::{Meeting, Shm};
+use super::{Meeting, Params, Shm};
 use crate::claims::MAX_TURN;
 
 #[test]
@@ -16,9 +17,9 @@ fn frames_and_transfers_keep_their_order_while_positions_and_turns_wrap() {
     for (start, single_copy) in [(u32::MAX - 2, true), (u32::MAX - 40, false)] {
         let barrier = Barrier::new(2);
         let open = |setup: &Setup| -> Box<dyn Netmod> {
-            let meeting = Meeting::begin(setup).unwrap();
+            let meeting = Meeting::begin(setup, true).unwrap();
             barrier.wait();
-            let mut shm = Shm::open(meeting.finish().unwrap(), &setup.params);
+            let mut shm = Shm::open(meeting.finish().unwrap(), &Params::default());
             shm.common.single_copy = single_copy;
             shm.open_link(Rank(1 - setup.rank.0)).unwrap();
             for link in shm.links.iter_mut().flatten() {

@@ -111,7 +111,7 @@ pub(super) fn a_run_of_flushed_frames_arrives_without_another_call(party: &mut P
 
 pub(super) fn lent_data_keeps_its_place_among_frames_where_it_is_taken(party: &mut Party) {
     party.connect();
-    let lengths = party.netmod().lent_lengths();
+    let lengths = party.netmod().zero_copy_lengths();
     let count = if lengths.is_empty() { 0 } else { party.scaled(60, 6) };
     let len = |index: usize| [lengths.start, lengths.end - 1, lengths.start * 2 + 1][index % 3].min(lengths.end - 1);
     for index in 0..count {

@@ -2,7 +2,8 @@
 
 use super::frames::{expect_numbered, send_numbered};
 use super::party::{Party, pattern};
-use crate::{Frame, Header, Outcome, RawBuf};
+use crate::{Frame, Header, Outcome};
+use nemra_base::RawBuf;
 
 fn wait_for_loss(party: &mut Party) {
     let peer = party.peer;

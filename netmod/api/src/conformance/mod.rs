@@ -16,7 +16,8 @@ use std::os::unix::net::UnixStream;
 pub use counting::Counting;
 use party::Party;
 
-use crate::{Netmod, Rank, Setup};
+use crate::{Netmod, Setup};
+use nemra_base::Rank;
 
 /// Opens the netmod under test.
 pub type Open<'a> = &'a (dyn Fn(&Setup) -> Box<dyn Netmod> + Sync);

@@ -10,12 +10,10 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::{Open, Scale};
-use crate::{
-    Error, Frame, Header, JobKey, Netmod, OpId, Outcome, Params, Rank, RawBuf, Result, Setup, Sink, Ticket, nonce,
-    sleep_on,
-};
+use crate::{Frame, Header, Netmod, Outcome, Setup, Sink, Ticket, sleep_on};
+use nemra_base::{Error, JobKey, OpId, Rank, RawBuf, Result, nonce};
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 pub(super) const PEER_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The events so far. It panics at any that the contract forbids.
@@ -99,9 +97,9 @@ impl Party {
         };
         let mine = nonce();
         let secret: Vec<u8> = party.swap_idle(&mine).iter().zip(mine).map(|(theirs, mine)| theirs ^ mine).collect();
-        let mut params = Params::default();
-        params.peer_timeout = PEER_TIMEOUT;
-        let netmod = open(&Setup { rank, size: 2, key: JobKey::from_secret(&secret), params, roaming: false });
+        let mut setup = Setup::new(rank, 2, JobKey::from_secret(&secret));
+        setup.settings.set("peer_timeout", &format!("{}ms", PEER_TIMEOUT.as_millis())).expect("it is a duration");
+        let netmod = open(&setup);
         party.peer_card = party.swap_idle(&netmod.card());
         party.netmod = Some(netmod);
         party
@@ -151,7 +149,7 @@ impl Party {
     }
 
     fn wait_with_link(&mut self, what: &str, link_wakes: bool, done: &mut dyn FnMut(&mut Self) -> bool) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let moved = self.poll();
             if done(self) {
@@ -195,7 +193,7 @@ impl Party {
     }
 
     fn hear(&mut self) -> Vec<u8> {
-        assert!(readable(self.link.as_fd(), PATIENCE), "the other side is silent");
+        assert!(readable(self.link.as_fd(), TIMEOUT), "the other side is silent");
         let mut len = [0; 4];
         self.link.read_exact(&mut len).expect("the other side is there");
         let mut bytes = vec![0; u32::from_le_bytes(len) as usize];
@@ -236,7 +234,7 @@ impl Party {
     pub(super) fn send_lent(&mut self, lead: Frame<'_>, rest: Header, bytes: Vec<u8>) {
         let (peer, data, op) = (self.peer, self.lend(bytes), self.new_op());
         // SAFETY: lent memory outlives the netmod.
-        let attempt = |party: &mut Self| unsafe { party.netmod().try_lend(peer, lead, rest, data, op) };
+        let attempt = |party: &mut Self| unsafe { party.netmod().try_send_zero_copy(peer, lead, rest, data, op) };
         let mut outcome = attempt(self);
         if outcome == Outcome::Refused {
             self.wait("room for lent data", |party| {

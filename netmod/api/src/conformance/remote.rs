@@ -1,7 +1,8 @@
 //! The case for remote memory in hardware.
 
 use super::party::{Party, pattern};
-use crate::{Atomic, OpId, Rank, Remote, Rma};
+use crate::{Atomic, Remote, Rma};
+use nemra_base::{OpId, Rank};
 
 fn run(party: &mut Party, start: impl FnOnce(&mut dyn Rma, Rank, OpId)) {
     let (peer, op) = (party.peer, party.new_op());

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Instant;
 
-use nemra_netmod::{Rank, limits, nonce};
+use nemra_base::{Rank, limits, nonce};
 use nemra_uring::Readiness;
 
 use super::{Connector, GRACE, Opening, Standing};
@@ -31,7 +31,7 @@ enum Awaits {
 impl<F: Family> Connector<F> {
     /// Drops guests that have stayed too long, and returns when to call again. A member among them will redial.
     pub(crate) fn tick(&mut self, now: Instant, reactor: &mut Reactor) -> Option<Instant> {
-        while self.oldest_guest().is_some_and(|since| now >= since + self.patience) {
+        while self.oldest_guest().is_some_and(|since| now >= since + self.timeout) {
             self.evict_oldest(reactor);
         }
         if self.resume.is_some_and(|resume| now >= resume) {
@@ -40,7 +40,7 @@ impl<F: Family> Connector<F> {
         self.widen_races(reactor);
         // Nothing announces that the program has closed a descriptor.
         let widen = (!self.held_back.is_empty()).then(|| now + GRACE);
-        self.oldest_guest().map(|since| since + self.patience).into_iter().chain(self.resume).chain(widen).min()
+        self.oldest_guest().map(|since| since + self.timeout).into_iter().chain(self.resume).chain(widen).min()
     }
 
     pub(super) fn accept(&mut self, now: Instant, reactor: &mut Reactor) {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Instant;
 
-use nemra_netmod::{Error, ErrorKind, Rank, Result, limits, nonce};
+use nemra_base::{Error, ErrorKind, Rank, Result, limits, nonce};
 use nemra_uring::Readiness;
 
 use super::{Connector, GRACE, Opening, Standing};

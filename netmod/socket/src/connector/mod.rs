@@ -11,7 +11,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::{self, IoSlice, Read};
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{Error, JobKey, Rank, Result, Setup, limits};
+use nemra_base::{Error, JobKey, Rank, Result, limits};
+use nemra_netmod::Setup;
 use nemra_uring::{Event, Readiness};
 use rustc_hash::FxHashMap;
 use socket2::Socket;
@@ -35,7 +36,7 @@ pub(crate) struct Connector<F: Family> {
     pub(crate) family: F,
     rank: Rank,
     key: JobKey,
-    patience: Duration,
+    timeout: Duration,
     standing: Vec<Standing>,
     dials: FxHashMap<Rank, Dial<F::Address>>,
     attempts: FxHashMap<u64, Attempt<F::Address>>,
@@ -67,7 +68,7 @@ impl<F: Family> Connector<F> {
             family,
             rank: setup.rank,
             key: setup.key.clone(),
-            patience: setup.params.peer_timeout.clamp(GRACE, Duration::from_secs(3600)),
+            timeout: setup.peer_timeout().clamp(GRACE, Duration::from_secs(3600)),
             standing: limits::per_rank(setup.size, || Standing::Unconnected)?,
             dials: FxHashMap::default(),
             attempts: FxHashMap::default(),

@@ -3,7 +3,7 @@
 //! A dial needs one, as its connection will, so it never waits for another dial, whose peer may compute for minutes.
 //! All else gives way: unproven guests first, and then the *rivals*, the attempts that a dial races beside its first.
 
-use nemra_netmod::limits;
+use nemra_base::limits;
 
 use super::Connector;
 use crate::Family;

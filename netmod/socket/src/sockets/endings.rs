@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use nemra_netmod::{Error, Rank};
+use nemra_base::{Error, Rank};
 
 use super::Sockets;
 use crate::link::{Link, Loss};

@@ -8,9 +8,8 @@ use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{
-    Error, Frame, Header, Limits, Netmod, OpId, Outcome, Rank, RawBuf, Result, Setup, Sink, Ticket, limits,
-};
+use nemra_base::{Error, OpId, Rank, RawBuf, Result, limits};
+use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, Setup, Sink, Ticket};
 use nemra_uring::Readiness;
 
 use self::reading::Streak;
@@ -54,7 +53,7 @@ pub struct Sockets<F: Family> {
 impl<F: Family> Sockets<F> {
     /// Starts to accept connections. `eager` is [`Limits::eager`], and `uring` allows io_uring.
     pub fn open(setup: &Setup, family: F, eager: usize, uring: bool) -> Result<Self> {
-        let mut reactor = Reactor::new(uring, setup.roaming)?;
+        let mut reactor = Reactor::new(uring, setup.serialized)?;
         Ok(Self {
             connector: Connector::new(setup, family, &mut reactor)?,
             reactor,
@@ -69,7 +68,7 @@ impl<F: Family> Sockets<F> {
             failed: Vec::new(),
             lost: Vec::new(),
             eager,
-            check_every: (setup.params.peer_timeout / CHECKS).clamp(Duration::from_millis(50), Duration::from_secs(60)),
+            check_every: (setup.peer_timeout() / CHECKS).clamp(Duration::from_millis(50), Duration::from_secs(60)),
             next_check: Instant::now(),
         })
     }
@@ -107,7 +106,8 @@ impl<F: Family> Sockets<F> {
     fn stop_gathering(&mut self) {
         while let Some(peer) = self.gathering.pop() {
             let Some(link) = &mut self.links[peer.index()] else { continue };
-            (link.outbox.wants_acknowledgements, link.singles.1) = (false, 0);
+            link.outbox.wants_acknowledgements = false;
+            link.singles = 0;
             F::gather(&link.socket, false);
         }
     }
@@ -172,12 +172,19 @@ impl<F: Family> Netmod for Sockets<F> {
         outcome
     }
 
-    fn lent_lengths(&self) -> Range<usize> {
+    fn zero_copy_lengths(&self) -> Range<usize> {
         // Where a socket keeps boundaries, a read cannot stop at the start of the data.
         if F::LONGEST_MESSAGE.is_none() { LENT } else { 0..0 }
     }
 
-    unsafe fn try_lend(&mut self, peer: Rank, lead: Frame<'_>, rest: Header, data: RawBuf, op: OpId) -> Outcome {
+    unsafe fn try_send_zero_copy(
+        &mut self,
+        peer: Rank,
+        lead: Frame<'_>,
+        rest: Header,
+        data: RawBuf,
+        op: OpId,
+    ) -> Outcome {
         assert!(lead.body_len() <= LONGEST_FRAME && LENT.contains(&data.len()), "a length is outside the limits");
         self.stop_gathering();
         let Some(Some(link)) = self.links.get_mut(peer.index()) else { return Outcome::Refused };
@@ -263,8 +270,7 @@ impl<F: Family> Netmod for Sockets<F> {
         if !self.unflushed.is_empty() || self.connector.has_work() || self.has_reports() {
             return None;
         }
-        self.cool_all()?;
-        self.reactor.arm()
+        if self.cool_all() { self.reactor.arm() } else { None }
     }
 
     fn close_peer(&mut self, peer: Rank) {

@@ -1,6 +1,7 @@
 //! Which links are read how: quiet ones through the reactor, and *hot* ones directly, by every poll.
 
-use nemra_netmod::{Rank, Sink};
+use nemra_base::Rank;
+use nemra_netmod::Sink;
 use nemra_uring::{Event, Readiness};
 
 use super::Sockets;
@@ -13,10 +14,10 @@ use crate::reactor::Token;
 const STREAK: u32 = 4;
 /// ...with no more rounds than this in between.
 const STREAK_GAP: u64 = 1 << 16;
-/// They stop at this chill. A read in vain adds one to it.
-const COLD: u32 = 1024;
+/// They stop after this many misses. A read in vain is one.
+const MOST_MISSES: u32 = 1024;
 /// What a read in vain adds while several links are read, and what a delivery by another link adds.
-const RIVAL_CHILL: u32 = 64;
+const MISSES_PER_RIVAL: u32 = 64;
 /// The most events that one poll handles.
 const EVENTS: usize = 256;
 
@@ -39,7 +40,7 @@ impl<F: Family> Sockets<F> {
         let Some(link) = &mut self.links[peer.index()] else { return };
         link.wake(&mut self.reactor);
         if link.reader == Reader::Nobody {
-            (link.reader, link.chill) = (Reader::Poll, 0);
+            (link.reader, link.misses) = (Reader::Poll, 0);
             self.hot.push(peer);
         }
     }
@@ -48,21 +49,21 @@ impl<F: Family> Sockets<F> {
     #[inline]
     pub(super) fn read_hot(&mut self, sink: &mut dyn Sink) -> bool {
         let mut moved = false;
-        let chill = if self.hot.len() > 1 { RIVAL_CHILL } else { 1 };
+        let cost = if self.hot.len() > 1 { MISSES_PER_RIVAL } else { 1 };
         // Backwards, since links leave the list on the way.
         for index in (0..self.hot.len()).rev() {
             let peer = self.hot[index];
-            let Some(link) = self.links[peer.index()].as_mut().filter(|link| !link.is_pausing() || sink.is_hurried())
+            let Some(link) = self.links[peer.index()].as_mut().filter(|link| !link.is_pausing() || sink.must_drain())
             else {
                 continue;
             };
             match link.receive::<F>(None, &mut self.shared, sink) {
                 Ok(true) => {
-                    (link.chill, self.streak.length, moved) = (0, 0, true);
+                    (link.misses, self.streak.length, moved) = (0, 0, true);
                     self.schedule(peer);
                 }
                 Ok(false) if link.is_broken() => self.lose(peer, Loss::Closed),
-                Ok(false) if link.chill < COLD => link.chill += chill,
+                Ok(false) if link.misses < MOST_MISSES => link.misses += cost,
                 Ok(false) => {
                     link.rest(&mut self.reactor);
                     self.hot.swap_remove(index);
@@ -110,7 +111,7 @@ impl<F: Family> Sockets<F> {
         self.schedule(peer);
     }
 
-    /// Heats a link that alone is busy, and chills the hot ones if it is not alone.
+    /// Heats a link that alone is busy, and counts misses against the hot ones if it is not alone.
     fn note_delivery(&mut self, peer: Rank) {
         let goes_on = self.streak.peer == peer && self.round - self.streak.round <= STREAK_GAP;
         let length = if goes_on { self.streak.length.saturating_add(1) } else { 1 };
@@ -121,16 +122,16 @@ impl<F: Family> Sockets<F> {
         }
         for rival in &self.hot {
             if let Some(link) = &mut self.links[rival.index()] {
-                link.chill = link.chill.saturating_add(RIVAL_CHILL);
+                link.misses = link.misses.saturating_add(MISSES_PER_RIVAL);
             }
         }
     }
 
-    /// Leaves all links to the reactor, before a sleep. `None` means that one is broken, and must be read first.
-    pub(super) fn cool_all(&mut self) -> Option<()> {
+    /// Leaves all links to the reactor, before a sleep. Returns false if one is broken, and must be read first.
+    pub(super) fn cool_all(&mut self) -> bool {
         while let Some(peer) = self.hot.last() {
             match &mut self.links[peer.index()] {
-                Some(link) if link.is_broken() => return None,
+                Some(link) if link.is_broken() => return false,
                 Some(link) => link.rest(&mut self.reactor),
                 None => {}
             }
@@ -138,6 +139,6 @@ impl<F: Family> Sockets<F> {
         }
         // A rank that sleeps between frames gains nothing from reading directly.
         self.streak.length = 0;
-        Some(())
+        true
     }
 }

@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::path::Path;
 use std::{fs, io};
 
-use nemra_netmod::params::Size;
-use nemra_netmod::{Error, ErrorKind, Params, Result, limits};
+use nemra_base::params::Size;
+use nemra_base::{Error, ErrorKind, Result, limits};
 use nemra_verbs::{
     Access, Attachment, BeaconAddress, Buffer, Device, DeviceLimits, Devices, Domain, Gid, GidKind, LinkLayer, Pages,
 };
@@ -13,6 +13,7 @@ use nix::errno::Errno;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 
 use super::choice::{Candidate, Choice, choose, unavailable};
+use crate::params::Params;
 
 const NO_DEVICE: &str = "this node has no InfiniBand or RoCE device; load its driver with `modprobe`, or add \
                          soft-RoCE with `rdma link add rxe0 type rxe netdev INTERFACE`";
@@ -120,7 +121,7 @@ fn may_lock_any_amount() -> bool {
 
 /// Opens the devices that the parameters allow and that have what the netmod needs: at least one.
 fn usable_devices(params: &Params) -> Result<Vec<Device>> {
-    let no_device = || unavailable(if crate::device_present() { NO_PROVIDER } else { NO_DEVICE });
+    let no_device = || unavailable(if crate::has_hardware() { NO_PROVIDER } else { NO_DEVICE });
     let devices = Devices::list().map_err(|cause| match cause.raw_os_error().map(Errno::from_raw) {
         Some(Errno::EOPNOTSUPP) => {
             unavailable("libibverbs.so.1 is missing; install it, as with `apt install libibverbs1 ibverbs-providers`")

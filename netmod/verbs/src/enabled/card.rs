@@ -1,7 +1,7 @@
 //! How to reach a rank, and the path between two cards.
 
 use bytemuck::{Pod, Zeroable};
-use nemra_netmod::{Nonce, nonce};
+use nemra_base::{Nonce, nonce};
 use nemra_verbs::{Gid, GidKind, GlobalRoute, Mtu, Route};
 
 use super::choice::Choice;

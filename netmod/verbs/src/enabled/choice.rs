@@ -4,8 +4,10 @@ use std::cmp::Reverse;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use nemra_netmod::{Error, ErrorKind, Params, Result};
+use nemra_base::{Error, ErrorKind, Result};
 use nemra_verbs::{GidEntry, GidKind, LinkLayer, Mtu, Port};
+
+use crate::params::Params;
 
 /// Seven is the most, but soft-RoCE takes it to mean for ever.
 pub(super) const RETRIES: u8 = 6;
@@ -164,8 +166,9 @@ pub(super) mod tests {
     }
 
     pub(crate) fn chosen(candidates: &[Candidate], settings: &[(&str, &str)]) -> Result<Choice> {
-        let mut params = Params::default();
-        settings.iter().for_each(|(name, text)| params.set(name, text).unwrap());
+        let mut given = nemra_base::Settings::new(&[Params::TABLE]);
+        settings.iter().for_each(|(name, text)| given.set(name, text).unwrap());
+        let params = Params::read(&given);
         choose(candidates.to_vec(), &params)
     }
 

@@ -8,7 +8,8 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use bytemuck::Zeroable;
-use nemra_netmod::{Error, ErrorKind, Rank, Result, Sink, limits, nonce};
+use nemra_base::{Error, ErrorKind, Rank, Result, limits, nonce};
+use nemra_netmod::Sink;
 use nemra_verbs::{AddressHandle, Connection, QueuePair};
 
 use super::card::{Card, Path};

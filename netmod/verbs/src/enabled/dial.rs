@@ -4,7 +4,7 @@
 
 use std::time::{Duration, Instant};
 
-use nemra_netmod::limits;
+use nemra_base::limits;
 use nemra_verbs::{Answer, Question};
 
 use super::adapter::Adapter;

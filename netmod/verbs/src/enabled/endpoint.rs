@@ -4,8 +4,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
-use nemra_netmod::params::Size;
-use nemra_netmod::{Error, Frame, Limits, Netmod, OpId, Outcome, Rank, RawBuf, Result, Rma, Setup, Sink, Ticket};
+use nemra_base::params::Size;
+use nemra_base::{Error, OpId, Rank, RawBuf, Result};
+use nemra_netmod::{Frame, Limits, Netmod, Outcome, Rma, Setup, Sink, Ticket};
 use nemra_verbs::{Beacon, Completion, CompletionQueue};
 
 use super::adapter::Adapter;
@@ -21,6 +22,7 @@ use super::memory::Memory;
 use super::peers::Peers;
 use super::pool::{Pool, Use};
 use super::wire::{BODY, SLOT, Work, frame_head};
+use crate::params::Params;
 
 const POLL_BATCH: usize = 32;
 /// The links that the completion queue has room for at first.
@@ -38,6 +40,7 @@ pub(crate) struct Verbs {
     pub(super) card: Card,
     beacon: io::Result<Beacon>,
     pub(super) peer_timeout: Duration,
+    pub(super) offers_atomics: bool,
     eager: usize,
 
     /// Counts polls and flushes.
@@ -47,7 +50,7 @@ pub(crate) struct Verbs {
     taken: usize,
     pub(super) polled: u64,
     /// Whether room was made, or a link ended, with no completion to show for it.
-    pub(super) stirred: bool,
+    pub(super) has_work: bool,
     /// The peers with something to post, with a dial, and with a link that is failing.
     sending: Vec<Rank>,
     pub(super) dialling: Vec<Rank>,
@@ -65,7 +68,8 @@ fn list(sending: &mut Vec<Rank>, link: &mut Link) {
 }
 
 impl Verbs {
-    pub(crate) fn open(Setup { rank, size, key, params, .. }: &Setup) -> Result<Self> {
+    pub(crate) fn open(setup @ Setup { rank, size, key, .. }: &Setup) -> Result<Self> {
+        let params = &Params::read(&setup.settings);
         let adapter = Adapter::open(params)?;
         let limits = adapter.limits();
         if limits.queue_depth < frames::SHAPE.sends {
@@ -90,13 +94,14 @@ impl Verbs {
             adapter,
             rank: *rank,
             beacon,
-            peer_timeout: params.peer_timeout,
+            peer_timeout: setup.peer_timeout(),
+            offers_atomics: params.verbs_atomics,
             eager: params.verbs_eager.0,
             epoch: 1,
             batch: [Completion::default(); POLL_BATCH],
             taken: 0,
             polled: 0,
-            stirred: false,
+            has_work: false,
             sending: Vec::new(),
             dialling: Vec::new(),
             failing: Vec::new(),
@@ -164,14 +169,14 @@ impl Verbs {
         // SAFETY: the slot's receive has just completed, and it is recycled afterwards.
         let message = unsafe { self.inbox.message(slot, len) };
         match link.receive(&mut self.shared, message, sink) {
-            Some(()) if link.is_waiting() => list(&mut self.sending, link),
-            Some(()) => {}
-            None => self.reject(peer, "sent a malformed verbs message"),
+            Ok(()) if link.is_waiting() => list(&mut self.sending, link),
+            Ok(()) => {}
+            Err(violation) => self.reject(peer, violation),
         }
     }
 
     fn has_news(&self) -> bool {
-        self.stirred
+        self.has_work
             || self.greeter.stopped
             || !self.shared.done.is_empty()
             || !self.failing.is_empty()
@@ -250,8 +255,8 @@ impl Netmod for Verbs {
         };
         // SAFETY: promised by the caller.
         match unsafe { link.rendezvous.fetch(&mut self.shared, &mut link.transfers, ticket, into, op) } {
-            Some(()) => self.push(peer),
-            None => self.reject(peer, "sent a malformed verbs ticket"),
+            Ok(()) => self.push(peer),
+            Err(violation) => self.reject(peer, violation),
         }
     }
 
@@ -276,7 +281,7 @@ impl Netmod for Verbs {
         }
         // Before any fetch is reported, so that its `Done` has left by then.
         self.flush();
-        moved |= mem::take(&mut self.stirred) || count > 0 || !self.shared.done.is_empty();
+        moved |= mem::take(&mut self.has_work) || count > 0 || !self.shared.done.is_empty();
         while let Some((op, result)) = self.shared.done.pop_front() {
             sink.completed(op, result);
         }
@@ -287,7 +292,7 @@ impl Netmod for Verbs {
         if now >= self.next_sweep {
             self.sweep(now);
         }
-        self.stirred |= self.shared.pool.relieve(&self.adapter, now);
+        self.has_work |= self.shared.pool.relieve(&self.adapter, now);
         [Some(self.next_sweep), self.shared.pool.deadline(now), self.advance_dials(now)].into_iter().flatten().min()
     }
 

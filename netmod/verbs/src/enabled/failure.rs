@@ -5,7 +5,8 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
-use nemra_netmod::{Error, Header, Netmod, OpId, Rank, Result, Sink, sleep_on};
+use nemra_base::{Error, OpId, Rank, Result};
+use nemra_netmod::{Header, Netmod, Sink, sleep_on};
 use nemra_verbs::{Event, Status};
 
 use super::dial::ROUNDS;
@@ -156,7 +157,7 @@ impl Verbs {
             } else if dialled && !closed {
                 sink.unreachable(peer, cause);
             }
-            self.stirred = true;
+            self.has_work = true;
         }
     }
 

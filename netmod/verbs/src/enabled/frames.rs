@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 
-use nemra_netmod::{OpId, Rank};
+use nemra_base::{OpId, Rank};
 use nemra_verbs::{QueuePair, Request, Shape, Span, Target};
 
 use super::link::Shared;

@@ -5,7 +5,7 @@ use std::io;
 use std::rc::Rc;
 
 use bytemuck::{Pod, Zeroable, bytes_of};
-use nemra_netmod::{JobKey, Nonce, Proof, Result};
+use nemra_base::{JobKey, Nonce, Proof, Result};
 use nemra_verbs::{AddressHandle, Buffer, CompletionQueue, DATAGRAM_PREFIX, QueuePair, Receive, Request, Shape};
 
 use super::adapter::Adapter;
@@ -186,11 +186,11 @@ mod tests {
     #[test]
     fn a_greeting_opens_only_unchanged_for_its_job_and_receiver() {
         let card = Card::new(&chosen(&[infiniband("mlx5_0", 7, "fe80::1")], &[]).unwrap(), 1, 0);
-        let (key, receiver) = (JobKey::generate(), nemra_netmod::nonce());
+        let (key, receiver) = (JobKey::generate(), nemra_base::nonce());
         let sealed = Sealed::new(&key, Greeting { card, ..Greeting::zeroed() }, &receiver);
         assert!(sealed.open(&key, &receiver).is_some());
         assert!(sealed.open(&JobKey::generate(), &receiver).is_none());
-        assert!(sealed.open(&key, &nemra_netmod::nonce()).is_none());
+        assert!(sealed.open(&key, &nemra_base::nonce()).is_none());
         for index in 0..size_of::<Sealed>() {
             let mut changed = sealed;
             bytemuck::bytes_of_mut(&mut changed)[index] ^= 1;

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use nemra_netmod::Result;
-use nemra_netmod::params::Size;
+use nemra_base::Result;
+use nemra_base::params::Size;
 use nemra_verbs::{Buffer, Receive, SharedReceiveQueue};
 
 use super::adapter::Adapter;

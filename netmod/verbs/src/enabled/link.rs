@@ -5,7 +5,8 @@ use std::io;
 use std::rc::Rc;
 use std::time::Instant;
 
-use nemra_netmod::{Error, OpId, Rank, Result, Sink};
+use nemra_base::{Error, OpId, Rank, Result};
+use nemra_netmod::Sink;
 use nemra_verbs::AddressHandle;
 
 use super::card::{Card, Path};
@@ -14,7 +15,7 @@ use super::dial::Dial;
 use super::frames::Frames;
 use super::memory::Memory;
 use super::pool::Pool;
-use super::rendezvous::Rendezvous;
+use super::rendezvous::{Rendezvous, Violation};
 use super::transfers::{Finish, Transfers};
 use super::wire::{Control, Message};
 
@@ -89,19 +90,18 @@ impl Link {
         sink.connected(self.peer);
     }
 
-    /// Acts on a message, or returns `None` if it breaks the protocol.
     #[inline]
-    pub(super) fn receive(&mut self, shared: &mut Shared, bytes: &[u8], sink: &mut dyn Sink) -> Option<()> {
+    pub(super) fn receive(&mut self, shared: &mut Shared, bytes: &[u8], sink: &mut dyn Sink) -> Result<(), Violation> {
         if matches!(self.state, State::Failing(Failure { deaf: true, .. })) {
-            return Some(());
+            return Ok(());
         }
         if !self.announced {
             self.announce(shared, sink);
         }
-        match Message::parse(bytes)? {
+        match Message::parse(bytes).ok_or("sent a malformed verbs message")? {
             Message::Frame(header, body) => {
                 sink.frame(self.peer, header, body);
-                Some(())
+                Ok(())
             }
             Message::Data { fetch, bytes } => self.rendezvous.on_data(shared, fetch, bytes),
             Message::Control(control) => self.rendezvous.on_control(shared, &mut self.transfers, control),

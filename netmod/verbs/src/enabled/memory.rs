@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
 
-use nemra_netmod::RawBuf;
+use nemra_base::RawBuf;
 use nemra_verbs::{Access, Domain, Region};
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
@@ -21,19 +21,19 @@ const LONGEST_PIECE: usize = 2 << 20;
 const WINDOW: usize = 3;
 
 /// Keeps memory registered.
-pub(super) struct Grip {
+pub(super) struct RegionRef {
     pub(super) region: Rc<Region>,
     charge: Option<(usize, Rc<Cell<usize>>)>,
 }
 
-impl Grip {
+impl RegionRef {
     /// Whether the memory was pinned just for this.
     pub(super) fn is_piece(&self) -> bool {
         self.charge.is_some()
     }
 }
 
-impl Drop for Grip {
+impl Drop for RegionRef {
     fn drop(&mut self) {
         if let Some((len, budget)) = &self.charge {
             budget.set(budget.get() + len);
@@ -44,7 +44,7 @@ impl Drop for Grip {
 /// How the next bytes of a transfer move.
 pub(super) enum Way {
     /// This many are registered.
-    Direct(Grip, usize),
+    Direct(RegionRef, usize),
     /// Through the send memory.
     Copy,
     /// Not before a pinned piece of the same queue is released.
@@ -151,21 +151,21 @@ impl Memory {
 
     /// A registration that already covers `memory`.
     ///
-    /// Never an exposed one: a grip would keep its key valid, and the memory open to peers, after `deregister`.
-    pub(super) fn find(&self, memory: RawBuf, access: Access) -> Option<Grip> {
+    /// Never an exposed one: a reference would keep its key valid, and the memory open to peers, after `deregister`.
+    pub(super) fn find(&self, memory: RawBuf, access: Access) -> Option<RegionRef> {
         let (start, end) = (memory.address(), memory.address() + memory.len() as u64);
         let earlier = self.registrations.range(..=(start, u64::MAX)).rev();
         let mut within_reach = earlier.take_while(|((first, _), _)| first + self.longest >= end).map(|entry| entry.1);
         let found = within_reach.find(|it| it.end >= end && it.access.contains(access) && !it.exposed);
         let on_demand = self.on_demand.as_ref().map(|both| &both[usize::from(access.contains(Access::LOCAL_WRITE))]);
         let region = found.map(|it| &it.region).or(on_demand)?;
-        Some(Grip { region: region.clone(), charge: None })
+        Some(RegionRef { region: region.clone(), charge: None })
     }
 
     /// Decides how up to `most` bytes at `cursor` move, for a queue that has `pinned` pieces.
     ///
     /// # Safety
-    /// The memory must stay fit for `access` as long as a returned grip lives.
+    /// The memory must stay fit for `access` as long as a returned reference lives.
     pub(super) unsafe fn way(
         &self,
         cursor: &mut Cursor,
@@ -177,8 +177,8 @@ impl Memory {
         if cursor.copying > 0 {
             return Way::Copy;
         }
-        if let Some(grip) = self.find(cursor.rest, access) {
-            return Way::Direct(grip, cursor.rest.len().min(most));
+        if let Some(held) = self.find(cursor.rest, access) {
+            return Way::Direct(held, cursor.rest.len().min(most));
         }
         let piece = cursor.rest.first(self.piece.min(most));
         if piece.len() >= WORTH_PINNING {
@@ -193,7 +193,7 @@ impl Memory {
                     counters.registrations += 1;
                     self.budget.set(left);
                     let charge = Some((piece.len(), self.budget.clone()));
-                    return Way::Direct(Grip { region: Rc::new(region), charge }, piece.len());
+                    return Way::Direct(RegionRef { region: Rc::new(region), charge }, piece.len());
                 }
                 counters.failed_registrations += 1;
             }

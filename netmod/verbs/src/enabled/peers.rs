@@ -1,6 +1,6 @@
 //! The table of peers. A pair of ranks connects at most once, so a rank names a connection.
 
-use nemra_netmod::{Error, ErrorKind, Rank, Result, limits};
+use nemra_base::{Error, ErrorKind, Rank, Result, limits};
 use rustc_hash::FxHashMap;
 
 use super::link::{Link, State};

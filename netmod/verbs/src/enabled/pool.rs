@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use nemra_netmod::params::Size;
-use nemra_netmod::{Error, ErrorKind, RawBuf, Result, limits};
+use nemra_base::params::Size;
+use nemra_base::{Error, ErrorKind, RawBuf, Result, limits};
 use nemra_verbs::{Buffer, Span};
 
 use super::adapter::Adapter;
@@ -11,7 +11,7 @@ use super::wire::SLOT;
 
 const FEWEST: usize = 8;
 /// How long all slots must be stuck with slow peers before more are made.
-const PATIENCE: Duration = Duration::from_millis(20);
+const RELIEVE_AFTER: Duration = Duration::from_millis(20);
 
 /// The number of slots that a parameter's value holds.
 pub(super) fn slots_in(parameter: &str, memory: Size) -> Result<usize> {
@@ -115,7 +115,7 @@ impl Pool {
     /// When `relieve` next has something to do.
     pub(super) fn deadline(&mut self, now: Instant) -> Option<Instant> {
         let Supply::Dry(deadline) = &mut self.supply else { return None };
-        Some(*deadline.get_or_insert(now + PATIENCE))
+        Some(*deadline.get_or_insert(now + RELIEVE_AFTER))
     }
 
     /// Adds slots if the pool has been dry for long, and returns whether it did. That takes a stalled queue for every

@@ -2,21 +2,29 @@
 //!
 //! The ticket of registered memory says where to read. For other memory the fetching side sends `Want`, and the
 //! offering side answers, in order, with a `Piece` to read for what it could pin and with `Data` for the rest. Either
-//! way, `Done` ends the offer. A method that returns `None` has found that the peer broke these rules.
+//! way, `Done` ends the offer.
 
 use std::collections::VecDeque;
 use std::io;
 
-use nemra_netmod::{OpId, RawBuf, Ticket};
+use nemra_base::{OpId, RawBuf};
+use nemra_netmod::Ticket;
 use nemra_verbs::{Access, Target};
 use slab::Slab;
 
 use super::frames::Frames;
 use super::link::Shared;
-use super::memory::{Cursor, Grip, Way};
+use super::memory::{Cursor, RegionRef, Way};
 use super::pool::Use;
 use super::transfers::{Action, Finish, Transfers};
 use super::wire::{BODY, Control, data_head};
+
+/// How the peer has broken the protocol, in words that follow its name.
+pub(super) type Violation = &'static str;
+
+const BAD_TICKET: Violation = "sent a malformed verbs ticket";
+const NO_SUCH_FETCH: Violation = "sent verbs data that this rank has not asked for";
+const NO_SUCH_OFFER: Violation = "named verbs data that this rank does not offer";
 
 /// The upper half of a ticket's first word. The lower half is the offer; then come its length, address and key.
 const READABLE: u64 = 0x7265_6164;
@@ -25,7 +33,7 @@ const ON_REQUEST: u64 = 0x7761_6e74;
 struct Offer {
     op: OpId,
     memory: RawBuf,
-    _grip: Option<Grip>,
+    _held: Option<RegionRef>,
     /// The streams and pieces that still use the memory.
     users: u32,
 }
@@ -51,7 +59,7 @@ pub(super) struct Rendezvous {
     fetches: Slab<Fetch>,
     streams: VecDeque<Stream>,
     /// The pieces that the peer has yet to read, with their offers.
-    lent: VecDeque<(u32, Grip)>,
+    lent: VecDeque<(u32, RegionRef)>,
     pub(super) controls: VecDeque<Control>,
 }
 
@@ -59,10 +67,10 @@ impl Rendezvous {
     /// # Safety
     /// As for [`Netmod::offer`](nemra_netmod::Netmod::offer).
     pub(super) unsafe fn offer(&mut self, shared: &Shared, memory: RawBuf, op: OpId) -> Ticket {
-        let grip = shared.memory.find(memory, Access::REMOTE_READ);
+        let held = shared.memory.find(memory, Access::REMOTE_READ);
         let (kind, address, key) =
-            grip.as_ref().map_or((ON_REQUEST, 0, 0), |grip| (READABLE, memory.address(), grip.region.remote_key()));
-        let offer = self.offers.insert(Offer { op, memory, _grip: grip, users: 0 });
+            held.as_ref().map_or((ON_REQUEST, 0, 0), |held| (READABLE, memory.address(), held.region.remote_key()));
+        let offer = self.offers.insert(Offer { op, memory, _held: held, users: 0 });
         [kind << 32 | offer as u64, memory.len() as u64, address, key.into()]
     }
 
@@ -77,18 +85,20 @@ impl Rendezvous {
         [name, offered, address, key]: Ticket,
         into: RawBuf,
         op: OpId,
-    ) -> Option<()> {
+    ) -> Result<(), Violation> {
         let (kind, offer, len) = (name >> 32, name as u32, into.len() as u64);
         let fetch = self.fetches.insert(Fetch { op, offer, unclaimed: into, missing: into.len() }) as u32;
         match kind {
-            _ if len > offered => None,
+            _ if len > offered => Err(BAD_TICKET),
             READABLE | ON_REQUEST if len == 0 => self.arrived(shared, fetch, 0),
-            READABLE => self.read(transfers, fetch, Target { address, key: key.try_into().ok()? }, len, false),
+            READABLE => {
+                self.read(transfers, fetch, Target { address, key: key.try_into().or(Err(BAD_TICKET))? }, len, false)
+            }
             ON_REQUEST => {
                 self.controls.push_back(Control::Want { offer, fetch, len });
-                Some(())
+                Ok(())
             }
-            _ => None,
+            _ => Err(BAD_TICKET),
         }
     }
 
@@ -100,51 +110,64 @@ impl Rendezvous {
         Some(part)
     }
 
-    fn read(&mut self, transfers: &mut Transfers, fetch: u32, from: Target, len: u64, piece: bool) -> Option<()> {
-        let into = self.claim(fetch, len)?;
+    fn read(
+        &mut self,
+        transfers: &mut Transfers,
+        fetch: u32,
+        from: Target,
+        len: u64,
+        piece: bool,
+    ) -> Result<(), Violation> {
+        let into = self.claim(fetch, len).ok_or(NO_SUCH_FETCH)?;
         // SAFETY: the part belongs to a fetch, which does not end before the part has arrived.
         unsafe { transfers.push(Action::Read, into, from, Finish::Fetch { fetch, len: into.len(), piece }) };
-        Some(())
+        Ok(())
     }
 
-    pub(super) fn arrived(&mut self, shared: &mut Shared, fetch: u32, len: usize) -> Option<()> {
-        let missing = &mut self.fetches.get_mut(fetch as usize)?.missing;
+    pub(super) fn arrived(&mut self, shared: &mut Shared, fetch: u32, len: usize) -> Result<(), Violation> {
+        let missing = &mut self.fetches.get_mut(fetch as usize).ok_or(NO_SUCH_FETCH)?.missing;
         *missing -= len;
         if *missing == 0 {
             let Fetch { op, offer, .. } = self.fetches.remove(fetch as usize);
             self.controls.push_back(Control::Done { offer });
             shared.done.push_back((op, Ok(())));
         }
-        Some(())
+        Ok(())
     }
 
-    pub(super) fn on_data(&mut self, shared: &mut Shared, fetch: u32, bytes: &[u8]) -> Option<()> {
-        let into = self.claim(fetch, bytes.len() as u64)?;
+    pub(super) fn on_data(&mut self, shared: &mut Shared, fetch: u32, bytes: &[u8]) -> Result<(), Violation> {
+        let into = self.claim(fetch, bytes.len() as u64).ok_or(NO_SUCH_FETCH)?;
         // SAFETY: the part belongs to a pending fetch, and was claimed by nothing else.
         unsafe { into.fill(bytes) };
         shared.counters.bytes_copied += bytes.len() as u64;
         self.arrived(shared, fetch, bytes.len())
     }
 
-    pub(super) fn on_control(&mut self, shared: &mut Shared, transfers: &mut Transfers, it: Control) -> Option<()> {
+    pub(super) fn on_control(
+        &mut self,
+        shared: &mut Shared,
+        transfers: &mut Transfers,
+        it: Control,
+    ) -> Result<(), Violation> {
         match it {
             Control::Ready => {}
             Control::Want { offer, fetch, len } => {
-                let wanted = self.offers.get_mut(offer as usize).filter(|offer| offer.users == 0)?;
-                let part = wanted.memory.part(0, len.try_into().ok()?).filter(|part| !part.is_empty())?;
+                let wanted =
+                    self.offers.get_mut(offer as usize).filter(|offer| offer.users == 0).ok_or(NO_SUCH_OFFER)?;
+                let part = wanted.memory.part(0, len as usize).filter(|part| !part.is_empty()).ok_or(NO_SUCH_OFFER)?;
                 wanted.users += 1;
                 self.streams.push_back(Stream { offer, fetch, cursor: Cursor::new(part) });
             }
             Control::Piece { fetch, key, address, len } => {
                 self.read(transfers, fetch, Target { address, key }, len, true)?;
             }
-            Control::PieceRead => self.offers[self.lent.pop_front()?.0 as usize].users -= 1,
+            Control::PieceRead => self.offers[self.lent.pop_front().ok_or(NO_SUCH_OFFER)?.0 as usize].users -= 1,
             Control::Done { offer } => {
-                self.offers.get(offer as usize).filter(|offer| offer.users == 0)?;
+                self.offers.get(offer as usize).filter(|offer| offer.users == 0).ok_or(NO_SUCH_OFFER)?;
                 shared.done.push_back((self.offers.remove(offer as usize).op, Ok(())));
             }
         }
-        Some(())
+        Ok(())
     }
 
     /// Whether something is yet to be sent.
@@ -171,10 +194,10 @@ impl Rendezvous {
                 // SAFETY: the offer does not end while a piece is lent.
                 match unsafe { shared.memory.way(cursor, usize::MAX, Access::REMOTE_READ, pinned, counters) } {
                     Way::Wait => return Ok(()),
-                    Way::Direct(grip, len) => {
-                        let at = Target { address: cursor.advance(len).address(), key: grip.region.remote_key() };
+                    Way::Direct(held, len) => {
+                        let at = Target { address: cursor.advance(len).address(), key: held.region.remote_key() };
                         self.controls.push_back(Control::piece(*fetch, at, len));
-                        self.lent.push_back((*offer, grip));
+                        self.lent.push_back((*offer, held));
                         self.offers[*offer as usize].users += 1;
                     }
                     Way::Copy => {

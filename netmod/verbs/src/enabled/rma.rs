@@ -1,7 +1,8 @@
 //! Remote memory, by the adapter alone.
 
-use nemra_netmod::params::Size;
-use nemra_netmod::{Atomic, Error, ErrorKind, OpId, Rank, RawBuf, Region, Remote, Result, Rma};
+use nemra_base::params::Size;
+use nemra_base::{Error, ErrorKind, OpId, Rank, RawBuf, Result};
+use nemra_netmod::{Atomic, Region, Remote, Rma};
 use nemra_verbs::Target;
 
 use super::endpoint::Verbs;
@@ -58,7 +59,7 @@ impl Rma for Verbs {
     }
 
     fn has_atomics(&self) -> bool {
-        self.adapter.limits().atomics
+        self.offers_atomics && self.adapter.limits().atomics
     }
 
     unsafe fn atomic(&mut self, peer: Rank, at: Remote, update: Atomic, previous: RawBuf, op: OpId) {

@@ -6,11 +6,12 @@
 use std::collections::VecDeque;
 use std::io;
 
-use nemra_netmod::{Atomic, OpId, Rank, RawBuf};
+use nemra_base::{OpId, Rank, RawBuf};
+use nemra_netmod::Atomic;
 use nemra_verbs::{Access, QueuePair, Request, Shape, Span, Target};
 
 use super::link::Shared;
-use super::memory::{Cursor, Grip, Way};
+use super::memory::{Cursor, RegionRef, Way};
 use super::pool::{Slot, Use};
 use super::wire::{SLOT, Work};
 
@@ -47,7 +48,7 @@ struct Transfer {
 /// What a posted request keeps from other use.
 enum Hold {
     Nothing,
-    Memory(Grip),
+    Memory(RegionRef),
     /// A slot, and where its bytes go afterwards.
     Slot(Slot, RawBuf),
 }
@@ -146,14 +147,14 @@ impl Transfers {
         let way = match action {
             // Some adapters need an aligned place for the former value, which a slot is.
             Action::Update(_) => Way::Copy,
-            // SAFETY: promised to `push`; the grip is dropped before the transfer finishes.
+            // SAFETY: promised to `push`; the reference is dropped before the transfer finishes.
             _ => unsafe { shared.memory.way(local, self.longest, access, self.pinned, &mut shared.counters) },
         };
         match way {
             Way::Wait => None,
-            Way::Direct(grip, len) => {
-                self.pinned += usize::from(grip.is_piece());
-                Some((span(local.advance(len), grip.region.local_key()), Hold::Memory(grip)))
+            Way::Direct(held, len) => {
+                self.pinned += usize::from(held.is_piece());
+                Some((span(local.advance(len), held.region.local_key()), Hold::Memory(held)))
             }
             Way::Copy => {
                 let mut slot = shared.pool.take(self.slots, Use::Bulk)?;
@@ -174,7 +175,7 @@ impl Transfers {
         let (hold, finish) = self.posted.pop_front()?;
         match hold {
             Hold::Nothing => {}
-            Hold::Memory(grip) => self.pinned -= usize::from(grip.is_piece()),
+            Hold::Memory(held) => self.pinned -= usize::from(held.is_piece()),
             Hold::Slot(mut slot, into) => {
                 // SAFETY: the slot's request has completed, and `push` was promised that `into` is writable.
                 unsafe { into.fill(slot.bytes()) };

@@ -1,6 +1,7 @@
 //! The messages on a reliable queue pair, and the ids of work requests.
 
-use nemra_netmod::{Header, Rank};
+use nemra_base::Rank;
+use nemra_netmod::Header;
 use nemra_verbs::Target;
 
 /// A kind, a handler and a word.

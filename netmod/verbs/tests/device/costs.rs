@@ -1,7 +1,8 @@
 //! What decides speed on hardware, counted.
 
+use nemra_base::{Error, OpId, Rank, RawBuf, Result};
 use nemra_netmod::conformance::Counting;
-use nemra_netmod::{Atomic, Error, Frame, Header, OpId, Outcome, Rank, RawBuf, Result, Sink};
+use nemra_netmod::{Atomic, Frame, Header, Outcome, Sink};
 
 use crate::job::{HEADER, Job, pattern};
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use nemra_netmod::{JobKey, Rank, RawBuf, Setup};
+use nemra_base::{JobKey, Rank, RawBuf};
+use nemra_netmod::Setup;
 
 use crate::job::{Job, Member, pattern, setup};
 

@@ -7,7 +7,8 @@ use std::process::Child;
 use std::time::Duration;
 
 use memmap2::MmapMut;
-use nemra_netmod::{Atomic, ErrorKind, OpId, Rank, RawBuf, Remote};
+use nemra_base::{ErrorKind, OpId, Rank, RawBuf};
+use nemra_netmod::{Atomic, Remote};
 use nix::libc;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::wait::{WaitStatus, waitpid};
@@ -35,7 +36,7 @@ fn with_locked_memory(limit: usize, test: impl FnOnce()) {
 #[ignore = "needs an RDMA device"]
 fn under_a_64_kib_limit_opening_names_the_limit_and_the_remedy() {
     with_locked_memory(64 << 10, || {
-        let error = nemra_netmod_verbs::open(&setup(0, 1, &[])).err().unwrap();
+        let error = (nemra_netmod_verbs::FACTORY.open)(&setup(0, 1, &[])).err().unwrap();
         assert_eq!(error.kind(), ErrorKind::Exhausted, "{error}");
         assert!(error.to_string().ends_with("the locked-memory limit is 64 KiB; raise `ulimit -l`"), "{error}");
     });
@@ -56,7 +57,8 @@ fn soft_limits_on_locked_memory_and_open_files_are_raised() {
 fn send_memory_that_cannot_be_mapped_is_not_blamed_on_locking() {
     with_locked_memory(8 * MIB, || {
         setrlimit(Resource::RLIMIT_AS, 4 << 30, 4 << 30).unwrap();
-        let error = nemra_netmod_verbs::open(&setup(0, 1, &[("verbs_send_memory", "1000000G")])).err().unwrap();
+        let error =
+            (nemra_netmod_verbs::FACTORY.open)(&setup(0, 1, &[("verbs_send_memory", "1000000G")])).err().unwrap();
         assert!(error.kind() == ErrorKind::Exhausted && error.to_string().ends_with("raise `ulimit -v`"), "{error}");
     });
 }
@@ -194,7 +196,7 @@ fn a_ticket_that_is_fetched_twice_loses_only_that_peer() {
         job.wait("the fetch", |job| job.0[1].log.results.contains_key(&op));
     }
     job.wait("both to part", |job| job.0[..2].iter().all(|member| member.log.lost.len() == 1));
-    assert!(job.0[0].log.lost[0].to_string().starts_with("rank 1 sent a malformed"), "{:?}", job.0[0].log.lost);
+    assert!(job.0[0].log.lost[0].to_string().starts_with("rank 1 named verbs data that"), "{:?}", job.0[0].log.lost);
     job.result(0, OpId(0)).and(job.result(1, OpId(1))).unwrap();
     job.deliver(2, b"unharmed");
 }
@@ -202,9 +204,9 @@ fn a_ticket_that_is_fetched_twice_loses_only_that_peer() {
 #[test]
 #[ignore = "needs an RDMA device"]
 fn a_device_that_is_not_there_is_named_with_those_that_are() {
-    let error = nemra_netmod_verbs::open(&setup(0, 1, &[("verbs_device", "none0")])).err().unwrap();
+    let error = (nemra_netmod_verbs::FACTORY.open)(&setup(0, 1, &[("verbs_device", "none0")])).err().unwrap();
     assert!(error.kind() == ErrorKind::Unavailable && error.to_string().contains("`none0`; set"), "{error}");
-    assert!(nemra_netmod_verbs::device_present());
+    assert!((nemra_netmod_verbs::FACTORY.has_hardware)());
 }
 
 /// Rank 1 in a child, which makes no call once it is connected, or none at all.

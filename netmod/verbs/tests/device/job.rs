@@ -4,10 +4,8 @@ use std::collections::{HashMap, VecDeque};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use nemra_netmod::{
-    Error, Frame, Header, JobKey, Netmod, OpId, Outcome, Params, Rank, RawBuf, Region, Remote, Result, Rma, Setup,
-    Sink, abort_on_panic,
-};
+use nemra_base::{Error, JobKey, OpId, Rank, RawBuf, Result, abort_on_panic};
+use nemra_netmod::{Frame, Header, Netmod, Outcome, Region, Remote, Rma, Setup, Sink};
 
 pub(crate) const HEADER: Header = Header { handler: 7, word: 9 };
 const CHILD: &str = "VERBS_TEST_CHILD";
@@ -48,7 +46,7 @@ pub(crate) struct Member {
 
 impl Member {
     pub(crate) fn open(setup: &Setup) -> Self {
-        Self { netmod: nemra_netmod_verbs::open(setup).unwrap(), log: Log::default(), busy: false }
+        Self { netmod: (nemra_netmod_verbs::FACTORY.open)(setup).unwrap(), log: Log::default(), busy: false }
     }
 
     pub(crate) fn count(&self, name: &str) -> u64 {
@@ -66,9 +64,8 @@ impl Member {
 
 pub(crate) fn setup(rank: u32, size: u32, settings: &[(&str, &str)]) -> Setup {
     // The environment may name the device.
-    let mut params = Params::load([]).unwrap();
-    settings.iter().for_each(|(name, text)| params.set(name, text).unwrap());
-    Setup { rank: Rank(rank), size, key: JobKey::from_secret(b"test"), params, roaming: false }
+    let settings = nemra_base::Settings::load(&[nemra_netmod_verbs::FACTORY.params], settings.iter().copied()).unwrap();
+    Setup { settings, ..Setup::new(Rank(rank), size, JobKey::from_secret(b"test")) }
 }
 
 /// Tests declare the memory that they lend before their job, or wait for every operation.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use nemra_netmod::{Rank, RawBuf, notice};
+use nemra_base::{Rank, RawBuf, notice};
 use nix::errno::Errno;
 use nix::libc;
 

@@ -1,6 +1,6 @@
 //! The receiver's side of a transfer: it proposes a stream, or copies and invites the sender to help.
 
-use nemra_netmod::has_chiplets;
+use nemra_base::CpuTuning;
 use nix::libc;
 
 use super::cross_copy::{Division, LEAST_CLAIM};
@@ -11,11 +11,10 @@ use crate::transport::link::Link;
 use crate::transport::node::Node;
 use crate::transport::valgrind;
 
-/// Longer data gains from both sides sharing a single copy, so a stream is not proposed...
+/// Longer data gains from both sides sharing a single copy, so a stream is proposed only by a lone sender's receiver, as
+/// far as the tuning says...
 const MOST_PROPOSED: usize = 512 << 10;
-/// ...except on AMD, where the kernel is slow to copy data that is still in the sender's cache...
-const MOST_PROPOSED_ON_AMD: usize = 8 << 20;
-const _: () = assert!(MOST_PROPOSED_ON_AMD <= MAX_UNITS as usize);
+const _: () = assert!(CpuTuning::AMD.longest_lone_stream <= MAX_UNITS as usize);
 /// ...and in an exchange, as long as it stays in the cache.
 const MOST_EXCHANGED: usize = 2 << 20;
 
@@ -37,7 +36,9 @@ impl Link {
                 ..=MOST_EXCHANGED if is_exchange => Note::EXCHANGE,
                 ..=MOST_PROPOSED => Note::PROPOSE,
                 // Several senders write faster than one receiver reads.
-                ..=MOST_PROPOSED_ON_AMD if has_chiplets() && !is_exchange && common.busy_links == 1 => Note::PROPOSE,
+                len if len <= node.tuning.longest_lone_stream && !is_exchange && common.busy_links == 1 => {
+                    Note::PROPOSE
+                }
                 _ => Note::HELP,
             };
             self.begin_turn(node, Note::new(what, &self.bulk.fetches[0]));

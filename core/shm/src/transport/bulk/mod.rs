@@ -15,7 +15,8 @@ mod serve;
 use std::collections::VecDeque;
 
 use bytemuck::{Pod, Zeroable};
-use nemra_netmod::{Error, Frame, Header, OpId, Rank, RawBuf, Result, Ticket};
+use nemra_base::{Copier, Error, OpId, Rank, RawBuf, Result};
+use nemra_netmod::{Frame, Header, Ticket};
 use slab::Slab;
 
 use super::link::{Link, kind};
@@ -25,6 +26,9 @@ use crate::claims::Claims;
 
 /// How many frames of an exchange go between two polls, so that sending and receiving take turns.
 const EXCHANGE_TURN: usize = 2;
+
+/// What is wrong with a slot.
+pub(super) struct Malformed(pub(super) &'static str);
 
 /// What the two sides of a link share with all other links.
 pub(super) struct Common {
@@ -175,37 +179,46 @@ impl Bulk {
         self.streams.push_back(Stream { rest, op, is_exchange: note.what == Note::EXCHANGE });
     }
 
-    /// Acts on a slot of kind `NOTE` or `DATA`. `None` means that it is malformed.
-    pub(super) fn receive(&mut self, peer: Rank, slot: u8, body: &[u8], common: &mut Common) -> Option<()> {
+    /// Acts on a slot of kind `NOTE` or `DATA`.
+    pub(super) fn receive(
+        &mut self,
+        peer: Rank,
+        slot: u8,
+        body: &[u8],
+        copier: Copier,
+        common: &mut Common,
+    ) -> Result<(), Malformed> {
         if slot == kind::DATA {
-            return self.receive_data(body, common);
+            return self.receive_data(body, copier, common);
         }
-        let note: Note = bytemuck::try_pod_read_unaligned(body).ok().filter(|_| slot == kind::NOTE)?;
-        let wanted = common.offered(peer, note.offer, note.len)?;
+        let note = bytemuck::try_pod_read_unaligned(body).ok().filter(|_| slot == kind::NOTE);
+        let note: Note = note.ok_or(Malformed("it is of no known kind"))?;
+        let wanted = common.offered(peer, note.offer, note.len).ok_or(Malformed("it asks for what was not offered"))?;
         self.invitation = self.invitation.filter(|invitation| invitation.offer != note.offer);
         match note.what {
             Note::HELP | Note::PROPOSE => self.invitation = Some(note),
             Note::EXCHANGE if !self.outbound.promise(note.turn, note.len as u32) => {}
             Note::STREAM | Note::EXCHANGE => self.begin_stream(note, wanted, common),
             Note::DONE => common.completions.push((common.offers.remove(note.offer as usize).op, Ok(()))),
-            _ => return None,
+            _ => return Err(Malformed("its note is of no known kind")),
         }
-        Some(())
+        Ok(())
     }
 
-    fn receive_data(&mut self, body: &[u8], common: &mut Common) -> Option<()> {
+    fn receive_data(&mut self, body: &[u8], copier: Copier, common: &mut Common) -> Result<(), Malformed> {
         let is_proposed = self.awaited.is_empty() && matches!(self.phase, Phase::Proposed(_));
         let queue = if is_proposed { &mut self.fetches } else { &mut self.awaited };
-        let fetch = queue.front_mut().filter(|fetch| body.len() <= fetch.into.len())?;
+        let fetch = queue.front_mut().filter(|fetch| body.len() <= fetch.into.len());
+        let fetch = fetch.ok_or(Malformed("it has data that was not fetched"))?;
         // SAFETY: the caller of `fetch` keeps the memory writable until it completes.
-        unsafe { fetch.into.fill(body) };
+        unsafe { copier.fill(fetch.into, body) };
         fetch.into = fetch.into.skip(body.len());
         fetch.address = fetch.address.wrapping_add(body.len() as u64);
         if is_proposed {
             self.phase = if fetch.into.is_empty() { Phase::Idle } else { Phase::proposed(fetch.into.len()) };
         }
         common.completions.extend(queue.pop_front_if(|fetch| fetch.into.is_empty()).map(|fetch| (fetch.op, Ok(()))));
-        Some(())
+        Ok(())
     }
 }
 

@@ -52,7 +52,7 @@ impl Link {
             unsafe { self.copy(node, common, libc::process_vm_writev, from, note.address, division.bytes(units)) };
         self.bulk.outbound.finish_help(if copied { 0 } else { count });
         self.bulk.invitation = copied.then_some(note);
-        self.nudge(node);
+        self.wake_peer(node);
         true
     }
 

@@ -1,0 +1,271 @@
+//! The channel as the layers above see it, and the progress that drives its parts.
+//!
+//! The calls are grouped by subject in the files beside this one. They keep no state of their own.
+
+mod direct;
+mod memory;
+mod operations;
+mod receives;
+mod report;
+mod sends;
+
+use std::os::fd::BorrowedFd;
+use std::time::Instant;
+
+use nemra_base::{Error, Rank, Result, abort_on_panic};
+use nemra_netmod::Local;
+
+use crate::deferred::Deferred;
+use crate::failure;
+use crate::inbox::Inbox;
+use crate::params::Params;
+use crate::protocols::Protocols;
+use crate::router::{Router, Routing};
+use crate::transports::{Transports, Via};
+
+/// Enough polls to empty the longest ring of shared memory, and for a busy netmod to look at its quiet peers.
+const POLLS_TO_DRAIN: u32 = 32;
+
+/// One rank's end of all its communication. `L` is the transport within its node.
+///
+/// A call that starts an operation returns its id, or [`DONE`](crate::DONE). The caller then either `collect`s it
+/// once it `is_finished`, or hands it over with `detach`, `then` or `listen`. Failures come back the same way.
+pub struct Channel<L> {
+    /// First, so that it is dropped before the memory that its operations use.
+    transports: Transports<L>,
+    protocols: Protocols,
+    router: Router,
+    /// Counts the tries of `direct`.
+    direct_receives: u8,
+}
+
+impl<L: Local> Channel<L> {
+    /// The channel of `rank` in a job of `size`.
+    pub fn new(rank: Rank, size: u32, params: &Params, transports: Transports<L>) -> Self {
+        let protocols = Protocols::new(rank, size, params);
+        Self { transports, protocols, router: Router::default(), direct_receives: 0 }
+    }
+
+    /// This rank.
+    #[inline]
+    pub fn rank(&self) -> Rank {
+        self.protocols.services.rank
+    }
+
+    /// The number of ranks in the job.
+    pub fn size(&self) -> u32 {
+        self.protocols.services.peers.size()
+    }
+
+    /// The transports, for their descriptions and counters.
+    #[inline]
+    pub fn transports(&mut self) -> &mut Transports<L> {
+        &mut self.transports
+    }
+
+    /// The name of the transport that carries this rank's frames to `peer`, once there is one. It starts the search.
+    pub fn route(&mut self, peer: Rank) -> Result<Option<&'static str>> {
+        let services = &mut self.protocols.services;
+        if let Some(via) = services.peers.via(peer) {
+            return Ok(Some(self.transports.get(via).name()));
+        }
+        if let Some(cause) = services.peers.absence(peer) {
+            return Err(cause.clone());
+        }
+        if services.peers.needs_dial(peer) {
+            services.deferred.push_back(Deferred::Dial(peer));
+        }
+        Ok(None)
+    }
+
+    /// Every failure of a peer so far, the oldest first.
+    #[inline]
+    pub fn failures(&self) -> &[Error] {
+        self.protocols.failures.causes()
+    }
+
+    /// Why `peer` has failed, if it has.
+    #[inline]
+    pub fn failure(&self, peer: Rank) -> Option<&Error> {
+        self.protocols.services.peers.failure(peer)
+    }
+
+    /// Polls every transport once, and sends what waits. Returns whether anything moved.
+    #[inline]
+    pub fn progress(&mut self) -> bool {
+        abort_on_panic(|| {
+            let moved = self.poll();
+            if self.has_work() { self.work() | moved } else { moved }
+        })
+    }
+
+    /// Pushes out the frames that netmods hold back. Every call that tests or waits must do this, or `progress`.
+    #[inline(always)]
+    pub fn flush(&mut self) {
+        if self.is_unflushed() {
+            self.transports.flush();
+        }
+    }
+
+    /// Whether `flush` has anything to do.
+    #[inline(always)]
+    pub fn is_unflushed(&self) -> bool {
+        self.transports.is_unflushed()
+    }
+
+    /// Runs timers, and returns when to do so again. Call it before each sleep, and now and then while busy.
+    pub fn tick(&mut self, now: Instant) -> Instant {
+        let own = self.protocols.failures.tick(&mut self.protocols.services, now);
+        self.transports.tick(now, own)
+    }
+
+    /// Prepares for a sleep on the descriptors that it returns, unless there is work. They stay open until the channel
+    /// is dropped.
+    ///
+    /// A `progress` in which nothing moved must come right before, and another after.
+    pub fn arm(&mut self) -> Option<impl Iterator<Item = BorrowedFd<'_>>> {
+        if !self.protocols.services.deferred.is_empty() || self.protocols.services.ops.has_notices() {
+            return None;
+        }
+        Some(self.transports.arm()?.into_iter().flatten())
+    }
+
+    /// Begins to leave. Pending receives fail, and tagged messages that arrive from now on are dropped. Peers'
+    /// receives from this rank fail too.
+    pub fn begin_shutdown(&mut self) {
+        self.begin_quiet_shutdown();
+        self.protocols.shutdown.announce(&mut self.protocols.services);
+    }
+
+    /// Like `begin_shutdown`, which may follow, but peers' receives go on waiting.
+    pub fn begin_quiet_shutdown(&mut self) {
+        self.protocols.begin_shutdown();
+    }
+
+    /// Takes the next step of leaving, and returns whether the channel may be dropped. Call it after each progress.
+    pub fn advance_shutdown(&mut self) -> bool {
+        let Protocols { services, shutdown, handlers, .. } = &mut self.protocols;
+        let is_done = shutdown.advance(services);
+        if is_done {
+            handlers.drop_unhandled(services.rank);
+        }
+        is_done
+    }
+
+    #[inline(always)]
+    fn poll(&mut self) -> bool {
+        let moved = self.transports.local().poll_into(&mut Inbox::new(&mut self.protocols));
+        if self.transports.has_netmods() { self.poll_netmods() | moved } else { moved }
+    }
+
+    #[inline(never)]
+    fn poll_netmods(&mut self) -> bool {
+        self.transports.poll_netmods(&mut Inbox::new(&mut self.protocols), Inbox::switch_to)
+    }
+
+    #[inline(always)]
+    fn has_work(&self) -> bool {
+        let services = &self.protocols.services;
+        !services.deferred.is_empty() || services.outbox.has_work()
+    }
+
+    /// Does what the transports' events have left to do, and returns whether anything moved.
+    #[inline(never)]
+    fn work(&mut self) -> bool {
+        let mut moved = false;
+        while let Some(task) = self.protocols.services.deferred.pop_front() {
+            self.run(task);
+            moved = true;
+        }
+        moved |= self.protocols.services.send_backlogs(&mut self.transports);
+        self.flush();
+        moved
+    }
+
+    fn run(&mut self, task: Deferred) {
+        let Self { transports, router, protocols: Protocols { services, remote, .. }, .. } = self;
+        match task {
+            Deferred::Dial(peer) => self.dial(peer),
+            // It was cut off in the very poll that connected it.
+            Deferred::Connected(peer, via) if services.peers.has_failed(peer) => {
+                failure::tell_cut_off(services, transports.get(via), peer);
+            }
+            Deferred::Connected(peer, via) => {
+                let routing = router.on_connected(services, transports, peer, via);
+                self.on_dial_ended(peer, via, routing, Ok(()));
+            }
+            Deferred::Unreachable(peer, via, cause) => {
+                let routing = router.on_unreachable(services, transports, peer, via, cause.clone());
+                self.on_dial_ended(peer, via, routing, Err(cause));
+            }
+            // SAFETY: whoever deferred the fetch keeps `into` writable until `op` finishes.
+            Deferred::Fetch { peer, via, ticket, into, op } => unsafe {
+                transports.get(via).fetch(peer, ticket, into, op);
+            },
+            Deferred::Judge => self.judge_accusations(),
+            Deferred::Close(peer, route) => {
+                if let Some(via) = route {
+                    failure::tell_cut_off(services, transports.get(via), peer);
+                }
+                transports.all().for_each(|transport| transport.close_peer(peer));
+            }
+            Deferred::AdapterFinished => remote.take_adapter_completions(services, transports),
+            Deferred::Remote(peer) => remote.advance(services, transports, peer),
+        }
+    }
+
+    /// Starts the search for a route before the first frame to `peer`, so that a local one gets that frame at once.
+    #[inline]
+    fn connect(&mut self, peer: Rank) {
+        if self.protocols.services.peers.needs_dial(peer) {
+            abort_on_panic(|| {
+                self.dial(peer);
+                self.protocols.services.send_backlogs(&mut self.transports);
+            });
+        }
+    }
+
+    #[cold]
+    fn dial(&mut self, peer: Rank) {
+        if self.protocols.services.peers.needs_dial(peer) {
+            let routing = self.router.dial(&mut self.protocols.services, &mut self.transports, peer);
+            self.on_routing(peer, routing);
+        }
+    }
+
+    fn on_dial_ended(&mut self, peer: Rank, via: Via, routing: Routing, outcome: Result<()>) {
+        self.on_routing(peer, routing);
+        let Protocols { services, remote, .. } = &mut self.protocols;
+        remote.on_dial_ended(services, &mut self.transports, peer, via, outcome);
+    }
+
+    fn on_routing(&mut self, peer: Rank, routing: Routing) {
+        let protocols = &mut self.protocols;
+        match routing {
+            Routing::Unchanged => {}
+            Routing::Up => {
+                protocols.failures.tell_deaths(&mut protocols.services, peer);
+                protocols.shutdown.tell(&mut protocols.services, peer);
+            }
+            Routing::PeerDead(cause) => protocols.fail_peer(peer, cause),
+            // The others are not told that the peer is dead.
+            Routing::NoWay(cause) => protocols.cut_off(peer, cause),
+        }
+    }
+
+    /// Acts on the deaths that others have reported.
+    fn judge_accusations(&mut self) {
+        if !self.protocols.failures.has_accusations() {
+            return;
+        }
+        // The news may have overtaken the last messages of the dead.
+        for _ in 0..POLLS_TO_DRAIN {
+            self.poll();
+        }
+        for death in self.protocols.failures.take_accusations() {
+            if self.failure(death.witness()).is_none() {
+                self.protocols.accept_death(death);
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! All that a transport's events may change, and the events that concern several protocols at once.
+//!
+//! It holds no transport, since one is borrowed while it reports. What needs one is deferred.
+
+use nemra_base::{Error, ErrorKind, Rank};
+
+use crate::active::Handlers;
+use crate::assembly::Assemblies;
+use crate::failure::{Death, Failures};
+use crate::params::Params;
+use crate::peers::Life;
+use crate::query::Queries;
+use crate::receive::Receives;
+use crate::remote::RemoteMemory;
+use crate::services::Services;
+use crate::shutdown::Shutdown;
+
+pub(crate) struct Protocols {
+    pub(crate) services: Services,
+    pub(crate) receives: Receives,
+    pub(crate) assemblies: Assemblies,
+    pub(crate) handlers: Handlers,
+    pub(crate) queries: Queries,
+    pub(crate) remote: RemoteMemory,
+    pub(crate) failures: Failures,
+    pub(crate) shutdown: Shutdown,
+}
+
+impl Protocols {
+    pub(crate) fn new(rank: Rank, size: u32, params: &Params) -> Self {
+        let mut services = Services::new(rank, size);
+        Self {
+            receives: Receives::new(size, params),
+            assemblies: Assemblies::new(size),
+            handlers: Handlers::new(params),
+            queries: Queries::new(),
+            remote: RemoteMemory::new(&mut services.ops),
+            failures: Failures::default(),
+            shutdown: Shutdown::default(),
+            services,
+        }
+    }
+
+    /// This rank has seen a peer die or misbehave.
+    #[cold]
+    pub(crate) fn fail_peer(&mut self, peer: Rank, cause: Error) {
+        self.accept_death(Death::seen_by(self.services.rank, peer, cause));
+    }
+
+    /// Cuts the dead off, and tells the others.
+    pub(crate) fn accept_death(&mut self, death: Death) {
+        let is_news = !self.services.peers.has_failed(death.dead()) && !self.shutdown.all_are_leaving();
+        self.cut_off(death.dead(), death.cause().clone());
+        if is_news {
+            self.failures.spread(&mut self.services, death);
+        }
+    }
+
+    /// Ends all dealings with a peer, and fails what needs it.
+    pub(crate) fn cut_off(&mut self, peer: Rank, cause: Error) {
+        let services = &mut self.services;
+        if services.peers.has_failed(peer) {
+            return;
+        }
+        services.mark_failed(peer, &cause);
+        if let Some(receive) = self.assemblies.abandon(peer) {
+            services.ops.finish(receive, Err(cause.clone()));
+        }
+        self.remote.on_peer_failed(services, peer, &cause);
+        if !self.shutdown.all_are_leaving() {
+            self.receives.on_peer_failed(services, peer, &cause);
+            self.failures.record(cause);
+        }
+    }
+
+    /// A peer has shut down. `life` is `Life::Leaving` or `Life::Gone`.
+    pub(crate) fn on_peer_left(&mut self, peer: Rank, life: fn(Error) -> Life) {
+        let cause = Error::peer_failed(peer, "has shut down");
+        self.services.mark_absent(peer, life(cause.clone()));
+        self.receives.on_peer_absent(&mut self.services.ops, peer, &cause);
+    }
+
+    /// This rank begins to leave, unless it has.
+    pub(crate) fn begin_shutdown(&mut self) {
+        if !self.shutdown.is_leaving() {
+            self.shutdown.begin();
+            self.receives.close_all(&mut self.services, Error::new(ErrorKind::Cancelled, "this rank has shut down"));
+        }
+    }
+}

@@ -1,0 +1,322 @@
+//! The receiving side of tagged messages: pairs receives with messages, and fails the receives that none can meet.
+
+mod contexts;
+mod unexpected;
+
+use std::rc::Rc;
+
+use nemra_base::{Copier, Error, ErrorKind, OpId, Rank, RawBuf, Result};
+
+use self::contexts::Contexts;
+pub use self::contexts::Traffic;
+use self::unexpected::{Message, UnexpectedMessages};
+use crate::matching::{Context, Key, Posted};
+use crate::ops::{Activity, Ops, Status};
+use crate::params::Params;
+use crate::rejection::Rejection;
+use crate::rendezvous::Announced;
+use crate::services::Services;
+
+/// The buffer of every receive in here stays writable until its operation finishes: `start` demands that.
+pub(crate) struct Receives {
+    posted: Posted,
+    unexpected: UnexpectedMessages,
+    contexts: Contexts,
+    /// Set once this rank is leaving, which closes every context.
+    all_closed: Option<Error>,
+    /// A rank has failed or left, or a context is closed. Until then, a receive need not look for a reason to fail.
+    needs_checks: bool,
+}
+
+/// What the program does.
+impl Receives {
+    pub(crate) fn new(size: u32, params: &Params) -> Self {
+        let (posted, contexts) = Default::default();
+        let unexpected = UnexpectedMessages::new(size, params);
+        Self { posted, unexpected, contexts, all_closed: None, needs_checks: false }
+    }
+
+    /// # Safety
+    /// `into` must stay writable and otherwise unused until the operation finishes or the channel is dropped.
+    #[inline(always)]
+    pub(crate) unsafe fn start(&mut self, services: &mut Services, key: Key, into: RawBuf) -> OpId {
+        let op = services.ops.start(Activity::Posted, key, into);
+        if self.unexpected.len() == 0 && !self.needs_checks && !services.peers.is_unused(key.peer) {
+            self.posted.push(key, op);
+        } else {
+            self.match_or_post(services, key, op);
+        }
+        op
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn match_or_post(&mut self, services: &mut Services, key: Key, op: OpId) {
+        match self.unexpected.take(services, key) {
+            Some((found, message)) => deliver(services, op, found, message),
+            None => match self.expect(services, key) {
+                Ok(()) => self.posted.push(key, op),
+                Err(cause) => services.ops.finish(op, Err(cause)),
+            },
+        }
+    }
+
+    /// Notes that something waits for a message that `key` accepts, unless none can come.
+    fn expect(&mut self, services: &mut Services, key: Key) -> Result<()> {
+        if let Some(cause) = self.context_failure(key.context()) {
+            return Err(cause.clone());
+        }
+        let failure = if key.peer != Key::ANY_SOURCE {
+            services.peers.want(key.peer);
+            services.peers.absence(key.peer).cloned()
+        } else if self.needs_checks {
+            self.contexts.take_unreported(key.context())
+        } else {
+            None
+        };
+        failure.map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn probe(&mut self, services: &mut Services, key: Key) -> Result<Option<Status>> {
+        match self.unexpected.peek(key) {
+            Some((found, message)) => Ok(Some(message.status(found))),
+            None => self.expect(services, key).map(|()| None),
+        }
+    }
+
+    /// Drops the oldest unexpected message that `key` accepts, and lets its sender go on.
+    pub(crate) fn discard(&mut self, services: &mut Services, key: Key) -> Option<Status> {
+        let (found, message) = self.unexpected.take(services, key)?;
+        let status = message.status(found);
+        message.discard(services, found.peer);
+        Some(status)
+    }
+
+    /// Fails `op` if it is a receive that no message has matched, and returns whether it was.
+    pub(crate) fn fail(&mut self, ops: &mut Ops, op: OpId, cause: impl FnOnce() -> Error) -> bool {
+        let Some(key) = ops.key_if(op, Activity::Posted) else { return false };
+        self.posted.remove(key, op);
+        ops.finish(op, Err(cause()));
+        true
+    }
+
+    /// Whether a receive with `key` would take the next message that it accepts.
+    #[inline(always)]
+    pub(crate) fn would_be_first(&mut self, key: Key) -> bool {
+        self.posted.is_empty() && (self.unexpected.len() == 0 || self.unexpected.peek(key).is_none())
+    }
+
+    #[inline(always)]
+    pub(crate) fn none_posted(&self) -> bool {
+        self.posted.is_empty()
+    }
+
+    /// Whether a posted receive accepts `message`.
+    pub(crate) fn awaits(&self, message: Key) -> bool {
+        self.posted.accepts(message)
+    }
+
+    pub(crate) fn unexpected_count(&self) -> usize {
+        self.unexpected.len()
+    }
+
+    /// The key and the length of each unexpected message, in no particular order.
+    pub(crate) fn unexpected(&self) -> impl Iterator<Item = (Key, usize)> {
+        self.unexpected.iter().map(|(key, message)| (key, message.status(key).len))
+    }
+}
+
+/// What arrives.
+impl Receives {
+    /// Ends the oldest receive that accepts a whole message, and returns whether there was one.
+    #[inline(always)]
+    pub(crate) fn deliver_if_posted(
+        &mut self,
+        ops: &mut Ops,
+        key: Key,
+        signature: Option<u32>,
+        body: &[u8],
+        copier: Copier,
+    ) -> bool {
+        let Some(op) = self.posted.take(key) else { return false };
+        if let Some(signature) = signature {
+            ops.sign(op, signature);
+        }
+        // SAFETY: the buffer of a posted receive is writable.
+        unsafe { ops.deliver(op, key, body, copier) };
+        true
+    }
+
+    /// Removes the oldest receive that accepts a message whose body is still to come.
+    pub(crate) fn take_posted(&mut self, key: Key) -> Option<OpId> {
+        self.posted.take(key)
+    }
+
+    /// Keeps a copy of a message that `deliver_if_posted` has found no receive for.
+    #[inline(always)]
+    pub(crate) fn keep_copy(
+        &mut self,
+        services: &mut Services,
+        key: Key,
+        signature: u32,
+        body: &[u8],
+    ) -> Result<(), Rejection> {
+        let message = Message::copy_of(body, signature, &mut services.buffers)?;
+        self.keep(services, key, message)
+    }
+
+    /// A whole message has been assembled, since no receive was there for its first frame.
+    pub(crate) fn on_assembled(
+        &mut self,
+        services: &mut Services,
+        key: Key,
+        signature: u32,
+        bytes: Vec<u8>,
+    ) -> Result<(), Rejection> {
+        self.on_message(services, key, Message::Long { bytes, signature })
+    }
+
+    pub(crate) fn on_announced(&mut self, services: &mut Services, key: Key, it: Announced) -> Result<(), Rejection> {
+        self.on_message(services, key, Message::Announced(it))
+    }
+
+    /// A sender wants its message back, which it gets unless a receive has matched it.
+    pub(crate) fn on_recall(&mut self, services: &mut Services, sender: Rank, send: u32) {
+        if let Some(announced) = self.unexpected.take_announced(services, sender, send) {
+            announced.confirm_recall(services, sender);
+        }
+    }
+
+    fn on_message(&mut self, services: &mut Services, key: Key, message: Message) -> Result<(), Rejection> {
+        let Some(op) = self.posted.take(key) else { return self.keep(services, key, message) };
+        deliver(services, op, key, message);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, services: &mut Services, key: Key, message: Message) -> Result<(), Rejection> {
+        if self.context_failure(key.context()).is_none() {
+            return self.unexpected.push(services, key, message);
+        }
+        message.discard(services, key.peer);
+        Ok(())
+    }
+}
+
+/// Contexts, and the receives that can no longer be met.
+impl Receives {
+    pub(crate) fn open_context(&mut self, context: Context, members: Rc<[Rank]>, traffic: Traffic) {
+        self.contexts.open(context, members, traffic);
+    }
+
+    /// Fails every receive on an open context, now and later, and drops its messages so that their sends finish.
+    pub(crate) fn close_context(&mut self, services: &mut Services, context: Context, cause: &Error) {
+        if self.contexts.close(context, cause) {
+            self.needs_checks = true;
+            self.fail_all(&mut services.ops, cause, |key| key.context() == context);
+            self.discard_all(services, context);
+        }
+    }
+
+    /// Closes every context, also those that have not been opened.
+    pub(crate) fn close_all(&mut self, services: &mut Services, cause: Error) {
+        self.fail_all(&mut services.ops, &cause, |_| true);
+        self.all_closed = Some(cause);
+        self.needs_checks = true;
+        let mut contexts: Vec<_> = self.unexpected.iter().map(|(key, _)| key.context()).collect();
+        contexts.dedup();
+        contexts.into_iter().for_each(|context| self.discard_all(services, context));
+    }
+
+    /// Why a context is closed, if it is.
+    #[inline(always)]
+    pub(crate) fn context_failure(&self, context: Context) -> Option<&Error> {
+        if self.needs_checks { self.all_closed.as_ref().or_else(|| self.contexts.failure(context)) } else { None }
+    }
+
+    pub(crate) fn knows_context(&self, context: Context) -> bool {
+        self.contexts.members(context).is_some()
+    }
+
+    pub(crate) fn forget_context(&mut self, context: Context) {
+        // A closed one stays, to drop what other members still send.
+        if self.context_failure(context).is_none() {
+            self.contexts.forget(context);
+        }
+    }
+
+    /// A peer will send no more tagged messages.
+    pub(crate) fn on_peer_absent(&mut self, ops: &mut Ops, peer: Rank, cause: &Error) {
+        self.needs_checks = true;
+        self.fail_all(ops, cause, |key| key.peer == peer);
+    }
+
+    /// Like `on_peer_absent`, and the contexts that the peer is a member of learn of it.
+    pub(crate) fn on_peer_failed(&mut self, services: &mut Services, peer: Rank, cause: &Error) {
+        self.on_peer_absent(&mut services.ops, peer, cause);
+        for (context, traffic) in self.contexts.with_member(peer) {
+            let is_wildcard = |key: Key| key.context() == context && key.peer == Key::ANY_SOURCE;
+            if traffic == Traffic::Collectives {
+                self.close_context(services, context, cause);
+            } else if !self.fail_all(&mut services.ops, cause, is_wildcard) {
+                self.contexts.keep_unreported(context, cause);
+            }
+        }
+    }
+
+    /// An error if no rank can send a message that `key` accepts, as long as this one only waits.
+    pub(crate) fn check_senders(&self, services: &mut Services, key: Key) -> Result<()> {
+        let rank = services.rank;
+        if key.peer == rank {
+            let text = format!("{rank} would wait for ever for a message from itself, which it has not sent");
+            return Err(Error::new(ErrorKind::InvalidArgument, text));
+        }
+        let Some(members) = self.contexts.members(key.context()).filter(|_| key.peer == Key::ANY_SOURCE) else {
+            return Ok(());
+        };
+        // Hearing from one of them is enough. When that one leaves, the next check picks another.
+        let sender = members.iter().find(|&&member| member != rank && services.peers.absence(member).is_none());
+        let text =
+            "a receive from any source would wait for ever: every other rank of its group has shut down or failed";
+        services.peers.want(*sender.ok_or_else(|| Error::new(ErrorKind::PeerFailed, text))?);
+        Ok(())
+    }
+
+    /// Fails the posted receives whose key passes `test`, and returns whether there was one.
+    fn fail_all(&mut self, ops: &mut Ops, cause: &Error, test: impl Fn(Key) -> bool) -> bool {
+        if self.posted.is_empty() {
+            return false;
+        }
+        let failing = ops.pending().filter(|&(_, activity, key)| activity == Activity::Posted && test(key));
+        let failing: Vec<_> = failing.map(|(op, ..)| op).collect();
+        for &op in &failing {
+            self.fail(ops, op, || cause.clone());
+        }
+        !failing.is_empty()
+    }
+
+    fn discard_all(&mut self, services: &mut Services, context: Context) {
+        while self.discard(services, Key::new(context, Key::ANY_SOURCE, Key::ANY_TAG)).is_some() {}
+    }
+}
+
+/// Gives a message to the receive `op`, which has just been started or taken from the posted queue.
+#[inline(always)]
+fn deliver(services: &mut Services, op: OpId, key: Key, message: Message) {
+    #[inline(always)]
+    fn copy_out(ops: &mut Ops, op: OpId, key: Key, signature: u32, body: &[u8]) {
+        ops.sign(op, signature);
+        // SAFETY: the buffer of a receive that has not finished is writable.
+        unsafe { ops.deliver(op, key, body, Copier::PLAIN) };
+    }
+    match message {
+        Message::Short { words, len, signature } => {
+            copy_out(&mut services.ops, op, key, signature, &bytemuck::bytes_of(&words)[..len.into()])
+        }
+        Message::Long { bytes, signature } => {
+            copy_out(&mut services.ops, op, key, signature, &bytes);
+            services.buffers.give_back(bytes);
+        }
+        Message::Announced(announced) => announced.accept(services, op, key),
+    }
+}

@@ -1,0 +1,84 @@
+//! A message whose data stays with its sender until a receive has matched it.
+//!
+//! The sender offers the data to its transport, and sends an RTS with the ticket. The receiver fetches the data, which
+//! ends both operations. The state is in the table of operations and in the transports.
+//!
+//! Only a fetch ends an offer, and a netmod may report that before an earlier frame. So cancelling a send takes four
+//! steps: `RECALL`, `RECALLED` once the receiver has withdrawn the message, `RELEASE` once the sender has noted that,
+//! and an empty fetch.
+
+use nemra_base::{Error, ErrorKind, OpId, Rank, RawBuf};
+
+use crate::deferred::Deferred;
+use crate::matching::Key;
+use crate::ops::Activity;
+use crate::rejection::Rejection;
+use crate::services::Services;
+use crate::transports::Via;
+use crate::wire::{self, ReadyToSend};
+
+/// An RTS that has arrived, and the transport that has its data.
+pub(crate) struct Announced {
+    rts: ReadyToSend,
+    via: Via,
+}
+
+impl Announced {
+    pub(crate) fn parse(body: &[u8], via: Via) -> Result<Self, Rejection> {
+        Ok(Self { rts: wire::split(body)?.0, via })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.rts.len as usize
+    }
+
+    pub(crate) fn signature(&self) -> u32 {
+        self.rts.signature
+    }
+
+    /// The sender's name for its send.
+    pub(crate) fn send(&self) -> u32 {
+        self.rts.send
+    }
+
+    /// Fetches the data for the receive that has matched it.
+    pub(crate) fn accept(self, services: &mut Services, op: OpId, key: Key) {
+        let into = services.ops.matched(op, key, self.signature(), self.len());
+        self.fetch(services, key.peer, into, op);
+    }
+
+    /// Ends the send without taking its data.
+    pub(crate) fn decline(self, services: &mut Services, sender: Rank) {
+        let op = services.ops.start_plain(Activity::Receive, sender);
+        services.ops.detach(op, ());
+        self.fetch(services, sender, RawBuf::EMPTY, op);
+    }
+
+    /// Tells a sender that has recalled the message that no receive will match it.
+    pub(crate) fn confirm_recall(self, services: &mut Services, sender: Rank) {
+        services.post(sender, wire::RECALLED, 0, bytemuck::bytes_of(&self.rts));
+    }
+
+    fn fetch(self, services: &mut Services, peer: Rank, into: RawBuf, op: OpId) {
+        services.deferred.push_back(Deferred::Fetch { peer, via: self.via, ticket: self.rts.ticket, into, op });
+    }
+}
+
+/// Asks the receiver to withdraw the message of `op`. Returns whether that is a send which is under way.
+pub(crate) fn recall(services: &mut Services, op: OpId) -> bool {
+    let Some(key) = services.ops.key_if(op, Activity::Send) else { return false };
+    // It follows the RTS, so it cannot name a later send that has the same id.
+    services.post(key.peer, wire::RECALL, op.0.into(), &[]);
+    true
+}
+
+pub(crate) fn on_recalled(services: &mut Services, receiver: Rank, body: &[u8]) -> Result<(), Rejection> {
+    let (rts, _): (ReadyToSend, _) = wire::split(body)?;
+    let op = OpId(rts.send);
+    if services.ops.key_if(op, Activity::Send).is_none_or(|key| key.peer != receiver) {
+        return Err(Rejection::Malformed("it names no send to that rank"));
+    }
+    services.ops.set_error(op, Error::new(ErrorKind::Cancelled, "the send was cancelled"));
+    services.post(receiver, wire::RELEASE, 0, bytemuck::bytes_of(&rts));
+    Ok(())
+}

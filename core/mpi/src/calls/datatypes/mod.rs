@@ -1,0 +1,5 @@
+//! Making datatypes, asking about them, and packing on the program's behalf.
+
+mod arrays;
+mod construct;
+mod query;

@@ -1,0 +1,327 @@
+//! Sends and receives of any kind. `plain` has short paths for the common ones.
+
+use std::ffi::c_void;
+
+use nemra::raw;
+
+use crate::argument::{Arg, Buffer, Int, Out, Peer, Tag};
+use crate::comm::Comm;
+use crate::constants::ErrorClass::{MPI_ERR_ARG, MPI_ERR_BUFFER};
+use crate::data::{Buffers, Data, Elements, Region};
+use crate::error::{Error, Result};
+use crate::handle::{CommHandle, RequestHandle, TypeHandle};
+use crate::library::Library;
+use crate::request::{self, FINISHED, FROM_NOBODY, Outcome, Request, Work};
+use crate::status::{Status, Statuses};
+
+/// The arguments that all sends and receives share.
+#[derive(Clone, Copy)]
+struct Message<'call> {
+    library: &'static Library,
+    region: Region,
+    peer: Arg<Peer>,
+    tag: Arg<Tag>,
+    comm: &'call Comm,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Standard,
+    Synchronous,
+    Buffered,
+}
+
+impl Message<'_> {
+    #[inline(always)]
+    fn data(self) -> Result<Data> {
+        if self.peer.value() == Peer::Nobody {
+            return self
+                .library
+                .types
+                .get(self.region.datatype.counted(self.region.count.count()?))
+                .map(|_| Data::NONE);
+        }
+        self.region.data(&self.library.types)
+    }
+
+    /// The rank and tag to send to, or `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
+    fn address(self) -> Result<Option<(usize, u32)>> {
+        let tag = self.tag.given()?;
+        Ok(self.peer.rank(self.comm.group.size())?.map(|to| (to, tag)))
+    }
+
+    fn elements(self) -> Result<Elements> {
+        self.region.elements(&self.library.types)
+    }
+
+    /// A request for `work`, which only reads the data unless it `receives`.
+    fn task(self, work: Work, data: Data, receives: bool) -> RequestHandle {
+        let buffers = if receives { Buffers::new(Data::NONE, data) } else { Buffers::new(data, Data::NONE) };
+        self.library.requests.insert(Request::task(self.comm, work, buffers, receives))
+    }
+
+    #[inline(never)]
+    fn send_as(self, mode: Mode) -> Result<()> {
+        let Some((to, tag)) = self.address()? else { return self.data().map(drop) };
+        if mode == Mode::Buffered {
+            return self.library.buffered.send(self.library.job()?, self.comm, to, tag, self.elements()?);
+        }
+        let (group, data) = (&self.comm.group, self.data()?.packed());
+        // SAFETY: the data outlives the wait.
+        let result = unsafe {
+            match mode {
+                Mode::Synchronous => raw::ssend(group, to, tag, data.start, data.len),
+                _ => raw::send(group, to, tag, data.start, data.len),
+            }
+        };
+        Ok(result?)
+    }
+
+    #[inline(never)]
+    fn isend_as(self, mode: Mode) -> Result<RequestHandle> {
+        let Some((to, tag)) = self.address()?.filter(|_| mode != Mode::Buffered) else {
+            return self.send_as(mode).map(|()| FINISHED);
+        };
+        let (start, data) = (if mode == Mode::Synchronous { raw::issend } else { raw::isend }, self.data()?.packed());
+        // SAFETY: the request keeps a packed copy, and the contract covers the program's own buffer.
+        let started = unsafe { start(&self.comm.group, to, tag, data.start, data.len) }?;
+        if data.staging.is_none() || started.succeeded_at_once() {
+            return Ok(self.library.requests.insert_silent(self.comm, started));
+        }
+        Ok(self.task(Work::Once(Some(started)), data, false))
+    }
+
+    fn send_init(self, mode: Mode) -> Result<RequestHandle> {
+        let (work, data) = match self.address()? {
+            None => (Work::Immediate(Box::new(|| (Status::EMPTY, Ok(())))), self.data()?),
+            Some((to, tag)) if mode == Mode::Buffered => {
+                let (library, comm, elements) = (self.library, self.comm.keep(), self.elements()?);
+                let send = move || library.buffered.send(library.job()?, &comm, to, tag, elements.clone());
+                (Work::Immediate(Box::new(move || (Status::EMPTY, send()))), Data::NONE)
+            }
+            Some((to, tag)) => {
+                let (init, data) =
+                    (if mode == Mode::Synchronous { raw::ssend_init } else { raw::send_init }, self.data()?);
+                // SAFETY: as in `isend_as`.
+                (Work::Persistent(unsafe { init(&self.comm.group, to, tag, data.start, data.len) }?), data)
+            }
+        };
+        Ok(self.task(work, data, false))
+    }
+
+    #[inline(never)]
+    fn recv_any(self) -> Outcome {
+        self.recv_after(|| Ok(())).unwrap_or_else(|error| (Status::EMPTY, Err(error)))
+    }
+
+    /// Runs `first` only once the receive's arguments have been found valid.
+    #[inline(always)]
+    fn recv_after(self, first: impl FnOnce() -> Result<()>) -> Result<Outcome> {
+        let (pattern, mut data) = (self.comm.pattern(self.peer, self.tag)?, self.data()?);
+        first()?;
+        let Some((from, tag)) = pattern else { return Ok((Status::FROM_NOBODY, Ok(()))) };
+        let len = data.len;
+        // SAFETY: the data outlives the call.
+        let outcome = request::received(unsafe { raw::recv(&self.comm.group, from, tag, data.start, len) });
+        Ok(request::deliver(outcome, &mut data, len))
+    }
+
+    #[inline(never)]
+    fn irecv_any(self) -> Result<RequestHandle> {
+        let data = self.data()?;
+        let Some((from, tag)) = self.comm.pattern(self.peer, self.tag)? else { return Ok(FROM_NOBODY) };
+        // SAFETY: as in `isend_as`.
+        let started = unsafe { raw::irecv(&self.comm.group, from, tag, data.start, data.len) }?;
+        Ok(match data.staging {
+            None => self.library.requests.insert(Request::receive(self.comm, started)),
+            Some(_) => self.task(Work::Once(Some(started)), data, true),
+        })
+    }
+
+    fn recv_init(self) -> Result<RequestHandle> {
+        let data = self.data()?;
+        let work = match self.comm.pattern(self.peer, self.tag)? {
+            None => Work::Immediate(Box::new(|| (Status::FROM_NOBODY, Ok(())))),
+            Some((from, tag)) => {
+                // SAFETY: as in `isend_as`.
+                Work::Persistent(unsafe { raw::recv_init(&self.comm.group, from, tag, data.start, data.len) }?)
+            }
+        };
+        Ok(self.task(work, data, true))
+    }
+
+    /// Sends `data` in place of this message's buffer, while it receives `incoming`.
+    #[inline(always)]
+    fn exchange(self, data: Data, incoming: Self, status: Statuses) -> Result<()> {
+        let (address, data, mut sending) = (self.address()?, data.packed(), None);
+        let outcome = incoming.recv_after(|| {
+            // SAFETY: the data outlives the wait below.
+            let start = |(to, tag)| unsafe { raw::isend(&self.comm.group, to, tag, data.start, data.len) };
+            sending = address.map(start).transpose()?;
+            Ok(())
+        });
+        let sent = sending.map_or(Ok(()), |sending| sending.wait().1);
+        report(outcome?, status).and(sent.map_err(Error::from))
+    }
+}
+
+#[inline(always)]
+pub(super) fn report((found, result): Outcome, status: Statuses) -> Result<()> {
+    status.report(found);
+    result
+}
+
+/// The three forms of each mode of sending.
+macro_rules! sends {
+    ($($blocking:ident $nonblocking:ident $init:ident: $mode:ident;)*) => {
+        impl Library {$(
+            #[inline(always)]
+            pub fn $blocking(
+                &'static self, buf: Arg<Buffer>, count: Int, datatype: Arg<TypeHandle>, dest: Arg<Peer>, tag: Arg<Tag>,
+                comm: Arg<CommHandle>,
+            ) -> Result<()> {
+                self.message(Region::new(buf, count, datatype), dest, tag, &comm)?.send_as(Mode::$mode)
+            }
+
+            #[inline(always)]
+            pub fn $nonblocking(
+                &'static self, buf: Arg<Buffer>, count: Int, datatype: Arg<TypeHandle>, dest: Arg<Peer>, tag: Arg<Tag>,
+                comm: Arg<CommHandle>, request: Out<RequestHandle>,
+            ) -> Result<()> {
+                let region = Region::new(buf, count, datatype);
+                request.set_with(|| self.message(region, dest, tag, &comm)?.isend_as(Mode::$mode))
+            }
+
+            pub fn $init(
+                &'static self, buf: Arg<Buffer>, count: Int, datatype: Arg<TypeHandle>, dest: Arg<Peer>, tag: Arg<Tag>,
+                comm: Arg<CommHandle>, request: Out<RequestHandle>,
+            ) -> Result<()> {
+                let region = Region::new(buf, count, datatype);
+                request.set_with(|| self.message(region, dest, tag, &comm)?.send_init(Mode::$mode))
+            }
+        )*}
+    };
+}
+
+sends! {
+    send isend send_init: Standard;
+    rsend irsend rsend_init: Standard;
+    ssend issend ssend_init: Synchronous;
+    bsend ibsend bsend_init: Buffered;
+}
+
+impl Library {
+    #[inline(always)]
+    pub fn recv(
+        &'static self,
+        buf: Arg<Buffer>,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        source: Arg<Peer>,
+        tag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        status: Statuses,
+    ) -> Result<()> {
+        let message = self.message(Region::new(buf, count, datatype), source, tag, &comm)?;
+        // Wildcards are common, and such data needs no staging.
+        if let (Some(len @ 1..), Some((from, tag))) = (message.region.plain_len(), message.comm.pattern(source, tag)?) {
+            // SAFETY: by the contract, the buffer is writable.
+            let received = unsafe { raw::recv(&message.comm.group, from, tag, buf.start(), len) };
+            return report(request::received(received), status);
+        }
+        report(message.recv_any(), status)
+    }
+
+    #[inline(always)]
+    pub fn irecv(
+        &'static self,
+        buf: Arg<Buffer>,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        source: Arg<Peer>,
+        tag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        request: Out<RequestHandle>,
+    ) -> Result<()> {
+        request.set_with(|| self.message(Region::new(buf, count, datatype), source, tag, &comm)?.irecv_any())
+    }
+
+    pub fn recv_init(
+        &'static self,
+        buf: Arg<Buffer>,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        source: Arg<Peer>,
+        tag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        request: Out<RequestHandle>,
+    ) -> Result<()> {
+        request.set_with(|| self.message(Region::new(buf, count, datatype), source, tag, &comm)?.recv_init())
+    }
+
+    #[inline(always)]
+    pub fn sendrecv(
+        &'static self,
+        sendbuf: Arg<Buffer>,
+        sendcount: Int,
+        sendtype: Arg<TypeHandle>,
+        dest: Arg<Peer>,
+        sendtag: Arg<Tag>,
+        recvbuf: Arg<Buffer>,
+        recvcount: Int,
+        recvtype: Arg<TypeHandle>,
+        source: Arg<Peer>,
+        recvtag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        status: Statuses,
+    ) -> Result<()> {
+        let outgoing = self.message(Region::new(sendbuf, sendcount, sendtype), dest, sendtag, &comm)?;
+        let incoming =
+            Message { region: Region::new(recvbuf, recvcount, recvtype), peer: source, tag: recvtag, ..outgoing };
+        outgoing.exchange(outgoing.data()?, incoming, status)
+    }
+
+    pub fn sendrecv_replace(
+        &'static self,
+        buf: Arg<Buffer>,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        dest: Arg<Peer>,
+        sendtag: Arg<Tag>,
+        source: Arg<Peer>,
+        recvtag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        status: Statuses,
+    ) -> Result<()> {
+        let outgoing = self.message(Region::new(buf, count, datatype), dest, sendtag, &comm)?;
+        outgoing.exchange(
+            outgoing.region.copy(&self.types)?,
+            Message { peer: source, tag: recvtag, ..outgoing },
+            status,
+        )
+    }
+
+    pub fn buffer_attach(&self, buffer: Arg<Buffer>, size: Int) -> Result<()> {
+        if self.buffered.attach(buffer.start(), size.natural(MPI_ERR_ARG)?) {
+            return Ok(());
+        }
+        Err(buffer.error(MPI_ERR_BUFFER, "cannot be attached before the last one is detached"))
+    }
+
+    pub fn buffer_detach(&self, buffer_addr: Out<*mut c_void>, size: Out<usize>) -> Result<()> {
+        let (address, len) = self.buffered.detach()?;
+        buffer_addr.set(address.cast()).and(size.set(len))
+    }
+
+    #[inline(always)]
+    fn message<'call>(
+        &'static self,
+        region: Region,
+        peer: Arg<Peer>,
+        tag: Arg<Tag>,
+        comm: &'call Arg<CommHandle>,
+    ) -> Result<Message<'call>> {
+        Ok(Message { library: self, region, peer, tag, comm: self.comm(comm)? })
+    }
+}

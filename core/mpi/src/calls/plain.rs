@@ -1,0 +1,120 @@
+//! The short paths of the four common sends and receives. Each returns `None`, having done nothing, unless the message
+//! is [`Plain`]. A binding then calls the general method, which also finds the errors.
+
+use nemra::raw;
+
+use crate::argument::{Arg, Buffer, Int, Out, Peer, Tag};
+use crate::comm::Comm;
+use crate::data::Region;
+use crate::error::{Error, Result};
+use crate::handle::{CommHandle, RequestHandle, TypeHandle};
+use crate::library::Library;
+use crate::request::{self, Request};
+use crate::status::Statuses;
+
+/// A message with valid arguments, a named peer and tag, and a buffer of a predefined datatype without gaps.
+struct Plain<'call> {
+    start: *mut u8,
+    len: usize,
+    peer: usize,
+    tag: u32,
+    comm: &'call Comm,
+}
+
+impl<'call> Plain<'call> {
+    #[inline(always)]
+    fn of(
+        library: &Library,
+        region: Region,
+        peer: Arg<Peer>,
+        tag: Arg<Tag>,
+        comm: &'call Arg<CommHandle>,
+    ) -> Option<Self> {
+        let (Peer::Rank(peer), Tag::Given(tag)) = (peer.value(), tag.value()) else { return None };
+        let (comm, len, start) = (library.comms.try_borrow(comm)?, region.plain_len()?, region.buffer.start());
+        // Settled here, where it is a rare branch, so that nemra's own check for null folds away.
+        let start = if start as isize > 0 { start } else { std::ptr::dangling_mut() };
+        let (peer, tag) = (peer as usize, tag.try_into().ok()?);
+        (peer < comm.group.size()).then_some(Self { start, len, peer, tag, comm })
+    }
+}
+
+impl Library {
+    #[inline(always)]
+    pub fn send_plain(
+        &self,
+        buf: Arg<Buffer>,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        dest: Arg<Peer>,
+        tag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+    ) -> Option<Result<()>> {
+        let it = Plain::of(self, Region::new(buf, count, datatype), dest, tag, &comm)?;
+        // SAFETY: by the contract, the buffer is readable.
+        Some(unsafe { raw::send(&it.comm.group, it.peer, it.tag, it.start, it.len) }.map_err(Error::from))
+    }
+
+    #[inline(always)]
+    pub fn isend_plain(
+        &self,
+        buf: Arg<Buffer>,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        dest: Arg<Peer>,
+        tag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        request: Out<RequestHandle>,
+    ) -> Option<Result<()>> {
+        let it = Plain::of(self, Region::new(buf, count, datatype), dest, tag, &comm)?;
+        Some(request.set_with(
+            #[inline(always)]
+            || {
+                // SAFETY: by the contract, the buffer stays readable until the request has finished.
+                let started = unsafe { raw::isend(&it.comm.group, it.peer, it.tag, it.start, it.len) }?;
+                Ok(self.requests.insert_silent(it.comm, started))
+            },
+        ))
+    }
+
+    #[inline(always)]
+    pub fn recv_plain(
+        &self,
+        buf: Arg<Buffer>,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        source: Arg<Peer>,
+        tag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        status: Statuses,
+    ) -> Option<Result<()>> {
+        let it = Plain::of(self, Region::new(buf, count, datatype), source, tag, &comm)?;
+        // SAFETY: by the contract, the buffer is writable.
+        let received = unsafe { raw::recv(&it.comm.group, Some(it.peer), Some(it.tag), it.start, it.len) };
+        let (found, result) = request::received(received);
+        status.report(found);
+        Some(result)
+    }
+
+    #[inline(always)]
+    pub fn irecv_plain(
+        &self,
+        buf: Arg<Buffer>,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        source: Arg<Peer>,
+        tag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        request: Out<RequestHandle>,
+    ) -> Option<Result<()>> {
+        let it = Plain::of(self, Region::new(buf, count, datatype), source, tag, &comm)?;
+        Some(request.set_with(
+            #[inline(always)]
+            || {
+                // SAFETY: by the contract, the buffer stays writable until the request has finished.
+                let started = unsafe { raw::irecv(&it.comm.group, Some(it.peer), Some(it.tag), it.start, it.len) }?;
+                Ok(self.requests.insert(Request::receive(it.comm, started)))
+            },
+        ))
+    }
+}

@@ -1,0 +1,132 @@
+//! Probes, and receives of the very message that a probe found.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use nemra::raw;
+
+use super::messages::report;
+use crate::argument::{Arg, Buffer, InOut, Int, Out, Peer, Tag};
+use crate::comm::Comm;
+use crate::constants::PredefinedMessage::MPI_MESSAGE_NO_PROC;
+use crate::data::{Buffers, Data, Region};
+use crate::error::Result;
+use crate::handle::{CommHandle, Handle, MessageHandle, RequestHandle, TypeHandle};
+use crate::library::Library;
+use crate::request::{FROM_NOBODY, Request, Work};
+use crate::status::{Status, Statuses};
+
+impl Library {
+    pub fn probe(&self, source: Arg<Peer>, tag: Arg<Tag>, comm: Arg<CommHandle>, status: Statuses) -> Result<()> {
+        self.look_for(self.comm(&comm)?, source, tag, None, None, status)
+    }
+
+    pub fn iprobe(
+        &self,
+        source: Arg<Peer>,
+        tag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        flag: Out<bool>,
+        status: Statuses,
+    ) -> Result<()> {
+        self.look_for(self.comm(&comm)?, source, tag, Some(flag), None, status)
+    }
+
+    pub fn mprobe(
+        &self,
+        source: Arg<Peer>,
+        tag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        message: Out<MessageHandle>,
+        status: Statuses,
+    ) -> Result<()> {
+        self.look_for(self.comm(&comm)?, source, tag, None, Some(message), status)
+    }
+
+    pub fn improbe(
+        &self,
+        source: Arg<Peer>,
+        tag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        flag: Out<bool>,
+        message: Out<MessageHandle>,
+        status: Statuses,
+    ) -> Result<()> {
+        self.look_for(self.comm(&comm)?, source, tag, Some(flag), Some(message), status)
+    }
+
+    pub fn mrecv(
+        &self,
+        buf: Arg<Buffer>,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        message: InOut<MessageHandle>,
+        status: Statuses,
+    ) -> Result<()> {
+        let receive = self.take_message(Region::new(buf, count, datatype), message)?;
+        report(receive.map_or((Status::FROM_NOBODY, Ok(())), Request::finish), status)
+    }
+
+    pub fn imrecv(
+        &self,
+        buf: Arg<Buffer>,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        message: InOut<MessageHandle>,
+        request: Out<RequestHandle>,
+    ) -> Result<()> {
+        request.check()?;
+        let receive = self.take_message(Region::new(buf, count, datatype), message)?;
+        request.set(receive.map_or(FROM_NOBODY, |receive| self.requests.insert(receive)))
+    }
+
+    /// Waits for a message unless there is a `flag` to say that none has come. It is matched if there is a `message`.
+    fn look_for(
+        &self,
+        comm: &Comm,
+        source: Arg<Peer>,
+        tag: Arg<Tag>,
+        flag: Option<Out<bool>>,
+        message: Option<Out<MessageHandle>>,
+        status: Statuses,
+    ) -> Result<()> {
+        let set_flag = |found| flag.map_or(Ok(()), |flag| flag.set(found));
+        let Some((from, tag)) = comm.pattern(source, tag)? else {
+            status.report(Status::FROM_NOBODY);
+            let no_proc = Handle::Predefined(MPI_MESSAGE_NO_PROC);
+            return set_flag(true).and(message.map_or(Ok(()), |message| message.set(no_proc)));
+        };
+        let found = match flag {
+            Some(_) => comm.group.try_probe(from, tag, Duration::ZERO)?,
+            None => Some(comm.group.probe(from, tag)?),
+        };
+        set_flag(found.is_some())?;
+        let Some(found) = found else { return Ok(()) };
+        if let Some(message) = message {
+            message.set_with(|| self.claim(comm, found))?;
+        }
+        report((found.into(), Ok(())), status)
+    }
+
+    fn claim(&self, comm: &Comm, found: nemra::Status) -> Result<MessageHandle> {
+        let data = Data::room(found.bytes(), Vec::new())?;
+        // SAFETY: the request keeps the data.
+        let started =
+            unsafe { raw::irecv(&comm.group, Some(found.source()), Some(found.tag()), data.start, data.len) }?;
+        let request = Request::task(comm, Work::Once(Some(started)), Buffers::new(Data::NONE, data), true);
+        Ok(self.messages.insert(RefCell::new(Some(request))))
+    }
+
+    /// The receive of `message`, aimed at the program's buffer. There is none for `MPI_MESSAGE_NO_PROC`.
+    fn take_message(&self, region: Region, message: InOut<MessageHandle>) -> Result<Option<Request>> {
+        if message.get()?.value() == Handle::Predefined(MPI_MESSAGE_NO_PROC) {
+            return message.set(Handle::Null).map(|()| None);
+        }
+        let elements = region.elements(&self.types)?;
+        let aim = |buffers: &mut Buffers| {
+            buffers.result_len = elements.len();
+            buffers.output.staging.as_mut().expect("`claim` made room").pieces.push(elements);
+        };
+        Ok(self.messages.free(message)?.take().map(|request| request.redirect(aim)))
+    }
+}

@@ -1,0 +1,262 @@
+//! Starting, waiting for, testing and freeing requests.
+
+use crate::argument::{Arg, In, InOut, Int, Out};
+use crate::constants::ErrorClass::{MPI_ERR_IN_STATUS, MPI_ERR_REQUEST};
+use crate::error::{self, Code, Error, Result};
+use crate::handle::{Handle, RequestHandle};
+use crate::library::Library;
+use crate::request::{FINISHED, State, Waited};
+use crate::status::Statuses;
+
+type Handles = InOut<RequestHandle>;
+
+impl Library {
+    #[inline(always)]
+    pub fn start(&self, request: In<RequestHandle>) -> Result<()> {
+        self.requests.start(request.get_at(0)?)
+    }
+
+    #[inline(always)]
+    pub fn startall(&self, count: Int, requests: In<RequestHandle>) -> Result<()> {
+        (0..count.count()?).try_for_each(|index| self.requests.start(requests.get_at(index)?))
+    }
+
+    pub fn request_free(&self, request: Handles) -> Result<()> {
+        match request.get()?.value() {
+            Handle::Predefined(_) => self.job()?.flush(),
+            _ => self.requests.free(request.get()?)?,
+        }
+        request.set(Handle::Null)
+    }
+
+    pub fn cancel(&self, request: In<RequestHandle>) -> Result<()> {
+        self.requests.cancel(request.get_at(0)?)
+    }
+
+    #[inline(always)]
+    pub fn wait(&self, request: Handles, status: Statuses) -> Result<()> {
+        self.complete_one(request, 0, status)
+    }
+
+    #[inline(always)]
+    pub fn waitall(&self, count: Int, requests: Handles, statuses: Statuses) -> Result<()> {
+        let (count, mut index, mut failure) = (count.count()?, 0, None);
+        while index < count {
+            let handle = requests.input().get_at(index)?.value();
+            match failure.is_none().then(|| self.requests.take_succeeded(handle)).flatten() {
+                Some(status) => {
+                    statuses.report_at(index, status);
+                    requests.output().set_at(index, Handle::Null)?;
+                }
+                None => self.complete_among(requests, index, statuses, index, &mut failure),
+            }
+            index += 1;
+        }
+        self.job()?.flush();
+        failure.map_or(Ok(()), Err)
+    }
+
+    pub fn waitany(&self, count: Int, requests: Handles, index: Out<Option<usize>>, status: Statuses) -> Result<()> {
+        self.complete_any(self.finished(count, requests, 1, true)?, requests, index, status)
+    }
+
+    pub fn waitsome(
+        &self,
+        incount: Int,
+        requests: Handles,
+        outcount: Out<Option<usize>>,
+        indices: Out<usize>,
+        statuses: Statuses,
+    ) -> Result<()> {
+        self.complete_some(self.finished(incount, requests, usize::MAX, true)?, requests, outcount, indices, statuses)
+    }
+
+    #[inline]
+    pub fn test(&self, request: Handles, flag: Out<bool>, status: Statuses) -> Result<()> {
+        let handle = request.get()?;
+        if self.requests.state(handle)? == State::Running {
+            self.job()?.progress();
+        }
+        let is_done = self.requests.state(handle)? != State::Running;
+        flag.set(is_done)?;
+        if is_done { self.complete_one(request, 0, status) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn testall(&self, count: Int, requests: Handles, flag: Out<bool>, statuses: Statuses) -> Result<()> {
+        self.job()?.progress();
+        let start = self.last_running.get().min(count.count()?);
+        for index in (start..count.count()?).chain(0..start) {
+            if self.requests.state(requests.input().get_at(index)?)? == State::Running {
+                self.last_running.set(index);
+                return flag.set(false);
+            }
+        }
+        flag.set(true)?;
+        self.waitall(count, requests, statuses)
+    }
+
+    pub fn testany(
+        &self,
+        count: Int,
+        requests: Handles,
+        index: Out<Option<usize>>,
+        flag: Out<bool>,
+        status: Statuses,
+    ) -> Result<()> {
+        let found = self.finished(count, requests, 1, false)?;
+        flag.set(found.as_ref().is_none_or(|found| !found.is_empty()))?;
+        self.complete_any(found, requests, index, status)
+    }
+
+    pub fn testsome(
+        &self,
+        incount: Int,
+        requests: Handles,
+        outcount: Out<Option<usize>>,
+        indices: Out<usize>,
+        statuses: Statuses,
+    ) -> Result<()> {
+        self.complete_some(self.finished(incount, requests, usize::MAX, false)?, requests, outcount, indices, statuses)
+    }
+
+    pub fn request_get_status(&self, request: Arg<RequestHandle>, flag: Out<bool>, status: Statuses) -> Result<()> {
+        self.job()?.progress();
+        let state = self.requests.state(request)?;
+        match state {
+            State::Idle => status.report_empty(0),
+            State::Running => {}
+            State::Finished => status.report(self.requests.peek(request)?),
+        }
+        flag.set(state != State::Running)
+    }
+
+    /// Waits for the request at `index`, reports its status as the `nth`, and nulls its handle unless it is persistent.
+    #[inline(always)]
+    fn complete(&self, requests: Handles, index: usize, statuses: Statuses, nth: usize) -> Result<()> {
+        match self.requests.wait(requests.input().get_at(index)?)? {
+            Waited::Nothing => {
+                statuses.report_empty(nth);
+                Ok(())
+            }
+            Waited::Kept((status, result)) => {
+                statuses.report_at(nth, status);
+                result
+            }
+            Waited::Freed((status, result)) => {
+                statuses.report_at(nth, status);
+                requests.output().set_at(index, Handle::Null).and(result)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn complete_one(&self, requests: Handles, index: usize, status: Statuses) -> Result<()> {
+        if requests.input().get_at(index)?.value() == FINISHED {
+            self.job()?.flush();
+        }
+        self.complete(requests, index, status, 0)
+    }
+
+    /// Like `complete`, for one of several. The statuses' error fields are written only once there is a `failure`.
+    #[inline(always)]
+    fn complete_among(
+        &self,
+        requests: Handles,
+        index: usize,
+        statuses: Statuses,
+        nth: usize,
+        failure: &mut Option<Error>,
+    ) {
+        let result = self.complete(requests, index, statuses, nth);
+        if result.is_err() || failure.is_some() {
+            *failure = self.note_outcome(failure.take(), result, index, statuses, nth);
+        }
+    }
+
+    /// Returns the first failure.
+    #[cold]
+    #[inline(never)]
+    fn note_outcome(
+        &self,
+        earlier: Option<Error>,
+        result: Result<()>,
+        index: usize,
+        statuses: Statuses,
+        nth: usize,
+    ) -> Option<Error> {
+        let Err(Error(mut error)) = result else {
+            statuses.report_error(nth, Code::SUCCESS);
+            return earlier;
+        };
+        error.message = format!("request {index}: {}: {}", error::describe(error.class), error.message);
+        statuses.report_error(nth, self.codes.record(error.class, error.message.clone()));
+        if earlier.is_some() {
+            return earlier;
+        }
+        (0..nth).for_each(|before| statuses.report_error(before, Code::SUCCESS));
+        if error.class != MPI_ERR_REQUEST {
+            error.class = MPI_ERR_IN_STATUS;
+        }
+        Some(Error(error))
+    }
+
+    /// Finds up to `most` finished requests, after waiting for one if `block`. It is `None` if none is active.
+    #[inline]
+    fn finished(&self, count: Int, requests: Handles, most: usize, block: bool) -> Result<Option<Vec<usize>>> {
+        let (job, count) = (self.job()?, count.count()?);
+        if !block || most > 1 {
+            job.progress();
+        }
+        loop {
+            let (mut found, mut is_running) = (Vec::new(), false);
+            for index in 0..count {
+                match self.requests.state(requests.input().get_at(index)?)? {
+                    State::Idle => {}
+                    State::Running => is_running = true,
+                    State::Finished => found.push(index),
+                }
+                if found.len() == most {
+                    break;
+                }
+            }
+            if !found.is_empty() || !is_running || !block {
+                return Ok((is_running || !found.is_empty()).then_some(found));
+            }
+            self.requests.wait_for_any(job, &requests.input().values(count)?);
+        }
+    }
+
+    fn complete_any(
+        &self,
+        found: Option<Vec<usize>>,
+        requests: Handles,
+        index: Out<Option<usize>>,
+        status: Statuses,
+    ) -> Result<()> {
+        let first = found.as_ref().and_then(|found| found.first().copied());
+        index.set(first)?;
+        if found.is_none() {
+            status.report_empty(0);
+        }
+        first.map_or(Ok(()), |first| self.complete_one(requests, first, status))
+    }
+
+    fn complete_some(
+        &self,
+        found: Option<Vec<usize>>,
+        requests: Handles,
+        outcount: Out<Option<usize>>,
+        indices: Out<usize>,
+        statuses: Statuses,
+    ) -> Result<()> {
+        outcount.set(found.as_ref().map(Vec::len))?;
+        let (found, mut failure) = (found.unwrap_or_default(), None);
+        indices.fill(found.iter().copied())?;
+        for (nth, index) in found.into_iter().enumerate() {
+            self.complete_among(requests, index, statuses, nth, &mut failure);
+        }
+        self.job()?.flush();
+        failure.map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,5 @@
+//! One-sided communication.
+
+mod access;
+mod epochs;
+mod life;

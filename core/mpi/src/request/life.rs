@@ -1,0 +1,268 @@
+//! The life of one request.
+
+use std::rc::Rc;
+
+use nemra::{ErrorKind, Pending, raw};
+
+use crate::comm::Comm;
+use crate::constants::ErrorClass::MPI_ERR_TRUNCATE;
+use crate::data::{Buffers, Data};
+use crate::error::{Error, Result};
+use crate::handle::{CommHandle, Object};
+use crate::status::Status;
+
+pub(crate) type Outcome = (Status, Result<()>);
+
+pub(crate) struct Request {
+    pub(super) kind: Kind,
+    /// Absent for the world, which is never freed.
+    pub(super) comm: Option<Rc<Comm>>,
+}
+
+pub(super) enum Kind {
+    /// A send or a collective, on the program's own memory.
+    Silent(raw::Request<'static>),
+    Receive(raw::Request<'static>),
+    Task(Box<Task>),
+}
+
+/// An operation that is persistent or needs steps of this library's.
+pub(super) struct Task {
+    work: Work,
+    buffers: Buffers,
+    receives: bool,
+    /// The outcome, from when the operation is found finished until the program collects it.
+    settled: Option<Outcome>,
+}
+
+pub(crate) enum Work {
+    Once(Option<raw::Request<'static>>),
+    Persistent(raw::Persistent<'static>),
+    /// Persistent, and finished as soon as it is started.
+    Immediate(Box<dyn Fn() -> Outcome>),
+}
+
+/// Translates what nemra says of a receive.
+#[inline(always)]
+pub(crate) fn received((status, result): (nemra::Status, nemra::Result<()>)) -> Outcome {
+    match result {
+        Ok(()) => (status.into(), Ok(())),
+        Err(cause) if cause.kind() == ErrorKind::Cancelled => (Status::CANCELLED, Ok(())),
+        Err(cause) => (status.into(), Err(cause.into())),
+    }
+}
+
+/// Translates what nemra says of any other operation.
+#[inline(always)]
+fn ended(result: nemra::Result<()>) -> Outcome {
+    match result {
+        Ok(()) => (Status::EMPTY, Ok(())),
+        Err(cause) if cause.kind() == ErrorKind::Cancelled => (Status::CANCELLED, Ok(())),
+        Err(cause) => (Status::EMPTY, Err(cause.into())),
+    }
+}
+
+/// Hands what a receive got to the program, which has room for `room` bytes.
+pub(crate) fn deliver((mut status, mut result): Outcome, output: &mut Data, room: usize) -> Outcome {
+    if status.bytes > room {
+        let text = format!("a message of {} bytes came for a buffer of {room}", status.bytes);
+        (status.bytes, result) = (room, result.and(Err(Error::new(MPI_ERR_TRUNCATE, text))));
+    }
+    output.unpack(status.bytes);
+    (status, result)
+}
+
+impl Task {
+    #[inline]
+    fn pending(&self) -> Option<&dyn Pending> {
+        match &self.work {
+            Work::Once(Some(request)) => Some(request),
+            Work::Persistent(persistent) if persistent.is_active() => Some(persistent),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_active(&self) -> bool {
+        self.pending().is_some() || self.settled.is_some()
+    }
+
+    /// Starts a persistent one that is not active.
+    #[inline(always)]
+    pub(super) fn start(&mut self) -> Result<()> {
+        self.buffers.pack();
+        match &mut self.work {
+            Work::Persistent(persistent) => persistent.start().map_err(Error::from),
+            Work::Immediate(run) => {
+                let (status, result) = run();
+                result.map(|()| self.settled = Some((status, Ok(()))))
+            }
+            Work::Once(_) => unreachable!("it is persistent"),
+        }
+    }
+
+    /// Waits for the operation, if it is under way, and takes the outcome.
+    #[inline(always)]
+    pub(super) fn finish(&mut self) -> Outcome {
+        match &mut self.work {
+            // Its outcome fits a register.
+            Work::Persistent(persistent) if persistent.is_active() && !self.receives => {
+                ended(persistent.wait().1.map(|()| self.buffers.output.unpack(self.buffers.result_len)))
+            }
+            _ => self.finish_any(),
+        }
+    }
+
+    #[inline(never)]
+    fn finish_any(&mut self) -> Outcome {
+        let outcome = match &mut self.work {
+            Work::Persistent(persistent) if persistent.is_active() => Some(persistent.wait()),
+            Work::Once(request) => request.take().map(raw::Request::wait),
+            _ => None,
+        };
+        let Buffers { output, result_len, .. } = &mut self.buffers;
+        match outcome {
+            None => self.settled.take().unwrap_or((Status::EMPTY, Ok(()))),
+            Some(outcome) if self.receives => deliver(received(outcome), output, *result_len),
+            Some((_, result)) => ended(result.map(|()| output.unpack(*result_len))),
+        }
+    }
+}
+
+impl Request {
+    #[inline(always)]
+    pub(crate) fn receive(comm: &Comm, request: raw::Request<'static>) -> Self {
+        // In this order, a panic drops the request from its registers, and does not force it into memory.
+        let comm = comm.share();
+        Self { kind: Kind::Receive(request), comm }
+    }
+
+    pub(crate) fn task(comm: &Comm, work: Work, buffers: Buffers, receives: bool) -> Self {
+        Self { kind: Kind::Task(Box::new(Task { work, buffers, receives, settled: None })), comm: comm.share() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn silent(comm: &Comm, request: raw::Request<'static>) -> Self {
+        let comm = comm.share();
+        Self { kind: Kind::Silent(request), comm }
+    }
+
+    /// The operation, unless there is none to wait for.
+    pub(crate) fn pending(&self) -> Option<&dyn Pending> {
+        match &self.kind {
+            Kind::Silent(request) | Kind::Receive(request) => Some(request),
+            Kind::Task(task) => task.pending(),
+        }
+    }
+
+    pub(crate) fn is_active(&self) -> bool {
+        if let Kind::Task(task) = &self.kind { task.is_active() } else { true }
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        match &self.kind {
+            Kind::Silent(request) | Kind::Receive(request) => request.is_finished(),
+            Kind::Task(task) => match &task.work {
+                Work::Once(Some(request)) => request.is_finished(),
+                Work::Persistent(persistent) => persistent.is_finished(),
+                _ => true,
+            },
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn persistent(&mut self) -> Option<&mut Task> {
+        match &mut self.kind {
+            Kind::Task(task) if !matches!(task.work, Work::Once(_)) => Some(task),
+            _ => None,
+        }
+    }
+
+    /// Gives the status of a request that has finished, and keeps its outcome for the wait that is still to come.
+    pub(crate) fn settle(self) -> (Self, Status) {
+        let (mut task, comm) = self.into_task();
+        let outcome = task.finish();
+        let status = task.settled.insert(outcome).0;
+        (Self { kind: Kind::Task(task), comm }, status)
+    }
+
+    #[inline(always)]
+    pub(crate) fn finish(self) -> Outcome {
+        let (status, result) = match self.kind {
+            Kind::Silent(request) => ended(request.wait().1),
+            Kind::Receive(request) => received(request.wait()),
+            Kind::Task(task) => finish_task(task),
+        };
+        (status, result.map_err(|error| owned(error, self.comm.as_deref())))
+    }
+
+    /// Makes it a task, which can keep an outcome or be given buffers.
+    fn into_task(self) -> (Box<Task>, Option<Rc<Comm>>) {
+        let receives = matches!(self.kind, Kind::Receive(_));
+        let task = match self.kind {
+            Kind::Task(task) => task,
+            Kind::Silent(request) | Kind::Receive(request) => {
+                let buffers = Buffers { result_len: usize::MAX, ..Buffers::new(Data::NONE, Data::NONE) };
+                Box::new(Task { work: Work::Once(Some(request)), buffers, receives, settled: None })
+            }
+        };
+        (task, self.comm)
+    }
+
+    /// Lets the operation run on with no handle. Its data is unpacked, and its buffers freed, as soon as it finishes.
+    pub(crate) fn let_go(self) {
+        let Task { work, mut buffers, receives, .. } = *self.into_task().0;
+        let request = match work {
+            Work::Once(request) => request,
+            Work::Persistent(persistent) => persistent.into_request(),
+            Work::Immediate(_) => None,
+        };
+        let Some(request) = request else { return };
+        request.on_completion(move |received, result| {
+            if result.is_ok() {
+                buffers.output.unpack(if receives { received.min(buffers.result_len) } else { buffers.result_len });
+            }
+            drop(buffers);
+        });
+    }
+
+    /// Asks for a send or a receive to be cancelled. Anything else runs on, and its status says so.
+    pub(crate) fn cancel(&self) -> Result<()> {
+        let (request, receives) = match &self.kind {
+            Kind::Silent(request) => (Some(request), false),
+            Kind::Receive(request) => (Some(request), true),
+            Kind::Task(task) => match &task.work {
+                Work::Once(request) => (request.as_ref(), task.receives),
+                Work::Persistent(persistent) => (persistent.request(), task.receives),
+                Work::Immediate(_) => (None, false),
+            },
+        };
+        match request {
+            Some(request) if receives => drop(request.cancel()?),
+            Some(request) => request.cancel_send(),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Changes the buffers of an operation that is under way in memory of the library's own.
+    pub(crate) fn redirect(self, change: impl FnOnce(&mut Buffers)) -> Self {
+        let (mut task, comm) = self.into_task();
+        change(&mut task.buffers);
+        Self { kind: Kind::Task(task), comm }
+    }
+}
+
+#[inline(never)]
+fn finish_task(mut task: Box<Task>) -> Outcome {
+    task.finish()
+}
+
+/// Sends an error to the handler of a request's communicator, which is absent if it is the world.
+#[cold]
+pub(crate) fn owned(error: Error, comm: Option<&Comm>) -> Error {
+    match comm {
+        Some(comm) => comm.own(error),
+        None => error.owned_by(Object::Comm(CommHandle::WORLD), None),
+    }
+}

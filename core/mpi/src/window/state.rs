@@ -1,0 +1,165 @@
+//! What a window consists of.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::ptr::from_ref;
+use std::rc::Rc;
+
+use nemra::{Group, Segment, raw};
+
+use super::hints::Hints;
+use super::parts::{self, Memory, Part};
+use crate::argument::{Arg, Peer};
+use crate::attribute::AttributeValue;
+use crate::comm::Comm;
+use crate::constants::ErrorClass::MPI_ERR_RMA_SYNC;
+use crate::constants::PredefinedHandler::MPI_ERRORS_ARE_FATAL;
+use crate::constants::{Flavor, Model, PredefinedKey};
+use crate::data::Buffers;
+use crate::error::{Error, Result};
+use crate::handle::{Handle, HandlerHandle};
+
+/// None of its cells is borrowed across a wait.
+pub(crate) struct Window {
+    pub(super) segment: Segment<'static>,
+    /// Its own, for the signals between origins and targets.
+    pub(crate) group: Group<'static>,
+    pub(super) comm: Rc<Comm>,
+    pub(super) parts: Vec<Part>,
+    pub(crate) base: *mut u8,
+    flavor: Flavor,
+    pub(crate) errhandler: Cell<HandlerHandle>,
+    pub(crate) hints: RefCell<Hints>,
+    pub(super) epochs: RefCell<Epochs>,
+    /// By target, the accesses without a request that still use the origin's memory.
+    pub(super) unfinished: RefCell<BTreeMap<usize, Vec<Access>>>,
+    /// Each request of an access holds a clone.
+    pub(super) requests: Rc<()>,
+}
+
+/// Why this rank may access a target.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Right {
+    None,
+    Started,
+    /// The program has promised that no lock is needed.
+    Unchecked,
+    Shared,
+    Exclusive,
+}
+
+pub(super) struct Epochs {
+    pub(super) is_fenced: bool,
+    pub(super) rights: Vec<Right>,
+    /// The targets of `MPI_Win_start`.
+    pub(super) started: Option<Vec<usize>>,
+    /// The signals to and from each origin of `MPI_Win_post`.
+    pub(super) posted: Option<Vec<raw::Request<'static>>>,
+}
+
+/// One call's operations that have not finished.
+pub(super) struct Access {
+    pub(super) operations: Vec<raw::Request<'static>>,
+    pub(super) buffers: Buffers,
+}
+
+impl Access {
+    pub(super) fn finish(mut self) -> Result<()> {
+        // All are waited for, even after an error, since they use the buffers.
+        let mut result = Ok(());
+        for operation in self.operations {
+            result = result.and(operation.wait().1);
+        }
+        Ok(result.map(|()| self.buffers.output.unpack(self.buffers.result_len))?)
+    }
+}
+
+#[cold]
+pub(super) fn out_of_turn(complaint: impl Into<String>) -> Error {
+    Error::new(MPI_ERR_RMA_SYNC, complaint)
+}
+
+impl Window {
+    /// Makes a window in which this member has `len` bytes. All members of `comm` call it.
+    pub(crate) fn create(comm: &Comm, memory: Memory, len: usize, unit: usize, hints: Hints) -> Result<Self> {
+        let own = Part { owner: comm.group.rank(), offset: 0, len, unit, alignment: hints.alignment };
+        // The segment comes first: a duplicate would pair with another member's `MPI_Comm_dup`.
+        let (segment, parts) = parts::create(&comm.group, memory, own)?;
+        let group = comm.group.duplicate()?;
+        let allocated = parts[group.rank()].address(&segment).unwrap_or_default();
+        let (flavor, base) = match memory {
+            Memory::Program(start) => (Flavor::MPI_WIN_FLAVOR_CREATE, start),
+            Memory::Allocated => (Flavor::MPI_WIN_FLAVOR_ALLOCATE, allocated),
+            Memory::Shared { .. } => (Flavor::MPI_WIN_FLAVOR_SHARED, allocated),
+        };
+        let epochs = Epochs { is_fenced: false, rights: vec![Right::None; group.size()], started: None, posted: None };
+        Ok(Self {
+            segment,
+            group,
+            comm: comm.keep(),
+            parts,
+            base,
+            flavor,
+            errhandler: Handle::Predefined(MPI_ERRORS_ARE_FATAL).into(),
+            hints: hints.into(),
+            epochs: epochs.into(),
+            unfinished: RefCell::default(),
+            requests: Rc::default(),
+        })
+    }
+
+    pub(crate) fn free(self) -> Result<()> {
+        self.finish(None).and(self.segment.free().map_err(Error::from))
+    }
+
+    /// The value of a predefined attribute.
+    pub(crate) fn attribute(&self, key: PredefinedKey) -> Option<AttributeValue> {
+        use PredefinedKey::*;
+        Some(match key {
+            MPI_WIN_BASE => AttributeValue::Pointer(self.base.cast()),
+            MPI_WIN_SIZE => AttributeValue::Pointer(from_ref(&self.parts[self.group.rank()].len).cast_mut().cast()),
+            MPI_WIN_DISP_UNIT => AttributeValue::Number(self.parts[self.group.rank()].unit),
+            MPI_WIN_CREATE_FLAVOR => AttributeValue::Flavor(self.flavor),
+            MPI_WIN_MODEL => AttributeValue::Model(Model::MPI_WIN_UNIFIED),
+            _ => return None,
+        })
+    }
+
+    /// A target's rank, or `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
+    pub(crate) fn target(&self, rank: Arg<Peer>) -> Result<Option<usize>> {
+        rank.rank(self.parts.len())
+    }
+
+    /// Where a member's memory lies in this process, its length and its unit. With no member, it is the first that has
+    /// any memory.
+    pub(crate) fn mapped(&self, member: Option<usize>) -> (*mut u8, usize, usize) {
+        let first_with_memory = || self.parts.iter().position(|part| part.len > 0).unwrap_or(0);
+        let part = self.parts[member.unwrap_or_else(first_with_memory)];
+        part.address(&self.segment).map_or((std::ptr::null_mut(), 0, part.unit), |start| (start, part.len, part.unit))
+    }
+
+    /// Waits until the accesses without a request to `target`, or to all, are done with the origin's memory.
+    pub(super) fn finish(&self, target: Option<usize>) -> Result<()> {
+        let finish_all = |accesses: Vec<Access>| accesses.into_iter().map(Access::finish).fold(Ok(()), Result::and);
+        let Some(target) = target else {
+            return self.unfinished.take().into_values().map(finish_all).fold(Ok(()), Result::and);
+        };
+        let accesses = self.unfinished.borrow_mut().remove(&target);
+        accesses.map_or(Ok(()), finish_all)
+    }
+
+    #[inline(always)]
+    pub(super) fn check_open(&self, target: usize) -> Result<()> {
+        let epochs = self.epochs.borrow();
+        let closed =
+            || out_of_turn(format!("no epoch is open for rank {target}; call a fence, a lock or MPI_Win_start"));
+        if epochs.is_fenced || epochs.rights[target] != Right::None { Ok(()) } else { Err(closed()) }
+    }
+
+    pub(crate) fn check_closed(&self) -> Result<()> {
+        let epochs = self.epochs.borrow();
+        let is_open = epochs.posted.is_some() || epochs.rights.iter().any(|right| *right != Right::None);
+        if is_open { Err(out_of_turn("the window is still locked, started or posted")) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,48 @@
+//! How a netmod is found and opened.
+
+use std::time::Duration;
+
+use nemra_base::params::{Common, Param};
+use nemra_base::{JobKey, Rank, Result, Settings};
+
+use crate::Netmod;
+
+/// All that the layers above know of a kind of netmod.
+#[derive(Debug)]
+pub struct Factory {
+    /// The name that users select it by.
+    pub name: &'static str,
+    /// Its parameters. Their names begin with its own and an underscore.
+    pub params: &'static [Param],
+    /// Opens one. Each is independent of the others, also of those that the same rank has open.
+    pub open: fn(&Setup) -> Result<Box<dyn Netmod>>,
+    /// Whether the node has hardware for it. If so, the user is told when a job does without.
+    pub has_hardware: fn() -> bool,
+}
+
+/// What a netmod is opened with.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    /// This process's rank.
+    pub rank: Rank,
+    /// The number of ranks in the job.
+    pub size: u32,
+    /// What a peer must prove before any of its bytes is acted on.
+    pub key: JobKey,
+    /// The netmod reads its parameters from these.
+    pub settings: Settings,
+    /// Whether calls may come from different threads, one at a time, of which some may exit.
+    pub serialized: bool,
+}
+
+impl Setup {
+    /// For one thread, with default settings.
+    pub fn new(rank: Rank, size: u32, key: JobKey) -> Self {
+        Self { rank, size, key, settings: Settings::new(&[]), serialized: false }
+    }
+
+    /// How long a peer's kernel or adapter may stay silent before the peer counts as dead.
+    pub fn peer_timeout(&self) -> Duration {
+        Common::read(&self.settings).peer_timeout
+    }
+}

@@ -1,0 +1,35 @@
+//! The verbs netmod's parameters. A build without verbs has them too, so that a site's file suits every build.
+#![cfg_attr(not(feature = "verbs"), allow(dead_code))]
+
+use nemra_base::params::Size;
+
+nemra_base::params! {
+    /// The values that one netmod is opened with.
+    pub(crate) struct Params {
+        verbs_device: Option<String> = "",
+            "The RDMA device, such as `mlx5_0`. Unset, the nearest one with an active port.";
+        verbs_port: Option<u8> = "",
+            "The device's port. Unset, its first active one.";
+        verbs_gid_index: Option<u8> = "",
+            "The GID table entry to address by. Unset, the LID on InfiniBand, and a routable entry on RoCE.";
+        verbs_mtu: Option<Size> = "",
+            "The largest path MTU to use. Unset, the smaller of the two ports' active MTUs.";
+        verbs_service_level: u8 = "0",
+            "The service level, from 0 to 15.";
+        verbs_pkey: Option<u16> = "",
+            "The partition key, such as `0x8001`. Unset, the first of which the port is a full member.";
+        verbs_traffic_class: u8 = "0",
+            "The traffic class of routed packets: on RoCE, the DSCP value times four.";
+        verbs_odp: bool = "false",
+            "Whether to use on-demand paging for unregistered memory, where the adapter has it. Peers can then read the \
+             whole process.";
+        verbs_atomics: bool = "true",
+            "Whether the adapter does the atomics of segments that span nodes. Off suits large accumulates better.";
+        verbs_eager: Size = "16 KiB",
+            "The longest message that goes over verbs without waiting for its receive.";
+        verbs_receive_memory: Size = "2 MiB",
+            "Locked memory for the receive queue that all peers share.";
+        verbs_send_memory: Size = "1 MiB",
+            "Locked memory for outgoing frames and for copies of unregistered data.";
+    }
+}
