@@ -6,8 +6,8 @@ use std::process::{self, Child, Command, Stdio};
 use std::time::Duration;
 use std::{env, thread};
 
-use nemra_bootstrap::{Bootstrap, EXPLAINS};
-use nemra_netmod::{Params, Rank};
+use nemra_base::{Rank, Settings};
+use nemra_bootstrap::{Bootstrap, EXPLAINS, Params};
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -54,7 +54,7 @@ fn this_test() -> String {
 
 fn as_rank(body: impl FnOnce(Bootstrap)) {
     if env::var_os("PMI_RANK").is_some() {
-        body(Bootstrap::start(&Params::load([]).unwrap()).unwrap());
+        body(Bootstrap::start(&Settings::load(&[Params::TABLE], []).unwrap()).unwrap());
         process::exit(0);
     }
 }
@@ -177,7 +177,9 @@ fn too_little_address_space_is_never_blamed_on_another_limit() {
         *(if status.success() { &mut works } else { &mut fails }) = middle;
     }
     // The thread's stack is the launcher's last large mapping.
-    limited("-v", works - 160).mentions(1, "raise `ulimit -v`");
+    for missing in (20..=160).step_by(4) {
+        limited("-v", works - missing).mentions(1, "raise `ulimit -v`");
+    }
     limited("-Sv", works - 160).lines();
 }
 
@@ -211,7 +213,7 @@ fn a_ranks_child_neither_inherits_the_socket_nor_joins_the_job() {
     as_rank(|job| {
         assert_eq!(run(from_shell("test -e /proc/self/fd/$PMI_FD")).status, 1);
         run(from_shell(&this_test())).mentions(101, "no open connection");
-        assert!(Bootstrap::start(&Params::default()).is_err());
+        assert!(Bootstrap::start(&Settings::new(&[Params::TABLE])).is_err());
         job.finish().unwrap();
     });
     run(nemra_run(&format!("-n 2 {}", this_test()))).lines();

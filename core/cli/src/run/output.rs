@@ -161,6 +161,8 @@ impl Forwarder {
 
     pub(super) fn start(mut self) -> io::Result<()> {
         self.sources.push(Source::new(self.supervisor.try_clone()?, self.sinks.len() - 1, String::new())?);
+        // A thread that gets its stack and then no more memory aborts or hangs in Rust's runtime. So try for both first.
+        memmap2::MmapMut::map_anon(2 * STACK_BYTES)?;
         thread::Builder::new().stack_size(STACK_BYTES).spawn(move || self.run()).map(drop)
     }
 
