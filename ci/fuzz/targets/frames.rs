@@ -1,8 +1,8 @@
 //! Whatever frames a member sends, the channel neither panics nor writes outside its buffers.
 #![no_main]
 
-use nemra_channel::{Channel, Context, Directory, Key, Params, Traffic, Transports, USER_HANDLERS};
 use nemra_base::{Error, OpId, Rank, RawBuf, Result};
+use nemra_channel::{Channel, Context, Directory, Key, Params, Traffic, Transports, USER_HANDLERS};
 use nemra_netmod::{Frame, Header, Netmod, Sink};
 use nemra_netmod_sim::{Config, Fabric, Sim, SimLocal};
 
@@ -53,7 +53,8 @@ fn frame(input: &mut &[u8]) -> Option<(Header, Vec<u8>)> {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (fabric, ranks) = (Fabric::new(Config::CALM), [0, 1, 2].map(Rank));
     let mut buffers = [vec![0u8; 16], vec![0; 100], vec![0; 24]];
-    let transports = Transports::new(SimLocal::alone(Rank(0)), vec![Box::new(Sim::open(&fabric, Rank(0)))], Box::new(Nobody));
+    let transports =
+        Transports::new(SimLocal::alone(Rank(0)), vec![Box::new(Sim::open(&fabric, Rank(0)))], Box::new(Nobody));
     let mut channel = Channel::new(Rank(0), 3, &Params::default(), transports);
     let mut member = Sim::open(&fabric, Rank(1));
     member.connect(Rank(0), &0u32.to_le_bytes()).unwrap();
