@@ -196,6 +196,8 @@ fn a_wildcard_receive_that_is_cancelled_while_messages_race_in_loses_none() {
     ranks(3).only(Layout::Mixed).run(|job| {
         let world = job.world();
         if job.rank() != 0 {
+            // Senders that ran ahead would leave nothing to cancel.
+            world.recv::<u8>(0, 1, &mut []).unwrap();
             return (0..count)
                 .for_each(|index| world.send(0, 0, &vec![index; if index % 50 == 0 { 20_000 } else { 1 }]).unwrap());
         }
@@ -214,12 +216,14 @@ fn a_wildcard_receive_that_is_cancelled_while_messages_race_in_loses_none() {
                 }
                 Err(failure) => {
                     assert_eq!((in_time, failure.error().kind()), (true, ErrorKind::Cancelled));
+                    if cancelled == 0 {
+                        (1..3).for_each(|peer| world.send::<u8>(peer, 1, &[]).unwrap());
+                    }
                     cancelled += 1;
                     failure.into_buffer()
                 }
             };
         }
-        assert!(cancelled > 0);
         assert_eq!([1, 2].map(|peer| job.route(peer).unwrap()), ["shm", &network()]);
     });
 }
