@@ -16,6 +16,9 @@ pub struct Replies<'a> {
     most_bytes: usize,
 }
 
+// A shared reference to it can do nothing, so a panic cannot leave anything half done through one.
+impl std::panic::RefUnwindSafe for Replies<'_> {}
+
 impl Replies<'_> {
     /// Copies an active message, which leaves when the transports' poll has returned. It fails at `reply_bytes`.
     pub fn send(&mut self, to: Rank, tag: u8, payload: &[u8]) -> Result<()> {
