@@ -11,13 +11,15 @@ use crate::{Membership, Store, failure, pmi, pmix};
 pub(crate) const RUN_ALONE: &str = "to run as a job of one rank, set NEMRA_SIZE=1";
 
 /// Variables in which launchers count their tasks, and what it means to find one without a PMI.
-const TASK_COUNTS: [(&str, &str); 3] = [
+const TASK_COUNTS: [(&str, &str); 4] = [
     (
         "PMI_SIZE",
         "PMI_FD names no open connection to it. Either a wrapper closed the descriptor and must keep it open, or a rank \
          started this process, or this process has joined the job before",
     ),
     ("OMPI_COMM_WORLD_SIZE", "it offers no PMIx. Use Open MPI 4 or later"),
+    // Before Slurm's, since Flux often runs inside a Slurm step.
+    ("FLUX_JOB_SIZE", "it offers no PMI. Leave out `-o pmi=off`"),
     ("SLURM_STEP_NUM_TASKS", "it offers no PMI. Use `srun --mpi=pmi2` or `srun --mpi=pmix`"),
 ];
 
@@ -39,6 +41,12 @@ pub(crate) fn launcher(params: &Params) -> Result<Membership> {
     if env::var_os("PMI_PORT").is_some() {
         return Err(failure(format!(
             "the launcher offers PMI only on a port; start it without `-pmi-port`; {RUN_ALONE}"
+        )));
+    }
+    // PALS does not tell the number of tasks.
+    if env::var_os("PALS_RANKID").is_some() {
+        return Err(failure(format!(
+            "PALS started this process (PALS_RANKID), but it offers no PMIx. Use `mpiexec --pmi=pmix`; {RUN_ALONE}"
         )));
     }
     for (variable, problem) in TASK_COUNTS {

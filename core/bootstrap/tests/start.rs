@@ -121,6 +121,8 @@ fn wrong_arguments_are_errors() {
 fn several_tasks_without_a_pmi_are_an_error_unless_told_to_run_alone() {
     as_rank(|job| use_everything(job, "none", 1));
     fails_with(this_test(&["SLURM_STEP_NUM_TASKS=2"]).spawn().unwrap(), 1, "srun --mpi=pmi2");
+    fails_with(this_test(&["FLUX_JOB_SIZE=2", "SLURM_STEP_NUM_TASKS=2"]).spawn().unwrap(), 1, "-o pmi=off");
+    fails_with(this_test(&["PALS_RANKID=0", "PMI_SIZE=2"]).spawn().unwrap(), 1, "--pmi=pmix");
     for fd in ["PMI_FD=2", "PMI_FD=77", "PMI_FD=-1"] {
         fails_with(this_test(&[fd, "PMI_RANK=0", "PMI_SIZE=2"]).spawn().unwrap(), 1, "no open connection");
     }
