@@ -5,7 +5,7 @@ use loom::thread;
 use crate::bell::Bell;
 use crate::claims::Claims;
 use crate::ring::{Consumer, Producer, Ring, Slot};
-use crate::sync::{UnsafeCell, heavy_fence, light_fence};
+use crate::sync::{UnsafeCell, heavy_fence, light_fence, patient_fence};
 
 fn leak<T: Default>() -> &'static T {
     Box::leak(Box::default())
@@ -78,15 +78,29 @@ fn a_receiver_never_sleeps_through_a_frame() {
             let ((mut producer, consumer), bell) = (ring(), bell());
             consumer.set_watched(watched);
             let sender = thread::spawn(move || producer.push(0, |_| ()) && !producer.is_watched() && bell.ring(0));
-            consumer.set_watched(false);
-            heavy_fence();
-            let seen = watched && consumer.is_ready();
             bell.fall_asleep();
+            consumer.set_watched(false);
+            patient_fence();
+            let seen = watched && consumer.is_ready();
             let sleeps = !seen && !bell.is_rung();
             let woken = sender.join().unwrap();
             assert!(woken || !sleeps);
         });
     }
+}
+
+#[test]
+fn a_ring_that_goes_back_to_the_doorbell_hides_no_frame() {
+    loom::model(|| {
+        let ((mut producer, consumer), bell) = (ring(), bell());
+        consumer.set_watched(true);
+        let sender = thread::spawn(move || producer.push(0, |_| ()) && !producer.is_watched() && bell.ring(0));
+        consumer.set_watched(false);
+        heavy_fence();
+        let seen = consumer.is_ready();
+        sender.join().unwrap();
+        assert!(seen || bell.is_rung());
+    });
 }
 
 #[test]
@@ -100,7 +114,7 @@ fn a_sender_never_sleeps_through_room() {
         });
         bell.fall_asleep();
         producer.stall();
-        heavy_fence();
+        patient_fence();
         let sleeps = !producer.has_room();
         let woken = receiver.join().unwrap();
         assert!(woken || !sleeps);

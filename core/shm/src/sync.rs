@@ -37,6 +37,19 @@ mod implementation {
         assert!(membarrier(libc::MEMBARRIER_CMD_GLOBAL_EXPEDITED), "membarrier worked at start-up");
     }
 
+    /// Stands in for [`heavy_fence`] before a sleep, and interrupts no other CPU: it waits out the peers' store buffers.
+    ///
+    /// They drain within a fraction of this time, but no manual promises it. So a miss may cost only time: the caller
+    /// looks again when it wakes, and no sleep is longer than its next tick.
+    pub(crate) fn patient_fence() {
+        fence(Ordering::SeqCst);
+        let start = std::time::Instant::now();
+        while start.elapsed() < std::time::Duration::from_micros(5) {
+            std::hint::spin_loop();
+        }
+        fence(Ordering::SeqCst);
+    }
+
     /// Returns whether this process may use the two halves.
     pub(crate) fn enable_light_fences() -> bool {
         membarrier(libc::MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED)
@@ -55,6 +68,10 @@ mod implementation {
 
     // Together, the two halves act as a full fence on each side.
     pub(crate) fn light_fence() {
+        fence(Ordering::SeqCst);
+    }
+
+    pub(crate) fn patient_fence() {
         fence(Ordering::SeqCst);
     }
 

@@ -10,7 +10,7 @@ use super::bulk::Malformed;
 use super::link::{Label, State, kind, read_body};
 use super::shm::{Shm, link};
 use crate::ring::Consumer;
-use crate::sync::{Ordering, fence, heavy_fence, light_fence};
+use crate::sync::{Ordering, fence, heavy_fence, light_fence, patient_fence};
 
 /// The most rings that are polled directly.
 const MOST_WATCHED: usize = 8;
@@ -136,7 +136,7 @@ impl Shm {
         if self.watched.len() == MOST_WATCHED {
             self.passed_over += 1;
             if self.passed_over.is_multiple_of(REVIEW_AFTER) {
-                self.unwatch(|active| !active);
+                self.unwatch_idle();
             }
             return;
         }
@@ -146,12 +146,23 @@ impl Shm {
         self.watched.push(peer);
     }
 
-    /// Moves the rings that `leaves` picks, by whether they were active, back to the doorbell.
-    pub(super) fn unwatch(&mut self, leaves: impl Fn(bool) -> bool) {
+    /// Has the senders of the watched rings use the doorbell during a sleep. Returns whether one has sent meanwhile.
+    pub(super) fn ask_for_the_bell(&mut self) -> bool {
+        if self.watched.is_empty() {
+            return false;
+        }
+        self.watched.iter().for_each(|&peer| link(&mut self.links, peer).incoming.set_watched(false));
+        // Pairs with the light fence in `Producer::is_watched`.
+        patient_fence();
+        self.watched.iter().any(|&peer| link(&mut self.links, peer).incoming.is_ready())
+    }
+
+    /// Moves the rings that have been idle since the last review back to the doorbell.
+    fn unwatch_idle(&mut self) {
         let mut leaving = false;
         for &peer in &self.watched {
             let link = link(&mut self.links, peer);
-            if leaves(std::mem::take(&mut link.active)) {
+            if !std::mem::take(&mut link.active) {
                 link.is_watched = false;
                 link.incoming.set_watched(false);
                 leaving = true;

@@ -14,7 +14,7 @@ use super::pair::{self, Pair};
 use super::params::Params;
 use super::pool::{FRAME, LINE, LONG_FRAME, MOST_LENT, Pool};
 use crate::bell::Bell;
-use crate::sync::{Ordering, fence, heavy_fence};
+use crate::sync::{Ordering, fence, patient_fence};
 
 /// How often some peers are checked for life, and in how many such rounds all are.
 const CHECK_EVERY: Duration = Duration::from_millis(100);
@@ -182,6 +182,7 @@ impl Shm {
 
     pub(super) fn run_deferred<S: Sink + ?Sized>(&mut self, sink: &mut S) -> bool {
         if std::mem::take(&mut self.deferred.armed) {
+            self.watched.iter().for_each(|&peer| link(&mut self.links, peer).incoming.set_watched(true));
             self.bell.wake_up();
             self.node.clear_wake();
         }
@@ -280,7 +281,7 @@ impl Shm {
         }
         // Pairs with the fence in `Consumer::release`.
         if self.light_fences {
-            heavy_fence()
+            patient_fence()
         } else {
             fence(Ordering::SeqCst)
         }
@@ -364,7 +365,6 @@ impl Netmod for Shm {
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
-        self.unwatch(|_| true);
         self.bell.fall_asleep();
         self.deferred.armed = true;
         self.deferred.pending = true;
@@ -373,7 +373,7 @@ impl Netmod for Shm {
             || !(self.deferred.dialled.is_empty()
                 && self.deferred.lost.is_empty()
                 && self.common.completions.is_empty());
-        if has_work || self.bell.is_rung() || self.stall() {
+        if has_work || self.ask_for_the_bell() || self.bell.is_rung() || self.stall() {
             return None;
         }
         self.sleeps += 1;
