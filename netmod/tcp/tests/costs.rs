@@ -48,6 +48,17 @@ fn a_busy_connection_costs_one_call_a_frame_on_each_side_and_an_idle_one_none() 
 }
 
 #[test]
+fn with_no_link_only_a_tick_makes_a_poll_enter_the_kernel_even_without_a_ring() {
+    let mut alone = Member::new(&job(2, &[("tcp_uring", "false")]), 0);
+    let before = alone.counter("reactor_syscalls");
+    for _ in 0..3 {
+        alone.netmod.tick(std::time::Instant::now());
+        assert!((0..1000).all(|_| !alone.poll()));
+    }
+    assert_eq!(alone.counter("reactor_syscalls") - before, 3);
+}
+
+#[test]
 fn the_first_frame_leaves_at_once_and_the_next_thousand_share_a_call() {
     let (mut a, mut b) = pair(&job(2, &[]));
     let before = a.counter("send_syscalls");

@@ -89,6 +89,11 @@ impl<F: Family> Connector<F> {
         !self.outcomes.is_empty()
     }
 
+    /// Whether a dial or a handshake is under way.
+    pub(crate) fn is_busy(&self) -> bool {
+        !self.dials.is_empty() || !self.guests.is_empty()
+    }
+
     /// A new connection, or a dial that has failed.
     pub(crate) fn next_outcome(&mut self) -> Option<(Rank, Result<Socket>)> {
         self.outcomes.pop_front()

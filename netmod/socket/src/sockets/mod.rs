@@ -22,6 +22,8 @@ use crate::wire::LONGEST_FRAME;
 
 /// While a link is read by every poll, epoll is asked about the others in one poll of this many.
 const EPOLL_EVERY: u32 = 8;
+/// With no link, it is asked after a tick or a sleep. A rank that is too busy for either must still hear a caller.
+const UNUSED_EPOLL_EVERY: u32 = 4096;
 /// Longer frames gain little from sharing a packet.
 const LONGEST_GATHERED: usize = 8 << 10;
 /// How often per `peer_timeout` links are checked for silence.
@@ -36,6 +38,8 @@ pub struct Sockets<F: Family> {
     /// Counts polls and flushes.
     round: u64,
     polls: u32,
+    /// A tick or a sleep has come since epoll was last asked.
+    is_look_due: bool,
     /// The links that have something to write, and room for it.
     unflushed: Vec<Rank>,
     /// The links whose kernel gathers short frames, until the next poll.
@@ -61,6 +65,7 @@ impl<F: Family> Sockets<F> {
             shared: Shared { longest_message: F::LONGEST_MESSAGE, ..Shared::default() },
             round: 1,
             polls: 0,
+            is_look_due: true,
             unflushed: Vec::new(),
             gathering: Vec::with_capacity(4),
             hot: Vec::with_capacity(4),
@@ -237,7 +242,12 @@ impl<F: Family> Netmod for Sockets<F> {
         self.stop_gathering();
         self.flush();
         self.polls = self.polls.wrapping_add(1);
-        if self.reactor.turn(self.hot.is_empty() || self.polls.is_multiple_of(EPOLL_EVERY)) {
+        // Beside a faster netmod this one may never be used, and must not add a system call to each of that one's polls.
+        let is_in_use = mem::take(&mut self.is_look_due)
+            || self.polls.is_multiple_of(UNUSED_EPOLL_EVERY)
+            || self.shared.counters.connections > 0
+            || self.connector.is_busy();
+        if self.reactor.turn(is_in_use && (self.hot.is_empty() || self.polls.is_multiple_of(EPOLL_EVERY))) {
             self.handle_events(sink);
             moved = true;
         }
@@ -257,6 +267,7 @@ impl<F: Family> Netmod for Sockets<F> {
     }
 
     fn tick(&mut self, now: Instant) -> Option<Instant> {
+        self.is_look_due = true;
         if now >= self.next_check {
             self.next_check = now + self.check_every;
             self.check_pulses();
@@ -267,6 +278,7 @@ impl<F: Family> Netmod for Sockets<F> {
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
+        self.is_look_due = true;
         if !self.unflushed.is_empty() || self.connector.has_work() || self.has_reports() {
             return None;
         }
