@@ -5,10 +5,7 @@ PREFIX ?= /usr/local
 PROFILE ?= release
 CARGO ?= cargo
 CARGO_TARGET_DIR ?= target
-# The verbs driver's bindings are built with cmake and libclang.
-VERBS ?= $(shell command -v cmake >/dev/null && \
-	{ /sbin/ldconfig -p; ls "$$LIBCLANG_PATH" /usr/lib/llvm*/lib; } 2>/dev/null | \
-	grep -Eq 'libclang(-[0-9.]+)?\.so' && echo yes || echo no)
+VERBS ?= yes
 
 export CARGO_TARGET_DIR
 # The shell leaves the tilde of PREFIX=~/dir alone. Make's own functions would split the path at its spaces.
@@ -23,7 +20,7 @@ fill = sed -e 's|@PREFIX@|$(subst $(space),\\ ,$(prefix))|' -e 's|@VERSION@|$(ve
 .PHONY: build install bindings
 
 build:
-	$(CARGO) build --profile $(PROFILE) -p nemra-cli -p nemra-mpi-mpich $(if $(verbs),--features nemra-mpi-mpich/verbs)
+	$(CARGO) build --profile $(PROFILE) -p nemra-cli -p nemra-mpi-mpich $(if $(verbs),,--no-default-features)
 
 install: build
 	install -d "$(root)/bin" "$(root)/include" "$(root)/lib/pkgconfig"
@@ -34,7 +31,7 @@ install: build
 	$(fill) core/mpi-mpich/install/nemra-mpi.pc > "$(root)/lib/pkgconfig/nemra-mpi.pc"
 	cd "$(root)/bin" && ln -sf nemra mpiexec && ln -sf mpicc mpicxx
 	cd "$(root)/lib" && ln -sf libmpi.so.12 libmpi.so && ln -sf libmpi.so.12 libmpich.so.12
-	@echo "Installed nemra $(version) in $(root), $(if $(verbs),with verbs,without verbs (which need cmake and libclang))."
+	@echo "Installed nemra $(version) in $(root), $(if $(verbs),with,without) verbs."
 
 # Regenerates the MPI binding's header and tables. With CHECK=--check it only fails if they are out of date.
 bindings:

@@ -27,6 +27,7 @@ fn main() -> Result {
         "nonblocking" => nonblocking(&nemra::init()?, rounds),
         "allreduce" => on_two_ranks("shm", |job, turns| allreduce(job, turns, rounds)),
         "tcp" => on_two_ranks("tcp", |job, _| tcp_send(job, rounds)),
+        "verbs" => on_two_ranks("verbs", |job, turns| send_and_receive(job, turns, rounds)),
         _ => Err(format!("there is no workload `{workload}`").into()),
     }
 }
@@ -106,6 +107,25 @@ fn tcp_send(job: &Job, rounds: u64) -> Result {
         } else {
             world.recv(0, TAG, &mut heard)?;
             world.send(0, TAG, &heard)?;
+        }
+        assert_eq!(heard, [round]);
+    }
+    Ok(())
+}
+
+/// The answer has arrived when rank 0 begins to receive it.
+fn send_and_receive(job: &Job, turns: &mut Turns, rounds: u64) -> Result {
+    let (world, mut heard) = (job.world(), [0u64]);
+    world.barrier()?;
+    for round in 0..rounds {
+        if job.rank() == 0 {
+            count(round, &mut || world.send(black_box(1), black_box(TAG), black_box(&[round][..])))?;
+            turns.take()?;
+            count(round, &mut || world.recv(black_box(1), black_box(TAG), black_box(&mut heard[..])))?;
+        } else {
+            world.recv(0, TAG, &mut heard)?;
+            world.send(0, TAG, &heard)?;
+            turns.give()?;
         }
         assert_eq!(heard, [round]);
     }

@@ -1,5 +1,4 @@
 //! The verbs driver on host 0 against `hw-tests/peer`, which is written on the `ibverbs` crate, on host 1.
-#![cfg(feature = "verbs")]
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
@@ -25,9 +24,10 @@ fn first_active_port() -> (Device, Port, GidEntry) {
 }
 
 fn talk(mut link: &TcpStream, device: &Device, port: &Port, gid: GidEntry) {
-    let (domain, completions) = (Domain::new(device).unwrap(), CompletionQueue::new(device, 4).unwrap());
+    let (domain, completions) = (Domain::new(device).unwrap(), CompletionQueue::new(device, 4, 0).unwrap());
     let memory = Buffer::new(&domain, 2 * LEN, Access::LOCAL_WRITE).unwrap();
-    let (at, shape) = (Attachment { port: port.number, pkey_index: 0 }, Shape { sends: 1, receives: 1, inline: 0 });
+    let (at, shape) =
+        (Attachment { port: port.number, pkey_index: 0 }, Shape { sends: 1, receives: 1, inline: 0, lean: false });
     let pair = QueuePair::reliable(&domain, &completions, None, at, shape).unwrap();
 
     let mut lines = BufReader::new(link).lines().map(Result::unwrap);

@@ -2,17 +2,19 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../../../netmod/verbs/src/enabled/adapter.rs"]
+#[path = "../../../netmod/verbs/src/adapter.rs"]
 mod adapter;
-#[path = "../../../netmod/verbs/src/enabled/card.rs"]
+#[path = "../../../netmod/verbs/src/card.rs"]
 mod card;
-#[path = "../../../netmod/verbs/src/enabled/choice.rs"]
+#[path = "../../../netmod/verbs/src/choice.rs"]
 mod choice;
-#[path = "../../../netmod/verbs/src/enabled/greeter.rs"]
+#[path = "../../../netmod/verbs/src/greeter.rs"]
 mod greeter;
-#[path = "../../../netmod/verbs/src/enabled/reason.rs"]
+#[path = "../../../netmod/verbs/src/params.rs"]
+mod params;
+#[path = "../../../netmod/verbs/src/reason.rs"]
 mod reason;
-#[path = "../../../netmod/verbs/src/enabled/wire.rs"]
+#[path = "../../../netmod/verbs/src/wire.rs"]
 mod wire;
 
 use bytemuck::{bytes_of, bytes_of_mut, pod_read_unaligned};
@@ -24,17 +26,22 @@ use nemra_verbs::{GidEntry, GidKind, LinkLayer, Mtu, Port};
 use reason::Reason;
 use wire::Message;
 
-/// The adapter asks its crate.
-fn device_present() -> bool {
-    false
-}
-
 fn local(link: LinkLayer, kind: GidKind, gid: &str) -> Choice {
     let (gid, mtu) =
         (GidEntry { index: 0, gid: gid.parse().unwrap(), kind, interface: 0 }, Mtu::at_most(1024).unwrap());
-    let (gids, pkeys) = (vec![gid], Vec::new());
-    let port =
-        Port { number: 1, active: true, link, lid: 1, needs_gid: false, mtu, longest_message: 1 << 30, gids, pkeys };
+    let (gids, pkeys) = (vec![gid], vec![0xffff]);
+    let port = Port {
+        number: 1,
+        active: true,
+        link,
+        lid: 1,
+        manager_lid: 1,
+        needs_gid: false,
+        mtu,
+        longest_message: 1 << 30,
+        gids,
+        pkeys,
+    };
     Choice { device: String::new(), port, gid, global: false, mtu, pkey_index: 0, service_level: 0, traffic_class: 0 }
 }
 
@@ -70,13 +77,14 @@ fn check_reason(bytes: &[u8]) {
 }
 
 fn check_message(bytes: &[u8]) {
-    let Some(message) = Message::parse(bytes) else { return };
-    let written = match message {
-        Message::Frame(header, body) => [&wire::frame_head(header), body].concat(),
-        Message::Data { fetch, bytes } => [&wire::data_head(fetch), bytes].concat(),
-        Message::Control(control) => [&control.encode().0[..], &control.encode().1].concat(),
+    let Some((limit, message)) = Message::parse(bytes) else { return };
+    let (head, body) = match message {
+        Message::Frame(header, body) => (wire::frame_head(header), body.to_vec()),
+        Message::Data { fetch, bytes } => (wire::data_head(fetch), bytes.to_vec()),
+        Message::Control(control) => (control.encode().0, control.encode().1.to_vec()),
     };
-    assert_eq!((Message::parse(&written), written.len()), (Some(message), bytes.len()));
+    let written = [&head.with_limit(limit).bytes()[..], &body].concat();
+    assert_eq!((Message::parse(&written), written.len()), (Some((limit, message)), bytes.len()));
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -33,9 +33,13 @@ fn sweep(words: &str) -> Vec<String> {
 }
 
 #[test]
-fn by_default_latency_and_bandwidth_are_compared_over_shm_and_tcp() {
-    let due = ["latency shm 8 us", "latency tcp 8 us", "bandwidth shm 8 MB/s", "bandwidth tcp 8 MB/s"];
-    assert_eq!(sweep("bench --sizes 8"), due);
+fn by_default_latency_and_bandwidth_are_compared_over_every_usable_netmod() {
+    let info: Value = serde_json::from_str(&run("info --format json").output()).unwrap();
+    let usable = info["netmods"].as_array().unwrap().iter().filter(|netmod| netmod["usable"] == true);
+    let names = Vec::from_iter(usable.map(|netmod| netmod["name"].as_str().unwrap()));
+    let due = |test, unit| names.iter().map(move |name| format!("{test} {name} 8 {unit}"));
+    assert!(names.contains(&"shm") && names.contains(&"tcp"), "{names:?}");
+    assert_eq!(sweep("bench --sizes 8"), Vec::from_iter(due("latency", "us").chain(due("bandwidth", "MB/s"))));
 }
 
 #[test]

@@ -134,7 +134,7 @@ impl Builder {
     pub fn netmods(&self) -> Result<Vec<Netmod>> {
         let settings = self.load().map_err(Error)?;
         let selection = Params::read(&settings).netmods;
-        let setup = Setup { rank: Rank(0), size: 1, key: JobKey::generate(), settings, serialized: self.serialized };
+        let setup = Setup { settings, serialized: self.serialized, ..Setup::new(Rank(0), 1, JobKey::generate()) };
         let probe = |factory: &&Factory| Netmod {
             name: factory.name,
             selected: selection.allows(factory),

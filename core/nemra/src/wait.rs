@@ -18,12 +18,17 @@ use crate::start::Params;
 /// A spinning wait polls this often in one hold. It reads the clock only after that, so a short one never does.
 const POLLS_PER_HOLD: u32 = 128;
 
+/// Waking takes up to 100 us, at each level of a collective. A rank with a CPU of its own has no reason to pay that in
+/// the waits of a running job; one that shares its CPU has.
+const SLEEP_AFTER_ALONE: Duration = Duration::from_millis(100);
+const SLEEP_AFTER_SHARING: Duration = Duration::from_millis(2);
+
 /// How this rank waits.
 pub(crate) struct WaitPolicy {
     spin: Duration,
     /// Whether spinning pays, as of the last wait that lasted.
     spins: bool,
-    sleep_after: Duration,
+    sleep_after: Option<Duration>,
     pub(crate) hang_report: Option<Duration>,
 }
 
@@ -55,6 +60,12 @@ struct Wait {
 struct Times {
     began: Instant,
     idle_since: Instant,
+    /// When the last spin began.
+    spins_since: Instant,
+    /// When it yielded, if that was its last rest.
+    yielded: Option<Instant>,
+    /// Whether something else took up its last yield.
+    shares_cpu: bool,
     has_reported: bool,
 }
 
@@ -158,9 +169,16 @@ impl Inner {
 impl Wait {
     fn plan_rest(&mut self, endpoint: &mut Endpoint) -> Rest {
         let now = Instant::now();
-        let times = self.times.get_or_insert(Times { began: now, idle_since: now, has_reported: false });
+        let times = self.times.get_or_insert(Times {
+            began: now,
+            idle_since: now,
+            spins_since: now,
+            yielded: None,
+            shares_cpu: false,
+            has_reported: false,
+        });
         if std::mem::take(&mut self.has_moved) {
-            times.idle_since = now;
+            (times.idle_since, times.spins_since, times.shares_cpu) = (now, now, false);
         }
         endpoint.tick_if_due(now);
         let (waited, idle) = (now - times.began, now - times.idle_since);
@@ -176,11 +194,21 @@ impl Wait {
         let spins = !endpoint.policy.spin.is_zero() && !endpoint.is_crowded();
         endpoint.policy.spins = spins;
         endpoint.channel.transports().local().allow_spinning(spins);
-        self.is_spinning = spins && idle < endpoint.policy.spin;
+        let spin = endpoint.policy.spin;
+        if let Some(yielded) = times.yielded.take() {
+            // The ranks do not know of other programs, but a yield that is taken up comes back late.
+            times.shares_cpu = now - yielded >= spin;
+            times.spins_since = now;
+        }
+        let is_alone = spins && !times.shares_cpu;
+        let usual = if is_alone { SLEEP_AFTER_ALONE } else { SLEEP_AFTER_SHARING };
+        let is_awake = idle < endpoint.policy.sleep_after.unwrap_or(usual);
+        self.is_spinning = spins && (idle < spin || (is_alone && is_awake && now - times.spins_since < spin));
         if self.is_spinning {
             return Rest::None;
         }
-        if idle < endpoint.policy.sleep_after || idle.is_zero() {
+        if is_awake || idle.is_zero() {
+            times.yielded = Some(now);
             return Rest::Yield;
         }
         let next_tick = endpoint.tick(now).saturating_duration_since(now);

@@ -87,8 +87,26 @@ fn a_blocked_receiver_sleeps() {
         }
         let before = cpu_micros();
         world.recv::<u8>(0, 0, &mut []).unwrap();
-        // CPU time, which other work on the machine does not add to: 1% of the two seconds.
-        assert!(cpu_micros() - before < 20_000, "it used {} us", cpu_micros() - before);
+        // CPU time, which other work on the machine does not add to: the 100 ms of spinning, and 1% of the two seconds.
+        assert!(cpu_micros() - before < 120_000, "it used {} us", cpu_micros() - before);
+    });
+}
+
+#[test]
+fn a_sleep_interrupts_no_neighbour() {
+    ranks(2).only(Layout::Shm).set("sleep_after", "0s").set("spin", "0s").run(|job| {
+        // A rank that called it now would panic.
+        deny(&[libc::SYS_membarrier]);
+        let (world, peer) = (job.world(), 1 - job.rank());
+        for round in 0..200 {
+            if round % 2 == job.rank() {
+                std::thread::sleep(Duration::from_millis(1));
+                (0..300).for_each(|_| world.send(peer, 0, &[0u8; 1000]).unwrap());
+            } else {
+                (0..300).for_each(|_| _ = world.recv(peer, 0, &mut [0u8; 1000]).unwrap());
+            }
+        }
+        assert!(counter(job, "shm", "sleeps") > 0);
     });
 }
 

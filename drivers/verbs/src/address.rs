@@ -2,9 +2,7 @@
 
 use std::io;
 
-use rdma_sys::*;
-
-use crate::sys::{Handle, handle};
+use crate::sys::*;
 use crate::{Domain, Gid};
 
 /// How packets get from a local port to a remote one.
@@ -36,7 +34,7 @@ impl Route {
         let global = self.global.unwrap_or(GlobalRoute { gid: Gid::UNSPECIFIED, source_index: 0, traffic_class: 0 });
         ibv_ah_attr {
             grh: ibv_global_route {
-                dgid: ibv_gid { raw: global.gid.octets() },
+                dgid: ibv_gid { raw: global.gid.octets(), _aligned: [] },
                 flow_label: 0,
                 sgid_index: global.source_index,
                 hop_limit: u8::MAX,
@@ -62,7 +60,8 @@ impl AddressHandle {
     /// Resolves `route`. On RoCE the kernel may wait up to a second for an unknown neighbour's hardware address.
     pub fn new(domain: &Domain, route: &Route) -> io::Result<Self> {
         // SAFETY: the domain is held for longer than the handle.
-        let handle = unsafe { handle!(ibv_create_ah(domain.raw(), &mut route.raw()), ibv_destroy_ah) }?;
+        let handle =
+            unsafe { handle!((verbs().ibv_create_ah)(domain.raw(), &mut route.raw()), verbs().ibv_destroy_ah) }?;
         Ok(Self { handle, _domain: domain.clone() })
     }
 }

@@ -8,11 +8,9 @@ use std::net::{IpAddr, SocketAddrV4, SocketAddrV6};
 use std::{io, mem, ptr};
 
 use nix::sys::socket::{SockaddrLike, SockaddrStorage};
-use rdma_sys::rdma_cm_event_type::*;
-use rdma_sys::*;
 
 use crate::Gid;
-use crate::sys::{Handle, check, handle, set_nonblocking};
+use crate::sys::*;
 
 /// The statuses of a service ID resolution reply.
 const UNSUPPORTED: i32 = 1;
@@ -56,7 +54,7 @@ impl BeaconAddress {
     fn with_socket<T>(self, service: u16, call: impl FnOnce(*mut libc::sockaddr) -> T) -> T {
         match self {
             Self::InfiniBand { gid, pkey } => {
-                let space = u64::from(rdma_port_space::RDMA_PS_UDP) << 16;
+                let space = u64::from(RDMA_PS_UDP) << 16;
                 let mut socket = InfiniBandSocket {
                     family: libc::AF_IB as u16,
                     pkey: pkey.to_be(),
@@ -87,23 +85,24 @@ struct Identifier {
 
 impl Identifier {
     fn new() -> io::Result<Self> {
+        load_manager()?;
         // SAFETY: the channel is held for longer than the identifier, whose events are acknowledged at once.
         unsafe {
-            let channel = handle!(rdma_create_event_channel(), rdma_destroy_event_channel)?;
+            let channel = handle!((manager().rdma_create_event_channel)(), manager().rdma_destroy_event_channel)?;
             set_nonblocking((*channel.raw()).fd)?;
             let mut id = ptr::null_mut();
-            check(rdma_create_id(channel.raw(), &mut id, ptr::null_mut(), rdma_port_space::RDMA_PS_UDP))?;
-            Ok(Self { id: handle!(id, rdma_destroy_id)?, channel })
+            check((manager().rdma_create_id)(channel.raw(), &mut id, ptr::null_mut(), RDMA_PS_UDP))?;
+            Ok(Self { id: handle!(id, manager().rdma_destroy_id)?, channel })
         }
     }
 
-    fn next_event(&self) -> Option<(rdma_cm_event_type::Type, i32)> {
+    fn next_event(&self) -> Option<(u32, i32)> {
         let mut event = ptr::null_mut();
         // SAFETY: the channel exists, and the event does until it is acknowledged.
         unsafe {
-            check(rdma_get_cm_event(self.channel.raw(), &mut event)).ok()?;
+            check((manager().rdma_get_cm_event)(self.channel.raw(), &mut event)).ok()?;
             let result = ((*event).event, (*event).status);
-            rdma_ack_cm_event(event);
+            (manager().rdma_ack_cm_event)(event);
             Some(result)
         }
     }
@@ -118,8 +117,8 @@ impl Beacon {
         let listener = Identifier::new()?;
         // SAFETY: the identifier exists, and the address is only read, during the call.
         unsafe {
-            at.with_socket(0, |socket| check(rdma_bind_addr(listener.id.raw(), socket)))?;
-            check(rdma_listen(listener.id.raw(), 1))?;
+            at.with_socket(0, |socket| check((manager().rdma_bind_addr)(listener.id.raw(), socket)))?;
+            check((manager().rdma_listen)(listener.id.raw(), 1))?;
         }
         Ok(Self(listener))
     }
@@ -128,7 +127,7 @@ impl Beacon {
     pub fn service(&self) -> u16 {
         // SAFETY: the identifier exists, and has room for any address. Both IP versions keep the port in one place.
         unsafe {
-            let socket = &raw const (*self.0.id.raw()).route.addr;
+            let socket = &raw const (*self.0.id.raw()).source;
             match (*socket.cast::<libc::sockaddr>()).sa_family.into() {
                 libc::AF_IB => u64::from_be((*socket.cast::<InfiniBandSocket>()).service) as u16,
                 _ => u16::from_be((*socket.cast::<libc::sockaddr_in>()).sin_port),
@@ -163,7 +162,8 @@ impl Question {
     pub fn new(from: BeaconAddress, to: BeaconAddress, service: u16) -> io::Result<Self> {
         let asker = Identifier::new()?;
         // SAFETY: the identifier exists, and the addresses are only read, during the call.
-        let resolve = |from, to| check(unsafe { rdma_resolve_addr(asker.id.raw(), from, to, RESOLVE_MILLISECONDS) });
+        let resolve =
+            |from, to| check(unsafe { (manager().rdma_resolve_addr)(asker.id.raw(), from, to, RESOLVE_MILLISECONDS) });
         from.with_socket(0, |from| to.with_socket(service, |to| resolve(from, to)))?;
         Ok(Self { asker, answer: Answer::Locating })
     }
@@ -175,12 +175,12 @@ impl Question {
             self.answer = match event {
                 (RDMA_CM_EVENT_ADDR_RESOLVED, _) => {
                     // SAFETY: the identifier exists.
-                    check(unsafe { rdma_resolve_route(id, RESOLVE_MILLISECONDS) })?;
+                    check(unsafe { (manager().rdma_resolve_route)(id, RESOLVE_MILLISECONDS) })?;
                     Answer::Routing
                 }
                 (RDMA_CM_EVENT_ROUTE_RESOLVED, _) => {
                     // SAFETY: the identifier exists, and zeroes are valid parameters.
-                    check(unsafe { rdma_connect(id, &mut mem::zeroed()) })?;
+                    check(unsafe { (manager().rdma_connect)(id, &mut mem::zeroed()) })?;
                     Answer::Silent
                 }
                 (RDMA_CM_EVENT_ROUTE_ERROR, status) if status != -libc::ETIMEDOUT => Answer::Silent,

@@ -5,26 +5,24 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
 use std::{fmt, io, mem, ptr};
 
-use rdma_sys::*;
-
 use crate::Device;
-use crate::sys::{Handle, check, handle, set_nonblocking};
+use crate::sys::*;
 
 /// Why a request failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Status(ibv_wc_status::Type);
+pub struct Status(u32);
 
 impl Status {
     /// The remote adapter did not answer.
-    pub const NO_ANSWER: Self = Self(ibv_wc_status::IBV_WC_RETRY_EXC_ERR);
+    pub const NO_ANSWER: Self = Self(IBV_WC_RETRY_EXC_ERR);
     /// The remote key does not allow the access.
-    pub const REMOTE_ACCESS: Self = Self(ibv_wc_status::IBV_WC_REM_ACCESS_ERR);
+    pub const REMOTE_ACCESS: Self = Self(IBV_WC_REM_ACCESS_ERR);
 }
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // SAFETY: the function takes any value, and returns null or a static string.
-        let text = unsafe { ibv_wc_status_str(self.0).as_ref().map(|text| CStr::from_ptr(text)) };
+        let text = unsafe { (verbs().ibv_wc_status_str)(self.0).as_ref().map(|text| CStr::from_ptr(text)) };
         f.write_str(&text.unwrap_or(c"unknown").to_string_lossy())
     }
 }
@@ -58,7 +56,7 @@ impl Completion {
     #[inline]
     pub fn result(&self) -> Result<usize, Status> {
         match self.0.status {
-            ibv_wc_status::IBV_WC_SUCCESS => Ok(self.0.byte_len as usize),
+            IBV_WC_SUCCESS => Ok(self.0.byte_len as usize),
             status => Err(Status(status)),
         }
     }
@@ -77,14 +75,21 @@ struct Parts {
 pub struct CompletionQueue(Rc<Parts>);
 
 impl CompletionQueue {
-    /// A queue of at least `capacity` entries.
-    pub fn new(device: &Device, capacity: u32) -> io::Result<Self> {
+    /// A queue of at least `capacity` entries. Queues with different `turn`s use different interrupts, while they last.
+    ///
+    /// It keeps its size, since many adapters cannot change it.
+    pub fn new(device: &Device, capacity: u32, turn: u32) -> io::Result<Self> {
         // SAFETY: each object is held for longer than those made from it, and `arm` acknowledges all events.
         unsafe {
-            let channel = handle!(ibv_create_comp_channel(device.raw()), ibv_destroy_comp_channel)?;
+            let channel = handle!((verbs().ibv_create_comp_channel)(device.raw()), verbs().ibv_destroy_comp_channel)?;
             set_nonblocking((*channel.raw()).fd)?;
-            let queue = ibv_create_cq(device.raw(), capacity as _, ptr::null_mut(), channel.raw(), 0);
-            Ok(Self(Rc::new(Parts { queue: handle!(queue, ibv_destroy_cq)?, channel, _device: device.clone() })))
+            let vector = turn % (*device.raw()).num_comp_vectors.max(1) as u32;
+            let create = verbs().ibv_create_cq;
+            let queue = handle!(
+                create(device.raw(), capacity as _, ptr::null_mut(), channel.raw(), vector as _),
+                verbs().ibv_destroy_cq
+            )?;
+            Ok(Self(Rc::new(Parts { queue, channel, _device: device.clone() })))
         }
     }
 
@@ -94,18 +99,12 @@ impl CompletionQueue {
         unsafe { (*self.raw()).cqe as u32 }
     }
 
-    /// Changes the capacity, and keeps the entries.
-    pub fn resize(&self, capacity: u32) -> io::Result<()> {
-        // SAFETY: the queue exists.
-        check(unsafe { ibv_resize_cq(self.raw(), capacity as _) })
-    }
-
     /// Moves the oldest completions to the start of `into`, and returns their number. It makes no system call.
     #[inline]
     pub fn poll(&self, into: &mut [Completion]) -> io::Result<usize> {
         let room = i32::try_from(into.len()).unwrap_or(i32::MAX);
         // SAFETY: the queue exists, and a `Completion` is an `ibv_wc`.
-        let count = unsafe { ibv_poll_cq(self.raw(), room, into.as_mut_ptr().cast()) };
+        let count = unsafe { (operations((*self.raw()).context).poll_cq)(self.raw(), room, into.as_mut_ptr().cast()) };
         usize::try_from(count).map_err(|_| nix::Error::EIO.into())
     }
 
@@ -114,10 +113,10 @@ impl CompletionQueue {
         let (mut queue, mut context) = (ptr::null_mut(), ptr::null_mut());
         // SAFETY: the channel exists, and serves only this queue.
         unsafe {
-            while ibv_get_cq_event(self.0.channel.raw(), &mut queue, &mut context) == 0 {
-                ibv_ack_cq_events(queue, 1);
+            while (verbs().ibv_get_cq_event)(self.0.channel.raw(), &mut queue, &mut context) == 0 {
+                (verbs().ibv_ack_cq_events)(queue, 1);
             }
-            check(ibv_req_notify_cq(self.raw(), 0))
+            check((operations((*self.raw()).context).req_notify_cq)(self.raw(), 0))
         }
     }
 

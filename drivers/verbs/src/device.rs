@@ -1,12 +1,12 @@
 //! Finding and opening adapters.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::rc::Rc;
 use std::{io, mem, ptr};
 
-use rdma_sys::*;
-
-use crate::sys::{Handle, check, handle, set_nonblocking};
+use crate::imitate::IMITATION;
+use crate::sys::*;
 
 /// The node's InfiniBand and RoCE adapters.
 pub struct Devices {
@@ -15,18 +15,22 @@ pub struct Devices {
 }
 
 impl Devices {
-    /// Lists the adapters. The error is `EOPNOTSUPP` without libibverbs, and `ENOSYS` without the kernel's support.
-    ///
-    /// It also makes registered memory safe across `fork`, which old kernels need done before any registration.
+    /// Lists the adapters. The error is `NotFound` without libibverbs, and `ENOSYS` without the kernel's support.
     pub fn list() -> io::Result<Self> {
-        let mut len = 0;
-        // SAFETY: plain calls; the list is new.
+        let (library, mut len) = (load_verbs()?, 0);
+        // SAFETY: the list is new.
+        let list = unsafe { handle!((library.ibv_get_device_list)(&mut len), verbs().ibv_free_device_list) }?;
+        Ok(Self { list, len: len as usize })
+    }
+
+    /// Makes registered memory safe across `fork`. Before Linux 5.13 this fails once any library has registered some.
+    pub fn prepare_for_fork(&self) -> io::Result<()> {
+        // SAFETY: plain calls.
         unsafe {
-            let list = handle!(ibv_get_device_list(&mut len), ibv_free_device_list)?;
-            if len > 0 && ibv_is_fork_initialized() != IBV_FORK_UNNEEDED {
-                check(ibv_fork_init())?;
+            match (verbs().ibv_is_fork_initialized)() {
+                IBV_FORK_UNNEEDED => Ok(()),
+                _ => check((verbs().ibv_fork_init)()),
             }
-            Ok(Self { list, len: len as usize })
         }
     }
 
@@ -34,9 +38,9 @@ impl Devices {
         // SAFETY: the list holds `len` devices, which live as long as it does and have terminated names.
         (0..self.len).filter_map(|index| unsafe {
             let device = *self.list.raw().add(index);
-            let name = CStr::from_ptr(ibv_get_device_name(device)).to_string_lossy().into_owned();
+            let name = CStr::from_ptr((*device).name.as_ptr()).to_string_lossy().into_owned();
             // iWARP connects its queue pairs in another way.
-            ((*device).transport_type == ibv_transport_type::IBV_TRANSPORT_IB).then_some((name, device))
+            ((*device).transport_type == IBV_TRANSPORT_IB).then_some((name, device))
         })
     }
 
@@ -50,11 +54,17 @@ impl Devices {
         let (name, device) = self.entries().find(|entry| entry.0 == name).ok_or(nix::Error::ENODEV)?;
         // SAFETY: the device is in the list, an open context outlives the list, and zeroes are valid attributes.
         unsafe {
-            let context = handle!(ibv_open_device(device), ibv_close_device)?;
+            let context = handle!((verbs().ibv_open_device)(device), verbs().ibv_close_device)?;
             set_nonblocking((*context.raw()).async_fd)?;
             let mut attributes = mem::zeroed();
-            check(ibv_query_device_ex(context.raw(), ptr::null(), &mut attributes))?;
-            Ok(Device(Rc::new(Open { context, name, limits: DeviceLimits::of(&attributes) })))
+            let query = extended_operations(context.raw()).query_device_ex;
+            check(query(context.raw(), ptr::null_mut(), &mut attributes, size_of::<ibv_device_attr_ex>()))?;
+            Ok(Device(Rc::new(Open {
+                context,
+                name,
+                limits: DeviceLimits::of(&attributes),
+                queue_pairs: Cell::new(0),
+            })))
         }
     }
 }
@@ -64,6 +74,8 @@ impl Devices {
 pub struct DeviceLimits {
     /// The number of ports. They count from 1.
     pub ports: u8,
+    /// The most queue pairs, of all processes together.
+    pub queue_pairs: u32,
     /// The most requests in a queue pair's queue.
     pub queue_depth: u32,
     /// The most requests in a shared receive queue; zero if it has none.
@@ -85,19 +97,19 @@ pub struct DeviceLimits {
 impl DeviceLimits {
     fn of(extended: &ibv_device_attr_ex) -> Self {
         let (basic, paging) = (&extended.orig_attr, &extended.odp_caps);
-        let transfers =
-            (ibv_odp_transport_cap_bits::IBV_ODP_SUPPORT_READ | ibv_odp_transport_cap_bits::IBV_ODP_SUPPORT_WRITE).0;
+        let transfers = IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_WRITE;
         Self {
-            ports: basic.phys_port_cnt,
+            ports: basic.phys_port_cnt.max(IMITATION.failing_port.unwrap_or(0) as u8),
+            queue_pairs: IMITATION.queue_pairs.unwrap_or(basic.max_qp as u32),
             queue_depth: basic.max_qp_wr as u32,
             shared_queue_depth: if basic.max_srq > 0 { basic.max_srq_wr as u32 } else { 0 },
-            completions: basic.max_cqe as u32,
+            completions: IMITATION.completions.unwrap_or(basic.max_cqe as u32),
             region_len: basic.max_mr_size,
             reads_issued: basic.max_qp_init_rd_atom.min(255) as u8,
             reads_served: basic.max_qp_rd_atom.min(255) as u8,
-            atomics: basic.atomic_cap != ibv_atomic_cap::IBV_ATOMIC_NONE,
-            on_demand_paging: paging.general_caps & u64::from(ibv_odp_general_caps::IBV_ODP_SUPPORT_IMPLICIT.0) != 0
-                && paging.per_transport_caps.rc_odp_caps & transfers == transfers,
+            atomics: basic.atomic_cap != IBV_ATOMIC_NONE,
+            on_demand_paging: paging.general_caps & u64::from(IBV_ODP_SUPPORT_IMPLICIT) != 0
+                && paging.rc_odp_caps & transfers == transfers,
         }
     }
 }
@@ -106,6 +118,7 @@ struct Open {
     context: Handle<ibv_context>,
     name: String,
     limits: DeviceLimits,
+    queue_pairs: Cell<u32>,
 }
 
 /// An open adapter.
@@ -126,6 +139,11 @@ impl Device {
     /// Whether this process is a forked child of the one that opened it, and so must not use it.
     pub fn is_inherited(&self) -> bool {
         self.0.context.is_inherited()
+    }
+
+    /// How many queue pairs exist on it.
+    pub(crate) fn queue_pairs(&self) -> &Cell<u32> {
+        &self.0.queue_pairs
     }
 
     pub(crate) fn raw(&self) -> *mut ibv_context {

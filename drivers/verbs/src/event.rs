@@ -2,10 +2,8 @@
 
 use std::mem::MaybeUninit;
 
-use rdma_sys::ibv_event_type::*;
-use rdma_sys::*;
-
 use crate::Device;
+use crate::sys::*;
 
 /// An asynchronous event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,27 +28,25 @@ impl Device {
         let mut event = MaybeUninit::<ibv_async_event>::zeroed();
         let event = event.as_mut_ptr();
         // SAFETY: the device is open. The type says which member is set, and a queue pair lives until its event is
-        // acknowledged. The type is read as a number, since the library may know more of them than the bindings.
+        // acknowledged.
         unsafe {
-            if ibv_get_async_event(self.raw(), event) != 0 {
+            if (verbs().ibv_get_async_event)(self.raw(), event) != 0 {
                 return None;
             }
-            let kind = (&raw const (*event).event_type).cast::<u32>().read();
-            let is = |wanted: ibv_event_type| kind == wanted as u32;
             let element = &(*event).element;
-            let result = match () {
-                () if is(IBV_EVENT_PORT_ERR) => Event::PortDown(element.port_num as u8),
-                () if is(IBV_EVENT_PORT_ACTIVE) => Event::PortUp(element.port_num as u8),
-                () if is(IBV_EVENT_QP_FATAL) || is(IBV_EVENT_QP_REQ_ERR) || is(IBV_EVENT_QP_ACCESS_ERR) => {
+            let result = match (*event).event_type {
+                IBV_EVENT_PORT_ERR => Event::PortDown(element.port_num as u8),
+                IBV_EVENT_PORT_ACTIVE => Event::PortUp(element.port_num as u8),
+                IBV_EVENT_QP_FATAL | IBV_EVENT_QP_REQ_ERR | IBV_EVENT_QP_ACCESS_ERR => {
                     Event::QueuePairFailed((*element.qp).qp_num)
                 }
-                () if is(IBV_EVENT_QP_LAST_WQE_REACHED) => Event::QueuePairDrained((*element.qp).qp_num),
-                () if is(IBV_EVENT_DEVICE_FATAL) => Event::Fatal("the adapter"),
-                () if is(IBV_EVENT_CQ_ERR) => Event::Fatal("a completion queue"),
-                () if is(IBV_EVENT_SRQ_ERR) => Event::Fatal("a shared receive queue"),
-                () => Event::Other(kind),
+                IBV_EVENT_QP_LAST_WQE_REACHED => Event::QueuePairDrained((*element.qp).qp_num),
+                IBV_EVENT_DEVICE_FATAL => Event::Fatal("the adapter"),
+                IBV_EVENT_CQ_ERR => Event::Fatal("a completion queue"),
+                IBV_EVENT_SRQ_ERR => Event::Fatal("a shared receive queue"),
+                other => Event::Other(other),
             };
-            ibv_ack_async_event(event);
+            (verbs().ibv_ack_async_event)(event);
             Some(result)
         }
     }

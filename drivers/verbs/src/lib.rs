@@ -1,17 +1,16 @@
 //! An owning wrapper on libibverbs. It knows nothing of ranks or messages.
 //!
 //! Every resource holds those that it was made from, so they can be dropped in any order. A forked child that drops
-//! one leaves it to the parent. Only lending memory to the adapter is `unsafe`. Without the `verbs` feature the crate
-//! is empty.
+//! one leaves it to the parent. Only lending memory to the adapter is `unsafe`.
 //!
 //! This crate is internal to nemra: use the `nemra` crate.
-#![cfg(feature = "verbs")]
 
 mod address;
 mod beacon;
 mod completion;
 mod device;
 mod event;
+mod imitate;
 mod memory;
 mod port;
 mod queue_pair;

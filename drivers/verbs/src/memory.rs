@@ -6,23 +6,25 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{io, ptr};
 
 use memmap2::{MmapMut, MmapRaw};
-use rdma_sys::*;
 
 use crate::Device;
-use crate::sys::{Handle, handle};
+use crate::sys::*;
 
 bitflags::bitflags! {
     /// What may be done to a region, beside local reads.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Access: u32 {
         /// This adapter may write it.
-        const LOCAL_WRITE = ibv_access_flags::IBV_ACCESS_LOCAL_WRITE.0;
+        const LOCAL_WRITE = IBV_ACCESS_LOCAL_WRITE;
         /// Peers may read it.
-        const REMOTE_READ = ibv_access_flags::IBV_ACCESS_REMOTE_READ.0;
+        const REMOTE_READ = IBV_ACCESS_REMOTE_READ;
         /// Peers may write it, which takes local writes too.
-        const REMOTE_WRITE = ibv_access_flags::IBV_ACCESS_REMOTE_WRITE.0 | Self::LOCAL_WRITE.bits();
+        const REMOTE_WRITE = IBV_ACCESS_REMOTE_WRITE | Self::LOCAL_WRITE.bits();
         /// Peers may update it atomically, which takes local writes too.
-        const REMOTE_ATOMIC = ibv_access_flags::IBV_ACCESS_REMOTE_ATOMIC.0 | Self::LOCAL_WRITE.bits();
+        const REMOTE_ATOMIC = IBV_ACCESS_REMOTE_ATOMIC | Self::LOCAL_WRITE.bits();
+        /// The adapter's writes may pass each other on their way to memory, which is faster on some processors. They
+        /// still land before their completion. An adapter that lacks it ignores it.
+        const RELAXED = IBV_ACCESS_RELAXED_ORDERING;
     }
 }
 
@@ -34,7 +36,7 @@ impl Domain {
     /// A new domain on `device`.
     pub fn new(device: &Device) -> io::Result<Self> {
         // SAFETY: the device is open, and is held for longer than the domain.
-        let domain = unsafe { handle!(ibv_alloc_pd(device.raw()), ibv_dealloc_pd) }?;
+        let domain = unsafe { handle!((verbs().ibv_alloc_pd)(device.raw()), verbs().ibv_dealloc_pd) }?;
         Ok(Self(Rc::new((domain, device.clone()))))
     }
 
@@ -49,7 +51,10 @@ impl Domain {
     /// Until the region is dropped, the memory must be fit for whatever `access` lets peers do at any time.
     pub unsafe fn register(&self, start: *mut u8, len: usize, access: Access) -> io::Result<Region> {
         // SAFETY: the domain is held for longer than the region; the caller vouches for the memory.
-        let region = unsafe { handle!(ibv_reg_mr(self.raw(), start.cast(), len, access.bits() as _), ibv_dereg_mr) }?;
+        let region = unsafe {
+            let register = verbs().ibv_reg_mr_iova2;
+            handle!(register(self.raw(), start.cast(), len, start.addr() as u64, access.bits()), verbs().ibv_dereg_mr)
+        }?;
         // SAFETY: the region exists.
         let (local_key, remote_key) = unsafe { ((*region.raw()).lkey, (*region.raw()).rkey) };
         Ok(Region { _region: region, local_key, remote_key, _domain: self.clone() })
@@ -60,7 +65,7 @@ impl Domain {
     /// # Safety
     /// Peers that learn the key must do what `access` lets them only to memory that is fit for it.
     pub unsafe fn register_on_demand(&self, access: Access) -> io::Result<Region> {
-        let access = access | Access::from_bits_retain(ibv_access_flags::IBV_ACCESS_ON_DEMAND.0);
+        let access = access | Access::from_bits_retain(IBV_ACCESS_ON_DEMAND);
         // SAFETY: promised by the caller.
         unsafe { self.register(ptr::null_mut(), usize::MAX, access) }
     }

@@ -3,10 +3,9 @@
 use std::net::Ipv6Addr;
 use std::{io, mem};
 
-use rdma_sys::*;
-
 use crate::Device;
-use crate::sys::check;
+use crate::imitate::IMITATION;
+use crate::sys::*;
 
 /// A global address. On RoCE it is an IP address, with IPv4 mapped into IPv6.
 pub type Gid = Ipv6Addr;
@@ -46,12 +45,12 @@ pub struct GidEntry {
 
 /// The longest payload of a packet: a power of two from 256 to 4,096 bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Mtu(pub(crate) ibv_mtu::Type);
+pub struct Mtu(pub(crate) u32);
 
 impl Mtu {
     /// The largest one of at most `bytes`.
     pub fn at_most(bytes: usize) -> Option<Self> {
-        (ibv_mtu::IBV_MTU_256..=ibv_mtu::IBV_MTU_4096).map(Self).rfind(|mtu| mtu.bytes() <= bytes)
+        (IBV_MTU_256..=IBV_MTU_4096).map(Self).rfind(|mtu| mtu.bytes() <= bytes)
     }
 
     /// Its size.
@@ -71,6 +70,8 @@ pub struct Port {
     pub link: LinkLayer,
     /// Its address within an InfiniBand subnet.
     pub lid: u16,
+    /// The address of that subnet's manager.
+    pub manager_lid: u16,
     /// Whether even packets within the subnet need a GID, as on some virtual functions.
     pub needs_gid: bool,
     /// The active MTU.
@@ -86,24 +87,29 @@ pub struct Port {
 impl Device {
     /// Queries a port. The tables of an inactive one are left empty.
     pub fn port(&self, number: u8) -> io::Result<Port> {
+        if IMITATION.failing_port == Some(number.into()) {
+            return Err(nix::Error::EIO.into());
+        }
         // SAFETY: the device is open, and zeroes are valid attributes.
         let attributes = unsafe {
-            let mut attributes = mem::zeroed();
-            check(ibv_query_port(self.raw(), number, &mut attributes))?;
+            let mut attributes: ibv_port_attr = mem::zeroed();
+            let query = extended_operations(self.raw()).query_port;
+            check(query(self.raw(), number, &mut attributes, size_of::<ibv_port_attr>()))?;
             attributes
         };
-        let active = attributes.state == ibv_port_state::IBV_PORT_ACTIVE;
+        let active = attributes.state == IBV_PORT_ACTIVE;
         let (gids, pkeys) = if active { (attributes.gid_tbl_len, attributes.pkey_tbl_len) } else { (0, 0) };
         let gids = (0..=u8::MAX).take(gids as usize).filter_map(|index| self.gid(number, index).transpose());
-        let ethernet = attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
+        let ethernet = u32::from(attributes.link_layer) == IBV_LINK_LAYER_ETHERNET;
         Ok(Port {
             number,
             active,
             link: if ethernet { LinkLayer::Ethernet } else { LinkLayer::InfiniBand },
             lid: attributes.lid,
-            // IBV_QPF_GRH_REQUIRED, which the bindings lack.
+            manager_lid: attributes.sm_lid,
+            // IBV_QPF_GRH_REQUIRED
             needs_gid: attributes.flags & 1 != 0,
-            mtu: Mtu(attributes.active_mtu.clamp(ibv_mtu::IBV_MTU_256, ibv_mtu::IBV_MTU_4096)),
+            mtu: Mtu(attributes.active_mtu.clamp(IBV_MTU_256, IBV_MTU_4096)),
             longest_message: attributes.max_msg_sz,
             gids: gids.collect::<io::Result<_>>()?,
             pkeys: (0..pkeys).map(|index| self.pkey(number, index)).collect::<io::Result<_>>()?,
@@ -112,9 +118,9 @@ impl Device {
 
     fn gid(&self, port: u8, index: u8) -> io::Result<Option<GidEntry>> {
         // SAFETY: the device is open, and any bytes are a valid entry.
-        let (code, entry, gid) = unsafe {
-            let mut entry = mem::zeroed();
-            (ibv_query_gid_ex(self.raw(), port.into(), index.into(), &mut entry, 0), entry, entry.gid.raw)
+        let (code, entry) = unsafe {
+            let (mut entry, size): (ibv_gid_entry, _) = (mem::zeroed(), size_of::<ibv_gid_entry>());
+            ((verbs()._ibv_query_gid_ex)(self.raw(), port.into(), index.into(), &mut entry, 0, size), entry)
         };
         if code == libc::ENODATA {
             return Ok(None);
@@ -125,13 +131,13 @@ impl Device {
             IBV_GID_TYPE_ROCE_V2 => GidKind::RoceV2,
             _ => GidKind::InfiniBand,
         };
-        Ok(Some(GidEntry { index, gid: gid.into(), kind, interface: entry.ndev_ifindex }))
+        Ok(Some(GidEntry { index, gid: entry.gid.raw.into(), kind, interface: entry.ndev_ifindex }))
     }
 
     fn pkey(&self, port: u8, index: u16) -> io::Result<u16> {
         let mut pkey = 0;
         // SAFETY: the device is open.
-        check(unsafe { ibv_query_pkey(self.raw(), port, index.into(), &mut pkey) })?;
+        check(unsafe { (verbs().ibv_query_pkey)(self.raw(), port, index.into(), &mut pkey) })?;
         Ok(u16::from_be(pkey))
     }
 }

@@ -2,11 +2,8 @@
 
 use std::{io, mem, ptr};
 
-use rdma_sys::ibv_qp_attr_mask as Mask;
-use rdma_sys::ibv_qp_state::*;
-use rdma_sys::*;
-
-use crate::sys::{Handle, check, handle};
+use crate::imitate::IMITATION;
+use crate::sys::*;
 use crate::{Access, CompletionQueue, Domain, Mtu, Receive, Request, Route, SharedReceiveQueue};
 
 /// The bytes that precede every received datagram, for its routing header.
@@ -28,8 +25,11 @@ pub struct Shape {
     pub sends: u32,
     /// The depth of its own receive queue, if it shares none.
     pub receives: u32,
-    /// The inline size to ask for. [`QueuePair::inline_limit`] tells what the adapter granted.
+    /// The inline size. No query tells the most: an adapter just refuses more, and not all say why.
     pub inline: u32,
+    /// Whether to name the kinds of request that [`Request`] has. Otherwise mlx5 reserves room for memory windows
+    /// in each, which doubles the queue. Many providers refuse it.
+    pub lean: bool,
 }
 
 /// What joins a reliable queue pair to its peer.
@@ -73,7 +73,7 @@ pub struct QueuePair {
     inline_limit: usize,
     shared: Option<SharedReceiveQueue>,
     _completions: CompletionQueue,
-    _domain: Domain,
+    domain: Domain,
 }
 
 impl QueuePair {
@@ -85,12 +85,12 @@ impl QueuePair {
         at: Attachment,
         shape: Shape,
     ) -> io::Result<Self> {
-        let pair = Self::create(ibv_qp_type::IBV_QPT_RC, domain, completions, shared, shape)?;
+        let pair = Self::create(IBV_QPT_RC, domain, completions, shared, shape)?;
         let mut access = Access::REMOTE_READ | Access::REMOTE_WRITE;
         if domain.device().limits().atomics {
             access |= Access::REMOTE_ATOMIC;
         }
-        pair.enter(IBV_QPS_INIT, Mask::IBV_QP_PORT | Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_ACCESS_FLAGS, |it| {
+        pair.enter(IBV_QPS_INIT, IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS, |it| {
             (it.port_num, it.pkey_index, it.qp_access_flags) = (at.port, at.pkey_index, access.bits());
         })?;
         Ok(pair)
@@ -104,21 +104,21 @@ impl QueuePair {
         shape: Shape,
         qkey: u32,
     ) -> io::Result<Self> {
-        let pair = Self::create(ibv_qp_type::IBV_QPT_UD, domain, completions, None, shape)?;
+        let pair = Self::create(IBV_QPT_UD, domain, completions, None, shape)?;
         pair.start_datagrams(at, qkey).map(|()| pair)
     }
 
     /// Makes a datagram queue pair ready for use again after [`reset`](Self::reset).
     pub fn start_datagrams(&self, at: Attachment, qkey: u32) -> io::Result<()> {
-        self.enter(IBV_QPS_INIT, Mask::IBV_QP_PORT | Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_QKEY, |it| {
+        self.enter(IBV_QPS_INIT, IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_QKEY, |it| {
             (it.port_num, it.pkey_index, it.qkey) = (at.port, at.pkey_index, qkey);
         })?;
-        self.enter(IBV_QPS_RTR, Mask(0), |_| ())?;
-        self.enter(IBV_QPS_RTS, Mask::IBV_QP_SQ_PSN, |_| ())
+        self.enter(IBV_QPS_RTR, 0, |_| ())?;
+        self.enter(IBV_QPS_RTS, IBV_QP_SQ_PSN, |_| ())
     }
 
     fn create(
-        kind: ibv_qp_type::Type,
+        kind: u32,
         domain: &Domain,
         completions: &CompletionQueue,
         shared: Option<&SharedReceiveQueue>,
@@ -130,7 +130,17 @@ impl QueuePair {
         if contexts.into_iter().flatten().any(|context| context != domain.device().raw()) {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "a queue belongs to another open device"));
         }
-        let mut attributes = ibv_qp_init_attr {
+        let (device, existing) = (domain.device(), domain.device().queue_pairs().get());
+        if IMITATION.queue_pairs.into_iter().chain(IMITATION.free_queue_pairs).any(|most| existing >= most) {
+            return Err(nix::Error::ENOMEM.into());
+        }
+        let mut kinds = IBV_QP_EX_WITH_SEND;
+        if kind == IBV_QPT_RC {
+            let atomics = IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
+            kinds |= IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ;
+            kinds |= if device.limits().atomics { atomics } else { 0 };
+        }
+        let mut attributes = ibv_qp_init_attr_ex {
             qp_context: ptr::null_mut(),
             send_cq: completions.raw(),
             recv_cq: completions.raw(),
@@ -144,48 +154,54 @@ impl QueuePair {
             },
             qp_type: kind,
             sq_sig_all: 0,
+            comp_mask: IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+            pd: domain.raw(),
+            _before_operations: [0; 7],
+            send_ops_flags: kinds.into(),
         };
         // SAFETY: all that the queue pair is made from is held for longer, and events are acknowledged at once.
-        match unsafe { handle!(ibv_create_qp(domain.raw(), &mut attributes), ibv_destroy_qp) } {
-            Ok(pair) => Ok(Self {
-                // SAFETY: the queue pair exists.
-                number: unsafe { (*pair.raw()).qp_num },
-                pair,
-                inline_limit: attributes.cap.max_inline_data as usize,
-                shared: shared.cloned(),
-                _completions: completions.clone(),
-                _domain: domain.clone(),
-            }),
-            // No query tells the inline limit: an adapter just refuses more.
-            Err(error) if error.raw_os_error() == Some(libc::EINVAL) && shape.inline > 0 => {
-                Self::create(kind, domain, completions, shared, Shape { inline: shape.inline / 2, ..shape })
-            }
-            Err(error) => Err(error),
-        }
+        let pair = unsafe {
+            let mut create = || match extended_operations(device.raw()).create_qp_ex {
+                _ if IMITATION.inline.is_some_and(|most| shape.inline > most) => ptr::null_mut(),
+                Some(create) if shape.lean => create(device.raw(), &mut attributes),
+                _ => (verbs().ibv_create_qp)(domain.raw(), &mut attributes),
+            };
+            handle!(create(), verbs().ibv_destroy_qp)
+        }?;
+        device.queue_pairs().set(existing + 1);
+        Ok(Self {
+            // SAFETY: the queue pair exists.
+            number: unsafe { (*pair.raw()).qp_num },
+            pair,
+            inline_limit: attributes.cap.max_inline_data.min(IMITATION.inline.unwrap_or(u32::MAX)) as usize,
+            shared: shared.cloned(),
+            _completions: completions.clone(),
+            domain: domain.clone(),
+        })
     }
 
-    fn enter(&self, state: ibv_qp_state::Type, mask: Mask, set: impl FnOnce(&mut ibv_qp_attr)) -> io::Result<()> {
+    fn enter(&self, state: u32, mask: u32, set: impl FnOnce(&mut ibv_qp_attr)) -> io::Result<()> {
         // SAFETY: it holds only numbers.
         let mut attributes: ibv_qp_attr = unsafe { mem::zeroed() };
         attributes.qp_state = state;
         set(&mut attributes);
         // SAFETY: the queue pair exists.
-        check(unsafe { ibv_modify_qp(self.pair.raw(), &mut attributes, (mask | Mask::IBV_QP_STATE).0 as _) })
+        check(unsafe { (verbs().ibv_modify_qp)(self.pair.raw(), &mut attributes, (mask | IBV_QP_STATE) as _) })
     }
 
     /// Connects a reliable queue pair. What it sends before the peer has done the same counts as unanswered.
     pub fn connect(&self, to: &Connection) -> io::Result<()> {
         const SEQUENCE: u32 = (1 << 24) - 1;
         const FOR_EVER: u8 = 7;
-        let path = Mask::IBV_QP_AV | Mask::IBV_QP_PATH_MTU | Mask::IBV_QP_DEST_QPN;
-        let receiving = Mask::IBV_QP_RQ_PSN | Mask::IBV_QP_MAX_DEST_RD_ATOMIC | Mask::IBV_QP_MIN_RNR_TIMER;
+        let path = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN;
+        let receiving = IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
         self.enter(IBV_QPS_RTR, path | receiving, |it| {
             (it.ah_attr, it.path_mtu, it.dest_qp_num) = (to.route.raw(), to.mtu.0, to.remote_number);
             it.rq_psn = to.remote_sequence & SEQUENCE;
             (it.max_dest_rd_atomic, it.min_rnr_timer) = (to.reads_served, to.receiver_pause);
         })?;
-        let retrying = Mask::IBV_QP_TIMEOUT | Mask::IBV_QP_RETRY_CNT | Mask::IBV_QP_RNR_RETRY;
-        self.enter(IBV_QPS_RTS, retrying | Mask::IBV_QP_SQ_PSN | Mask::IBV_QP_MAX_QP_RD_ATOMIC, |it| {
+        let retrying = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
+        self.enter(IBV_QPS_RTS, retrying | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC, |it| {
             (it.timeout, it.retry_cnt, it.rnr_retry) = (to.ack_timeout, to.retries, FOR_EVER);
             (it.sq_psn, it.max_rd_atomic) = (to.local_sequence & SEQUENCE, to.reads_issued);
         })
@@ -193,12 +209,12 @@ impl QueuePair {
 
     /// Enters the error state: the peer gets no more answers, and every posted request completes as flushed.
     pub fn abort(&self) -> io::Result<()> {
-        self.enter(IBV_QPS_ERR, Mask(0), |_| ())
+        self.enter(IBV_QPS_ERR, 0, |_| ())
     }
 
     /// Discards what is posted, and stops. It keeps its number, and completions that are already queued may stay.
     pub fn reset(&self) -> io::Result<()> {
-        self.enter(IBV_QPS_RESET, Mask(0), |_| ())
+        self.enter(IBV_QPS_RESET, 0, |_| ())
     }
 
     /// The number by which peers and completions name it.
@@ -229,10 +245,12 @@ impl QueuePair {
         });
         let mut bad = ptr::null_mut();
         // SAFETY: the list lives through the call; the caller vouches for the memory.
-        check(unsafe { ibv_post_send(self.pair.raw(), first, &mut bad) }).map_err(|cause| {
-            let posted = requests.iter().position(|request| ptr::eq(&request.work, bad)).unwrap_or(0);
-            PostError { posted, cause }
-        })
+        check(unsafe { (operations((*self.pair.raw()).context).post_send)(self.pair.raw(), first, &mut bad) }).map_err(
+            |cause| {
+                let posted = requests.iter().position(|request| ptr::eq(&request.work, bad)).unwrap_or(0);
+                PostError { posted, cause }
+            },
+        )
     }
 
     /// Posts `receives` to its own queue, or to the one that it shares.
@@ -244,8 +262,18 @@ impl QueuePair {
         unsafe {
             match &self.shared {
                 Some(shared) => shared.post(receives),
-                None => check(ibv_post_recv(self.pair.raw(), Receive::link(receives), &mut ptr::null_mut())),
+                None => check((operations((*self.pair.raw()).context).post_recv)(
+                    self.pair.raw(),
+                    Receive::link(receives),
+                    &mut ptr::null_mut(),
+                )),
             }
         }
+    }
+}
+
+impl Drop for QueuePair {
+    fn drop(&mut self) {
+        self.domain.device().queue_pairs().update(|count| count - 1);
     }
 }

@@ -3,9 +3,7 @@
 use std::rc::Rc;
 use std::{io, ptr};
 
-use rdma_sys::*;
-
-use crate::sys::{Handle, check, handle};
+use crate::sys::*;
 use crate::{Domain, Span};
 
 /// Room for one incoming message.
@@ -43,7 +41,8 @@ impl SharedReceiveQueue {
         let attr = ibv_srq_attr { max_wr: depth, max_sge: 1, srq_limit: 0 };
         let mut attributes = ibv_srq_init_attr { srq_context: ptr::null_mut(), attr };
         // SAFETY: the domain is held for longer than the queue.
-        let queue = unsafe { handle!(ibv_create_srq(domain.raw(), &mut attributes), ibv_destroy_srq) }?;
+        let queue =
+            unsafe { handle!((verbs().ibv_create_srq)(domain.raw(), &mut attributes), verbs().ibv_destroy_srq) }?;
         Ok(Self(Rc::new((queue, domain.clone()))))
     }
 
@@ -54,7 +53,9 @@ impl SharedReceiveQueue {
     #[inline]
     pub unsafe fn post(&self, receives: &mut [Receive]) -> io::Result<()> {
         // SAFETY: the list lives through the call; the caller vouches for the memory.
-        check(unsafe { ibv_post_srq_recv(self.raw(), Receive::link(receives), &mut ptr::null_mut()) })
+        check(unsafe {
+            (operations((*self.raw()).context).post_srq_recv)(self.raw(), Receive::link(receives), &mut ptr::null_mut())
+        })
     }
 
     #[inline]

@@ -1,10 +1,9 @@
 //! Requests for a send queue.
 
-use std::mem;
+use std::mem::MaybeUninit;
+use std::ptr;
 
-use rdma_sys::ibv_wr_opcode::*;
-use rdma_sys::*;
-
+use crate::sys::*;
 use crate::{AddressHandle, Span};
 
 /// A place in a peer's region.
@@ -24,13 +23,20 @@ pub struct Request {
 
 impl Request {
     #[inline]
-    fn new(opcode: ibv_wr_opcode::Type, id: u64, local: Span) -> Self {
-        // SAFETY: it holds only numbers and raw pointers.
-        let mut work: ibv_send_wr = unsafe { mem::zeroed() };
-        work.wr_id = id;
-        work.opcode = opcode;
-        // Some adapters take an entry of length zero to mean 2 GiB.
-        work.num_sge = (local.len != 0).into();
+    fn new(opcode: u32, id: u64, local: Span) -> Self {
+        let work = ibv_send_wr {
+            wr_id: id,
+            next: ptr::null_mut(),
+            sg_list: ptr::null_mut(),
+            // Some adapters take an entry of length zero to mean 2 GiB.
+            num_sge: (local.len != 0).into(),
+            opcode,
+            send_flags: 0,
+            imm_data: 0,
+            wr: wr_t { atomic: atomic_t { remote_addr: 0, compare_add: 0, swap: 0, rkey: 0 } },
+            // Only other opcodes and other kinds of queue pair read it.
+            _rest: MaybeUninit::uninit(),
+        };
         Self { work, local: local.raw() }
     }
 
@@ -82,18 +88,24 @@ impl Request {
     /// Whether its success yields a completion, which also frees the queue's places of all earlier requests.
     #[inline]
     pub fn signalled(self, on: bool) -> Self {
-        self.flag(ibv_send_flags::IBV_SEND_SIGNALED, on)
+        self.flag(IBV_SEND_SIGNALED, on)
+    }
+
+    /// Like `signalled(true)`, for a request that is already in its list.
+    #[inline]
+    pub fn signal(&mut self) {
+        self.work.send_flags |= IBV_SEND_SIGNALED;
     }
 
     /// Whether the data of a send or write is copied into the queue while it is posted.
     #[inline]
     pub fn inline(self, on: bool) -> Self {
-        self.flag(ibv_send_flags::IBV_SEND_INLINE, on)
+        self.flag(IBV_SEND_INLINE, on)
     }
 
     #[inline]
-    fn flag(mut self, flag: ibv_send_flags, on: bool) -> Self {
-        self.work.send_flags = self.work.send_flags & !flag.0 | if on { flag.0 } else { 0 };
+    fn flag(mut self, flag: u32, on: bool) -> Self {
+        self.work.send_flags = self.work.send_flags & !flag | if on { flag } else { 0 };
         self
     }
 }

@@ -1,5 +1,4 @@
 //! Queue pairs of one real device, talking to each other.
-#![cfg(feature = "verbs")]
 
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -7,7 +6,7 @@ use std::time::{Duration, Instant};
 use nemra_verbs::*;
 use nix::poll::{PollFd, PollFlags, poll};
 
-const SHAPE: Shape = Shape { sends: 8, receives: 8, inline: 64 };
+const SHAPE: Shape = Shape { sends: 8, receives: 8, inline: 64, lean: true };
 
 /// Two connected queue pairs on the first active port. The fields drop in the order that is wrong in C.
 struct Rig {
@@ -32,7 +31,7 @@ impl Rig {
         let global = entry.map(|entry| GlobalRoute { gid: entry.gid, source_index: entry.index, traffic_class: 0 });
         let route = Route { port: port.number, lid: port.lid, service_level: 0, global };
         let at = Attachment { port: port.number, pkey_index: 0 };
-        let (domain, completions) = (Domain::new(&device).unwrap(), CompletionQueue::new(&device, 64).unwrap());
+        let (domain, completions) = (Domain::new(&device).unwrap(), CompletionQueue::new(&device, 64, 0).unwrap());
         let shared = SharedReceiveQueue::new(&domain, 8).unwrap();
         let pairs = [(); 2].map(|()| QueuePair::reliable(&domain, &completions, Some(&shared), at, SHAPE).unwrap());
         for (pair, other) in pairs.iter().zip(pairs.iter().rev()) {
@@ -50,7 +49,7 @@ impl Rig {
             };
             pair.connect(&connection).unwrap();
         }
-        let memory = Buffer::new(&domain, 4096, Access::all()).unwrap();
+        let memory = Buffer::new(&domain, 4096, Access::all() - Access::RELAXED).unwrap();
         Self { device, domain, completions, shared, memory, pairs, route, at }
     }
 
@@ -146,17 +145,20 @@ fn a_datagram_arrives_after_its_prefix() {
 
 #[test]
 #[ignore = "needs an RDMA device"]
-fn an_inline_size_beyond_the_adapter_is_lowered() {
+fn a_queue_pair_gets_the_inline_size_that_it_asks_for_or_is_refused() {
     let rig = Rig::new();
-    let pair = QueuePair::reliable(&rig.domain, &rig.completions, None, rig.at, Shape { inline: 1 << 20, ..SHAPE });
-    assert!((1..1 << 20).contains(&pair.unwrap().inline_limit()));
+    for lean in [true, false] {
+        let pair =
+            |inline| QueuePair::reliable(&rig.domain, &rig.completions, None, rig.at, Shape { inline, lean, ..SHAPE });
+        assert!(pair(32).unwrap().inline_limit() >= 32 && pair(1 << 20).is_err());
+    }
 }
 
 #[test]
 #[ignore = "needs an RDMA device"]
 fn an_overrun_is_reported_as_an_event() {
     let rig = Rig::new();
-    let completions = CompletionQueue::new(&rig.device, 1).unwrap();
+    let completions = CompletionQueue::new(&rig.device, 1, 0).unwrap();
     let sends = completions.capacity() + 4;
     let pair = QueuePair::datagram(&rig.domain, &completions, rig.at, Shape { sends, ..SHAPE }, 77).unwrap();
     let address = AddressHandle::new(&rig.domain, &rig.route).unwrap();

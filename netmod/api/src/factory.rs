@@ -27,6 +27,8 @@ pub struct Setup {
     pub rank: Rank,
     /// The number of ranks in the job.
     pub size: u32,
+    /// Its place among the ranks that share the node's adapters.
+    pub on_node: OnNode,
     /// What a peer must prove before any of its bytes is acted on.
     pub key: JobKey,
     /// The netmod reads its parameters from these.
@@ -35,10 +37,26 @@ pub struct Setup {
     pub serialized: bool,
 }
 
+/// A rank's place on its node.
+#[derive(Clone, Copy, Debug)]
+pub struct OnNode {
+    /// How many of the node's ranks come before it.
+    pub index: u32,
+    /// How many the node has.
+    pub ranks: u32,
+}
+
 impl Setup {
-    /// For one thread, with default settings.
+    /// For one thread that has a node to itself, with default settings.
     pub fn new(rank: Rank, size: u32, key: JobKey) -> Self {
-        Self { rank, size, key, settings: Settings::new(&[]), serialized: false }
+        Self {
+            rank,
+            size,
+            on_node: OnNode { index: 0, ranks: 1 },
+            key,
+            settings: Settings::new(&[]),
+            serialized: false,
+        }
     }
 
     /// How long a peer's kernel or adapter may stay silent before the peer counts as dead.

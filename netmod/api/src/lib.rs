@@ -13,7 +13,7 @@ mod local;
 mod netmod;
 mod rma;
 
-pub use factory::{Factory, Setup};
+pub use factory::{Factory, OnNode, Setup};
 pub use frame::{Frame, Header};
 pub use local::{Local, SharedMemory};
 pub use netmod::{Limits, MOST_TRANSPORTS, Netmod, Outcome, Sink, Ticket, sleep_on};

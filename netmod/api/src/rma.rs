@@ -53,11 +53,15 @@ pub trait Rma {
     /// use by a pending operation.
     fn deregister(&mut self, region: Region);
 
-    /// Writes `from` to the peer. `op` completes once the data is in the peer's memory.
+    /// Writes `from` to the peer. `op` completes once the peer's adapter has the data: later accesses through this
+    /// netmod, and frames, come after it.
     ///
     /// # Safety
     /// `from` must stay readable and unchanged until `op` completes or the netmod is dropped.
     unsafe fn put(&mut self, peer: Rank, from: RawBuf, to: Remote, op: OpId);
+
+    /// Completes `op` once the puts to `peer` that have completed are in its memory, for its CPUs and all other ways in.
+    fn confirm_puts(&mut self, peer: Rank, op: OpId);
 
     /// Reads from the peer.
     ///

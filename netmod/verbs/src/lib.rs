@@ -1,35 +1,46 @@
 //! The netmod for InfiniBand and RoCE adapters. It knows nothing of matching, groups or launchers.
 //!
-//! Without the `verbs` feature it only says that it is unavailable.
+//! A frame goes from `try_send` in `endpoint` through `queue` to the adapter. A *link* is all that this rank knows of
+//! a peer. It has a *connection*, one reliable queue pair, while it is in use and the budget allows.
 //!
 //! This crate is internal to nemra: use the `nemra` crate.
 
-#[cfg(feature = "verbs")]
-mod enabled;
+mod adapter;
+mod budget;
+mod cache;
+mod card;
+mod choice;
+mod connecting;
+mod counters;
+mod credit;
+mod dial;
+mod endpoint;
+mod failure;
+mod greeter;
+mod inbox;
+mod link;
+mod memory;
 mod params;
+mod peers;
+mod pool;
+mod queue;
+mod reason;
+mod rendezvous;
+mod rma;
+mod shared;
+mod sizes;
+mod transfers;
+mod watcher;
+mod wire;
 
 use nemra_base::Result;
 use nemra_netmod::{Factory, Netmod, Setup};
 
 /// This netmod, for the list of all.
-pub static FACTORY: Factory = Factory { name: "verbs", params: params::Params::TABLE, open, has_hardware };
+pub static FACTORY: Factory =
+    Factory { name: "verbs", params: params::Params::TABLE, open, has_hardware: adapter::has_hardware };
 
 /// Opens the netmod on the best active port, or on the one that the parameters name.
-#[cfg(feature = "verbs")]
 fn open(setup: &Setup) -> Result<Box<dyn Netmod>> {
-    Ok(Box::new(enabled::Verbs::open(setup)?))
-}
-
-/// Says that this build cannot open the netmod.
-#[cfg(not(feature = "verbs"))]
-fn open(_setup: &Setup) -> Result<Box<dyn Netmod>> {
-    Err(nemra_base::Error::new(
-        nemra_base::ErrorKind::Unavailable,
-        "this build lacks the `verbs` feature; install cmake and libclang-dev, and rebuild with `--features verbs`",
-    ))
-}
-
-/// Whether the kernel has an RDMA device, whatever this build can do with it.
-fn has_hardware() -> bool {
-    std::fs::read_dir("/sys/class/infiniband").is_ok_and(|mut devices| devices.next().is_some())
+    Ok(Box::new(endpoint::Verbs::open(setup)?))
 }

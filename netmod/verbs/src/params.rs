@@ -1,5 +1,4 @@
-//! The verbs netmod's parameters. A build without verbs has them too, so that a site's file suits every build.
-#![cfg_attr(not(feature = "verbs"), allow(dead_code))]
+//! The verbs netmod's parameters.
 
 use nemra_base::params::Size;
 
@@ -7,7 +6,7 @@ nemra_base::params! {
     /// The values that one netmod is opened with.
     pub(crate) struct Params {
         verbs_device: Option<String> = "",
-            "The RDMA device, such as `mlx5_0`. Unset, the nearest one with an active port.";
+            "The RDMA device, such as `mlx5_0`. Unset, the fastest one with an active port.";
         verbs_port: Option<u8> = "",
             "The device's port. Unset, its first active one.";
         verbs_gid_index: Option<u8> = "",
@@ -18,8 +17,16 @@ nemra_base::params! {
             "The service level, from 0 to 15.";
         verbs_pkey: Option<u16> = "",
             "The partition key, such as `0x8001`. Unset, the first of which the port is a full member.";
-        verbs_traffic_class: u8 = "0",
-            "The traffic class of routed packets: on RoCE, the DSCP value times four.";
+        verbs_traffic_class: Option<u8> = "",
+            "The traffic class of routed packets: on RoCE, the DSCP value times four. Unset, the site's or else 106 on \
+             RoCE v2, and 0 elsewhere.";
+        verbs_cache: bool = "true",
+            "Whether plain memory stays registered from one transfer to the next.";
+        verbs_relaxed_ordering: bool = "true",
+            "Whether the adapter may reorder its writes to a receive buffer, which is faster on most processors.";
+        verbs_connections: Option<u32> = "",
+            "The most connections that a rank keeps; past it, idle ones are closed. The adapter, the receive queue and \
+             the locked-memory limit also bound it.";
         verbs_odp: bool = "false",
             "Whether to use on-demand paging for unregistered memory, where the adapter has it. Peers can then read the \
              whole process.";
@@ -27,8 +34,8 @@ nemra_base::params! {
             "Whether the adapter does the atomics of segments that span nodes. Off suits large accumulates better.";
         verbs_eager: Size = "16 KiB",
             "The longest message that goes over verbs without waiting for its receive.";
-        verbs_receive_memory: Size = "2 MiB",
-            "Locked memory for the receive queue that all peers share.";
+        verbs_receive_memory: Option<Size> = "",
+            "Locked memory for the receive queue that all peers share. Unset, 2 to 32.5 MiB by the job's size.";
         verbs_send_memory: Size = "1 MiB",
             "Locked memory for outgoing frames and for copies of unregistered data.";
     }

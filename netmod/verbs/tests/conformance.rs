@@ -1,5 +1,4 @@
 //! The netmod contract, on a real device.
-#![cfg(feature = "verbs")]
 
 use nemra_netmod::conformance::Scale;
 use nemra_netmod::{Setup, conformance_tests};

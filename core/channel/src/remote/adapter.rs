@@ -39,11 +39,19 @@ struct Target {
     /// They run one after the other.
     updates: VecDeque<Updating>,
     in_flight: usize,
+    /// A put has reached the peer's adapter, and may not yet have reached its memory.
+    has_unconfirmed_puts: bool,
+    /// Why some never will be. The peer is about to be reported as lost.
+    doubt: Option<Error>,
 }
 
 impl Target {
-    fn is_busy(&self) -> bool {
+    fn is_working(&self) -> bool {
         self.in_flight != 0 || !self.waiting.is_empty() || !self.updates.is_empty()
+    }
+
+    fn is_busy(&self) -> bool {
+        self.is_working() || self.has_unconfirmed_puts
     }
 }
 
@@ -71,10 +79,13 @@ impl Updating {
 
 /// Something that the adapter is doing.
 enum Work {
-    Transfer {
+    Put {
         op: OpId,
         then: Option<Notification>,
     },
+    Get(OpId),
+    /// The wait for earlier puts to reach the peer's memory, and the put whose notification follows that.
+    Confirmation(Option<(OpId, Notification)>),
     /// One word of the peer's oldest update.
     Word {
         index: usize,
@@ -98,6 +109,11 @@ impl Adapter {
 
     pub(super) fn is_busy(&self, peer: Rank) -> bool {
         self.targets.get(&peer).is_some_and(Target::is_busy)
+    }
+
+    /// Why puts to `peer` could not be confirmed, if so.
+    pub(super) fn doubt(&self, peer: Rank) -> Option<&Error> {
+        self.targets.get(&peer)?.doubt.as_ref()
     }
 
     pub(super) fn busy_peers(&self) -> impl Iterator<Item = Rank> {
@@ -131,7 +147,7 @@ impl Adapter {
     /// Notes that a peer has been cut off, and returns whether there may be accesses to it.
     pub(super) fn on_peer_failed(&mut self, peer: Rank, cause: &Error) -> bool {
         let Some(target) = self.targets.get_mut(&peer) else { return false };
-        target.connection = Connection::Down(cause.clone());
+        (target.connection, target.has_unconfirmed_puts) = (Connection::Down(cause.clone()), false);
         true
     }
 
@@ -158,6 +174,13 @@ impl Adapter {
         self.advance_updates(&mut services.ops, transports, peer, failure);
     }
 
+    /// Takes a flush's last step, once all accesses to the peer have ended. The peer stays busy until that has too.
+    pub(super) fn confirm_puts(&mut self, ops: &mut Ops, transports: &mut Transports<impl Local>, peer: Rank) {
+        if self.targets.get(&peer).is_some_and(|target| target.has_unconfirmed_puts && !target.is_working()) {
+            self.confirm(ops, transports, peer, None);
+        }
+    }
+
     pub(super) fn has_completions(&self, ops: &Ops) -> bool {
         ops.has_notices_for(self.listener)
     }
@@ -170,8 +193,23 @@ impl Adapter {
             services.deferred.push_back(Deferred::Remote(peer));
             self.target(peer).in_flight -= 1;
             match work {
-                Work::Transfer { op, then: Some(then) } if result.is_ok() => then.send(services, transports, peer, op),
-                Work::Transfer { op, .. } => services.ops.finish(op, result),
+                Work::Put { op, then } if result.is_ok() => {
+                    self.target(peer).has_unconfirmed_puts = true;
+                    let by_adapter = transports.adapter().map(|(index, _)| Via::Netmod(index));
+                    match then {
+                        None => services.ops.succeed(op),
+                        Some(then) if services.peers.via(peer) == by_adapter => {
+                            then.send(services, transports, peer, op)
+                        }
+                        // On any other route the notification could overtake the data.
+                        Some(then) => self.confirm(&mut services.ops, transports, peer, Some((op, then))),
+                    }
+                }
+                Work::Confirmation(Some((op, then))) if result.is_ok() => then.send(services, transports, peer, op),
+                Work::Put { op, .. } | Work::Get(op) | Work::Confirmation(Some((op, _))) => {
+                    services.ops.finish(op, result)
+                }
+                Work::Confirmation(None) => self.target(peer).doubt = result.err(),
                 Work::Word { index, atomic, former } => {
                     if !self.end_word(peer, index, atomic, former.get(), result) {
                         self.try_word(&mut services.ops, transports, peer, index, former.get());
@@ -194,6 +232,18 @@ impl Adapter {
         op
     }
 
+    fn confirm(
+        &mut self,
+        ops: &mut Ops,
+        transports: &mut Transports<impl Local>,
+        peer: Rank,
+        then: Option<(OpId, Notification)>,
+    ) {
+        self.target(peer).has_unconfirmed_puts = false;
+        let step = self.launch(ops, transports, peer, Work::Confirmation(then));
+        transports.rma().confirm_puts(peer, step);
+    }
+
     fn transfer(&mut self, ops: &mut Ops, transports: &mut Transports<impl Local>, access: Access) {
         let Access { peer, remote, what, op, .. } = access;
         let remote = remote.expect("only accesses with a remote address come here");
@@ -201,11 +251,11 @@ impl Adapter {
         unsafe {
             match what {
                 What::Put(data, then) => {
-                    let step = self.launch(ops, transports, peer, Work::Transfer { op, then });
+                    let step = self.launch(ops, transports, peer, Work::Put { op, then });
                     transports.rma().put(peer, data, remote, step);
                 }
                 What::Get(into) => {
-                    let step = self.launch(ops, transports, peer, Work::Transfer { op, then: None });
+                    let step = self.launch(ops, transports, peer, Work::Get(op));
                     transports.rma().get(peer, remote, into, step);
                 }
                 What::Update(_) => unreachable!("updates have their own queue"),

@@ -71,7 +71,7 @@ impl RemoteMemory {
         transports: &mut Transports<impl Local>,
         peer: Rank,
     ) -> OpId {
-        let failure = services.peers.failure(peer).cloned();
+        let failure = services.peers.failure(peer).or(self.adapter.doubt(peer)).cloned();
         if failure.is_none() && !self.frames.is_dirty(peer) && !self.adapter.is_busy(peer) {
             return DONE;
         }
@@ -97,11 +97,12 @@ impl RemoteMemory {
         }
         self.adapter.advance(services, transports, peer);
         let Some(flushes) = self.flushes.get_mut(&peer).filter(|flushes| !flushes.is_empty()) else { return };
+        self.adapter.confirm_puts(&mut services.ops, transports, peer);
         if self.adapter.is_busy(peer) {
             return;
         }
         for op in flushes.drain(..) {
-            match services.peers.failure(peer) {
+            match services.peers.failure(peer).or(self.adapter.doubt(peer)) {
                 Some(cause) => services.ops.finish(op, Err(cause.clone())),
                 None if self.frames.is_dirty(peer) => self.frames.ping(services, transports, peer, op),
                 None => services.ops.succeed(op),

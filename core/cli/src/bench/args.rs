@@ -15,7 +15,7 @@ const LARGEST: Size = Size(8 << 30);
 
 const EXAMPLES: &str = "\
 Examples:
-  nemra bench                                          latency and bandwidth over shm and tcp
+  nemra bench                                          latency and bandwidth over every usable netmod
   nemra bench rate --netmods shm --sizes 8,4K --format csv
   nemra bench latency bandwidth --sizes 1..4M --plot sweep.svg
   nemra bench barrier allreduce -n 8                   each blocking and persistent
@@ -36,7 +36,7 @@ pub(crate) struct BenchArgs {
     #[arg(value_delimiter = ',', ignore_case = true)]
     pub(super) tests: Vec<Test>,
 
-    /// The netmods to compare [default: shm,tcp]
+    /// The netmods to compare [default: all that this node can use]
     ///
     /// Under a launcher or with --meet there is only one job. This is then the list that it chooses routes from.
     #[arg(long, value_name = "LIST")]

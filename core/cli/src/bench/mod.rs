@@ -122,13 +122,11 @@ fn compare(plan: &Plan, ranks: u32, settings: &[(String, String)], output: &Outp
 
 fn netmods(builder: &Builder) -> Result<Vec<&'static str>> {
     let selection = setting(builder, "netmods")?.to_lowercase();
-    if selection == "auto" {
-        return Ok(vec!["shm", "tcp"]);
-    }
+    let by_name = selection != "auto" && !selection.starts_with('^');
     // One that is named is tried even if it is unusable, so that the user learns why.
-    let is_wanted = |it: &&Netmod| it.is_selected() && (it.problem().is_none() || !selection.starts_with('^'));
+    let is_wanted = |it: &&Netmod| it.is_selected() && (it.problem().is_none() || by_name);
     let mut names: Vec<_> = builder.netmods()?.iter().filter(is_wanted).map(Netmod::name).collect();
-    names.sort_by_key(|name| selection.find(name));
+    names.sort_by_key(|name| selection.find(name).filter(|_| by_name));
     if names.is_empty() {
         return Err(Complaint::Usage("no usable netmod is left to measure; `nemra info` lists them".to_owned()));
     }

@@ -9,6 +9,8 @@ use nemra_bootstrap::Bootstrap;
 use nemra_channel::Directory;
 use nemra_netmod::Netmod;
 
+use super::node_map::NodeMap;
+
 /// Each netmod's name and card, and from a node's first rank the ranks of that node.
 type Card = (Vec<(String, Vec<u8>)>, Vec<u32>);
 
@@ -34,6 +36,12 @@ impl Cards {
         let node = self.local.iter().filter(|_| self.local[0] == rank).map(|member| member.0).collect();
         let card: Card = (netmods.iter().map(|netmod| (netmod.name().to_owned(), netmod.card())).collect(), node);
         self.bootstrap().publish("card", &postcard::to_allocvec(&card).expect("lists of bytes serialise"))?;
+        self.bootstrap().barrier()?;
+        // If each rank read a card of each node, a launcher's daemon would get as many requests as the job has ranks.
+        if rank == Rank(0) {
+            let map = NodeMap::of(&self.nodes_from_cards()?);
+            self.bootstrap().publish("nodes", &postcard::to_allocvec(&map.runs).expect("numbers serialise"))?;
+        }
         self.bootstrap().barrier()
     }
 
@@ -47,11 +55,23 @@ impl Cards {
         })
     }
 
-    /// For each rank of the job, the first rank of its node. It takes one card from each other node.
+    /// For each rank of the job, the first rank of its node.
     pub(crate) fn nodes(&mut self) -> Result<Rc<[u32]>> {
         if let Some(nodes) = &self.nodes {
             return Ok(nodes.clone());
         }
+        let size = self.bootstrap().size();
+        let nodes = if self.local.len() == size as usize {
+            vec![0; size as usize]
+        } else {
+            let runs = postcard::from_bytes(&self.bootstrap().lookup(Rank(0), "nodes")?).ok();
+            runs.and_then(|runs| NodeMap { runs }.nodes(size)).ok_or_else(|| malformed(Rank(0)))?
+        };
+        Ok(self.nodes.insert(nodes.into()).clone())
+    }
+
+    /// The same, from one card of each other node.
+    fn nodes_from_cards(&mut self) -> Result<Vec<u32>> {
         let mut nodes = vec![None; self.bootstrap().size() as usize];
         self.local.iter().for_each(|member| nodes[member.index()] = Some(self.local[0].0));
         for first in (0..nodes.len() as u32).map(Rank) {
@@ -61,7 +81,7 @@ impl Cards {
                 }
             }
         }
-        Ok(self.nodes.insert(nodes.into_iter().flatten().collect()).clone())
+        Ok(nodes.into_iter().flatten().collect())
     }
 }
 

@@ -4,6 +4,7 @@ mod cards;
 mod claim;
 mod log;
 mod netmods;
+mod node_map;
 mod params;
 
 use std::cell::RefCell;
@@ -14,7 +15,7 @@ use nemra_base::{Error as Cause, ErrorKind, Rank, Settings};
 use nemra_bootstrap::Bootstrap;
 use nemra_channel::Transports;
 use nemra_collective::Placement;
-use nemra_netmod::Setup;
+use nemra_netmod::{OnNode, Setup};
 use nemra_shm::{Meeting, Node, Shm};
 pub(crate) use netmods::NETMODS;
 pub(crate) use params::Params;
@@ -72,13 +73,16 @@ impl Builder {
         let (rank, size) = (bootstrap.rank(), bootstrap.size());
         log::install(params.log, rank);
         tracing::info!("joined a job of {size} ({})", bootstrap.name());
-        let setup = Setup { rank, size, key: bootstrap.key().clone(), settings, serialized: self.serialized };
+        let mut setup =
+            Setup { settings, serialized: self.serialized, ..Setup::new(rank, size, bootstrap.key().clone()) };
         hang::listen_for_requests(&mut bootstrap)?;
 
         let _claim = claim::Claim::new(&setup)?;
         let meeting = Meeting::begin(&setup, params.netmods.allows(&nemra_shm::FACTORY))?;
         agree(&mut bootstrap, &setup.settings)?;
         let node = meeting.finish()?;
+        let index = node.ranks().filter(|&other| other < rank).count() as u32;
+        setup.on_node = OnNode { index, ranks: node.ranks().count() as u32 };
 
         // Every rank comes to the same answer, so all or none take part in the further barrier.
         let networked = node.ranks().count() < size as usize || (size > 1 && !node.is_all_shm());

@@ -6,7 +6,16 @@ use nemra_netmod::{Factory, Netmod, Setup};
 
 /// Every netmod, the best first.
 pub(crate) static NETMODS: &[&Factory] =
-    &[&nemra_shm::FACTORY, &nemra_netmod_verbs::FACTORY, &nemra_netmod_tipc::FACTORY, &nemra_netmod_tcp::FACTORY];
+    &[&nemra_shm::FACTORY, &VERBS, &nemra_netmod_tipc::FACTORY, &nemra_netmod_tcp::FACTORY];
+
+/// A build without verbs still has their parameters, so that a site's file suits every build.
+static VERBS: Factory = match cfg!(feature = "verbs") {
+    true => Factory { ..nemra_netmod_verbs::FACTORY },
+    false => Factory {
+        open: |_| Err(Error::new(ErrorKind::Unavailable, "this build lacks the `verbs` feature; rebuild with it")),
+        ..nemra_netmod_verbs::FACTORY
+    },
+};
 
 /// Which netmods a rank may use.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -15,9 +15,11 @@ nemra_base::params! {
             "The netmods to use (`shm,tcp`), or those to leave out (`^tcp`). Local peers use `shm` if it is there; \
              between nodes, earlier ones are preferred.";
         spin: Duration = "50us",
-            "How long a wait spins before it yields the CPU. It does not spin when ranks outnumber CPUs.";
-        sleep_after: Duration = "2ms",
-            "How long a wait in which nothing moves lasts before the rank sleeps.";
+            "How long a wait spins before it yields the CPU. If nobody takes that, it spins on. It does not spin when \
+             ranks outnumber CPUs.";
+        sleep_after: Option<Duration> = "",
+            "How long a wait in which nothing moves lasts before the rank sleeps. Unset, 100 ms while it has a CPU of \
+             its own, and else 2 ms.";
         hang_report: Option<Duration> = "",
             "After this long in one wait, a rank prints what it waits for and the unmatched messages that it holds.";
         log: LevelFilter = "off",

@@ -41,6 +41,7 @@ pub(super) fn remote_memory_works_where_it_is_offered(party: &mut Party) {
             run(party, |rma, peer, op| unsafe { rma.get(peer, data, into, op) });
             assert!(party.read(into) == pattern(len, len), "{len} bytes came back corrupt");
         }
+        run(party, |rma, peer, op| rma.confirm_puts(peer, op));
         if has_atomics {
             let word = Remote { address, key };
             assert_eq!(update(party, word, Atomic::Add(5)), 0);

@@ -2,7 +2,7 @@
 
 use nemra_base::{Error, OpId, Rank, RawBuf, Result};
 use nemra_netmod::conformance::Counting;
-use nemra_netmod::{Atomic, Frame, Header, Outcome, Sink};
+use nemra_netmod::{Atomic, Frame, Header, Outcome, Remote, Sink};
 
 use crate::job::{HEADER, Job, pattern};
 
@@ -13,21 +13,23 @@ const MIB: usize = 1 << 20;
 fn a_small_send_is_one_inline_request_and_one_in_sixteen_is_signalled() {
     let mut job = Job::star(2, &[]);
     let names = ["work_requests", "inline_sends", "signalled_sends", "bytes_copied", "registrations"];
-    let cost = job.cost(names, |job| (0..320u64).for_each(|index| job.deliver(1, &index.to_le_bytes())));
-    assert_eq!(cost, [320, 320, 20, 0, 0]);
+    let before = names.map(|name| job.0[0].count(name));
+    (0..320u64).for_each(|index| job.deliver(1, &index.to_le_bytes()));
+    assert_eq!([0, 1, 2, 3, 4].map(|index| job.0[0].count(names[index]) - before[index]), [320, 320, 20, 0, 0]);
+    assert!((1..=6).contains(&job.0[1].count("grants")));
 }
 
 #[test]
 #[ignore = "needs an RDMA device"]
 fn a_burst_shares_doorbells_but_its_first_frame_leaves_at_once() {
     let mut job = Job::star(2, &[]);
-    let cost = job.cost(["work_requests", "doorbells"], |job| {
+    let [requests, doorbells, grants] = job.cost(["work_requests", "doorbells", "grants"], |job| {
         let mut send = || job.0[0].netmod.try_send(Rank(1), Frame::new(HEADER, b"burst"), None);
         assert_eq!([send(), send()], [Outcome::Sent, Outcome::Queued]);
-        (2..64).for_each(|_| assert_ne!(send(), Outcome::Refused));
-        job.wait("the burst", |job| job.0[1].log.frames.len() == 64);
+        (2..49).for_each(|_| assert_ne!(send(), Outcome::Refused));
+        job.wait("the burst", |job| job.0[1].log.frames.len() == 49);
     });
-    assert_eq!(cost, [64, 5]);
+    assert_eq!([requests - grants, doorbells - grants], [49, 4]);
 }
 
 #[test]
@@ -64,18 +66,20 @@ fn read_only_memory_can_be_registered_and_sent() {
 
 #[test]
 #[ignore = "needs an RDMA device"]
-fn plain_memory_is_pinned_when_large_and_copied_when_small_but_never_at_the_offer() {
-    let (from, mut into) = (pattern(2, 4 * MIB), vec![0; 4 * MIB]);
+fn a_burst_of_puts_shares_doorbells() {
+    let (from, mut target) = ([3u8; 8], vec![0; 8 * 49]);
     let mut job = Job::star(2, &[]);
-    let pins = !job.0[0].pages_on_demand();
-    let names = ["bytes_copied", "registrations"];
-    let [copied, registrations] = job.cost(names, |job| job.transfer(&from, &mut into));
-    assert_eq!((copied, registrations >= 4), (0, pins));
-    let cost = job.cost(names, |job| job.transfer(&from[1..30_001], &mut into[..30_000]));
-    assert_eq!(cost, [if pins { 60_000 } else { 0 }, 0]);
-    // SAFETY: the memory outlives the job.
-    let offer = |job: &mut Job| _ = unsafe { job.0[0].netmod.offer(Rank(1), RawBuf::of(&from), OpId(1)) };
-    assert_eq!(job.cost(["registrations", "work_requests"], offer), [0, 0]);
+    let (_, to) = job.register(1, RawBuf::of_mut(&mut target), true);
+    let cost = job.cost(["rdma_writes", "doorbells"], |job| {
+        for index in 0..49 {
+            let to = Remote { address: to.address + 8 * u64::from(index), ..to };
+            // SAFETY: the memory outlives the job.
+            unsafe { job.0[0].rma().put(Rank(1), RawBuf::of(&from), to, OpId(index)) };
+        }
+        (0..49).for_each(|index| job.result(0, OpId(index)).unwrap());
+    });
+    drop(job);
+    assert_eq!((cost, target), ([49, 4], vec![3; 8 * 49]));
 }
 
 #[test]

@@ -14,6 +14,7 @@ use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Uid, fork, setuid};
 
+use crate::budget::TWO;
 use crate::job::{Job, Member, child, pattern, setup};
 
 const MIB: usize = 1 << 20;
@@ -92,6 +93,19 @@ fn under_an_8_mib_limit_the_defaults_move_more_than_that() {
         // SAFETY: the memory outlives the job.
         let error = unsafe { job.0[0].rma().register(RawBuf::of(&from), false) }.unwrap_err().to_string();
         assert!(error.contains("register 9 MiB") && error.contains("limit is 8 MiB; raise `ulimit -l`"), "{error}");
+    });
+}
+
+#[test]
+#[ignore = "needs an RDMA device"]
+fn the_cache_keeps_to_a_quarter_of_the_limit_and_gives_way() {
+    with_locked_memory(16 * MIB, || {
+        let (from, mut into) = (pattern(1, 6 * MIB), vec![0; MIB]);
+        let mut job = Job::star(2, &[]);
+        from.chunks(MIB).for_each(|part| job.transfer(part, &mut into));
+        assert!((3 << 20..=4 << 20).contains(&job.0[0].count("pinned_memory")));
+        job.register(0, RawBuf::of(&from), false);
+        assert_eq!(job.0[0].count("pinned_memory"), 0);
     });
 }
 
@@ -209,17 +223,17 @@ fn a_device_that_is_not_there_is_named_with_those_that_are() {
     assert!((nemra_netmod_verbs::FACTORY.has_hardware)());
 }
 
-/// Rank 1 in a child, which makes no call once it is connected, or none at all.
+/// Rank 1 in a child, which makes no call once it is `ready`.
 struct Victim(Child);
 
 impl Victim {
-    /// Returns rank 0, the child and its card. The child itself does not return.
-    fn start(connects: bool) -> (Job, Self, Vec<u8>) {
-        let mut job = Job(vec![Member::open(&setup(child().is_none().into(), 2, QUICK))]);
+    /// Returns a job of only rank 0, the child and its card. The child itself does not return.
+    fn start(ready: fn(&Member) -> bool) -> (Job, Self, Vec<u8>) {
+        let mut job = Job(vec![Member::open(&setup(child().is_none().into(), 4, &[QUICK, TWO].concat()))]);
         let mut card = job.0[0].netmod.card();
         let Some(mut command) = child() else {
             nix::unistd::write(std::io::stdin(), &card).unwrap();
-            job.wait("the parent", |job| !connects || !job.0[0].log.connected.is_empty());
+            job.wait("the parent", |job| ready(&job.0[0]));
             _ = std::io::stdin().read(&mut [0]);
             std::process::exit(1)
         };
@@ -241,7 +255,7 @@ impl Drop for Victim {
 #[test]
 #[ignore = "needs an RDMA device"]
 fn a_watched_peer_is_alive_while_it_computes_and_lost_once_killed() {
-    let (mut job, victim, card) = Victim::start(true);
+    let (mut job, victim, card) = Victim::start(|it| !it.log.connected.is_empty());
     job.0[0].netmod.connect(Rank(1), &card).unwrap();
     job.wait("the connection", |job| !job.0[0].log.connected.is_empty());
     job.0[0].netmod.watch(Rank(1));
@@ -254,8 +268,48 @@ fn a_watched_peer_is_alive_while_it_computes_and_lost_once_killed() {
 
 #[test]
 #[ignore = "needs an RDMA device"]
+fn the_death_of_a_watched_peer_is_seen_without_a_connection() {
+    let (mut job, victim, card) = Victim::start(|it| it.count("connections_closed") > 0);
+    job.0[0].netmod.connect(Rank(1), &card).unwrap();
+    job.wait("the connection", |job| !job.0[0].log.connected.is_empty());
+    job.0[0].netmod.watch(Rank(1));
+    for rank in [2, 3] {
+        job.0.push(Member::open(&setup(rank, 4, QUICK)));
+        let card = job.0.last().unwrap().netmod.card();
+        job.0[0].netmod.connect(Rank(rank), &card).unwrap();
+    }
+    job.wait("its connection to close", |job| job.0[0].log.connected.len() == 3);
+    job.idle(PEER_TIMEOUT * 3 / 2);
+    assert!(job.0[0].log.lost.is_empty(), "{:?}", job.0[0].log.lost);
+    drop(victim);
+    job.wait("the loss", |job| !job.0[0].log.lost.is_empty());
+    assert!(job.0[0].log.lost[0].to_string().starts_with("rank 1 had ended"), "{:?}", job.0[0].log.lost);
+}
+
+#[test]
+#[ignore = "needs an RDMA device"]
+fn the_queue_pair_for_a_caller_that_has_ended_is_freed() {
+    let mut job = Job::new(2, QUICK);
+    job.0[0].busy = true;
+    job.dial(1, 0);
+    job.idle(Duration::from_millis(5));
+    // Its goodbye is lost in a queue that is full of another job's hellos.
+    let mut flood = Member::open(&nemra_netmod::Setup { key: nemra_base::JobKey::generate(), ..setup(0, 300, &[]) });
+    let card = job.0[0].netmod.card();
+    (1..40).for_each(|rank| flood.netmod.connect(Rank(rank), &card).unwrap());
+    job.0.push(flood);
+    job.idle(Duration::from_secs(2));
+    job.0.truncate(1);
+    job.0[0].busy = false;
+    job.wait("the answer", |job| job.0[0].count("queue_pairs") == 1);
+    job.wait("its end", |job| job.0[0].count("queue_pairs") == 0);
+    assert!(job.0[0].log.unreachable.is_empty() && job.0[0].log.lost.is_empty());
+}
+
+#[test]
+#[ignore = "needs an RDMA device"]
 fn before_first_contact_a_peer_is_waited_for_until_it_is_killed() {
-    let (mut job, victim, card) = Victim::start(false);
+    let (mut job, victim, card) = Victim::start(|_| true);
     job.0[0].netmod.connect(Rank(1), &card).unwrap();
     job.idle(PEER_TIMEOUT * 3 / 2);
     assert!(job.0[0].log.unreachable.is_empty(), "{:?}", job.0[0].log.unreachable);

@@ -111,6 +111,18 @@ impl Job {
         self.0[0].netmod.try_send(Rank(to), Frame::new(HEADER, body), None) != Outcome::Refused
     }
 
+    /// Sends frames of `len` bytes until they have been refused for a while. Returns how many were taken.
+    pub(crate) fn fill(&mut self, from: usize, to: u32, len: usize) -> usize {
+        let (mut sent, mut last) = (0, Instant::now());
+        self.wait("refusals", |job| {
+            while job.0[from].netmod.try_send(Rank(to), Frame::new(HEADER, &vec![0; len]), None) != Outcome::Refused {
+                (sent, last) = (sent + 1, Instant::now());
+            }
+            sent > 0 && last.elapsed() > Duration::from_millis(100)
+        });
+        sent
+    }
+
     /// Sends a frame from rank 0, and sees it arrive.
     pub(crate) fn deliver(&mut self, to: u32, body: &[u8]) {
         self.wait("room", |job| job.try_send(to, body));

@@ -1,0 +1,278 @@
+//! Finding out that peers are dead, and ending their links.
+
+use std::fmt::Display;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+use std::{io, mem};
+
+use nemra_base::{Error, OpId, Rank, Result};
+use nemra_netmod::{Header, Netmod, Sink, sleep_on};
+use nemra_verbs::{Event, Status};
+
+use crate::dial::{Dial, ROUNDS};
+use crate::endpoint::Verbs;
+use crate::link::{Connection, Failure, State};
+
+/// How long a failed queue pair's last completions may take: not every adapter says when it has drained. Destroying
+/// it sooner would discard them, with their frames and receive slots.
+const DRAIN: Duration = Duration::from_millis(10);
+
+/// The most peers that one sweep probes.
+const MOST_PROBES: u32 = 64;
+/// After how many sweeps a rank asks about peers that have no connection. Each question costs the subnet manager, and a
+/// job that waits for a dead rank soon falls quiet.
+const ASK_EVERY_WHILE_QUIET: u32 = ROUNDS / 2;
+const ASK_EVERY_WHILE_BUSY: u32 = ROUNDS * 8;
+
+/// The regular look for peers whose death would otherwise go unseen.
+pub(crate) struct Sweep {
+    pub(crate) next: Instant,
+    /// The poll at which the last one was, and the ranks at which its probes and its questions stopped.
+    epoch: u64,
+    cursors: [u32; 2],
+    since_questions: u32,
+}
+
+impl Sweep {
+    pub(crate) fn new() -> Self {
+        Self { next: Instant::now(), epoch: 0, cursors: [0; 2], since_questions: 0 }
+    }
+}
+
+impl Verbs {
+    pub(crate) fn blame(&self, peer: Rank, what: impl Display) -> Error {
+        let (device, port) = (&self.adapter.choice.device, self.adapter.choice.port.number);
+        match self.port_down {
+            Some(_) => Error::peer_failed(peer, format_args!("{what}; port {port} of {device} is down here")),
+            None => Error::peer_failed(peer, what),
+        }
+    }
+
+    /// Starts to end a link. What has arrived is still delivered.
+    #[cold]
+    pub(crate) fn fail(&mut self, peer: Rank, what: impl Display) {
+        self.fail_with(peer, self.blame(peer, what));
+    }
+
+    pub(crate) fn fail_with(&mut self, peer: Rank, cause: Error) {
+        let Some(link) = self.peers.link(peer).filter(|link| !link.is_failing()) else { return };
+        // If this fails the adapter is gone, and destroying the queue pair is still a fence.
+        _ = link.connection.as_ref().map(|it| it.queue.pair.abort());
+        link.state =
+            State::Failing(Failure { cause, deaf: false, closed: false, since: Instant::now(), settled: None });
+        self.failing.push(peer);
+    }
+
+    fn failure(&mut self, peer: Rank) -> Option<&mut Failure> {
+        if let State::Failing(failure) = &mut self.peers.link(peer)?.state { Some(failure) } else { None }
+    }
+
+    /// Ends a link from this side, tells the peer, and takes nothing more from it.
+    #[cold]
+    pub(crate) fn reject(&mut self, peer: Rank, what: &str) {
+        self.say_goodbye(peer);
+        self.fail(peer, what);
+        if let Some(failure) = self.failure(peer) {
+            failure.deaf = true;
+        }
+    }
+
+    pub(crate) fn close(&mut self, peer: Rank) {
+        const WHAT: &str = "was cut off by this rank";
+        self.reject(peer, WHAT);
+        self.unreachable.retain(|entry| entry.0 != peer);
+        match self.failure(peer) {
+            Some(failure) => failure.closed = true,
+            None => drop(self.peers.remove(peer, Error::peer_failed(peer, WHAT))),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn request_failed(&mut self, peer: Rank, status: Status) {
+        // The peer may have ended the connection, and only its acknowledgement be missing. If not, a dial finds out.
+        if self.peers.link(peer).is_some_and(|link| link.has_swapped_closes()) {
+            return self.finish_close(peer);
+        }
+        self.read_events();
+        match status {
+            Status::NO_ANSWER => self.fail(peer, "does not answer over verbs: it has died, or the path to it is down"),
+            Status::REMOTE_ACCESS => self.fail(peer, "refused an access to memory that it has not registered"),
+            status => self.fail(peer, format_args!("lost its verbs connection: {status}")),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn post_failed(&mut self, peer: Rank, cause: io::Error) {
+        self.fail(peer, format_args!("lost its verbs connection: cannot post a request: {cause}"));
+    }
+
+    /// Ends all links, for a reason that lies with this node.
+    #[cold]
+    pub(crate) fn fail_all(&mut self, why: impl Display) {
+        let what = format!("is out of reach of {}: {why}", self.adapter.choice.device);
+        self.peers.linked().into_iter().for_each(|peer| self.fail(peer, &what));
+    }
+
+    /// Ends all links, and makes no more.
+    #[cold]
+    pub(crate) fn break_down(&mut self, why: impl Display) {
+        self.fail_all(&why);
+        self.greeter.fault = Some(why.to_string());
+    }
+
+    fn read_events(&mut self) {
+        let port = self.adapter.choice.port.number;
+        while let Some(event) = self.adapter.domain.device().next_event() {
+            match event {
+                Event::PortDown(number) if number == port => _ = self.port_down.get_or_insert_with(Instant::now),
+                Event::PortUp(number) if number == port => self.port_down = None,
+                Event::QueuePairFailed(number) => {
+                    if let Some(peer) = self.peers.owner(number) {
+                        self.reject(peer, "broke its verbs connection, as an access outside registered memory does");
+                    }
+                }
+                Event::Fatal(part) => self.break_down(format_args!("{part} has failed")),
+                _ => {}
+            }
+        }
+    }
+
+    /// Reads the adapter's events, and checks on a bounded number of the peers that have been quiet.
+    pub(crate) fn sweep_if_due(&mut self, now: Instant) {
+        if now < self.sweep.next {
+            return;
+        }
+        self.sweep.next = now + self.peer_timeout / ROUNDS;
+        self.read_events();
+        // A port that comes back soon loses nothing, since the adapter retries.
+        if self.port_down.is_some_and(|since| now.saturating_duration_since(since) > self.peer_timeout) {
+            self.fail_all("the link has not come back");
+        }
+        let size = self.peers.size();
+        let from = |first: u32| (first..size).chain(0..first).map(Rank);
+        let is_quiet = self.peers.connected().all(|link| link.heard_in <= self.sweep.epoch);
+        self.sweep.since_questions += 1;
+        let asks = self.sweep.since_questions >= if is_quiet { ASK_EVERY_WHILE_QUIET } else { ASK_EVERY_WHILE_BUSY };
+        if asks {
+            self.sweep.since_questions = 0;
+        }
+        // Each rank looks at its next neighbour every time, so that in a job of any size someone soon sees each death.
+        let is_watched = |peer: &Rank| self.peers.usable(*peer).is_some_and(|link| link.watched);
+        if let Some(neighbour) = from(self.rank.0 + 1).find(is_watched) {
+            _ = self.probe(neighbour, now) || (asks && self.ask_about(neighbour, now));
+        }
+        type Check = fn(&mut Verbs, Rank, Instant) -> bool;
+        let checks: [(Check, u32); 2] = [(Self::probe, MOST_PROBES), (Self::ask_about, 1)];
+        for (index, (check, most)) in checks.into_iter().enumerate().take(1 + usize::from(asks)) {
+            let last =
+                from(self.sweep.cursors[index]).filter(|&peer| check(self, peer, now)).take(most as usize).last();
+            self.sweep.cursors[index] = last.map_or(0, |peer| peer.0 + 1);
+        }
+        self.sweep.epoch = self.epoch;
+    }
+
+    /// Has the adapter try a quiet connection that something depends on. Returns whether it did.
+    fn probe(&mut self, peer: Rank, now: Instant) -> bool {
+        let Some(link) = self.peers.link(peer).filter(|link| link.last_used() <= self.sweep.epoch) else {
+            return false;
+        };
+        let is_needed = link.watched || link.rendezvous.is_pending() || link.is_waiting();
+        let Some(Connection { queue, since, .. }) = &mut link.connection else { return false };
+        let result = match link.state {
+            State::Open if is_needed || queue.holds_slots() => queue.probe(&mut self.shared),
+            State::Closing(_) => queue.probe(&mut self.shared),
+            // Its dialler may have died, or given up.
+            State::Calling | State::Listening if link.dial.is_none() && now > *since + self.peer_timeout / ROUNDS => {
+                self.start_dial(peer);
+                Ok(())
+            }
+            _ => return false,
+        };
+        result.unwrap_or_else(|cause| self.post_failed(peer, cause));
+        true
+    }
+
+    /// Asks the kernel of a peer whose connection was closed for room. Returns whether it did.
+    fn ask_about(&mut self, peer: Rank, now: Instant) -> bool {
+        let Some(link) = self.peers.usable(peer).filter(|link| link.connection.is_none()) else { return false };
+        let asks = link.dial.is_none() && link.card.beacon != 0 && (link.watched || link.rendezvous.is_pending());
+        if asks {
+            link.dial = Some(Dial::new(now, self.peer_timeout, self.random.fork()));
+            self.list_dial(peer, now);
+        }
+        asks
+    }
+
+    /// Ends the failing links whose last completions have been seen. `emptied` tells whether the poll just before
+    /// found the end of the completion queue.
+    #[cold]
+    pub(crate) fn reap(&mut self, emptied: bool, sink: &mut dyn Sink) {
+        let (now, polled, capacity) = (Instant::now(), self.polled, u64::from(self.completions.capacity()));
+        for peer in mem::take(&mut self.failing) {
+            let failure = self.failure(peer).expect("a failing link stays until it is reaped");
+            if failure.settled.is_none_or(|all_seen| !emptied && polled < all_seen) {
+                if now >= failure.since + DRAIN {
+                    failure.settled.get_or_insert(polled + capacity);
+                }
+                self.failing.push(peer);
+                continue;
+            }
+            let (cause, closed) = (failure.cause.clone(), failure.closed);
+            let link = self.peers.remove(peer, cause.clone()).expect("it has a link");
+            let (announced, dialled) = (link.announced, link.dialled);
+            link.dismantle(&mut self.shared, &cause);
+            if announced && !closed {
+                sink.lost(peer, cause);
+            } else if dialled && !closed {
+                sink.unreachable(peer, cause);
+            }
+            self.has_work = true;
+            self.budget.reconsider();
+        }
+    }
+
+    /// Polls for nobody until `done` or the deadline.
+    fn linger(&mut self, deadline: Instant, mut done: impl FnMut(&mut Self) -> bool) {
+        while !done(self) && Instant::now() < deadline {
+            self.tick(Instant::now());
+            if !self.poll(&mut Nobody) && self.arm().is_some() {
+                sleep_on([self.completions.as_fd()], DRAIN);
+            }
+        }
+    }
+}
+
+impl Drop for Verbs {
+    /// Frames that have left must arrive, but destroying a queue pair discards what is not yet acknowledged.
+    fn drop(&mut self) {
+        if self.adapter.domain.device().is_inherited() {
+            return;
+        }
+        self.shared.closing = true;
+        let mut unsettled = self.peers.linked();
+        self.linger(Instant::now() + self.peer_timeout, |verbs| {
+            unsettled.retain(|&peer| {
+                verbs.peers.usable(peer).is_some_and(|link| {
+                    let queue = link.connection.as_mut().map(|it| &mut it.queue).filter(|queue| !queue.is_idle());
+                    match queue {
+                        Some(queue) => queue.make_room(&mut verbs.shared).is_ok(),
+                        None => !link.rendezvous.controls.is_empty(),
+                    }
+                })
+            });
+            unsettled.is_empty()
+        });
+        self.peers.linked().into_iter().for_each(|peer| self.say_goodbye(peer));
+        self.linger(Instant::now() + self.peer_timeout / ROUNDS, |verbs| verbs.greeter.is_idle());
+    }
+}
+
+struct Nobody;
+
+impl Sink for Nobody {
+    fn connected(&mut self, _: Rank) {}
+    fn unreachable(&mut self, _: Rank, _: Error) {}
+    fn frame(&mut self, _: Rank, _: Header, _: &[u8]) {}
+    fn completed(&mut self, _: OpId, _: Result<()>) {}
+    fn lost(&mut self, _: Rank, _: Error) {}
+}
