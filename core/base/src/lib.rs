@@ -15,6 +15,7 @@ mod lock;
 mod notice;
 pub mod params;
 pub mod ports;
+mod thread;
 mod unwind;
 
 pub use buffer::RawBuf;
@@ -26,4 +27,5 @@ pub use key::{JobKey, Nonce, Proof, nonce};
 pub use lock::Lock;
 pub use notice::notice;
 pub use params::Settings;
+pub use thread::spawn_without_signals;
 pub use unwind::abort_on_panic;

@@ -48,7 +48,10 @@ pub(crate) fn check_tag(tag: u8) -> Result<()> {
     Err(Error::new(ErrorKind::InvalidTag, format!("handler {tag} is reserved for the library; use 0 to {last}")))
 }
 
-/// A message that came before its handler: ranks register at their own pace.
+/// A helper thread keeps about this much for the program's handlers.
+const MOST_POSTPONED_BYTES: usize = 1 << 20;
+
+/// A message that came before its handler could run: ranks register at their own pace.
 struct Early {
     tag: u8,
     source: Rank,
@@ -62,13 +65,44 @@ pub(crate) struct Handlers {
     early_bytes: usize,
     most_early_bytes: usize,
     most_reply_bytes: usize,
+    /// A helper thread is the caller.
+    is_lent: bool,
+    /// What has come meanwhile for handlers that exist.
+    postponed: Vec<Early>,
+    postponed_bytes: usize,
 }
 
 impl Handlers {
     pub(crate) fn new(params: &Params) -> Self {
         let table = USER_HANDLERS.map(|_| None).collect();
         let (most_early_bytes, most_reply_bytes) = (params.unexpected_bytes.0, params.reply_bytes.0);
-        Self { table, early: Vec::new(), early_bytes: 0, most_early_bytes, most_reply_bytes }
+        let (early, early_bytes, is_lent, postponed, postponed_bytes) = Default::default();
+        Self { table, early, early_bytes, most_early_bytes, most_reply_bytes, is_lent, postponed, postponed_bytes }
+    }
+
+    pub(crate) fn lend(&mut self, is_lent: bool) {
+        self.is_lent = is_lent;
+    }
+
+    #[inline]
+    pub(crate) fn has_postponed(&self) -> bool {
+        !self.postponed.is_empty()
+    }
+
+    pub(crate) fn is_saturated(&self) -> bool {
+        self.postponed_bytes > MOST_POSTPONED_BYTES
+    }
+
+    /// Runs the handlers that a helper has put off, unless that is still the caller.
+    pub(crate) fn run_postponed(&mut self, services: &mut Services) {
+        if self.is_lent || !self.has_postponed() {
+            return;
+        }
+        self.postponed_bytes = 0;
+        for Early { tag, source, payload } in std::mem::take(&mut self.postponed) {
+            let handler = self.table[usize::from(tag)].as_mut().expect("a handler is never removed");
+            handler(Replies { services, most_bytes: self.most_reply_bytes }, source, &payload);
+        }
     }
 
     /// Gives `tag` its handler, which runs at once for any messages that came early.
@@ -77,6 +111,7 @@ impl Handlers {
         if self.table[usize::from(tag)].is_some() {
             return Err(Error::new(ErrorKind::InvalidTag, format!("the number {tag} already has a handler")));
         }
+        self.run_postponed(services);
         for Early { source, payload, .. } in self.early.extract_if(.., |early| early.tag == tag) {
             self.early_bytes -= payload.len() + ENVELOPE_BYTES;
             handler(Replies { services, most_bytes: self.most_reply_bytes }, source, &payload);
@@ -92,7 +127,14 @@ impl Handlers {
         tag: u8,
         payload: &[u8],
     ) -> Result<(), Rejection> {
+        self.run_postponed(services);
         if let Some(handler) = &mut self.table[usize::from(tag)] {
+            if self.is_lent {
+                self.postponed_bytes += payload.len() + ENVELOPE_BYTES;
+                let payload = services.buffers.copy(payload).map_err(Rejection::NoMemory)?;
+                self.postponed.push(Early { tag, source, payload });
+                return Ok(());
+            }
             handler(Replies { services, most_bytes: self.most_reply_bytes }, source, payload);
             return Ok(());
         }

@@ -18,6 +18,8 @@ pub(crate) enum Deferred {
         into: RawBuf,
         op: OpId,
     },
+    /// Active messages have arrived while a helper thread had the channel.
+    Handle,
     /// Other ranks have reported deaths.
     Judge,
     /// A peer has been cut off. It is told so through its route, if it had one.

@@ -3,6 +3,7 @@
 //! Each has one owner, to whom its completion goes: the caller that started it, a closure, or a listener.
 
 use std::collections::VecDeque;
+use std::ptr::NonNull;
 
 use nemra_base::{Copier, Error, ErrorKind, OpId, Rank, RawBuf, Result};
 use rustc_hash::FxHashMap;
@@ -38,6 +39,14 @@ pub struct Completion {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Listener(u8);
 
+/// The buffer of a receive that takes a message of any length.
+pub trait Room: Send {
+    /// Allocates the `len` bytes of the message that has matched, if there are any. An error fails the receive.
+    fn make(&mut self, len: usize) -> Result<RawBuf>;
+}
+
+type Callback = Box<dyn FnOnce(Completion)>;
+
 /// What an operation that is under way is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Activity {
@@ -63,7 +72,14 @@ enum Stage {
 enum Owner {
     /// It asks.
     Caller,
+    /// The caller too, but there is something to do at the end. With `is_watched`, the caller is to hear of it.
+    Attended {
+        is_watched: bool,
+    },
+    /// A closure of the channel's own.
     Callback,
+    /// A closure from a layer above, which a helper thread must not call.
+    Program,
     Listener(Listener),
 }
 
@@ -83,23 +99,20 @@ struct Op {
 }
 
 impl Op {
-    /// Returns the part of a receive's buffer that a message of `len` bytes fills.
+    /// Returns the part of a receive's buffer that a message of `len` bytes fills, if it fits.
     #[inline(always)]
-    fn meet(&mut self, message: Key, len: usize) -> RawBuf {
+    fn meet(&mut self, message: Key, len: usize) -> Option<RawBuf> {
         self.stage = Stage::Busy(Activity::Receive);
         self.key = message;
         self.len = len;
-        self.memory.part(0, len).unwrap_or_else(|| self.truncate())
+        self.memory.part(0, len)
     }
 
-    #[cold]
-    #[inline(never)]
-    fn truncate(&mut self) -> RawBuf {
+    fn truncation(&self) -> Error {
         let (len, source, tag, room) = (self.len, self.key.peer, self.key.tag(), self.memory.len());
         let text =
             format!("a message of {len} bytes from {source} with tag {tag} was cut to fit a buffer of {room} bytes");
-        self.error = Some(Error::new(ErrorKind::Truncated, text));
-        self.memory
+        Error::new(ErrorKind::Truncated, text)
     }
 
     #[inline(always)]
@@ -124,7 +137,12 @@ pub(crate) struct Ops {
     table: Vec<Op>,
     /// The list of free entries ends at the table's length. They have no error, and belong to the caller.
     first_free: u32,
-    callbacks: FxHashMap<OpId, Box<dyn FnOnce(Completion)>>,
+    callbacks: FxHashMap<OpId, Callback>,
+    rooms: FxHashMap<OpId, NonNull<dyn Room>>,
+    /// Watched operations that have ended. Their ids may be others' by now.
+    ended: Vec<OpId>,
+    /// While a helper thread is the caller: the program's closures that are due.
+    postponed: Option<Vec<(Callback, Completion)>>,
     /// By listener: the tokens and completions that it has not taken.
     notices: Vec<VecDeque<(u32, Completion)>>,
     notice_count: usize,
@@ -191,17 +209,29 @@ impl Ops {
         (0..).map(OpId).zip(&self.table).filter_map(|(id, op)| Some((id, op.activity()?, op.key)))
     }
 
-    /// Whether any operation is under way. It resumes where it last found one, so waiting for all takes linear time.
+    /// Whether any operation is under way.
     pub(crate) fn any_pending(&mut self) -> bool {
+        self.any_pending_with(|_| true)
+    }
+
+    /// Whether one is with an activity that `counts`. It resumes where it last found one, so waiting for all takes
+    /// linear time.
+    pub(crate) fn any_pending_with(&mut self, counts: impl Fn(Activity) -> bool) -> bool {
         let mut ids = (self.last_pending..self.table.len()).chain(0..self.last_pending);
-        let found = ids.find(|&id| self.table[id].activity().is_some());
+        let found = ids.find(|&id| self.table[id].activity().is_some_and(&counts));
         self.last_pending = found.unwrap_or(0);
         found.is_some()
     }
 
+    /// The most that have been under way at once.
+    pub(crate) fn peak(&self) -> usize {
+        self.table.len()
+    }
+
     /// Whether an operation is under way that its caller has not handed over.
     pub(crate) fn any_unclaimed(&self) -> bool {
-        self.table.iter().any(|op| op.activity().is_some() && op.owner == Owner::Caller)
+        let is_callers = |op: &Op| matches!(op.owner, Owner::Caller | Owner::Attended { .. });
+        self.table.iter().any(|op| op.activity().is_some() && is_callers(op))
     }
 
     #[inline(always)]
@@ -219,7 +249,29 @@ impl Ops {
     #[inline(always)]
     pub(crate) fn matched(&mut self, id: OpId, message: Key, signature: u32, len: usize) -> RawBuf {
         self.sign(id, signature);
-        self.get(id).meet(message, len)
+        self.get(id).meet(message, len).unwrap_or_else(|| self.make_fit(id))
+    }
+
+    /// Gives a receive that has just started, with no buffer, one that grows.
+    ///
+    /// # Safety
+    /// `room` must stay valid and otherwise unused until the operation finishes or this is dropped.
+    pub(crate) unsafe fn give_room(&mut self, id: OpId, room: NonNull<dyn Room>) {
+        self.get(id).owner = Owner::Attended { is_watched: false };
+        self.rooms.insert(id, room);
+    }
+
+    /// The memory for a message that is longer than its receive's buffer: a new one, or else all of that.
+    #[cold]
+    #[inline(never)]
+    fn make_fit(&mut self, id: OpId) -> RawBuf {
+        let op = &mut self.table[id.0 as usize];
+        // SAFETY: the caller of `give_room` vouches for it.
+        let made = self.rooms.get_mut(&id).map(|room| unsafe { room.as_mut() }.make(op.len));
+        made.unwrap_or_else(|| Err(op.truncation())).unwrap_or_else(|error| {
+            op.error = Some(error);
+            op.memory
+        })
     }
 
     /// Ends a receive with a whole message.
@@ -229,13 +281,26 @@ impl Ops {
     #[inline(always)]
     pub(crate) unsafe fn deliver(&mut self, id: OpId, message: Key, body: &[u8], copier: Copier) {
         let op = self.get(id);
-        let (into, owner) = (op.meet(message, body.len()), op.owner);
+        let (Some(into), owner) = (op.meet(message, body.len()), op.owner) else {
+            // SAFETY: the caller makes the same promise.
+            return unsafe { self.deliver_long(id, body) };
+        };
         op.stage = Stage::Finished;
         // SAFETY: the caller vouches for the buffer.
         unsafe { copier.fill(into, body) };
         if !matches!(owner, Owner::Caller) {
             self.hand_over(id);
         }
+    }
+
+    /// # Safety
+    /// As for `deliver`.
+    #[cold]
+    #[inline(never)]
+    unsafe fn deliver_long(&mut self, id: OpId, body: &[u8]) {
+        // SAFETY: the caller vouches for the buffer, and a new one is the receive's own.
+        unsafe { Copier::PLAIN.fill(self.make_fit(id), body) };
+        self.succeed(id);
     }
 
     /// Ends an operation. It fails only if it has been given an error before.
@@ -264,12 +329,43 @@ impl Ops {
     fn hand_over(&mut self, id: OpId) {
         let op = self.get(id);
         let (owner, token) = (std::mem::replace(&mut op.owner, Owner::Caller), op.token);
-        let completion = self.collect(id);
         if let Owner::Listener(listener) = owner {
+            let completion = self.collect(id);
             self.notify(listener, token, completion);
-        } else if let Some(callback) = self.callbacks.remove(&id) {
-            callback(completion);
+        } else {
+            self.hand_to_other(id, owner);
         }
+    }
+
+    #[inline(never)]
+    fn hand_to_other(&mut self, id: OpId, owner: Owner) {
+        self.rooms.remove(&id);
+        if let Owner::Attended { is_watched } = owner {
+            return self.ended.extend(is_watched.then_some(id));
+        }
+        let (callback, completion) = (self.callbacks.remove(&id).expect("it has a closure"), self.collect(id));
+        match &mut self.postponed {
+            Some(postponed) if owner == Owner::Program => postponed.push((callback, completion)),
+            _ => callback(completion),
+        }
+    }
+
+    /// Keeps the program's closures from being called, or calls those that are due.
+    pub(crate) fn lend(&mut self, is_lent: bool) {
+        if is_lent {
+            self.postponed.get_or_insert_default();
+        } else {
+            self.postponed.take().into_iter().flatten().for_each(|(callback, completion)| callback(completion));
+        }
+    }
+
+    /// Has `take_ended` name one of the caller's operations, which is under way.
+    pub(crate) fn watch(&mut self, id: OpId) {
+        self.get(id).owner = Owner::Attended { is_watched: true };
+    }
+
+    pub(crate) fn take_ended(&mut self) -> impl Iterator<Item = OpId> {
+        self.ended.drain(..)
     }
 
     /// Frees a finished operation.
@@ -291,19 +387,23 @@ impl Ops {
         Some(op.status())
     }
 
-    /// Hands an operation over to a closure.
+    /// Hands an operation over to a closure from a layer above.
     pub(crate) fn then(&mut self, id: OpId, callback: impl FnOnce(Completion) + 'static) {
+        self.hand_to_closure(id, Owner::Program, callback);
+    }
+
+    /// Lets one of the channel's own operations run on unwatched, and drops `keep` when it ends.
+    pub(crate) fn detach(&mut self, id: OpId, keep: impl Sized + 'static) {
+        self.hand_to_closure(id, Owner::Callback, move |_| drop(keep));
+    }
+
+    fn hand_to_closure(&mut self, id: OpId, owner: Owner, callback: impl FnOnce(Completion) + 'static) {
         if self.is_finished(id) {
             callback(self.collect(id));
         } else {
-            self.get(id).owner = Owner::Callback;
+            self.get(id).owner = owner;
             self.callbacks.insert(id, Box::new(callback));
         }
-    }
-
-    /// Lets an operation run on unwatched, and drops `keep` when it ends.
-    pub(crate) fn detach(&mut self, id: OpId, keep: impl Sized + 'static) {
-        self.then(id, move |_| drop(keep));
     }
 
     pub(crate) fn add_listener(&mut self) -> Listener {

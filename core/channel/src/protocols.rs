@@ -2,7 +2,7 @@
 //!
 //! It holds no transport, since one is borrowed while it reports. What needs one is deferred.
 
-use nemra_base::{Error, ErrorKind, Rank};
+use nemra_base::{Error, Rank};
 
 use crate::active::Handlers;
 use crate::assembly::Assemblies;
@@ -13,7 +13,7 @@ use crate::query::Queries;
 use crate::receive::Receives;
 use crate::remote::RemoteMemory;
 use crate::services::Services;
-use crate::shutdown::Shutdown;
+use crate::shutdown::{Shutdown, has_shut_down};
 
 pub(crate) struct Protocols {
     pub(crate) services: Services,
@@ -84,7 +84,7 @@ impl Protocols {
     pub(crate) fn begin_shutdown(&mut self) {
         if !self.shutdown.is_leaving() {
             self.shutdown.begin();
-            self.receives.close_all(&mut self.services, Error::new(ErrorKind::Cancelled, "this rank has shut down"));
+            self.receives.close_all(&mut self.services, has_shut_down());
         }
     }
 }

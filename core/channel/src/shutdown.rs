@@ -5,7 +5,7 @@
 //! spreads over every connection, and a rank is done when it has exchanged one with each of its peers. No step
 //! needs a rank that has died, or the launcher.
 
-use nemra_base::{Rank, RawBuf};
+use nemra_base::{Error, ErrorKind, Rank, RawBuf};
 use nemra_netmod::Header;
 
 use crate::ops::Activity;
@@ -13,6 +13,11 @@ use crate::peers::Life;
 use crate::send::{Form, Outgoing};
 use crate::services::Services;
 use crate::wire;
+
+/// The error of what this rank's leaving has ended.
+pub(crate) fn has_shut_down() -> Error {
+    Error::new(ErrorKind::Cancelled, "this rank has shut down")
+}
 
 #[derive(Default)]
 pub(crate) struct Shutdown {

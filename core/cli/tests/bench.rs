@@ -61,6 +61,14 @@ fn every_test_of_two_ranks_runs_on_empty_odd_and_long_messages() {
 }
 
 #[test]
+fn overlap_is_a_share_for_sends_and_for_receives() {
+    let csv = run(&format!("bench overlap -n 3 --netmods tcp --sizes 1,300K {QUICK} --format csv")).output();
+    let rows = Vec::from_iter(csv.lines().skip(1).map(|line| Vec::from_iter(line.split(','))));
+    assert!(rows.iter().all(|row| (0.0..=100.0).contains(&row[3].parse::<f64>().unwrap()) && row[4] == "%"), "{csv}");
+    assert!(rows.iter().map(|row| row[0]).eq(["overlap-send", "overlap-send", "overlap-receive", "overlap-receive"]));
+}
+
+#[test]
 fn remote_memory_is_measured_beside_an_idle_rank() {
     let rows = sweep("bench put get atomic -n 3 --sizes 0,13,70001");
     assert_eq!(rows.len(), 2 * (3 + 3 + 1), "{rows:?}");

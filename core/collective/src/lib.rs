@@ -19,9 +19,9 @@ mod team;
 mod transfers;
 
 pub use collective::{Collective, Hook};
-pub use engine::{Engine, Prepared, TeamId};
+pub use engine::{Engine, Paused, Prepared, TeamId};
 pub use layout::{Block, Layout};
 pub use params::Params;
 pub use reduction::{Combine, Reducer, reduce_local};
 pub use run::Pace;
-pub use team::{Placement, Round, Team};
+pub use team::{Call, Placement, Round, Team};

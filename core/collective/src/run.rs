@@ -14,7 +14,7 @@ use nemra_channel::{Channel, Completion, Context, DONE, Key, Status};
 use nemra_netmod::Local;
 
 use crate::collective::{Binding, Hook};
-use crate::reduction::{Code, refusal};
+use crate::reduction::{Code, Combine, refusal};
 use crate::schedule::{Combination, LINE, Schedule, Span, Step};
 use crate::signature::Signature;
 use crate::team::Round;
@@ -36,6 +36,8 @@ pub enum Pace {
     Direct,
     /// Leave it to the next `advance`, whose caller may be one that only waits.
     Defer,
+    /// Post a receive. The caller is a helper thread, so the run pauses at the program's code, and before its end.
+    Background,
 }
 
 /// What a run takes its steps with.
@@ -150,6 +152,10 @@ impl Run {
         if self.pending != 0 {
             return None;
         }
+        if driver.pace == Pace::Background {
+            self.pause(&mut driver);
+            return None;
+        }
         self.call(self.binding.unpack);
         let Some(error) = self.error.take() else { return Some(Ok(())) };
         self.error = self.is_void.then(|| error.clone());
@@ -167,6 +173,10 @@ impl Run {
             Step::Copy { .. } if self.error.is_some() => {}
             // SAFETY: both spans are the run's, and equally long.
             &Step::Copy { from, to } => unsafe { self.address(from).copy_to(self.address(to), to.len) },
+            Step::Combine(_) if self.must_pause_to_combine(driver) => {
+                self.pause(driver);
+                return false;
+            }
             Step::Combine(combination) => self.combine(combination),
             &Step::ReceiveAndWait(from, span) => {
                 let is_taken = self.may_go_direct(driver.pace) && self.take_directly(driver.channel, from, span, None);
@@ -180,6 +190,37 @@ impl Run {
             }
         }
         true
+    }
+
+    #[inline(always)]
+    fn must_pause_to_combine(&self, driver: &Driver<'_, impl Local>) -> bool {
+        matches!(self.binding.code, Some(Code::Callback(_)))
+            && self.error.is_none()
+            && (driver.pace == Pace::Background || driver.transfers.pauses_at_reductions)
+    }
+
+    /// The pause counts as a transfer, so that the end of the others does not resume the run.
+    #[inline(always)]
+    fn pause(&mut self, driver: &mut Driver<'_, impl Local>) {
+        self.pending += 1;
+        driver.transfers.paused.push_back(driver.id);
+    }
+
+    /// The reduction at which it has paused, if any, and its operands.
+    pub(crate) fn next_callback(&self) -> Option<(&'static Combine<'static>, [RawBuf; 2])> {
+        match (self.schedule.steps.get(self.next)?, self.binding.code?) {
+            (Step::Combine(it), Code::Callback(code)) => Some((code, [self.memory(it.left), self.memory(it.out)])),
+            _ => None,
+        }
+    }
+
+    /// `called` is what came of that reduction.
+    pub(crate) fn end_pause(&mut self, called: Option<Result<(), String>>) {
+        self.pending -= 1;
+        self.next += usize::from(called.is_some());
+        if let Some(Err(why)) = called {
+            self.fail(refusal(why));
+        }
     }
 
     #[inline(always)]

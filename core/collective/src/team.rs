@@ -20,18 +20,33 @@ const PERSISTENT_TAGS: u32 = 1 << 31;
 /// agree about the next.
 const TAGS_PER_CALL: u32 = 4;
 
-/// A collective's place in a call that consists of several, such as the making of a group.
+/// A call that consists of up to four collectives, such as the making of a group. Later calls may start before it ends.
+#[derive(Clone, Copy)]
+#[must_use = "it must go to `Engine::end_call`"]
+pub struct Call {
+    purpose: u8,
+    first_tag: u32,
+}
+
+impl Call {
+    /// Its collective with that index, from 0 to 3. They must start in this order.
+    pub fn round(self, index: u8) -> Round {
+        assert!(u32::from(index) < TAGS_PER_CALL);
+        Round { purpose: self.purpose, tag: self.first_tag + u32::from(index) }
+    }
+}
+
+/// A collective's place in a call.
 #[derive(Clone, Copy)]
 pub struct Round {
-    /// Tells such calls from each other, and from a plain collective, which has 0.
-    pub purpose: u8,
-    /// From 0 to 3. [`Engine::end_call`](crate::Engine::end_call) must follow the last round that is started.
-    pub index: u8,
+    /// Tells calls of several collectives from each other, and from a plain one, which has 0.
+    pub(crate) purpose: u8,
+    tag: u32,
 }
 
 impl Round {
     /// A call that is one collective.
-    pub const ONLY: Self = Self { purpose: 0, index: 0 };
+    pub const ONLY: Self = Self { purpose: 0, tag: 0 };
 }
 
 /// Where the members run.
@@ -56,8 +71,8 @@ pub struct Team {
     /// Whether this member has refused a collective or found the members to disagree, which leaves messages over.
     pub(crate) has_failed: bool,
     next_tag: u32,
-    /// The tags that the current call may yet start rounds with.
-    pub(crate) rounds_to_come: Range<u32>,
+    /// For each call that has not ended, the tags that it may yet start rounds with.
+    rounds_to_come: Vec<Range<u32>>,
     next_persistent_tag: u32,
     /// The most recently used first.
     cache: Vec<Cached>,
@@ -92,7 +107,7 @@ impl Team {
             placement: Placement::Spread,
             has_failed: false,
             next_tag: 0,
-            rounds_to_come: 0..0,
+            rounds_to_come: Vec::new(),
             next_persistent_tag: PERSISTENT_TAGS,
             cache: Vec::new(),
         }
@@ -120,14 +135,29 @@ impl Team {
     /// it, and it has moved whenever they did.
     #[inline(always)]
     pub(crate) fn take_tag(&mut self, round: Round) -> u32 {
-        if round.index == 0 {
-            self.next_tag = (self.next_tag + TAGS_PER_CALL) % PERSISTENT_TAGS;
-        }
-        let tag = (self.next_tag + u32::from(round.index)).wrapping_sub(TAGS_PER_CALL) % PERSISTENT_TAGS;
         if round.purpose != Round::ONLY.purpose {
-            self.rounds_to_come = tag + 1..tag + TAGS_PER_CALL - u32::from(round.index);
+            return self.reach(round.tag);
         }
+        let tag = self.next_tag;
+        self.next_tag = (tag + TAGS_PER_CALL) % PERSISTENT_TAGS;
         tag
+    }
+
+    #[cold]
+    fn reach(&mut self, tag: u32) -> u32 {
+        self.rounds_to_come.iter_mut().filter(|tags| tags.contains(&tag)).for_each(|tags| tags.start = tag + 1);
+        tag
+    }
+
+    pub(crate) fn begin_call(&mut self, purpose: u8) -> Call {
+        assert!(purpose != Round::ONLY.purpose);
+        let first_tag = self.take_tag(Round::ONLY);
+        self.rounds_to_come.push(first_tag..first_tag + TAGS_PER_CALL);
+        Call { purpose, first_tag }
+    }
+
+    pub(crate) fn end_call(&mut self, call: Call) {
+        self.rounds_to_come.retain(|tags| tags.end != call.first_tag + TAGS_PER_CALL);
     }
 
     /// Whether this member has come to the collective that has `tag`.
@@ -136,7 +166,7 @@ impl Team {
             return tag < self.next_persistent_tag;
         }
         let is_past = self.next_tag.wrapping_sub(tag + 1) % PERSISTENT_TAGS < PERSISTENT_TAGS / 2;
-        is_past && !self.rounds_to_come.contains(&tag)
+        is_past && !self.rounds_to_come.iter().any(|tags| tags.contains(&tag))
     }
 
     /// These never come round, since no member knows which of its requests the others have freed.

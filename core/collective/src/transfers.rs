@@ -1,6 +1,8 @@
 //! The sends and receives that runs have under way.
 #![forbid(unsafe_code)]
 
+use std::collections::VecDeque;
+
 use nemra_base::{OpId, Rank};
 use nemra_channel::{Channel, Completion, Listener};
 use nemra_netmod::Local;
@@ -20,11 +22,15 @@ pub(crate) struct Transfers {
     /// By the token that `listener` gets.
     under_way: Slab<Transfer>,
     listener: Listener,
+    /// The runs that wait for the program, and not for a transfer.
+    pub(crate) paused: VecDeque<usize>,
+    pub(crate) pauses_at_reductions: bool,
 }
 
 impl Transfers {
     pub(crate) fn new(channel: &mut Channel<impl Local>) -> Self {
-        Self { under_way: Slab::new(), listener: channel.add_listener() }
+        let listener = channel.add_listener();
+        Self { under_way: Slab::new(), listener, paused: VecDeque::new(), pauses_at_reductions: false }
     }
 
     /// Takes the transfer's operation over.

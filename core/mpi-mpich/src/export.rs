@@ -11,8 +11,8 @@ use crate::types::*;
 
 struct OneThreadAtATime(Library);
 
-// SAFETY: the library provides no more than `MPI_THREAD_SERIALIZED`, so the program orders its threads' calls. Those
-// that any thread may make at any time read only atomics, as `Library` says.
+// SAFETY: under `MPI_THREAD_MULTIPLE` each call enters the library, and otherwise the program orders its threads' calls.
+// Those that any thread may make at any time read only atomics, as `Library` says.
 unsafe impl Sync for OneThreadAtATime {}
 
 #[inline(always)]
@@ -44,13 +44,28 @@ macro_rules! procedures {
                 procedures!(@call $name $args $method $on_error)
             }
 
-            #[unsafe(export_name = concat!("P", stringify!($name)))]
-            unsafe extern "C" fn profiled($($arg: $type),*) -> $returns {
+            #[inline(never)]
+            unsafe extern "C" fn alone($($arg: $type),*) -> $returns {
                 $(if let Some(returned) = procedures!(@call $name $args $short $on_error) {
                     return returned;
                 })?
                 // SAFETY: both have the same contract.
                 unsafe { general($($arg),*) }
+            }
+
+            unsafe extern "C" fn among_threads($($arg: $type),*) -> $returns {
+                let _entered = library().enter(stringify!($method), procedures!(@owner $on_error));
+                // SAFETY: both have the same contract.
+                unsafe { alone($($arg),*) }
+            }
+
+            // With a branch in place of this table, the compiler would copy the arguments that are on the stack.
+            static WAYS: [unsafe extern "C" fn($($type),*) -> $returns; 2] = [alone, among_threads];
+
+            #[unsafe(export_name = concat!("P", stringify!($name)))]
+            unsafe extern "C" fn profiled($($arg: $type),*) -> $returns {
+                // SAFETY: all have the same contract.
+                unsafe { nemra_mpi::by_thread_level(&WAYS)($($arg),*) }
             }
 
             #[unsafe(export_name = stringify!($name))]
@@ -60,6 +75,9 @@ macro_rules! procedures {
             }
         };
     };
+    (@owner [$(owner $kind:ident($owner:ident),)? $(makes $made:ident,)*]) => {
+        None$(.or(Some(Object::$kind($owner.decode()))))?
+    };
     (@call $name:ident ($($arg:ident: $type:ty),*) $method:ident
         [$(owner $kind:ident($owner:ident),)? $(makes $made:ident,)*]) => {
         guarded(&stringify!($name), #[inline(always)] move || {
@@ -68,7 +86,7 @@ macro_rules! procedures {
             outcome.into_c(#[inline(always)] move |error| {
                 // SAFETY: by the contract, each is null or writable.
                 $(unsafe { clear($made) };)*
-                raise(&stringify!($name), None$(.or(Some(Object::$kind($owner.decode()))))?, error)
+                raise(&stringify!($name), procedures!(@owner [$(owner $kind($owner),)?]), error)
             })
         })
     };

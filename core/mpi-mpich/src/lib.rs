@@ -10,7 +10,7 @@
 //! | The ABI's numbers | `generated::constants` |
 //! | C's types, and how a value is converted | `types`, `convert` |
 //!
-//! Programs keep the contract that `nemra-mpi` states, and call from one thread at a time.
+//! Programs keep the contract that `nemra-mpi` states, and the level of threads that they have asked for.
 #![allow(non_camel_case_types, non_snake_case, reason = "C's types have the standard's names")]
 
 #[macro_use]

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 
+use nix::sys::pthread::{Pthread, pthread_self};
 use slab::Slab;
 
 use crate::argument::{Arg, Peer};
@@ -13,6 +14,7 @@ use crate::constants::{Flavor, Model};
 use crate::error::{Code, Error, Result, Source};
 use crate::handle::{Handle, KeyHandle, Object};
 use crate::table::no_such_handle;
+use crate::threads;
 
 /// The value of an attribute. C gets each but the first as a pointer to its number.
 #[derive(Clone, Copy, Debug)]
@@ -68,15 +70,21 @@ struct Notes {
     name: Option<Vec<u8>>,
 }
 
-/// Neither table is borrowed during a callback.
+/// No table is borrowed during a callback.
 pub(crate) struct Attributes {
     keys: RefCell<Slab<Key>>,
     notes: RefCell<BTreeMap<Object, Notes>>,
+    /// The attributes whose delete function is running, and on which thread.
+    deleting: RefCell<Vec<((Object, usize), Pthread)>>,
 }
 
 impl Attributes {
     pub(crate) const fn new() -> Self {
-        Self { keys: RefCell::new(Slab::new()), notes: RefCell::new(BTreeMap::new()) }
+        Self {
+            keys: RefCell::new(Slab::new()),
+            notes: RefCell::new(BTreeMap::new()),
+            deleting: RefCell::new(Vec::new()),
+        }
     }
 
     pub(crate) fn create_key(&self, kind: Kind, functions: KeyFunctions) -> KeyHandle {
@@ -194,9 +202,17 @@ impl Attributes {
     }
 
     fn delete_one(&self, object: Object, key: usize) -> Result<()> {
+        let own = ((object, key), pthread_self());
+        // Two threads must not free one value.
+        while self.deleting.borrow().iter().any(|other| other.0 == own.0 && other.1 != own.1) {
+            threads::outside(std::thread::yield_now);
+        }
         let Some(value) = self.value(object, key) else { return Ok(()) };
         if let KeyFunctions { delete: Some(delete), state, .. } = self.functions(key) {
-            delete.call((object, Handle::at(key), state, value)).map_err(|code| refusal("delete", code))?;
+            self.deleting.borrow_mut().push(own);
+            let deleted = delete.call((object, Handle::at(key), state, value));
+            self.deleting.borrow_mut().retain(|other| *other != own);
+            deleted.map_err(|code| refusal("delete", code))?;
         }
         self.forget(object, key);
         Ok(())

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 
 use crate::error::Code;
 use crate::handle::{KeyHandle, Object, TypeHandle};
+use crate::threads;
 
 /// A function of the program's that takes what `A` is converted to, and whose result is converted to `R`.
 #[derive(Clone, Copy)]
@@ -21,7 +22,7 @@ impl<A, R> Callback<A, R> {
 
     pub(crate) fn call(&self, arguments: A) -> R {
         // SAFETY: its maker vouches for that, and this crate passes what the standard says.
-        unsafe { (self.invoke)(self.address, arguments) }
+        threads::outside(|| unsafe { (self.invoke)(self.address, arguments) })
     }
 
     pub(crate) fn is_same(&self, other: &Self) -> bool {

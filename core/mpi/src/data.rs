@@ -101,7 +101,7 @@ impl Elements {
 /// A packed copy of some pieces of the program's memory, one after the other.
 pub(crate) struct Staging {
     scratch: Scratch,
-    pub(crate) pieces: Vec<Elements>,
+    pieces: Vec<Elements>,
 }
 
 /// The bytes of one buffer argument.
@@ -131,11 +131,6 @@ impl Data {
 
     pub(crate) fn staged(pieces: Vec<Elements>) -> Result<Self> {
         let len = pieces.iter().map(Elements::len).try_fold(0, usize::checked_add).ok_or_else(too_large)?;
-        Self::room(len, pieces)
-    }
-
-    /// `len` bytes of the library's own, which stand for `pieces`.
-    pub(crate) fn room(len: usize, pieces: Vec<Elements>) -> Result<Self> {
         let mut staging = Box::new(Staging { scratch: Scratch::new(len)?, pieces });
         Ok(Self { start: staging.scratch.start(), len, staging: Some(staging) })
     }

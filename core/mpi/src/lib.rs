@@ -12,7 +12,7 @@
 //! | All state of a process | `library` |
 //! | Operations under way | `window`, `request`, `buffered` |
 //! | Objects | `comm`, `op`, `data`, `datatype`, `info`, `attribute`, `errhandler`, `codes`, `grid`, `table` |
-//! | What bindings convert to | `argument`, `status`, `callback`, `memory`, `error`, `handle`, `constants` |
+//! | What bindings convert to | `argument`, `status`, `callback`, `memory`, `error`, `handle`, `constants`, `threads` |
 //!
 //! # The contract
 //!
@@ -43,6 +43,7 @@ mod op;
 mod request;
 mod status;
 mod table;
+mod threads;
 mod window;
 
 pub use argument::{Arg, Buffer, Choice, Darg, In, InOut, Out, Peer, Reader, Tag, Text, Unused, Writer};
@@ -50,5 +51,6 @@ pub use attribute::AttributeValue;
 pub use callback::{Callback, CopyFunction, DeleteFunction, HandlerFunction, UserFunction};
 pub use datatype::Integer;
 pub use error::{Code, Error, Result};
-pub use library::{Library, Raised};
+pub use library::{Entered, Library, Raised};
 pub use status::{Status, StatusLayout, Statuses};
+pub use threads::by_thread_level;

@@ -1,6 +1,6 @@
 //! All state of a process's MPI, and the look-ups that many procedures share.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::io::Write;
 use std::ptr::NonNull;
@@ -30,13 +30,15 @@ use crate::handle::*;
 use crate::info::Info;
 use crate::memory::Allocations;
 use crate::op::{Reduction, UserOps};
-use crate::request::{Request, Requests};
+use crate::request::Requests;
 use crate::table::Table;
+use crate::threads;
 use crate::window::Window;
 
-/// MPI in one process. A binding keeps one, and must see to it that threads call one at a time.
+/// MPI in one process. A binding keeps one, and must see to it that threads call one at a time: the program does so, or
+/// else [`enter`](Self::enter).
 ///
-/// Only `initialized`, `finalized`, `query_thread` and `is_thread_main` may run beside other calls.
+/// Only the few that use none of its state, such as `initialized` and `wtime`, may run beside other calls.
 pub struct Library {
     pub(crate) abi: &'static str,
     /// A leaked box, from `MPI_Init` to `MPI_Finalize`.
@@ -54,8 +56,7 @@ pub struct Library {
     pub(crate) requests: Requests,
     /// Where `MPI_Testall` last stopped. It resumes there, so that a loop of calls does not pass the finished ones again.
     pub(crate) last_running: Cell<usize>,
-    /// A matched message is a receive that has been started into the library's memory.
-    pub(crate) messages: Table<RefCell<Option<Request>>, PredefinedMessage>,
+    pub(crate) messages: Table<(raw::Message<'static>, Rc<Comm>), PredefinedMessage>,
     pub(crate) buffered: BufferedSends,
     pub(crate) attributes: Attributes,
     pub(crate) handlers: Handlers,
@@ -71,7 +72,33 @@ pub enum Raised {
     Abort(Code, String),
 }
 
+/// Whether a method reads no state but atomics. Programs call those at any time, also in a forked child.
+#[inline(always)]
+fn is_stateless(method: &str) -> bool {
+    matches!(method, "initialized" | "finalized" | "query_thread" | "is_thread_main" | "get_version")
+        || matches!(method, "wtime" | "wtick" | "aint_add" | "aint_diff")
+}
+
+/// A thread's stay in the library. From [`Library::enter`].
+pub struct Entered {
+    /// Another thread may free its handle while this one waits.
+    _comm: Option<Rc<Comm>>,
+    _turn: Option<raw::Turn<'static>>,
+}
+
 impl Library {
+    /// Keeps other threads out during a call of `method`, but for the times when it waits. `owner` is as for
+    /// [`raise`](Self::raise).
+    #[inline(always)]
+    pub fn enter(&self, method: &'static str, owner: Option<Object>) -> Entered {
+        let turn = if is_stateless(method) { None } else { threads::enter() };
+        let comm = match owner {
+            Some(Object::Comm(handle)) if handle != CommHandle::WORLD => self.comms.find(handle),
+            _ => None,
+        };
+        Entered { _comm: comm, _turn: turn }
+    }
+
     /// Before `MPI_Init`. `abi` is the name of the binding's ABI.
     pub const fn new(abi: &'static str) -> Self {
         Self {
@@ -100,6 +127,7 @@ impl Library {
     #[cold]
     #[inline(never)]
     pub fn raise(&self, call: &str, owner: Option<Object>, error: Error) -> Raised {
+        let _turn = threads::enter();
         let Error(error) = match self.job() {
             Err(not_running) if error.0.source == Source::UnknownHandle => not_running,
             _ => error,

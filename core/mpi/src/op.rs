@@ -14,6 +14,7 @@ use crate::datatype::{Class, Datatype, Datatypes};
 use crate::error::{Error, Result};
 use crate::handle::{Handle, OpHandle, TypeHandle};
 use crate::table::Table;
+use crate::threads;
 
 /// The most elements that a program's function gets at once, since it counts them in an `int`.
 const MOST_PER_CALL: usize = i32::MAX as usize;
@@ -94,6 +95,8 @@ impl Reduction {
                 let (UserOp { function, commutative }, size) = (&*ops.get(op)?, datatype.size);
                 let caller = Caller { function: *function, handle, datatype, types };
                 let combine = Rc::new(move |left: &[u8], right: &mut [u8]| {
+                    // nemra calls it outside the gate.
+                    let _turn = threads::enter();
                     caller.combine(left, right).map_err(|error| error.0.message)
                 });
                 return Ok(Self::Custom { size, commutative: *commutative, combine });

@@ -4,7 +4,8 @@ use bytemuck::Pod;
 use nemra_base::{OpId, Rank, RawBuf};
 use nemra_channel::{Replies, USER_HANDLERS};
 
-use crate::buffer::raw;
+use crate::background::Started;
+use crate::buffer::{Anchored, raw};
 use crate::fatal::without_unwinding;
 use crate::group::no_such_rank;
 use crate::{Buffer, BufferError, Error, Job, Request, Result, raw};
@@ -95,8 +96,10 @@ impl Job {
         handler: u8,
         payload: B,
     ) -> Result<Request<'_, B>, BufferError<B>> {
+        let payload = Anchored::new(payload);
         // SAFETY: the request keeps `payload`, whose elements do not move, until the operation has finished.
         let started = unsafe { self.start_active(to, handler, raw(&payload)) };
+        let started = started.map(|op| self.inner.endpoint().started(op, Started::Send));
         Request::own(started.map(|op| raw::Request::new(&self.inner, op)), payload)
     }
 

@@ -1,5 +1,6 @@
 //! Buffers that a request can own.
 
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -18,13 +19,14 @@ mod sealed {
     }
 }
 
-/// Elements that a nonblocking send can own: a `Vec`, a [`Registered`], or an `Rc`, `Arc` or `'static` slice.
+/// Elements that a nonblocking send can own: a `Vec`, a [`Registered`], or a boxed, `Rc`, `Arc` or `'static` slice.
 pub trait Buffer: sealed::Stable + Deref<Target = [Self::Item]> + 'static {
     /// The type of the elements.
     type Item: Pod;
 }
 
-/// Elements that a nonblocking receive can own: a `Vec` or a [`Registered`]. Its length is the room, not its capacity.
+/// Elements that a nonblocking receive can own: a `Vec`, a boxed slice or a [`Registered`]. Its length is the room, not
+/// its capacity.
 pub trait BufferMut: Buffer + DerefMut {}
 
 macro_rules! buffers {
@@ -45,6 +47,7 @@ macro_rules! buffers {
 
 buffers! {
     Vec<T>: |it| RawBuf::new(it.as_mut_ptr().cast(), it.len() * size_of::<T>());
+    Box<[T]>: |it| RawBuf::new((&raw mut **it).cast(), it.len() * size_of::<T>());
     Registered<T>: |it| it.memory();
     Rc<[T]>: |it| raw(it);
     Arc<[T]>: |it| raw(it);
@@ -52,15 +55,58 @@ buffers! {
 }
 
 impl<T: Pod> BufferMut for Vec<T> {}
+impl<T: Pod> BufferMut for Box<[T]> {}
 impl<T: Pod> BufferMut for Registered<T> {}
 
+/// A buffer that can be moved while an operation uses its elements. Moving a bare `Box` would claim that nothing does.
+pub(crate) struct Anchored<B>(MaybeUninit<B>);
+
+impl<B> Anchored<B> {
+    #[inline(always)]
+    pub(crate) fn new(buffer: B) -> Self {
+        Self(MaybeUninit::new(buffer))
+    }
+
+    #[inline(always)]
+    pub(crate) fn into_inner(self) -> B {
+        // SAFETY: it is initialised, and `self` is not dropped.
+        unsafe { ManuallyDrop::new(self).0.assume_init_read() }
+    }
+}
+
+impl<B> Deref for Anchored<B> {
+    type Target = B;
+
+    #[inline(always)]
+    fn deref(&self) -> &B {
+        // SAFETY: it is initialised.
+        unsafe { self.0.assume_init_ref() }
+    }
+}
+
+impl<B> DerefMut for Anchored<B> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut B {
+        // SAFETY: it is initialised.
+        unsafe { self.0.assume_init_mut() }
+    }
+}
+
+impl<B> Drop for Anchored<B> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: it is initialised, and not used again.
+        unsafe { self.0.assume_init_drop() }
+    }
+}
+
 #[inline(always)]
-pub(crate) fn raw<T: Pod>(elements: &[T]) -> RawBuf {
+pub(crate) fn raw<T>(elements: &[T]) -> RawBuf {
     RawBuf::new(elements.as_ptr().cast_mut().cast(), size_of_val(elements))
 }
 
 #[inline(always)]
-pub(crate) fn raw_mut<T: Pod>(elements: &mut [T]) -> RawBuf {
+pub(crate) fn raw_mut<T>(elements: &mut [T]) -> RawBuf {
     RawBuf::new(elements.as_mut_ptr().cast(), size_of_val(elements))
 }
 

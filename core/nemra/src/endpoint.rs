@@ -3,24 +3,28 @@
 //! A caller holds it for one short step at a time. No method here waits; `wait` loops around such steps.
 
 use std::cell::RefCell;
+use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use nemra_base::{OpId, Settings};
-use nemra_channel::{Context, DONE};
+use nemra_channel::DONE;
 use nemra_collective::{Engine, Pace, Placement};
-use nemra_netmod::Local;
+use nemra_netmod::{Local, MOST_TRANSPORTS};
 use nemra_shm::Shm;
 
 use crate::Error;
+use crate::background::{Alarm, Duty, Started};
 use crate::fatal::without_unwinding;
-use crate::group::FIRST_FREE;
 use crate::hang::Awaited;
 use crate::releases::Releases;
+use crate::split::Contexts;
 use crate::start::Cards;
 use crate::wait::WaitPolicy;
 
 pub(crate) type Channel = nemra_channel::Channel<Shm>;
+/// What a sleep watches.
+pub(crate) type Descriptors = [Option<RawFd>; MOST_TRANSPORTS];
 
 /// A busy rank reads the clock, to run timers, once in this many polls.
 const POLLS_PER_TICK: u32 = 4096;
@@ -38,14 +42,17 @@ pub(crate) struct Endpoint {
     /// Before the rest, so that it is dropped before any memory that its operations use.
     pub(crate) channel: Channel,
     pub(crate) engine: Engine,
-    /// Above those of every group that this rank has been in.
-    pub(crate) next_context: Context,
+    pub(crate) alarm: Alarm,
+    pub(crate) contexts: Contexts,
     pub(crate) cards: Rc<RefCell<Cards>>,
     /// What this rank's node is like.
     pub(crate) placement: Placement,
     pub(crate) policy: WaitPolicy,
-    /// What the current wait is for, if that is no operation.
-    pub(crate) awaited: Option<Awaited>,
+    /// The parameter `value_bytes`.
+    #[cfg(feature = "serde")]
+    pub(crate) longest_value: usize,
+    /// What the current waits are for, if that is no operation.
+    pub(crate) awaited: Vec<Awaited>,
     pub(crate) error_handler: Option<ErrorHandler>,
     last_blame: Option<Instant>,
     /// How many of the channel's failures the launcher and the error handler have been told of.
@@ -69,15 +76,19 @@ impl Endpoint {
         cards: Rc<RefCell<Cards>>,
         placement: Placement,
         settings: &Settings,
+        duty: Duty,
     ) -> Self {
         Self {
             engine: Engine::new(&nemra_collective::Params::read(settings), &mut channel),
+            alarm: Alarm::new(duty, channel.rank()),
             channel,
-            next_context: FIRST_FREE,
+            contexts: Contexts::new(),
             cards,
             placement,
             policy: WaitPolicy::new(settings),
-            awaited: None,
+            #[cfg(feature = "serde")]
+            longest_value: crate::start::Params::read(settings).value_bytes.0,
+            awaited: Vec::with_capacity(1),
             error_handler: None,
             last_blame: None,
             failures_told: 0,
@@ -104,8 +115,57 @@ impl Endpoint {
         if self.polls.is_multiple_of(POLLS_PER_TICK) {
             self.tick(Instant::now());
         }
+        self.advance(pace)
+    }
+
+    /// Like `progress_at`, without the timers.
+    #[inline(always)]
+    pub(crate) fn advance(&mut self, pace: Pace) -> bool {
         let moved = self.channel.progress();
         if self.channel.has_notices() { self.engine.advance(&mut self.channel, pace) } else { moved }
+    }
+
+    /// A count of the calls to `progress`, which wraps.
+    pub(crate) fn polls(&self) -> u32 {
+        self.polls
+    }
+
+    /// Takes the endpoint back from the helper, if that has had it. Returns whether something is still put off.
+    pub(crate) fn take_back(&mut self) -> bool {
+        if self.alarm.is_helper() {
+            return true;
+        }
+        if self.channel.is_lent() {
+            self.channel.lend(false);
+            while let Some(mut paused) = self.engine.next_paused() {
+                // SAFETY: the engine is this endpoint's.
+                without_unwinding("a reduction", || unsafe { paused.call() });
+                self.engine.go_on(&mut self.channel, paused);
+            }
+        }
+        self.alarm.on_return();
+        self.channel.recall_postponed()
+    }
+
+    /// Notes that the program may leave with `op` under way, and returns it.
+    #[inline(always)]
+    pub(crate) fn started(&mut self, op: OpId, what: Started) -> OpId {
+        if op != DONE {
+            self.alarm.note(what);
+        }
+        op
+    }
+
+    /// Prepares for a sleep, unless there is work. A `progress` in which nothing moved must come right before.
+    pub(crate) fn arm(&mut self) -> Option<Descriptors> {
+        let mut armed = self.channel.arm()?;
+        Some(std::array::from_fn(|_| armed.next().map(|descriptor| descriptor.as_raw_fd())))
+    }
+
+    /// Whether a wait may spin at all.
+    #[inline]
+    pub(crate) fn may_spin(&mut self) -> bool {
+        !self.policy.spin.is_zero() && !self.is_crowded()
     }
 
     /// Makes progress once, for a caller that tests now and then.
@@ -146,6 +206,10 @@ impl Endpoint {
     #[inline(never)]
     fn end_burst(&mut self) {
         self.channel.flush();
+        // No wait may return before the handlers of earlier messages have run.
+        if self.channel.has_postponed_messages() {
+            self.progress();
+        }
         self.bursts = (self.bursts + 1) % BURSTS_PER_LOOK;
         if self.bursts != 0 {
             return;
@@ -175,6 +239,11 @@ impl Endpoint {
         }
     }
 
+    /// An error if this rank has shut down, which another thread may have done.
+    pub(crate) fn check_has_not_left(&self) -> Result<(), Error> {
+        self.cards.borrow_mut().bootstrap().map(drop).map_err(Error)
+    }
+
     /// For each rank of the job, the first rank of its node.
     pub(crate) fn nodes(&self) -> Result<Rc<[u32]>, Error> {
         self.cards.borrow_mut().nodes().map_err(Error)
@@ -183,8 +252,16 @@ impl Endpoint {
     /// Runs timers, and returns when to do so again.
     #[cold]
     pub(crate) fn tick(&mut self, now: Instant) -> Instant {
-        self.tell_failures();
-        self.run_releases();
+        self.tick_at(now, Pace::Post)
+    }
+
+    /// Like `tick`. In the background, it runs none of the program's code.
+    pub(crate) fn tick_at(&mut self, now: Instant, pace: Pace) -> Instant {
+        if pace != Pace::Background {
+            self.tell_failures();
+            self.run_releases();
+            self.alarm.put_off(now, || self.channel.may_be_busy());
+        }
         if crate::hang::was_requested() {
             self.report("was asked what it is doing");
         }
@@ -193,9 +270,20 @@ impl Endpoint {
         self.channel.tick(now)
     }
 
+    /// Whether `tick_at` has anything to do for this rank's own sake.
+    pub(crate) fn needs_timers(&mut self, pace: Pace) -> bool {
+        let for_program = || self.error_handler.is_some() || !self.releases.is_empty();
+        (pace != Pace::Background && for_program()) || self.alarm.sleepers > 0 || self.channel.is_busy(false)
+    }
+
+    #[inline]
+    pub(crate) fn is_tick_due(&self, now: Instant) -> bool {
+        now >= self.next_tick
+    }
+
     #[inline]
     pub(crate) fn tick_if_due(&mut self, now: Instant) {
-        if now >= self.next_tick {
+        if self.is_tick_due(now) {
             self.tick(now);
         }
     }
@@ -213,7 +301,7 @@ impl Endpoint {
     fn blame(&mut self, cause: &nemra_base::Error) {
         if let Some(peer) = cause.peer().filter(|_| self.last_blame.is_none_or(|last| last.elapsed() >= BLAME_EVERY)) {
             self.last_blame = Some(Instant::now());
-            self.cards.borrow_mut().bootstrap().blame(peer);
+            self.cards.borrow_mut().bootstrap.iter_mut().for_each(|bootstrap| bootstrap.blame(peer));
         }
     }
 

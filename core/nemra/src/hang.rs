@@ -39,7 +39,7 @@ pub(crate) fn was_requested() -> bool {
 }
 
 /// What a rank can wait for, beside operations.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Awaited {
     Probe(Key),
     Condition,
@@ -51,10 +51,18 @@ impl Inner {
     /// Runs a wait that a report is to describe as `awaited`.
     #[inline]
     pub(crate) fn awaiting<R>(&self, awaited: Awaited, wait: impl FnOnce() -> R) -> R {
-        self.endpoint().awaited = Some(awaited);
-        let outcome = wait();
-        self.endpoint().awaited = None;
-        outcome
+        struct Noted<'a>(&'a Inner, Awaited);
+
+        impl Drop for Noted<'_> {
+            fn drop(&mut self) {
+                let all = &mut self.0.endpoint().awaited;
+                all.iter().rposition(|&awaited| awaited == self.1).map(|index| all.swap_remove(index));
+            }
+        }
+
+        self.endpoint().awaited.push(awaited);
+        let _noted = Noted(self, awaited);
+        wait()
     }
 }
 
@@ -65,14 +73,16 @@ impl Endpoint {
 
     #[cold]
     pub(crate) fn report(&self, occasion: &str) {
-        let (probe, other) = match self.awaited {
-            None => (None, None),
-            Some(Awaited::Probe(key)) => (Some(key), None),
-            Some(Awaited::Condition) => (None, Some("waits for the condition of `wait_until`".to_owned())),
-            Some(Awaited::Lock(owner)) => (None, Some(format!("waits for the lock on {owner}'s part of a segment"))),
-            Some(Awaited::SegmentFreed) => (None, Some("waits for the other members to free a segment".to_owned())),
-        };
-        let lines = Vec::from_iter(other.into_iter().chain(self.channel.report(probe, describe_context)));
+        let (mut probes, mut lines) = (Vec::new(), Vec::new());
+        for &awaited in &self.awaited {
+            match awaited {
+                Awaited::Probe(key) => probes.push(key),
+                Awaited::Condition => lines.push("waits for the condition of `wait_until`".to_owned()),
+                Awaited::Lock(owner) => lines.push(format!("waits for the lock on {owner}'s part of a segment")),
+                Awaited::SegmentFreed => lines.push("waits for the other members to free a segment".to_owned()),
+            }
+        }
+        lines.extend(self.channel.report(&probes, describe_context));
         let details = if lines.is_empty() { "has no send or receive pending".to_owned() } else { lines.join("\n  ") };
         without_unwinding("the log", || notice(self.channel.rank(), format_args!("{occasion}; it\n  {details}")));
     }

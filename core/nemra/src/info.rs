@@ -134,7 +134,8 @@ impl Builder {
     pub fn netmods(&self) -> Result<Vec<Netmod>> {
         let settings = self.load().map_err(Error)?;
         let selection = Params::read(&settings).netmods;
-        let setup = Setup { settings, serialized: self.serialized, ..Setup::new(Rank(0), 1, JobKey::generate()) };
+        let setup =
+            Setup { settings, serialized: self.callers.may_roam(), ..Setup::new(Rank(0), 1, JobKey::generate()) };
         let probe = |factory: &&Factory| Netmod {
             name: factory.name,
             selected: selection.allows(factory),
@@ -153,7 +154,7 @@ fn describe(netmod: &dyn nemra_netmod::Netmod) -> (Vec<String>, Limits) {
 impl Job {
     /// How the ranks found each other: `pmi`, `pmix` or `meeting`. It is `None` for a process that runs alone.
     pub fn bootstrap(&self) -> Option<&'static str> {
-        Some(self.inner.endpoint().cards.borrow_mut().bootstrap().name()).filter(|name| *name != "none")
+        self.inner.with_cards(|cards| Some(cards.bootstrap().ok()?.name())).filter(|name| *name != "none")
     }
 
     /// The name of the netmod that carries this rank's messages to `peer`, or `self`. It connects if need be.

@@ -1,19 +1,24 @@
 //! A rank's membership of its job.
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use nemra_base::Rank;
+use nemra_gate::{Hold, Lendable};
 use slab::Slab;
 
+use crate::background::Helper;
 use crate::endpoint::Endpoint;
 use crate::group::Roster;
 use crate::hang::Awaited;
 use crate::releases::Releases;
 use crate::segment::Open;
 use crate::start::Cards;
+use crate::steps::Blocked;
+use crate::threads::{Threads, Turn};
 use crate::{Error, Group, Result, leave, raw};
 
 /// This rank's end of a job, from [`init`](crate::init).
@@ -26,13 +31,17 @@ pub struct Job {
     pub(crate) inner: Rc<Inner>,
     pub(crate) world: Rc<Roster>,
     /// A forked child must not speak for its parent.
-    process: u32,
+    pub(crate) process: u32,
 }
 
 /// What a job's handles share.
 pub(crate) struct Inner {
-    endpoint: RefCell<Endpoint>,
-    pub(crate) cards: Rc<RefCell<Cards>>,
+    endpoint: Lendable<Endpoint>,
+    /// Present if several threads may call at once.
+    pub(crate) threads: Option<Arc<Threads>>,
+    /// Why the steps that were last taken have stopped.
+    pub(crate) blocked: Cell<Option<Blocked>>,
+    cards: Rc<RefCell<Cards>>,
     /// The endpoint's, for callers that cannot have that.
     releases: Rc<Releases<Endpoint>>,
     /// The empty list of the last scope, for the next.
@@ -48,13 +57,52 @@ pub(crate) struct Inner {
 impl Inner {
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn endpoint(&self) -> RefMut<'_, Endpoint> {
+    pub(crate) fn endpoint(&self) -> Hold<'_, Endpoint> {
         self.try_endpoint().expect("a handler or callback called into nemra, which it must not")
     }
 
     #[inline(always)]
-    pub(crate) fn try_endpoint(&self) -> Option<RefMut<'_, Endpoint>> {
-        self.endpoint.try_borrow_mut().ok()
+    pub(crate) fn try_endpoint(&self) -> Option<Hold<'_, Endpoint>> {
+        self.endpoint.hold(Endpoint::take_back)
+    }
+
+    /// Has the next hold by the program call [`Endpoint::take_back`].
+    pub(crate) fn notice_next_hold(&self) {
+        self.endpoint.flag();
+    }
+
+    /// Takes the gate, if there is one, for a caller that no front has let in.
+    pub(crate) fn enter(threads: &Option<Arc<Threads>>) -> Option<Turn<'_>> {
+        threads.as_deref().map(Threads::enter)
+    }
+
+    /// Makes progress once, for a caller that tests now and then.
+    #[inline]
+    pub(crate) fn poll(&self) -> bool {
+        let moved = self.endpoint().poll();
+        if let Some(threads) = &self.threads {
+            threads.run_reductions(self);
+        }
+        moved
+    }
+
+    /// Also for a handler, whose caller holds the endpoint.
+    pub(crate) fn with_cards<R>(&self, body: impl FnOnce(&mut Cards) -> R) -> R {
+        // The helper uses them when it dials.
+        let _hold = self.try_endpoint();
+        body(&mut self.cards.borrow_mut())
+    }
+
+    /// Ends background progress for good.
+    pub(crate) fn dismiss_helper(&self) {
+        let Some(helper) = self.try_endpoint().and_then(|mut it| it.alarm.replace_helper(None)) else { return };
+        match &self.threads {
+            Some(threads) => {
+                threads.rouse_all(self);
+                threads.outside(|| drop(helper));
+            }
+            None => drop(helper),
+        }
     }
 
     /// Does a clean-up now, or with a later tick if a handler or a callback is the caller.
@@ -74,12 +122,24 @@ impl Inner {
     }
 }
 
+impl Drop for Inner {
+    fn drop(&mut self) {
+        // SAFETY: it is null.
+        self.threads.iter().for_each(|threads| unsafe { threads.attach(std::ptr::null()) });
+    }
+}
+
 impl Job {
-    pub(crate) fn new(mut endpoint: Endpoint) -> Self {
+    pub(crate) fn new(mut endpoint: Endpoint, threads: Option<Threads>) -> Self {
+        if threads.is_some() {
+            endpoint.engine.pause_at_reductions();
+        }
         let (world, cards, releases) =
             (Roster::world(&mut endpoint), endpoint.cards.clone(), endpoint.releases.clone());
         let inner = Rc::new_cyclic(|this| Inner {
-            endpoint: RefCell::new(endpoint),
+            endpoint: Lendable::new(endpoint),
+            threads: threads.map(Arc::new),
+            blocked: Cell::new(None),
             cards,
             releases,
             scope_room: Cell::default(),
@@ -88,6 +148,12 @@ impl Job {
             callers_memory: Rc::default(),
             this: this.clone(),
         });
+        // SAFETY: the drop of `Inner` detaches it, and that of the `Job`, which comes first, dismisses the helper.
+        unsafe {
+            inner.threads.iter().for_each(|threads| threads.attach(&raw const *inner));
+            let helper = Helper::new(&raw const inner.endpoint, inner.threads.clone());
+            inner.endpoint().alarm.replace_helper(Some(helper));
+        }
         Self { inner, world, process: std::process::id() }
     }
 
@@ -108,7 +174,7 @@ impl Job {
 
     /// Moves every operation on and runs handlers, without waiting. Returns whether anything moved.
     pub fn progress(&self) -> bool {
-        self.inner.endpoint().poll()
+        self.inner.poll()
     }
 
     /// Sends the short messages that a netmod is holding back to send together. Every wait and test does so too.
@@ -127,6 +193,9 @@ impl Job {
         let check = |endpoint: &mut Endpoint, _| {
             if done() {
                 return Some(Ok(true));
+            }
+            if let Err(error) = endpoint.check_has_not_left() {
+                return Some(Err(error));
             }
             let cause = endpoint.channel.failures().get(endpoint.failures_returned)?.clone();
             endpoint.failures_returned += 1;
@@ -151,7 +220,7 @@ impl Job {
 
     /// Prints `message`, asks the launcher to end all ranks, and exits with `code`, or 1 in place of 0.
     pub fn abort(&self, code: i32, message: &str) -> ! {
-        self.inner.cards.borrow_mut().bootstrap().abort(code, message)
+        match self.inner.with_cards(|cards| -> std::convert::Infallible { cards.abort(code, message) }) {}
     }
 
     /// Leaves the job, once everything that this rank has sent is delivered and all live ranks are leaving too.
@@ -167,9 +236,18 @@ impl Drop for Job {
         if self.process != std::process::id() {
             return std::mem::forget(self.inner.clone());
         }
+        struct Dismissal<'a>(&'a Inner);
+
+        impl Drop for Dismissal<'_> {
+            fn drop(&mut self) {
+                self.0.dismiss_helper();
+            }
+        }
+
+        let _dismissal = Dismissal(&self.inner);
         if std::thread::panicking() {
             // Before the transports, so that the launcher hears of this rank's end before its peers can.
-            self.inner.cards.borrow_mut().bootstrap = None;
+            drop(self.inner.with_cards(|cards| cards.bootstrap.take()));
         } else {
             leave::on_drop(&self.inner);
         }

@@ -47,12 +47,16 @@ pub(crate) fn finish_postponed() {
     // A forked child must not speak for its parent.
     if let Some((job, _)) = POSTPONED.take().filter(|&(_, process)| process == getpid()) {
         // SAFETY: `postpone` made the pointer from an `Rc` on this thread, and it is taken only once.
-        finish_or_say(&*unsafe { Rc::from_raw(job) });
+        let job = unsafe { Rc::from_raw(job) };
+        let threads = job.threads.clone();
+        let _turn = Inner::enter(&threads);
+        finish_or_say(&job);
+        drop(job);
     }
 }
 
 fn has_left(job: &Inner) -> bool {
-    job.cards.borrow().bootstrap.is_none()
+    job.with_cards(|cards| cards.bootstrap.is_none())
 }
 
 fn prepare(job: &Inner) {
@@ -109,7 +113,8 @@ fn finish(job: &Inner) -> Result<()> {
     job.endpoint().channel.begin_shutdown();
     job.wait_until(None, |endpoint, _| endpoint.channel.advance_shutdown());
     job.endpoint().tell_failures();
-    let bootstrap = job.cards.borrow_mut().bootstrap.take();
+    let bootstrap = job.with_cards(|cards| cards.bootstrap.take());
+    job.dismiss_helper();
     bootstrap.map_or(Ok(()), |bootstrap| bootstrap.finish().map_err(Error))
 }
 

@@ -29,10 +29,29 @@
 //! | Scoped | borrowed until the scope ends, so it may be part of an array | [`Job::scope`] |
 //! | Persistent | owned by the request, and open to the program between starts | [`Group::send_init`] |
 //!
+//! A struct of your own derives `Pod` like this, with no dependency on `bytemuck`:
+//!
+//! ```
+//! #[derive(Clone, Copy, nemra::Pod, nemra::Zeroable)]
+//! #[bytemuck(crate = "nemra::bytemuck")]
+//! #[repr(C)]
+//! struct Particle {
+//!     position: [f64; 3],
+//!     id: u64,
+//! }
+//! ```
+//!
+//! There are calls for [single values](Group#single-values), and with the feature `serde` for values of any type.
+//!
 //! # Progress and threads
 //!
-//! Nothing advances outside calls into nemra. Every call that waits or tests moves all operations on, and
-//! [`Job::progress`] does only that. A [`Job`] and its handles belong to one thread.
+//! | Handle | Belongs to | While the program computes |
+//! |---|---|---|
+//! | [`Job`] | one thread | Sends leave. All else waits for the next call that waits or tests, such as [`Job::progress`]. |
+//! | [`shared::Job`] | any threads and async tasks | All goes on, and handlers run. |
+//!
+//! That is the work of a helper thread. It never runs a plain `Job`'s handlers and reductions. The parameter
+//! `background_progress` turns it off, or has it do all else for a plain `Job` too.
 //!
 //! # Failure
 //!
@@ -45,12 +64,15 @@
 #![warn(missing_debug_implementations)]
 
 mod active;
+mod background;
 mod buffer;
+mod call;
 mod collectives;
 mod endpoint;
 mod error;
 mod fatal;
 mod group;
+mod growing;
 mod hang;
 pub mod info;
 mod job;
@@ -59,21 +81,27 @@ mod messages;
 #[cfg(doctest)]
 mod misuse;
 mod persistent;
+mod plain;
 pub mod raw;
 mod registered;
 mod releases;
 mod request;
 mod scope;
 mod segment;
+pub mod shared;
 mod split;
 mod start;
+mod steps;
+mod threads;
+#[cfg(feature = "serde")]
+mod values;
 mod wait;
 
 pub use active::{ActiveMessage, MAX_HANDLER};
 pub use buffer::{Buffer, BufferMut};
 /// Version 1, for deriving [`Pod`].
 pub use bytemuck;
-pub use bytemuck::Pod;
+pub use bytemuck::{Pod, Zeroable};
 pub use collectives::{
     BitAnd, BitOr, BitXor, Buffers, Custom, LogicalAnd, LogicalOr, LogicalXor, Max, Min, Product, Reduction, Slices,
     Sum,
@@ -83,6 +111,7 @@ pub use group::Group;
 pub use job::Job;
 pub use messages::{ANY_SOURCE, ANY_TAG, MAX_TAG, Status};
 pub use persistent::Persistent;
+pub use plain::Plain;
 pub use registered::Registered;
 pub use request::{Pending, Receive, Request};
 pub use scope::{Scope, ScopedReceive};

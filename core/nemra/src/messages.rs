@@ -6,12 +6,14 @@ use bytemuck::Pod;
 use nemra_base::{RawBuf, limits};
 use nemra_channel::{DONE, Key};
 
-use crate::buffer::{raw, raw_mut};
+use crate::buffer::{Anchored, raw, raw_mut};
 use crate::endpoint::{Channel, Endpoint};
+use crate::growing::whole_elements;
 use crate::hang::Awaited;
 use crate::job::Inner;
+use crate::plain::fill_checked;
 use crate::wait::Phase;
-use crate::{Buffer, BufferError, BufferMut, Error, ErrorKind, Group, Receive, Request, Result, raw};
+use crate::{Buffer, BufferError, BufferMut, Error, ErrorKind, Group, Plain, Receive, Request, Result, raw};
 
 /// The highest tag of a message. Those above are reserved for the library.
 pub const MAX_TAG: u32 = i32::MAX as u32;
@@ -57,7 +59,7 @@ impl<'job> Group<'job> {
     /// before they receive need [`send_recv`](Self::send_recv) or [`isend`](Self::isend). Messages from one rank to
     /// another match in the order in which they were sent.
     #[inline]
-    pub fn send<T: Pod>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
+    pub fn send<T: Plain>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
         // SAFETY: a slice is readable.
         unsafe { self.send_bytes(to, tag, raw(data)) }
     }
@@ -65,7 +67,7 @@ impl<'job> Group<'job> {
     /// Like [`send`](Self::send), but returns only once a receive has matched the message.
     ///
     /// To this rank itself, it is an error unless that receive has been started.
-    pub fn ssend<T: Pod>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
+    pub fn ssend<T: Plain>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
         // SAFETY: a slice is readable.
         unsafe { raw::ssend(self, to, tag, data.as_ptr().cast(), size_of_val(data)) }
     }
@@ -74,15 +76,21 @@ impl<'job> Group<'job> {
     ///
     /// The message may be shorter than `into`. A longer one fills it, is used up, and is an error.
     #[inline]
-    pub fn recv<T: Pod>(
+    pub fn recv<T: Plain>(
         &self,
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
         into: &mut [T],
     ) -> Result<Status> {
-        // SAFETY: a mutable slice is writable.
-        let (status, result) = unsafe { self.recv_bytes(from.into(), tag.into(), raw_mut(into)) };
-        result.map(|()| status)
+        fill_checked(
+            into,
+            #[inline(always)]
+            |into| {
+                // SAFETY: `fill_checked` gives writable memory.
+                let (status, result) = unsafe { self.recv_bytes(from.into(), tag.into(), into) };
+                result.map(|()| status)
+            },
+        )
     }
 
     /// Receives a message of any length into a new vector.
@@ -92,18 +100,13 @@ impl<'job> Group<'job> {
         tag: impl Into<Option<u32>>,
     ) -> Result<(Vec<T>, Status)> {
         let found = self.probe(from, tag)?;
-        if found.count::<T>() * size_of::<T>() != found.bytes {
-            let (bytes, name) = (found.bytes, std::any::type_name::<T>());
-            return Err(Error::invalid(format!(
-                "the next message has {bytes} bytes, which is no whole number of `{name}`"
-            )));
-        }
-        let mut into = limits::zeroed(found.count::<T>(), "for a message").map_err(Error)?;
+        let mut into =
+            whole_elements::<T>(found.bytes).and_then(|count| limits::zeroed(count, "for a message")).map_err(Error)?;
         self.recv(found.source(), found.tag, &mut into).map(|status| (into, status))
     }
 
     /// Does a [`send`](Self::send) and a [`recv`](Self::recv) at once, as neighbours in a ring or a grid do.
-    pub fn send_recv<T: Pod, U: Pod>(
+    pub fn send_recv<T: Plain, U: Plain>(
         &self,
         to: usize,
         send_tag: u32,
@@ -123,14 +126,16 @@ impl<'job> Group<'job> {
     /// Starts to send `data`, which the request owns until it has finished.
     #[inline]
     pub fn isend<B: Buffer>(&self, to: usize, tag: u32, data: B) -> Result<Request<'job, B>, BufferError<B>> {
+        let data = Anchored::new(data);
         // SAFETY: the request keeps `data`, whose elements do not move, until the operation has finished.
-        Request::own(unsafe { raw::isend(self, to, tag, data.as_ptr().cast(), size_of_val(&*data)) }, data)
+        Request::own(unsafe { raw::isend(self, to, tag, data.as_ptr().cast(), size_of_val(&**data)) }, data)
     }
 
     /// Like [`isend`](Self::isend), but it finishes only once a receive has matched the message.
     pub fn issend<B: Buffer>(&self, to: usize, tag: u32, data: B) -> Result<Request<'job, B>, BufferError<B>> {
+        let data = Anchored::new(data);
         // SAFETY: as in `isend`.
-        Request::own(unsafe { raw::issend(self, to, tag, data.as_ptr().cast(), size_of_val(&*data)) }, data)
+        Request::own(unsafe { raw::issend(self, to, tag, data.as_ptr().cast(), size_of_val(&**data)) }, data)
     }
 
     /// Starts to receive into `into`, which the request owns until it has finished.
@@ -139,8 +144,9 @@ impl<'job> Group<'job> {
         &self,
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
-        mut into: B,
+        into: B,
     ) -> Result<Receive<'job, B>, BufferError<B>> {
+        let mut into = Anchored::new(into);
         let memory = raw_mut(&mut into);
         // SAFETY: as in `isend`.
         let started = unsafe { raw::irecv(self, from.into(), tag.into(), memory.as_ptr(), memory.len()) };
@@ -163,19 +169,28 @@ impl<'job> Group<'job> {
     }
 
     fn find(&self, from: Option<usize>, tag: Option<u32>, timeout: Option<Duration>) -> Result<Option<Status>> {
-        let key = self.receive_key(from, tag)?;
+        let found = self.look_for(self.receive_key(from, tag)?, timeout, Channel::probe)?;
+        Ok(found.map(|found| self.status(found)))
+    }
+
+    /// Waits until `probe` finds a message that `key` accepts.
+    pub(crate) fn look_for<R>(
+        &self,
+        key: Key,
+        timeout: Option<Duration>,
+        probe: impl Fn(&mut Channel, Key) -> nemra_base::Result<Option<R>>,
+    ) -> Result<Option<R>> {
         let check = |endpoint: &mut Endpoint, phase| {
             let channel = &mut endpoint.channel;
             let found =
-                if phase == Phase::Stuck { channel.check_senders(key).map(|()| None) } else { channel.probe(key) };
+                if phase == Phase::Stuck { channel.check_senders(key).map(|()| None) } else { probe(channel, key) };
             found.map_err(|cause| endpoint.error(cause)).transpose()
         };
-        let found = self.job.awaiting(Awaited::Probe(key), || self.job.wait(timeout, check));
-        Ok(found.transpose()?.map(|found| self.status(found)))
+        self.job.awaiting(Awaited::Probe(key), || self.job.wait(timeout, check)).transpose()
     }
 
     #[inline]
-    fn status(&self, found: nemra_channel::Status) -> Status {
+    pub(crate) fn status(&self, found: nemra_channel::Status) -> Status {
         Status { source: self.roster.position(found.source).unwrap_or(0) as u32, tag: found.tag, bytes: found.len }
     }
 

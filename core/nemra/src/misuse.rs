@@ -18,9 +18,9 @@
 //! let job = nemra::init().unwrap();
 //! job.world().irecv(0, 0, std::rc::Rc::<[u8]>::from([0]));
 //! ```
-//! Nor can a type with invalid bit patterns:
+//! Nor can a type with invalid bit patterns, unless the call can check it:
 //! ```compile_fail,E0277
-//! nemra::init().unwrap().world().recv(0, 0, &mut [false]);
+//! nemra::init().unwrap().world().irecv(0, 0, vec![false]);
 //! ```
 //! A scope cannot be lent what dies inside it:
 //! ```compile_fail,E0597
@@ -137,4 +137,58 @@
 //! let job = nemra::init().unwrap();
 //! let memory = job.alloc::<u8>(8).unwrap();
 //! std::thread::scope(|threads| drop(threads.spawn(move || drop(memory))));
+//! ```
+//! A shared job takes no buffer, handler, condition or reduction that is tied to a thread:
+//! ```compile_fail,E0277
+//! nemra::shared::init().unwrap().world().isend(0, 0, std::rc::Rc::<[u8]>::from([0]));
+//! ```
+//! ```compile_fail,E0277
+//! let memory = nemra::init().unwrap().alloc::<u8>(8).unwrap();
+//! nemra::shared::init().unwrap().world().recv_init(0, 0, memory);
+//! ```
+//! ```compile_fail,E0277
+//! let input = std::rc::Rc::<[u8]>::from([0]);
+//! nemra::shared::init().unwrap().world().iallgather((input, vec![0u8]));
+//! ```
+//! ```compile_fail,E0277
+//! let count = std::rc::Rc::new(0);
+//! nemra::shared::init().unwrap().add_handler(0, move |_| drop(count.clone()));
+//! ```
+//! ```compile_fail,E0277
+//! let count = std::rc::Rc::new(0);
+//! nemra::shared::init().unwrap().on_failure(move |_| drop(count.clone()));
+//! ```
+//! ```compile_fail,E0277
+//! let flag = std::cell::Cell::new(true);
+//! nemra::shared::init().unwrap().wait_until(None, || flag.get());
+//! ```
+//! ```compile_fail,E0277
+//! let first = nemra::Custom::new(|left: u8, _| left);
+//! nemra::shared::init().unwrap().world().allreduce(&mut [0u8], &first);
+//! ```
+//! ```compile_fail,E0277
+//! let calls = std::cell::Cell::new(0);
+//! nemra::shared::Custom::new(move |left: u8, _| left + calls.get());
+//! ```
+//! Its futures cannot borrow, since forgetting one would end the borrow:
+//! ```compile_fail,E0597
+//! let (job, data) = (nemra::shared::init().unwrap(), [0u8; 8]);
+//! std::mem::forget(job.world().isend(0, 0, &data[..]));
+//! ```
+//! A persistent request's buffer stays closed while it is awaited:
+//! ```compile_fail,E0502
+//! let mut receive = nemra::shared::init().unwrap().world().recv_init(0, 0, vec![0u8]).unwrap();
+//! let waiting = receive.iwait();
+//! receive.buffer();
+//! drop(waiting);
+//! ```
+//! A turn stays with its thread:
+//! ```compile_fail,E0277
+//! fn leave_elsewhere(turn: nemra::raw::Turn<'static>) {
+//!     std::thread::spawn(move || drop(turn));
+//! }
+//! ```
+//! `bool`s have no sum:
+//! ```compile_fail,E0277
+//! nemra::init().unwrap().world().allreduce(&mut true, nemra::Sum);
 //! ```

@@ -4,9 +4,12 @@ use std::fmt;
 use std::time::Duration;
 
 use nemra_base::{OpId, RawBuf};
+use nemra_channel::DONE;
 
+use crate::buffer::Anchored;
 use crate::registered::Pinned;
 use crate::request::{Pending, sealed};
+use crate::steps::Blocked;
 use crate::{Buffer, BufferError, BufferMut, Group, Result, Status, raw};
 
 /// An operation that can be started many times, and its buffer, which stays registered with an RDMA adapter.
@@ -33,29 +36,21 @@ use crate::{Buffer, BufferError, BufferMut, Group, Result, Status, raw};
 pub struct Persistent<'job, B: 'static> {
     raw: raw::Persistent<'job>,
     /// Absent only while it is being handed back or dropped. It is pinned once for each of up to two buffers.
-    buffer: Option<Pinned<Pinned<B>>>,
+    buffer: Option<Pinned<Pinned<Anchored<B>>>>,
 }
 
 impl<'job> Group<'job> {
     /// Sets up a [`send`](Self::send) of `data`.
-    pub fn send_init<B: Buffer>(
-        &self,
-        to: usize,
-        tag: u32,
-        mut data: B,
-    ) -> Result<Persistent<'job, B>, BufferError<B>> {
+    pub fn send_init<B: Buffer>(&self, to: usize, tag: u32, data: B) -> Result<Persistent<'job, B>, BufferError<B>> {
+        let mut data = Anchored::new(data);
         let memory = data.place();
         // SAFETY: the request keeps `data`, whose elements do not move, and shows it to nobody while active.
         unsafe { Persistent::own(raw::send_init(self, to, tag, memory.as_ptr(), memory.len()), data, memory) }
     }
 
     /// Sets up an [`ssend`](Self::ssend) of `data`.
-    pub fn ssend_init<B: Buffer>(
-        &self,
-        to: usize,
-        tag: u32,
-        mut data: B,
-    ) -> Result<Persistent<'job, B>, BufferError<B>> {
+    pub fn ssend_init<B: Buffer>(&self, to: usize, tag: u32, data: B) -> Result<Persistent<'job, B>, BufferError<B>> {
+        let mut data = Anchored::new(data);
         let memory = data.place();
         // SAFETY: as in `send_init`.
         unsafe { Persistent::own(raw::ssend_init(self, to, tag, memory.as_ptr(), memory.len()), data, memory) }
@@ -66,8 +61,9 @@ impl<'job> Group<'job> {
         &self,
         from: impl Into<Option<usize>>,
         tag: impl Into<Option<u32>>,
-        mut into: B,
+        into: B,
     ) -> Result<Persistent<'job, B>, BufferError<B>> {
+        let mut into = Anchored::new(into);
         let (from, tag, memory) = (from.into(), tag.into(), into.place());
         // SAFETY: as in `send_init`.
         unsafe { Persistent::own(raw::recv_init(self, from, tag, memory.as_ptr(), memory.len()), into, memory) }
@@ -81,7 +77,7 @@ impl<'job, B> Persistent<'job, B> {
     /// `memory` must stay mapped for as long as `buffer` lives.
     pub(crate) unsafe fn own(
         made: Result<raw::Persistent<'job>>,
-        buffer: B,
+        buffer: Anchored<B>,
         memory: RawBuf,
     ) -> Result<Self, BufferError<B>> {
         // SAFETY: the caller vouches for `memory`.
@@ -92,7 +88,7 @@ impl<'job, B> Persistent<'job, B> {
     /// As for `own`.
     pub(crate) unsafe fn own_both(
         made: Result<raw::Persistent<'job>>,
-        buffer: B,
+        buffer: Anchored<B>,
         [first, second]: [RawBuf; 2],
     ) -> Result<Self, BufferError<B>> {
         match made {
@@ -101,18 +97,24 @@ impl<'job, B> Persistent<'job, B> {
                 let buffer = unsafe { Pinned::new(raw.job, Pinned::new(raw.job, buffer, first), second) };
                 Ok(Self { buffer: Some(buffer), raw })
             }
-            Err(error) => Err(BufferError { error, buffer }),
+            Err(error) => Err(BufferError { error, buffer: buffer.into_inner() }),
         }
+    }
+
+    /// What keeps `wait` from returning at once.
+    #[inline]
+    pub(crate) fn blocked(&self) -> Blocked {
+        self.raw.request().map_or(Blocked::Op(DONE), raw::Request::blocked)
     }
 
     #[inline]
     fn idle(&self) -> Result<&B> {
-        self.raw.check_inactive().map(|()| self.buffer.as_ref().expect("it is there").get().get())
+        self.raw.check_inactive().map(|()| &**self.buffer.as_ref().expect("it is there").get().get())
     }
 
     #[inline]
     fn idle_mut(&mut self) -> Result<&mut B> {
-        self.raw.check_inactive().map(|()| self.buffer.as_mut().expect("it is there").get_mut().get_mut())
+        self.raw.check_inactive().map(|()| &mut **self.buffer.as_mut().expect("it is there").get_mut().get_mut())
     }
 
     /// Starts the operation. It is an error if it is active.
@@ -151,7 +153,7 @@ impl<'job, B> Persistent<'job, B> {
     /// Waits if it is active, and hands the buffer back.
     pub fn into_buffer(mut self) -> Result<B, BufferError<B>> {
         let result = self.wait();
-        let buffer = self.buffer.take().expect("only this takes it").into_inner().into_inner();
+        let buffer = self.buffer.take().expect("only this takes it").into_inner().into_inner().into_inner();
         match result {
             Ok(_) => Ok(buffer),
             Err(error) => Err(BufferError { error, buffer }),

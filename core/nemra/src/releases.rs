@@ -16,6 +16,10 @@ impl<E> Releases<E> {
         self.0.borrow_mut().push(release);
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
     /// Tries each once. One may add others, which wait for the next call.
     pub(crate) fn run(&self, endpoint: &mut E) {
         let mut releases = self.0.take();

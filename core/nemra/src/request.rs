@@ -1,12 +1,15 @@
 //! Requests that own their buffers, and waiting for several of any kind.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 use nemra_base::OpId;
 
 use self::sealed::Of;
+use crate::buffer::Anchored;
 use crate::endpoint::Endpoint;
+use crate::steps::Blocked;
 use crate::wait::Phase;
 use crate::{BufferError, Job, Result, Status, raw};
 
@@ -87,8 +90,8 @@ impl Job {
 
     /// Like [`wait_all`](Self::wait_all), but it only makes progress once.
     pub fn test_all(&self, requests: &[impl Pending]) -> bool {
+        self.inner.poll();
         let mut endpoint = self.inner.endpoint();
-        endpoint.poll();
         // From where the last call stopped, so that a loop does not pass the finished ones again each time.
         let start = endpoint.last_unfinished.min(requests.len());
         let runs =
@@ -100,9 +103,8 @@ impl Job {
 
     /// Like [`wait_any`](Self::wait_any), but it only makes progress once.
     pub fn test_any(&self, requests: &[impl Pending]) -> Option<usize> {
-        let mut endpoint = self.inner.endpoint();
-        endpoint.poll();
-        self.first_finished(&endpoint, requests)
+        self.inner.poll();
+        self.first_finished(&self.inner.endpoint(), requests)
     }
 
     fn first_finished(&self, endpoint: &Endpoint, requests: &[impl Pending]) -> Option<usize> {
@@ -117,18 +119,39 @@ impl Job {
 #[must_use = "a request gives its buffer and any error to `wait`"]
 pub struct Request<'job, B: 'static> {
     raw: raw::Request<'job>,
-    /// Absent only while it is being handed back.
-    buffer: Option<B>,
+    /// Taken out by `wait` or the drop.
+    buffer: ManuallyDrop<Anchored<B>>,
 }
 
 impl<'job, B> Request<'job, B> {
     /// Gives `buffer` to the operation that was started on it, or back to the caller if none was.
     #[inline(always)]
-    pub(crate) fn own(started: Result<raw::Request<'job>>, buffer: B) -> Result<Self, BufferError<B>> {
+    pub(crate) fn own(started: Result<raw::Request<'job>>, buffer: Anchored<B>) -> Result<Self, BufferError<B>> {
         match started {
-            Ok(raw) => Ok(Self { raw, buffer: Some(buffer) }),
-            Err(error) => Err(BufferError { error, buffer }),
+            Ok(raw) => Ok(Self::started(raw, buffer)),
+            Err(error) => Err(BufferError { error, buffer: buffer.into_inner() }),
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn started(raw: raw::Request<'job>, buffer: Anchored<B>) -> Self {
+        Self { raw, buffer: ManuallyDrop::new(buffer) }
+    }
+
+    /// What keeps `wait` from returning at once.
+    #[inline(always)]
+    pub(crate) fn blocked(&self) -> Blocked {
+        self.raw.blocked()
+    }
+
+    /// `wait` as a step.
+    pub(crate) async fn outcome(self) -> Result<(B, Status)> {
+        self.raw.job().until(self.blocked()).await;
+        Ok(self.wait_with_status()?)
+    }
+
+    pub(crate) fn cancel(&self) -> bool {
+        matches!(self.raw.cancel(), Ok(true))
     }
 
     /// Makes progress once, and returns whether the operation has finished.
@@ -148,10 +171,10 @@ impl<'job, B> Request<'job, B> {
     }
 
     #[inline(always)]
-    fn wait_with_status(mut self) -> Result<(B, Status), BufferError<B>> {
+    pub(crate) fn wait_with_status(mut self) -> Result<(B, Status), BufferError<B>> {
         let (status, result) = self.raw.finish();
-        let buffer = self.buffer.take().expect("only this takes it");
-        // It has nothing left to drop, which the compiler would find out with a call.
+        // SAFETY: `self` is forgotten next. Nothing else in it needs a drop any more.
+        let buffer = unsafe { ManuallyDrop::take(&mut self.buffer) }.into_inner();
         std::mem::forget(self);
         match result {
             Ok(()) => Ok((buffer, status)),
@@ -163,8 +186,10 @@ impl<'job, B> Request<'job, B> {
 impl<B> Drop for Request<'_, B> {
     #[inline(always)]
     fn drop(&mut self) {
+        // SAFETY: it is not used again.
+        let buffer = unsafe { ManuallyDrop::take(&mut self.buffer) };
         if !self.raw.succeeded_at_once() {
-            self.raw.abandon(self.buffer.take());
+            self.raw.abandon(buffer);
         }
     }
 }
@@ -212,7 +237,7 @@ impl<B> Receive<'_, B> {
     /// If so, `wait` hands the buffer back with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled), and any
     /// message that was on its way can still be received.
     pub fn cancel(&self) -> bool {
-        matches!(self.0.raw.cancel(), Ok(true))
+        self.0.cancel()
     }
 }
 

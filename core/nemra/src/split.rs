@@ -1,35 +1,60 @@
 //! Making groups from groups.
 //!
-//! A new group's contexts are above any that one of its members has had, so none is ever reused.
+//! The members propose contexts above any that they have had, and take the highest, so none is ever reused. Two threads
+//! that make groups at once may come to the same. The later finds it taken, and all its members try again.
 
 use std::hash::BuildHasher;
 use std::rc::Rc;
 
 use nemra_base::Rank;
 use nemra_channel::Context;
-use nemra_collective::{Collective, Layout, Reducer, Round};
+use nemra_collective::{Collective, Layout, Reducer};
 use nemra_reduce::{Op, Scalar};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use crate::group::{FORMING, Roster};
-use crate::{Error, ErrorKind, Group, Result, raw};
+use crate::call::{OpenCall, Purpose};
+use crate::group::{FIRST_FREE, FORMING, Roster};
+use crate::{Error, ErrorKind, Group, Result};
 
-/// Why a group is made. Members that differ in it get an error.
-#[derive(Clone, Copy)]
-pub(crate) enum Purpose {
-    Duplicate = 1,
-    Split,
-    SplitByNode,
-    Subgroup,
-    Segment,
+/// Which contexts this rank has had.
+pub(crate) struct Contexts {
+    /// Above all of them.
+    next: u32,
+    /// How many calls have made a proposal, and have not heard the outcome.
+    undecided: usize,
+    /// Those taken since there was last no such call.
+    recent: FxHashSet<u32>,
 }
 
-impl Purpose {
-    /// The first round after those that decide who the members are.
-    fn agreement(self) -> Round {
-        Round { purpose: self as u8, index: matches!(self, Self::Split).into() }
+impl Contexts {
+    pub(crate) fn new() -> Self {
+        Self { next: FIRST_FREE.0, undecided: 0, recent: FxHashSet::default() }
+    }
+
+    /// `take` must follow. It skips `gap` groups.
+    fn propose(&mut self, gap: u32) -> u32 {
+        self.undecided += 1;
+        self.next.saturating_add(2 * gap)
+    }
+
+    /// Takes the highest proposal, unless another thread has.
+    fn take(&mut self, highest: Result<u32>) -> Result<Option<Context>> {
+        let is_free = highest.as_ref().is_ok_and(|&highest| self.recent.insert(highest));
+        self.undecided -= 1;
+        if self.undecided == 0 {
+            self.recent.clear();
+        }
+        let exhausted = || Error::new(ErrorKind::Exhausted, "a member has made two billion groups; reuse groups");
+        let highest = highest?;
+        self.next = self.next.max(highest.checked_add(2).ok_or_else(exhausted)?);
+        Ok(is_free.then_some(Context(highest)))
     }
 }
+
+// How a try has gone at one member. The greatest counts.
+const OPENED: u32 = 0;
+const TAKEN: u32 = 1;
+const FAILED: u32 = 2;
 
 /// # Making groups
 ///
@@ -54,12 +79,12 @@ impl<'job> Group<'job> {
         all[self.rank()] = [mine, key];
         let each = size_of::<[i64; 2]>();
         let gather = Collective::allgather(None, each, all.as_mut_ptr().cast(), Layout::Even(each));
+        let call = OpenCall::begin(self, Purpose::Split)?;
         // SAFETY: `all` has a block for each member, and outlives the call.
-        unsafe { raw::run_round(self, &gather, Round { purpose: Purpose::Split as u8, index: 0 }) }
-            .inspect_err(|_| self.end_call())?;
+        unsafe { call.run(0, &gather) }?;
         let mut alike: Vec<_> = (0..self.size()).filter(|&rank| colour.is_some() && all[rank][0] == mine).collect();
         alike.sort_by_key(|&rank| all[rank][1]);
-        self.found(Purpose::Split, alike.into_iter().map(|rank| self.roster.ranks[rank]).collect())
+        self.found(call, alike.into_iter().map(|rank| self.roster.ranks[rank]).collect())
     }
 
     /// A group for each node, in the order of this one.
@@ -76,6 +101,11 @@ impl<'job> Group<'job> {
     ///
     /// It needs no other member, so the survivors of a failure can use it to go on.
     pub fn subgroup(&self, ranks: &[usize]) -> Result<Self> {
+        self.form(ranks, None)
+    }
+
+    /// With a `tag`, it meets only calls on this group with that tag.
+    pub(crate) fn form(&self, ranks: &[usize], tag: Option<u32>) -> Result<Self> {
         let members = ranks.iter().map(|&rank| self.member(rank)).collect::<Result<Rc<[_]>>>()?;
         let mut seen = FxHashSet::default();
         if let Some(twice) = ranks.iter().find(|&&rank| !seen.insert(rank)) {
@@ -85,7 +115,10 @@ impl<'job> Group<'job> {
             return Err(Error::invalid(format!("rank {} is not in its subgroup; only members may call", self.rank())));
         };
         // All subgroups form on one context, which no failure closes. The tags keep different lists apart.
-        roster.enrol(&mut self.job.endpoint(), FxBuildHasher.hash_one(&members) as u32)?;
+        roster.enrol(
+            &mut self.job.endpoint(),
+            FxBuildHasher.hash_one((&members, tag.map(|tag| (self.roster.context.0, tag)))) as u32,
+        )?;
         Self { job: self.job, roster: Rc::new(roster) }.found_with(Purpose::Subgroup, members.clone()).map_err(
             |error| {
                 let endpoint = self.job.endpoint();
@@ -95,44 +128,43 @@ impl<'job> Group<'job> {
     }
 
     pub(crate) fn found_with(&self, purpose: Purpose, members: Rc<[Rank]>) -> Result<Self> {
-        Ok(self.found(purpose, members)?.expect("this rank is a member"))
+        Ok(self.found(OpenCall::begin(self, purpose)?, members)?.expect("this rank is a member"))
     }
 
-    /// Agrees on contexts with all of this group, and opens them if this rank is among `members`.
-    fn found(&self, purpose: Purpose, members: Rc<[Rank]>) -> Result<Option<Self>> {
-        let (round, own) = (purpose.agreement(), self.job.endpoint().next_context.0);
-        let roster = self.greatest(round, own).and_then(|next| {
-            let exhausted = || Error::new(ErrorKind::Exhausted, "a member has made two billion groups; reuse groups");
-            self.job.endpoint().next_context = Context(next.checked_add(2).ok_or_else(exhausted)?);
-            let roster = Roster::new(self.job, Context(next), members);
-            Ok(roster.inspect(|roster| roster.open(&mut self.job.endpoint().channel)))
-        });
-        // Nobody may use the group before all have opened it: a rank that failed could not drop its messages.
-        let failed = self.greatest(Round { index: round.index + 1, ..round }, roster.is_err().into());
-        self.end_call();
-        let confirmed = failed.and_then(|failed| match failed {
-            0 => Ok(()),
-            _ => Err(Error::new(ErrorKind::PeerFailed, "another member could not make the group")),
-        });
-        let roster = roster?;
-        if let (Some(roster), Err(cause)) = (&roster, &confirmed) {
-            roster.close(&mut self.job.endpoint().channel, &cause.0);
+    /// Agrees on contexts with all of this group, in rounds 1 and 2, and opens them if this rank is among `members`.
+    fn found(&self, mut call: OpenCall<'job>, members: Rc<[Rank]>) -> Result<Option<Self>> {
+        let mut gap = 0;
+        loop {
+            let proposal = self.job.endpoint().contexts.propose(gap);
+            let highest = greatest(&call, 1, proposal);
+            let context = self.job.endpoint().contexts.take(highest);
+            let roster =
+                context.clone().ok().flatten().and_then(|context| Roster::new(self.job, context, members.clone()));
+            roster.iter().for_each(|roster| roster.open(&mut self.job.endpoint().channel));
+            // Nobody may use the group before all have opened it: a rank that failed could not drop its messages.
+            let worst =
+                greatest(&call, 2, context.as_ref().map_or(FAILED, |it| if it.is_some() { OPENED } else { TAKEN }));
+            context?;
+            let cause = match worst {
+                Ok(OPENED) => return Ok(roster.map(|roster| Self { job: self.job, roster: Rc::new(roster) })),
+                Ok(TAKEN) => {
+                    // So that the two calls do not meet again. The highest of many random gaps would be no random one.
+                    gap = if self.rank() == 0 { u32::from(nemra_base::nonce()[0] % 16) } else { 0 };
+                    call = OpenCall::begin(self, Purpose::Retry)?;
+                    continue;
+                }
+                Ok(_) => Error::new(ErrorKind::PeerFailed, "another member could not make the group"),
+                Err(cause) => cause,
+            };
+            roster.iter().for_each(|roster| roster.close(&mut self.job.endpoint().channel, &cause.0));
+            return Err(cause);
         }
-        confirmed.map(|()| roster.map(|roster| Self { job: self.job, roster: Rc::new(roster) }))
     }
+}
 
-    fn end_call(&self) {
-        let mut endpoint = self.job.endpoint();
-        // Without a team, no round has started.
-        if let Ok(team) = self.roster.team(&mut endpoint) {
-            endpoint.engine.end_call(team);
-        }
-    }
-
-    fn greatest(&self, round: Round, mut value: u32) -> Result<u32> {
-        let max = Reducer::builtin(Op::Max, Scalar::U32).expect("integers have a maximum");
-        let reduce = Collective::allreduce(None, (&raw mut value).cast(), size_of_val(&value), max);
-        // SAFETY: `value` outlives the call.
-        unsafe { raw::run_round(self, &reduce, round) }.map(|()| value)
-    }
+fn greatest(call: &OpenCall<'_>, round: u8, mut value: u32) -> Result<u32> {
+    let max = Reducer::builtin(Op::Max, Scalar::U32).expect("integers have a maximum");
+    let reduce = Collective::allreduce(None, (&raw mut value).cast(), size_of_val(&value), max);
+    // SAFETY: `value` outlives the call.
+    unsafe { call.run(round, &reduce) }.map(|()| value)
 }

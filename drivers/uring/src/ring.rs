@@ -19,6 +19,10 @@ const KIND_BITS: u32 = 3;
 const RECEIVE: u64 = 3;
 const CANCEL: u64 = 4;
 
+fn kind(user_data: u64) -> u64 {
+    user_data & ((1 << KIND_BITS) - 1)
+}
+
 /// A state of a socket that can be waited for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Readiness {
@@ -53,6 +57,10 @@ pub struct Ring {
     unsubmitted: VecDeque<squeue::Entry>,
     /// The buffer of the latest event, and how much it holds.
     held: Option<(u16, usize)>,
+    /// Completions that the kernel's queue had no room for. They come before those that are in it.
+    spilled: VecDeque<cqueue::Entry>,
+    /// The user data of each request that `retract` is cancelling, and whose end is no event.
+    retracted: Vec<u64>,
     /// The token of a receive whose last completion also carried data.
     stopped: Option<u64>,
     enters: u64,
@@ -61,8 +69,8 @@ pub struct Ring {
 impl Ring {
     /// Makes a ring that receives up to `buffer_size` bytes at a time. Fails if the kernel forbids it or is too old.
     ///
-    /// Only this thread may call it. The kernel then works only inside those calls. For a ring that any thread may
-    /// call, it would interrupt the thread's other system calls to do that work.
+    /// Only this thread may call `stop`, `forget` and `turn`, or drop it. The kernel then works only inside those calls.
+    /// For a ring that any thread may call, it would interrupt the thread's other system calls to do that work.
     pub fn new(buffer_size: u32) -> io::Result<Self> {
         let mut builder = IoUring::builder();
         builder.setup_cqsize(COMPLETIONS).setup_submit_all();
@@ -77,7 +85,8 @@ impl Ring {
         // SAFETY: `drop` frees the buffers only once it has unregistered them.
         let buffers = ManuallyDrop::new(unsafe { Buffers::register(&ring.submitter(), buffer_size)? });
         let unsubmitted = VecDeque::with_capacity(SUBMISSIONS as usize);
-        Ok(Self { ring, buffers, unsubmitted, held: None, stopped: None, enters: 0 })
+        let (spilled, retracted) = Default::default();
+        Ok(Self { ring, buffers, unsubmitted, spilled, retracted, held: None, stopped: None, enters: 0 })
     }
 
     /// Asks for one [`Event::Ready`].
@@ -108,6 +117,31 @@ impl Ring {
         self.cancel(CancelBuilder::fd(Fd(socket.as_raw_fd())).all());
     }
 
+    /// Ends a watch, or with `None` a receive, with no event and no call to the kernel. Data that has been posted still
+    /// comes, but the kernel takes no more: the next call to it submits the cancellation first.
+    pub fn retract(&mut self, token: u64, watch: Option<Readiness>) {
+        if watch.is_none() && self.stopped.take_if(|stopped| *stopped == token).is_some() {
+            return;
+        }
+        let request = token << KIND_BITS | watch.map_or(RECEIVE, |readiness| readiness as u64);
+        if let Some(index) = self.unsubmitted.iter().rposition(|entry| entry.get_user_data() == request) {
+            self.unsubmitted.remove(index);
+        } else {
+            self.push(opcode::AsyncCancel::new(request).build(), token, CANCEL);
+            self.retracted.push(request);
+        }
+    }
+
+    /// Like `forget`, with no call to the kernel. The socket stays open until the next one.
+    pub fn forget_later(&mut self, token: u64) {
+        self.unsubmitted
+            .retain(|entry| entry.get_user_data() >> KIND_BITS != token || kind(entry.get_user_data()) == CANCEL);
+        for kind in 0..=RECEIVE {
+            let all = CancelBuilder::user_data(token << KIND_BITS | kind).all();
+            self.push(opcode::AsyncCancel2::new(all).build(), token, CANCEL);
+        }
+    }
+
     /// Submits requests and lets the kernel post events, if there are any. Returns whether events wait.
     #[inline]
     pub fn turn(&mut self) -> bool {
@@ -117,26 +151,50 @@ impl Ring {
         self.has_events()
     }
 
+    /// Whether events have been posted. It makes no call to the kernel.
+    #[inline]
+    pub fn has_events(&mut self) -> bool {
+        self.stopped.is_some() || !self.ring.completion().is_empty() || !self.spilled.is_empty()
+    }
+
     /// The next event that has been posted, and its socket's token.
     pub fn next_event(&mut self) -> Option<(u64, Event)> {
-        if let Some((id, _)) = self.held.take() {
-            self.buffers.lend(id);
-        }
+        self.give_buffer_back();
         if let Some(token) = self.stopped.take() {
             return Some((token, Event::Stopped));
         }
         loop {
-            let completion = self.ring.completion().next()?;
+            let completion = self.spilled.pop_front().or_else(|| self.ring.completion().next())?;
             let token = completion.user_data() >> KIND_BITS;
-            let event = match completion.user_data() & ((1 << KIND_BITS) - 1) {
+            let is_retracted = !self.retracted.is_empty() && self.ends_retracted(&completion);
+            let event = match kind(completion.user_data()) {
                 0 => Event::Ready(Readiness::Readable),
                 1 => Event::Ready(Readiness::Writable),
                 2 => Event::Ready(Readiness::HungUp),
                 RECEIVE => self.reception(token, &completion),
                 _ => continue,
             };
+            if is_retracted {
+                self.stopped = None;
+                if matches!(event, Event::Ready(_) | Event::Stopped) {
+                    self.give_buffer_back();
+                    continue;
+                }
+            }
             return Some((token, event));
         }
+    }
+
+    fn give_buffer_back(&mut self) {
+        if let Some((id, _)) = self.held.take() {
+            self.buffers.lend(id);
+        }
+    }
+
+    #[cold]
+    fn ends_retracted(&mut self, completion: &cqueue::Entry) -> bool {
+        let found = self.retracted.iter().position(|&request| request == completion.user_data());
+        found.filter(|_| !cqueue::more(completion.flags())).map(|index| self.retracted.swap_remove(index)).is_some()
     }
 
     /// The bytes of the latest event, if it was [`Event::Received`].
@@ -167,12 +225,7 @@ impl Ring {
     #[inline]
     fn needs_kernel(&mut self) -> bool {
         let queue = self.ring.submission();
-        queue.taskrun() || queue.cq_overflow() || !queue.is_empty() || !self.unsubmitted.is_empty()
-    }
-
-    #[inline]
-    fn has_events(&mut self) -> bool {
-        self.stopped.is_some() || !self.ring.completion().is_empty()
+        queue.taskrun() || !queue.is_empty() || !self.unsubmitted.is_empty()
     }
 
     fn push(&mut self, request: squeue::Entry, token: u64, kind: u64) {
@@ -204,6 +257,8 @@ impl Ring {
             // What a passing shortage leaves in the queue goes with the next turn.
             match entered {
                 Err(cause) => return matches!(cause.raw_os_error(), Some(libc::EAGAIN | libc::EINTR | libc::ENOMEM)),
+                // Another thread may read a socket once it has had all events, so none may stay in the kernel.
+                Ok(_) if self.ring.submission().cq_overflow() => self.spilled.extend(self.ring.completion()),
                 Ok(_) if self.unsubmitted.is_empty() => return true,
                 Ok(_) => {}
             }

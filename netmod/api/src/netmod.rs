@@ -99,6 +99,8 @@ pub trait Sink {
 /// 7. **A peer's bytes are checked.** A malformed frame or ticket loses that peer, and harms nothing else.
 /// 8. **Once warm, small frames allocate nothing**, and an idle poll makes no system call where the kernel allows that.
 /// 9. **The program's own system calls are never interrupted**, also after the netmod is dropped.
+/// 10. **Its state is its own**, so that another thread can call it: see [`lend`](Self::lend) and
+///     [`Setup::serialized`](crate::Setup::serialized).
 pub trait Netmod {
     /// The name that users select it by.
     fn name(&self) -> &'static str;
@@ -177,6 +179,10 @@ pub trait Netmod {
     /// is dropped.
     fn arm(&mut self) -> Option<BorrowedFd<'_>>;
 
+    /// Says whether the calls from now on come from a helper thread, and not from the one that opened it. That one makes
+    /// none meanwhile, and takes it back before it drops it.
+    fn lend(&mut self, _is_lent: bool) {}
+
     /// Cuts `peer` off for good. Its operations fail, no other event names it, and it finds this rank lost.
     fn close_peer(&mut self, peer: Rank);
 
@@ -195,12 +201,13 @@ pub trait Netmod {
 /// The most netmods that a rank has open, with the local one.
 pub const MOST_TRANSPORTS: usize = 8;
 
-/// Sleeps until one of the descriptors from [`Netmod::arm`] is readable, a signal comes, or `limit` has passed.
+/// Sleeps until one of the descriptors from [`Netmod::arm`] is readable, a signal comes, or `limit` has passed. There
+/// may be one more of the caller's own.
 pub fn sleep_on<'a>(descriptors: impl IntoIterator<Item = BorrowedFd<'a>>, limit: Duration) {
     let mut descriptors = descriptors.into_iter().map(|fd| PollFd::new(fd, PollFlags::POLLIN));
     let Some(first) = descriptors.next() else { return std::thread::sleep(limit) };
     // On the stack, since a rank that sleeps between small messages must not allocate either.
-    let mut set: [PollFd<'_>; MOST_TRANSPORTS] = std::array::from_fn(|_| first.clone());
+    let mut set: [PollFd<'_>; MOST_TRANSPORTS + 1] = std::array::from_fn(|_| first.clone());
     let mut count = 1;
     for descriptor in descriptors {
         set[count] = descriptor;

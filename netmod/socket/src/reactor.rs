@@ -44,6 +44,11 @@ pub(crate) struct Reactor {
     epoll: Epoll,
     /// The ring, or why there is none.
     ring: Result<Ring, String>,
+    /// The caller is not the ring's thread, and so uses epoll. The ring takes no data from a socket until that thread
+    /// is back, and then first gets the requests that have gathered.
+    is_lent: bool,
+    /// Whether the latest event was the ring's.
+    is_from_ring: bool,
 }
 
 impl Reactor {
@@ -55,7 +60,16 @@ impl Reactor {
             (true, false) => limits::retrying(|| Ring::new(RECEIVE_ROOM as u32))
                 .map_err(|why| format!("io_uring is not available: {why}")),
         };
-        Ok(Self { epoll, ring })
+        Ok(Self { epoll, ring, is_lent: false, is_from_ring: false })
+    }
+
+    /// As [`Netmod::lend`](nemra_netmod::Netmod::lend).
+    pub(crate) fn lend(&mut self, is_lent: bool) {
+        self.is_lent = is_lent;
+        if !is_lent && self.ring.is_ok() {
+            // The ring will find that data itself, and reading beside it would change the order.
+            self.epoll.events.retain(|(_, event)| !matches!(event, Event::Received));
+        }
     }
 
     /// Asks for one [`Event::Ready`]. Without a ring there is no hang-up: whoever reads the socket finds its end.
@@ -77,16 +91,20 @@ impl Reactor {
     /// Ends [`Reactor::receive`]. The socket may be read once [`Event::Stopped`] has come.
     pub(crate) fn stop(&mut self, token: Token) {
         match &mut self.ring {
-            Ok(ring) => ring.stop(token.pack()),
-            Err(_) => self.epoll.events.push_back((token.pack(), Event::Stopped)),
+            Ok(ring) if !self.is_lent => return ring.stop(token.pack()),
+            Ok(ring) => ring.retract(token.pack(), None),
+            Err(_) => {}
         }
+        self.epoll.events.push_back((token.pack(), Event::Stopped));
     }
 
     /// Lets go of a socket. It must come before the socket is closed or gets another token.
     pub(crate) fn forget(&mut self, socket: impl AsFd, token: Token) {
         self.epoll.forget(token.pack());
-        if let Ok(ring) = &mut self.ring {
-            ring.forget(socket.as_fd());
+        match &mut self.ring {
+            Ok(ring) if self.is_lent => ring.forget_later(token.pack()),
+            Ok(ring) => ring.forget(socket.as_fd()),
+            Err(_) => {}
         }
     }
 
@@ -95,13 +113,17 @@ impl Reactor {
     pub(crate) fn turn(&mut self, thorough: bool) -> bool {
         !self.epoll.events.is_empty()
             || match &mut self.ring {
-                Ok(ring) => ring.turn(),
+                Ok(ring) if !self.is_lent => ring.turn(),
+                Ok(ring) => ring.has_events() || (thorough && turn_beside(&mut self.epoll, ring)),
                 Err(_) => thorough && self.epoll.turn(),
             }
     }
 
     pub(crate) fn next_event(&mut self) -> Option<(Token, Event)> {
-        let (token, event) = self.epoll.events.pop_front().or_else(|| self.ring.as_mut().ok()?.next_event())?;
+        // The ring's come first, since they may hold data that was in a socket before.
+        let posted = self.ring.as_mut().ok().and_then(Ring::next_event);
+        self.is_from_ring = posted.is_some();
+        let (token, event) = posted.or_else(|| self.epoll.events.pop_front())?;
         match event {
             Event::Ready(readiness) => self.epoll.update(token, |interest| interest.set(readiness, false)),
             Event::Stopped => self.epoll.update(token, |interest| interest.receive = false),
@@ -112,7 +134,7 @@ impl Reactor {
 
     /// The bytes of the latest [`Event::Received`], or `None` if they are still in the socket.
     pub(crate) fn received(&self) -> Option<&[u8]> {
-        self.ring.as_ref().ok().map(Ring::received)
+        self.ring.as_ref().ok().filter(|_| self.is_from_ring).map(Ring::received)
     }
 
     /// A descriptor that turns readable when there are events, or `None` if there are some already.
@@ -127,4 +149,16 @@ impl Reactor {
     pub(crate) fn describe(&self) -> String {
         self.ring.as_ref().map_or_else(|reason| format!("plain sockets ({reason})"), |_| "io_uring".to_owned())
     }
+}
+
+/// Collects epoll's events, and takes the watches that they end back from the ring.
+#[cold]
+fn turn_beside(epoll: &mut Epoll, ring: &mut Ring) -> bool {
+    let has_events = epoll.turn();
+    for (token, event) in &epoll.events {
+        if let Event::Ready(readiness) = event {
+            ring.retract(*token, Some(*readiness));
+        }
+    }
+    has_events
 }

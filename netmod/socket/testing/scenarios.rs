@@ -6,7 +6,7 @@ use nemra_base::Rank;
 use nemra_netmod::{Outcome, Setup};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent};
 
-use crate::rig::{Member, connect, expect_traffic, pair, pass, until};
+use crate::rig::{Member, connect, expect_traffic, pair, pass, transfer, until};
 
 /// Both ranks dial, with their polls in a seeded random order, and send as soon as they may.
 pub(crate) fn dials_cross(job: &Setup, rounds: u64) {
@@ -104,6 +104,41 @@ pub(crate) fn threads_come_and_go(job: &Setup) {
     elsewhere(|| until([&mut a, &mut b], |[_, b]| b.words.len() as u64 == count));
     elsewhere(|| drop(a));
     elsewhere(|| until([&mut b], |[b]| !b.lost.is_empty()));
+}
+
+/// Both ranks are lent and taken back at random, while frames and long transfers pass. Each sleep must end with an event.
+pub(crate) fn a_helper_takes_over_at_any_moment(job: &Setup, seeds: u64) {
+    const FRAMES: u64 = 3000;
+    for seed in 0..seeds {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (mut a, mut b) = (Member::new(job, 0), Member::new(job, 1));
+        let mut lend = |members: [&mut Member; 2]| members.map(|member| member.netmod.lend(random.bool()));
+        lend([&mut a, &mut b]);
+        connect(&mut a, &mut b);
+        let (mut sizes, from, mut sent) = (fastrand::Rng::with_seed(seed), vec![seed as u8 + 1; 300_000], 0);
+        while sent < FRAMES {
+            for _ in 0..sizes.u8(1..40) {
+                sent += u64::from(a.send(b.rank, sent, sizes.usize(..60_000) >> sizes.u8(..12)) != Outcome::Refused);
+                if sizes.u8(..4) == 0 {
+                    lend([&mut a, &mut b]);
+                    [&mut a, &mut b][sizes.usize(..2)].poll();
+                }
+            }
+            match sizes.u8(..8) {
+                0 => {
+                    let mut into = vec![0; from.len()];
+                    transfer(&mut a, &from, &mut b, &mut into);
+                    assert!(into == from);
+                }
+                1..4 => until([&mut a, &mut b], |[_, b]| b.words.len() as u64 == sent),
+                _ => {}
+            }
+        }
+        until([&mut a, &mut b], |[_, b]| b.words.len() as u64 == sent);
+        assert!(b.words.iter().copied().eq(0..sent), "seed {seed}");
+        drop(a);
+        until([&mut b], |[b]| !b.lost.is_empty());
+    }
 }
 
 /// A wait of the program's own outlasts a frame's arrival, the peer's end and this rank's, however many jobs it runs.

@@ -76,6 +76,11 @@ fn a_serialized_netmod_survives_the_threads_that_called_it() {
 }
 
 #[test]
+fn a_helper_may_take_over_at_any_moment() {
+    in_both_modes(2, |job| scenarios::a_helper_takes_over_at_any_moment(job, 10));
+}
+
+#[test]
 fn no_system_call_of_the_program_is_interrupted() {
     for serialized in [false, true] {
         in_both_modes(2, |job| scenarios::the_program_is_never_interrupted(&Setup { serialized, ..job.clone() }));

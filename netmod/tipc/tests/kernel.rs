@@ -83,6 +83,12 @@ fn a_serialized_netmod_survives_the_threads_that_called_it() {
 
 #[test]
 #[ignore = "needs a kernel with TIPC"]
+fn a_helper_may_take_over_at_any_moment() {
+    scenarios::a_helper_takes_over_at_any_moment(&job(2, &[]), 1);
+}
+
+#[test]
+#[ignore = "needs a kernel with TIPC"]
 fn no_system_call_of_the_program_is_interrupted() {
     for serialized in [false, true] {
         scenarios::the_program_is_never_interrupted(&Setup { serialized, ..job(2, &[]) });

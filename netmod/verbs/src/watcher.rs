@@ -15,10 +15,10 @@ use std::{process, thread};
 
 use memmap2::MmapMut;
 use nemra_base::limits;
+use nemra_base::spawn_without_signals;
 use nix::errno::Errno;
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{SigSet, SigmaskHow};
 
 /// The kernel's `linux/userfaultfd.h`.
 mod uffd {
@@ -110,10 +110,8 @@ impl Watcher {
     }
 
     fn start_thread(&'static self) -> io::Result<()> {
-        // It inherits the mask, and so takes none of the program's signals.
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-        let started = thread::Builder::new().name("nemra-memory".to_owned()).spawn(|| self.read_reports());
-        mask.thread_set_mask()?;
+        let started =
+            spawn_without_signals(thread::Builder::new().name("nemra-memory".to_owned()), || self.read_reports());
         // A thread allocates as it starts.
         started.map(|_| _ = self.started.wait())
     }

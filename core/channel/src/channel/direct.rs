@@ -12,7 +12,7 @@ use crate::wire;
 
 /// One in this many receives goes the usual way regardless, since that is what serves all other peers. Sends and
 /// answers need no count: their credit runs out.
-const USUAL_EVERY: u8 = 64;
+const USUAL_EVERY: usize = 64;
 
 impl<L: Local> Channel<L> {
     /// Sends a tagged message if the local transport takes it at once, and returns whether it did.
@@ -96,7 +96,7 @@ impl<L: Local> Channel<L> {
 
     #[inline(always)]
     fn take_frame<R>(&mut self, key: Key, take: impl FnOnce(Header, &[u8], Copier) -> Option<R>) -> Option<R> {
-        self.direct_receives = (self.direct_receives + 1) % USUAL_EVERY;
+        self.direct_receives = self.direct_receives.wrapping_add((256 / USUAL_EVERY) as u8);
         if self.direct_receives == 0 || !self.is_next(key) {
             return None;
         }

@@ -143,19 +143,25 @@ impl<L: Local> Channel<L> {
     }
 
     fn notify(&mut self, peer: Rank, notification: Notification) -> OpId {
-        self.connect(peer);
         let op = self.protocols.services.ops.start_plain(Activity::Remote, peer);
+        if self.is_refused(op) {
+            return op;
+        }
+        self.connect(peer);
         notification.send(&mut self.protocols.services, &mut self.transports, peer, op);
         op
     }
 
     #[inline(never)]
     fn access(&mut self, Place { peer, segment, offset, remote, .. }: Place, what: What) -> OpId {
+        let op = self.protocols.services.ops.start_plain(Activity::Remote, peer);
+        if self.is_refused(op) {
+            return op;
+        }
         if remote.is_none() {
             self.connect(peer);
         }
         let services = &mut self.protocols.services;
-        let op = services.ops.start_plain(Activity::Remote, peer);
         let access = Access { peer, segment, offset, remote, what, op };
         abort_on_panic(|| self.protocols.remote.start(services, &mut self.transports, access));
         op

@@ -3,6 +3,7 @@
 //! The calls are grouped by subject in the files beside this one. They keep no state of their own.
 
 mod direct;
+mod lending;
 mod memory;
 mod operations;
 mod receives;
@@ -12,16 +13,16 @@ mod sends;
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
-use nemra_base::{Error, Rank, Result, abort_on_panic};
+use nemra_base::{Error, OpId, Rank, Result, abort_on_panic};
 use nemra_netmod::Local;
 
 use crate::deferred::Deferred;
-use crate::failure;
 use crate::inbox::Inbox;
 use crate::params::Params;
 use crate::protocols::Protocols;
 use crate::router::{Router, Routing};
 use crate::transports::{Transports, Via};
+use crate::{failure, shutdown};
 
 /// Enough polls to empty the longest ring of shared memory, and for a busy netmod to look at its quiet peers.
 const POLLS_TO_DRAIN: u32 = 32;
@@ -35,15 +36,17 @@ pub struct Channel<L> {
     transports: Transports<L>,
     protocols: Protocols,
     router: Router,
-    /// Counts the tries of `direct`.
+    /// Counts the tries of `direct`, in steps that make it wrap when one is to go the usual way.
     direct_receives: u8,
+    /// A helper thread is the caller.
+    is_lent: bool,
 }
 
 impl<L: Local> Channel<L> {
     /// The channel of `rank` in a job of `size`.
     pub fn new(rank: Rank, size: u32, params: &Params, transports: Transports<L>) -> Self {
         let protocols = Protocols::new(rank, size, params);
-        Self { transports, protocols, router: Router::default(), direct_receives: 0 }
+        Self { transports, protocols, router: Router::default(), direct_receives: 0, is_lent: false }
     }
 
     /// This rank.
@@ -163,8 +166,9 @@ impl<L: Local> Channel<L> {
         self.transports.poll_netmods(&mut Inbox::new(&mut self.protocols), Inbox::switch_to)
     }
 
+    /// Whether the next `progress` has something to send or do, whatever arrives.
     #[inline(always)]
-    fn has_work(&self) -> bool {
+    pub fn has_work(&self) -> bool {
         let services = &self.protocols.services;
         !services.deferred.is_empty() || services.outbox.has_work()
     }
@@ -202,6 +206,7 @@ impl<L: Local> Channel<L> {
             Deferred::Fetch { peer, via, ticket, into, op } => unsafe {
                 transports.get(via).fetch(peer, ticket, into, op);
             },
+            Deferred::Handle => self.protocols.handlers.run_postponed(&mut self.protocols.services),
             Deferred::Judge => self.judge_accusations(),
             Deferred::Close(peer, route) => {
                 if let Some(via) = route {
@@ -212,6 +217,16 @@ impl<L: Local> Channel<L> {
             Deferred::AdapterFinished => remote.take_adapter_completions(services, transports),
             Deferred::Remote(peer) => remote.advance(services, transports, peer),
         }
+    }
+
+    /// Fails `op`, which has just started, if this rank has said goodbye. Another thread may have done that.
+    #[inline]
+    fn is_refused(&mut self, op: OpId) -> bool {
+        let is_sealed = self.protocols.services.outbox.is_sealed();
+        if is_sealed {
+            self.protocols.services.ops.finish(op, Err(shutdown::has_shut_down()));
+        }
+        is_sealed
     }
 
     /// Starts the search for a route before the first frame to `peer`, so that a local one gets that frame at once.

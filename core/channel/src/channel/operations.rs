@@ -27,12 +27,23 @@ impl<L: Local> Channel<L> {
 
     /// Gives an operation up. It runs on, and `keep`, which must not use the channel, is dropped when it ends.
     pub fn detach(&mut self, op: OpId, keep: impl Sized + 'static) {
-        self.protocols.services.ops.detach(op, keep);
+        self.then(op, move |_| drop(keep));
     }
 
     /// Gives an operation up. `callback` gets its outcome, and must neither unwind nor use the channel.
     pub fn then(&mut self, op: OpId, callback: impl FnOnce(Completion) + 'static) {
         self.protocols.services.ops.then(op, callback);
+    }
+
+    /// Has `take_ended` name an operation that is under way, once it has ended. It stays the caller's to collect.
+    pub fn watch(&mut self, op: OpId) {
+        self.protocols.services.ops.watch(op);
+    }
+
+    /// The watched operations that have ended since the last call. One that has been collected may lend its id to
+    /// another.
+    pub fn take_ended(&mut self) -> impl Iterator<Item = OpId> {
+        self.protocols.services.ops.take_ended()
     }
 
     /// Whether an operation is under way that has not been given up, and so is still its caller's to wait for.

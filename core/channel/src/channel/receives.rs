@@ -1,5 +1,6 @@
 //! Receives, probes and handlers, and the contexts that tagged messages travel in.
 
+use std::ptr::NonNull;
 use std::rc::Rc;
 
 use nemra_base::{Error, ErrorKind, OpId, Rank, RawBuf, Result, abort_on_panic};
@@ -8,9 +9,9 @@ use nemra_netmod::Local;
 use super::Channel;
 use crate::active::Handler;
 use crate::matching::{Context, Key};
-use crate::ops::{Activity, Listener, Status};
+use crate::ops::{Activity, Listener, Room, Status};
 use crate::query::Query;
-use crate::receive::Traffic;
+use crate::receive::{Matched, Traffic};
 
 impl<L: Local> Channel<L> {
     /// Starts a receive. `key` may have wildcards.
@@ -21,6 +22,39 @@ impl<L: Local> Channel<L> {
     pub unsafe fn receive(&mut self, key: Key, into: RawBuf) -> OpId {
         // SAFETY: the caller makes the same promise.
         unsafe { self.protocols.receives.start(&mut self.protocols.services, key, into) }
+    }
+
+    /// Like `receive`, into a buffer that `room` makes for the message.
+    ///
+    /// # Safety
+    /// `room` must stay valid and otherwise unused until the operation finishes or the channel is dropped.
+    pub unsafe fn receive_growing(&mut self, key: Key, room: NonNull<dyn Room>) -> OpId {
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.protocols.receives.start_growing(&mut self.protocols.services, key, room) }
+    }
+
+    /// Like `probe`, and keeps the message for `receive_matched` or `discard_matched`.
+    pub fn probe_and_match(&mut self, key: Key) -> Result<Option<(Matched, Status)>> {
+        self.protocols.receives.match_one(&mut self.protocols.services, key)
+    }
+
+    /// Starts to receive a matched message.
+    ///
+    /// # Safety
+    /// As for `receive`.
+    pub unsafe fn receive_matched(&mut self, message: Matched, into: RawBuf) -> OpId {
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.protocols.receives.start_matched(&mut self.protocols.services, message, into) }
+    }
+
+    /// Drops a matched message, and lets its sender go on.
+    pub fn discard_matched(&mut self, message: Matched) {
+        self.protocols.receives.discard_matched(&mut self.protocols.services, message);
+    }
+
+    /// Whether `probe` would give a message or an error. It changes nothing.
+    pub fn can_answer_probe(&mut self, key: Key) -> bool {
+        self.protocols.receives.can_answer(&self.protocols.services, key)
     }
 
     /// Describes the message that a receive with `key` would take now, if there is one.

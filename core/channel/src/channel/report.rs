@@ -12,9 +12,9 @@ use crate::protocols::Protocols;
 const MOST: usize = 12;
 
 impl<L: Local> Channel<L> {
-    /// A line for each pending operation and each unmatched message. `probe` is what the caller is looking for,
+    /// A line for each pending operation and each unmatched message. `probes` are what callers are looking for,
     /// and `name` says what a context is, as "in ...".
-    pub fn report(&self, probe: Option<Key>, name: impl Fn(Context) -> String) -> Vec<String> {
+    pub fn report(&self, probes: &[Key], name: impl Fn(Context) -> String) -> Vec<String> {
         let Protocols { services, receives, handlers, shutdown, .. } = &self.protocols;
         let label = |key: Key| {
             let peer = if key.peer == Key::ANY_SOURCE { "any rank".to_owned() } else { key.peer.to_string() };
@@ -40,9 +40,9 @@ impl<L: Local> Channel<L> {
         let early =
             early.map(|(tag, source)| format!("holds an active message from {source}: tag {tag} has no handler"));
         let leaving = shutdown.is_leaving().then(|| "waits for the other ranks to shut down".to_owned());
-        let probe = probe.map(|key| format!("waits in a probe for a message from {}", label(key)));
-        probe
-            .into_iter()
+        probes
+            .iter()
+            .map(|&key| format!("waits in a probe for a message from {}", label(key)))
             .chain(abridge(pending))
             .chain(abridge(unmatched))
             .chain(abridge(early))

@@ -128,6 +128,9 @@ impl<L: Local> Channel<L> {
     #[inline(never)]
     unsafe fn send_through_backlog(&mut self, key: Key, handler: u8, prefix: &[u8], data: RawBuf, form: Form) -> OpId {
         let op = self.protocols.services.ops.start(activity(handler), key, RawBuf::EMPTY);
+        if self.is_refused(op) {
+            return op;
+        }
         self.connect(key.peer);
         if self.protocols.services.outbox.take_poll(key.peer, data.len()) {
             self.progress();

@@ -63,6 +63,10 @@ impl Contexts {
         self.0.entry(context).and_modify(|entry| entry.unreported.push_back(cause.clone()));
     }
 
+    pub(super) fn has_unreported(&self, context: Context) -> bool {
+        self.0.get(&context).is_some_and(|entry| !entry.unreported.is_empty())
+    }
+
     pub(super) fn take_unreported(&mut self, context: Context) -> Option<Error> {
         self.0.get_mut(&context)?.unreported.pop_front()
     }

@@ -3,24 +3,32 @@
 mod contexts;
 mod unexpected;
 
+use std::ptr::NonNull;
 use std::rc::Rc;
 
 use nemra_base::{Copier, Error, ErrorKind, OpId, Rank, RawBuf, Result};
+use slab::Slab;
 
 use self::contexts::Contexts;
 pub use self::contexts::Traffic;
 use self::unexpected::{Message, UnexpectedMessages};
 use crate::matching::{Context, Key, Posted};
-use crate::ops::{Activity, Ops, Status};
+use crate::ops::{Activity, Ops, Room, Status};
 use crate::params::Params;
 use crate::rejection::Rejection;
 use crate::rendezvous::Announced;
 use crate::services::Services;
 
+/// A message that a probe has matched, so that no receive but its own can take it.
+#[derive(Debug)]
+#[must_use = "its sender may wait until it is received or discarded"]
+pub struct Matched(usize);
+
 /// The buffer of every receive in here stays writable until its operation finishes: `start` demands that.
 pub(crate) struct Receives {
     posted: Posted,
     unexpected: UnexpectedMessages,
+    matched: Slab<(Key, Message)>,
     contexts: Contexts,
     /// Set once this rank is leaving, which closes every context.
     all_closed: Option<Error>,
@@ -31,9 +39,9 @@ pub(crate) struct Receives {
 /// What the program does.
 impl Receives {
     pub(crate) fn new(size: u32, params: &Params) -> Self {
-        let (posted, contexts) = Default::default();
+        let (posted, matched, contexts) = Default::default();
         let unexpected = UnexpectedMessages::new(size, params);
-        Self { posted, unexpected, contexts, all_closed: None, needs_checks: false }
+        Self { posted, unexpected, matched, contexts, all_closed: None, needs_checks: false }
     }
 
     /// # Safety
@@ -46,6 +54,16 @@ impl Receives {
         } else {
             self.match_or_post(services, key, op);
         }
+        op
+    }
+
+    /// # Safety
+    /// `room` must stay valid and otherwise unused until the operation finishes or the channel is dropped.
+    pub(crate) unsafe fn start_growing(&mut self, services: &mut Services, key: Key, room: NonNull<dyn Room>) -> OpId {
+        let op = services.ops.start(Activity::Posted, key, RawBuf::EMPTY);
+        // SAFETY: the caller makes the same promise.
+        unsafe { services.ops.give_room(op, room) };
+        self.match_or_post(services, key, op);
         op
     }
 
@@ -81,6 +99,44 @@ impl Receives {
         match self.unexpected.peek(key) {
             Some((found, message)) => Ok(Some(message.status(found))),
             None => self.expect(services, key).map(|()| None),
+        }
+    }
+
+    /// Whether `probe` would give a message or an error. Unlike that, it reports no failure.
+    pub(crate) fn can_answer(&mut self, services: &Services, key: Key) -> bool {
+        let has_failed = || match key.peer {
+            Key::ANY_SOURCE => self.contexts.has_unreported(key.context()),
+            peer => services.peers.absence(peer).is_some(),
+        };
+        let has_error = self.needs_checks && (self.context_failure(key.context()).is_some() || has_failed());
+        has_error || self.unexpected.peek(key).is_some()
+    }
+
+    /// Like `probe`, and takes the message out of the queue.
+    pub(crate) fn match_one(&mut self, services: &mut Services, key: Key) -> Result<Option<(Matched, Status)>> {
+        let Some((found, message)) = self.unexpected.take(services, key) else {
+            return self.expect(services, key).map(|()| None);
+        };
+        let status = message.status(found);
+        Ok(Some((Matched(self.matched.insert((found, message))), status)))
+    }
+
+    /// # Safety
+    /// As for `start`.
+    pub(crate) unsafe fn start_matched(&mut self, services: &mut Services, it: Matched, into: RawBuf) -> OpId {
+        let Some((key, message)) = self.matched.try_remove(it.0) else {
+            let op = services.ops.start_plain(Activity::Receive, services.rank);
+            services.ops.finish(op, Err(self.all_closed.clone().expect("only leaving drops a matched message")));
+            return op;
+        };
+        let op = services.ops.start(Activity::Posted, key, into);
+        deliver(services, op, key, message);
+        op
+    }
+
+    pub(crate) fn discard_matched(&mut self, services: &mut Services, it: Matched) {
+        if let Some((key, message)) = self.matched.try_remove(it.0) {
+            message.discard(services, key.peer);
         }
     }
 
@@ -223,6 +279,7 @@ impl Receives {
         self.fail_all(&mut services.ops, &cause, |_| true);
         self.all_closed = Some(cause);
         self.needs_checks = true;
+        self.matched.drain().for_each(|(key, message)| message.discard(services, key.peer));
         let mut contexts: Vec<_> = self.unexpected.iter().map(|(key, _)| key.context()).collect();
         contexts.dedup();
         contexts.into_iter().for_each(|context| self.discard_all(services, context));

@@ -91,6 +91,7 @@ struct Asked {
     /// Stays writable until `op` finishes.
     into: RawBuf,
     has_missed: bool,
+    is_ping: bool,
     /// The number of the request's entry in the peer's backlog.
     entry: u64,
 }
@@ -99,8 +100,16 @@ struct Asked {
 struct PeerState {
     /// Accesses have gone to it since the last ping.
     is_dirty: bool,
+    /// Until they are answered, earlier accesses may not have landed either, which matters to a second flush.
+    open_pings: usize,
     /// One of its puts or updates has missed, and the answer to its next ping must say so.
     has_missed: bool,
+}
+
+impl PeerState {
+    fn needs_ping(&self) -> bool {
+        self.is_dirty || self.open_pings > 0
+    }
 }
 
 /// The accesses in frames, on both the asking and the owning side.
@@ -152,19 +161,23 @@ impl Frames {
         op: OpId,
     ) {
         let token = self.expect_reply(services, peer, RawBuf::EMPTY, op);
+        self.asked[token as usize].is_ping = true;
+        let state = self.peers.entry(peer).or_default();
+        (state.is_dirty, state.open_pings) = (false, state.open_pings + 1);
         let fields = Fields { kind: PING, token, ..Fields::default() };
         services.submit(transports, peer, fields.carrying(0, RawBuf::EMPTY, None));
     }
 
-    /// Whether accesses have gone to `peer` since the last `mark_clean`.
+    /// Whether accesses have gone to `peer` that no ping has confirmed.
     pub(super) fn is_dirty(&self, peer: Rank) -> bool {
-        self.peers.get(&peer).is_some_and(|state| state.is_dirty)
+        self.peers.get(&peer).is_some_and(PeerState::needs_ping)
     }
 
     pub(super) fn dirty_peers(&self) -> impl Iterator<Item = Rank> {
-        self.peers.iter().filter(|(_, state)| state.is_dirty).map(|(&peer, _)| peer)
+        self.peers.iter().filter(|(_, state)| state.needs_ping()).map(|(&peer, _)| peer)
     }
 
+    /// Notes that a flush has reported the loss of those accesses.
     pub(super) fn mark_clean(&mut self, peer: Rank) {
         self.peers.entry(peer).and_modify(|state| state.is_dirty = false);
     }
@@ -177,11 +190,19 @@ impl Frames {
             }
             asked.peer != peer
         });
+        self.peers.entry(peer).and_modify(|state| state.open_pings = 0);
     }
 
     /// Returns the token for the request that is sent to `peer` next.
     fn expect_reply(&mut self, services: &Services, peer: Rank, into: RawBuf, op: OpId) -> u32 {
-        self.asked.insert(Asked { peer, op, into, has_missed: false, entry: services.outbox.next_number(peer) }) as u32
+        self.asked.insert(Asked {
+            peer,
+            op,
+            into,
+            has_missed: false,
+            is_ping: false,
+            entry: services.outbox.next_number(peer),
+        }) as u32
     }
 
     fn on_reply(&mut self, services: &mut Services, piece: Piece<'_>) -> Result<(), Rejection> {
@@ -201,7 +222,10 @@ impl Frames {
         if !services.outbox.has_sent(peer, asked.entry) {
             return Err(Malformed("it answers a request that has not been sent whole"));
         }
-        let Asked { op, has_missed, .. } = self.asked.remove(token);
+        let Asked { op, has_missed, is_ping, .. } = self.asked.remove(token);
+        if is_ping {
+            self.peers.entry(peer).and_modify(|state| state.open_pings -= 1);
+        }
         let miss = || Error::new(ErrorKind::OutOfBounds, format!("{peer} has freed a segment that was still accessed"));
         services.ops.finish(op, if has_missed { Err(miss()) } else { Ok(()) });
         Ok(())

@@ -17,7 +17,7 @@ mod frames;
 mod segment;
 mod update;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use nemra_base::{Copier, Error, OpId, Rank, Result};
 use nemra_netmod::Local;
@@ -41,14 +41,20 @@ pub(crate) struct RemoteMemory {
     exposures: Exposures,
     frames: Frames,
     adapter: Adapter,
-    /// By peer: the flushes that wait for the adapter.
-    flushes: BTreeMap<Rank, Vec<OpId>>,
+    /// By peer: a flush that waits until the adapter is idle, and all that has been started since.
+    lines: BTreeMap<Rank, VecDeque<Waiting>>,
+}
+
+/// Later accesses wait behind a flush, or other threads could keep the adapter busy for ever.
+enum Waiting {
+    Flush(OpId),
+    Access(Access),
 }
 
 impl RemoteMemory {
     pub(crate) fn new(ops: &mut Ops) -> Self {
-        let (exposures, frames, flushes) = Default::default();
-        Self { exposures, frames, adapter: Adapter::new(ops), flushes }
+        let (exposures, frames, lines) = Default::default();
+        Self { exposures, frames, adapter: Adapter::new(ops), lines }
     }
 
     pub(crate) fn exposures(&mut self) -> &mut Exposures {
@@ -59,6 +65,9 @@ impl RemoteMemory {
         let peer = access.peer;
         if access.remote.is_none() {
             return self.frames.start(services, transports, access);
+        }
+        if let Some(line) = self.lines.get_mut(&peer).filter(|line| !line.is_empty()) {
+            return line.push_back(Waiting::Access(access));
         }
         self.adapter.enqueue(transports, access);
         self.advance(services, transports, peer);
@@ -79,7 +88,7 @@ impl RemoteMemory {
         match failure {
             Some(cause) => services.ops.finish(op, Err(cause)),
             None => {
-                self.flushes.entry(peer).or_default().push(op);
+                self.lines.entry(peer).or_default().push_back(Waiting::Flush(op));
                 self.advance(services, transports, peer);
             }
         }
@@ -92,23 +101,36 @@ impl RemoteMemory {
 
     /// Takes the next step of the accesses to a peer, and of the flushes that wait for them.
     pub(crate) fn advance(&mut self, services: &mut Services, transports: &mut Transports<impl Local>, peer: Rank) {
-        while let Some(access) = self.adapter.take_stranded(peer) {
-            self.frames.start(services, transports, access);
-        }
-        self.adapter.advance(services, transports, peer);
-        let Some(flushes) = self.flushes.get_mut(&peer).filter(|flushes| !flushes.is_empty()) else { return };
-        self.adapter.confirm_puts(&mut services.ops, transports, peer);
-        if self.adapter.is_busy(peer) {
-            return;
-        }
-        for op in flushes.drain(..) {
-            match services.peers.failure(peer).or(self.adapter.doubt(peer)) {
-                Some(cause) => services.ops.finish(op, Err(cause.clone())),
-                None if self.frames.is_dirty(peer) => self.frames.ping(services, transports, peer, op),
-                None => services.ops.succeed(op),
+        loop {
+            while let Some(access) = self.adapter.take_stranded(peer) {
+                self.frames.start(services, transports, access);
+            }
+            self.adapter.advance(services, transports, peer);
+            let Some(line) = self.lines.get_mut(&peer) else { return };
+            if let Some(Waiting::Flush(_)) = line.front() {
+                self.adapter.confirm_puts(&mut services.ops, transports, peer);
+                if self.adapter.is_busy(peer) {
+                    return;
+                }
+            }
+            match line.pop_front() {
+                None => return,
+                Some(Waiting::Access(access)) => self.adapter.enqueue(transports, access),
+                Some(Waiting::Flush(op)) => self.end_flush(services, transports, peer, op),
             }
         }
-        self.frames.mark_clean(peer);
+    }
+
+    /// The rest of a flush, once the adapter is idle.
+    fn end_flush(&mut self, services: &mut Services, transports: &mut Transports<impl Local>, peer: Rank, op: OpId) {
+        match services.peers.failure(peer).or(self.adapter.doubt(peer)) {
+            Some(cause) => {
+                services.ops.finish(op, Err(cause.clone()));
+                self.frames.mark_clean(peer);
+            }
+            None if self.frames.is_dirty(peer) => self.frames.ping(services, transports, peer, op),
+            None => services.ops.succeed(op),
+        }
     }
 
     pub(crate) fn on_frame(

@@ -90,6 +90,8 @@ impl Outbox {
     /// own last ones.
     pub(crate) fn seal(&mut self) {
         self.is_sealed = true;
+        // So that no fast path is open, now or later.
+        self.destinations.iter_mut().for_each(|destination| destination.credit.set_throttle(Throttle::AllButEmpty));
     }
 
     pub(crate) fn is_sealed(&self) -> bool {

@@ -7,6 +7,7 @@ mod args;
 mod collectives;
 mod memory;
 mod messages;
+mod overlap;
 mod pairs;
 mod plot;
 mod remote;
@@ -53,6 +54,9 @@ impl BenchArgs {
         let output = Output { format: self.format, plot: self.plot };
         let mut settings = self.join.settings();
         settings.extend(self.netmods.clone().map(|list| ("netmods".to_owned(), list)));
+        if plan.tests.contains(&Test::Overlap) && setting(&builder(&settings), "background_progress")?.is_empty() {
+            settings.push(("background_progress".to_owned(), "true".to_owned()));
+        }
         let builder = builder(&settings);
 
         if let Some(path) = &output.plot {

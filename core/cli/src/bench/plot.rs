@@ -60,8 +60,10 @@ fn draw(report: &Report) -> Drawn<String> {
 
 /// Empty messages, such as a barrier's, are drawn at one byte's place only if there is nothing else.
 fn points(line: &[Row]) -> Vec<(f64, f64)> {
-    let drawable = line.iter().filter(|row| row.value > 0.0 && (row.bytes > 0 || line.len() == 1));
-    drawable.map(|row| (row.bytes.max(1) as f64, row.value)).collect()
+    // A log axis has no place for a share of zero, so that is drawn at 1%.
+    let value = |row: &Row| if row.unit == Unit::Percent { row.value.max(1.0) } else { row.value };
+    let drawable = line.iter().filter(|row| value(row) > 0.0 && (row.bytes > 0 || line.len() == 1));
+    drawable.map(|row| (row.bytes.max(1) as f64, value(row))).collect()
 }
 
 fn panel(section: &Section<'_>, area: &DrawingArea<SVGBackend<'_>, Shift>) -> Drawn<()> {

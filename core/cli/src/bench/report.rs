@@ -41,6 +41,12 @@ impl Row {
         Self { test: test.to_string(), netmod: netmod.to_owned(), bytes, value, unit, p50, p99, p999, ranks }
     }
 
+    /// A row of `overlap`, which has no tail.
+    pub(super) fn share(test: &str, netmod: &str, bytes: usize, value: f64) -> Self {
+        let (test, netmod, unit) = (test.to_owned(), netmod.to_owned(), Unit::Percent);
+        Self { test, netmod, bytes, value, unit, p50: Some(value), p99: None, p999: None, ranks: 2 }
+    }
+
     /// Every field is a number or one of nemra's own words, so none needs quotes.
     fn csv(&self) -> String {
         let Self { test, netmod, bytes, value, unit, ranks, .. } = self;

@@ -11,7 +11,7 @@ use super::messages::{ActivePingPong, Arrivals, Link, PingPong, Stream};
 use super::report::{Report, Row};
 use super::test::Test;
 use super::timing::{Crew, Timing, Workload};
-use super::{collectives, pairs, remote};
+use super::{collectives, overlap, pairs, remote};
 use crate::complaint::{Complaint, Result, say};
 use crate::joining::share;
 
@@ -73,6 +73,9 @@ impl Sweep<'_> {
             let place = plan.tests.iter().position(|other| *other == test).unwrap_or(0) + 1;
             say(&format!("measuring {test} over {netmod} (test {place} of {})", plan.tests.len()));
         }
+        if test == Test::Overlap {
+            return self.overlap(&netmod, rows);
+        }
         for persistent in [false].into_iter().chain(test.is_collective().then_some(true)) {
             let name = if persistent { format!("{test}-persistent") } else { test.to_string() };
             for bytes in test.sizes(&plan.sizes) {
@@ -93,11 +96,7 @@ impl Sweep<'_> {
 
     /// `None` on a rank that has no part in it.
     fn between_two(&self, test: Test, bytes: usize) -> Result<Option<Timing>> {
-        let (job, last) = (self.job, self.job.size() - 1);
-        if job.rank() != 0 && job.rank() != last {
-            return Ok(None);
-        }
-        let link = Link::new(job, last - job.rank(), self.plan.registered);
+        let Some((link, crew)) = self.pair() else { return Ok(None) };
         let mut workload: Box<dyn Workload> = match test {
             Test::Latency => Box::new(PingPong::new(link, bytes)?),
             Test::Bandwidth | Test::Rate => Box::new(Stream::new(link, bytes, false)?),
@@ -105,6 +104,24 @@ impl Sweep<'_> {
             Test::Active => Box::new(ActivePingPong::new(link, bytes, self.arrivals.clone())?),
             _ => unreachable!("{test} is no test of two ranks' messages"),
         };
-        Crew::pair(&job.world(), 0, last).time(&mut *workload, self.plan.batch).map(Some)
+        crew.time(&mut *workload, self.plan.batch).map(Some)
+    }
+
+    fn overlap(&self, netmod: &str, rows: &mut Vec<Row>) -> Result<()> {
+        let Some((link, crew)) = self.pair() else { return Ok(()) };
+        for (name, is_send) in [("overlap-send", true), ("overlap-receive", false)] {
+            for bytes in Test::Overlap.sizes(&self.plan.sizes) {
+                let share = overlap::measure(link.clone(), &crew, is_send, bytes, self.plan.batch)?;
+                rows.push(Row::share(name, netmod, bytes, share));
+            }
+        }
+        Ok(())
+    }
+
+    /// The first rank and the last, if this is one of them.
+    fn pair(&self) -> Option<(Link<'_>, Crew<'_>)> {
+        let (job, last) = (self.job, self.job.size() - 1);
+        let ends = || (Link::new(job, last - job.rank(), self.plan.registered), Crew::pair(&job.world(), 0, last));
+        [0, last].contains(&job.rank()).then(ends)
     }
 }

@@ -19,6 +19,8 @@ pub(super) enum Test {
     Bidirectional,
     /// Half a round trip of active messages
     Active,
+    /// The share of a send, and of a receive, that is hidden behind computing
+    Overlap,
     /// A put and its flush
     Put,
     /// A blocking get
@@ -47,6 +49,7 @@ impl Test {
         match self {
             Self::Bandwidth | Self::Bidirectional => Unit::Megabytes,
             Self::Rate => Unit::Messages,
+            Self::Overlap => Unit::Percent,
             _ => Unit::Microseconds,
         }
     }
@@ -65,6 +68,7 @@ impl Test {
                 asked.iter().map(|it| it.next_multiple_of(size_of::<f64>())).collect()
             }
             (Self::Rate, []) => SWEEP[..5].to_vec(),
+            (Self::Overlap, []) => vec![1 << 20, 4 << 20, 16 << 20],
             (Self::Pairs, []) => vec![8, 1 << 20],
             (_, []) => SWEEP.to_vec(),
             _ => asked.to_vec(),
@@ -97,6 +101,8 @@ pub(super) enum Unit {
     Megabytes,
     #[serde(rename = "Mmsg/s")]
     Messages,
+    #[serde(rename = "%")]
+    Percent,
 }
 
 impl Unit {
@@ -106,6 +112,7 @@ impl Unit {
             Self::Microseconds => seconds * 1e6,
             Self::Megabytes => bytes as f64 / seconds / 1e6,
             Self::Messages => 1.0 / seconds / 1e6,
+            Self::Percent => unreachable!("a share takes two times"),
         };
         // Further digits would be noise.
         format!("{exact:.3e}").parse().expect("it is a number")

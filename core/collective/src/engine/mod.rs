@@ -1,5 +1,6 @@
 //! One rank's teams and runs, and the three ways to start a collective.
 
+mod paused;
 mod watch;
 
 use std::any::Any;
@@ -10,12 +11,13 @@ use nemra_netmod::Local;
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
+pub use self::paused::Paused;
 use self::watch::Watch;
 use crate::collective::Collective;
 use crate::params::Params;
 use crate::run::{self, Driver, Line, Pace, Run};
 use crate::schedule::LINE;
-use crate::team::{Round, Team};
+use crate::team::{Call, Round, Team};
 use crate::transfers::{Transfer, Transfers};
 
 /// The most scratch memory that is kept for later collectives.
@@ -171,9 +173,14 @@ impl Engine {
         Ok(op)
     }
 
-    /// Ends a call that consists of rounds. Until then, messages for its later rounds are kept.
-    pub fn end_call(&mut self, team: TeamId) {
-        self.teams[team.0].0.rounds_to_come = 0..0;
+    /// Takes the team's next turn for a call that consists of rounds. `purpose`, which is not 0, tells it from others.
+    pub fn begin_call(&mut self, team: TeamId, purpose: u8) -> Call {
+        self.teams[team.0].0.begin_call(purpose)
+    }
+
+    /// Ends such a call. Until then, messages for its later rounds are kept.
+    pub fn end_call(&mut self, team: TeamId, call: Call) {
+        self.teams[team.0].0.end_call(call);
     }
 
     /// Makes a persistent collective. Members must make theirs in the same order, and may start them in any.
@@ -242,18 +249,23 @@ impl Engine {
             if run.is_void && !was_void {
                 self.stop_receiving(channel, id);
             }
-            let entry = &mut self.entries[id];
-            if is_last
-                && let Some(outcome) = entry.run.resume(Driver { id, channel, transfers: &mut self.transfers, pace })
-            {
-                channel.finish_external(entry.op.take().expect("a run that waits has an operation"), outcome);
-                if !entry.persistent {
-                    self.remove(channel, id);
-                }
+            if is_last {
+                self.resume(channel, id, pace);
             }
         }
         channel.flush();
         moved
+    }
+
+    #[inline(always)]
+    fn resume(&mut self, channel: &mut Channel<impl Local>, id: usize, pace: Pace) {
+        let entry = &mut self.entries[id];
+        if let Some(outcome) = entry.run.resume(Driver { id, channel, transfers: &mut self.transfers, pace }) {
+            channel.finish_external(entry.op.take().expect("a run that waits has an operation"), outcome);
+            if !entry.persistent {
+                self.remove(channel, id);
+            }
+        }
     }
 
     /// Cancels the receives of a run that has become void.

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use nemra_base::{ErrorKind, Rank};
-use nemra_collective::{Collective, Pace, Round};
+use nemra_collective::{Collective, Pace};
 use nemra_netmod_sim::Config;
 use nemra_reduce::Scalar;
 
@@ -184,8 +184,12 @@ fn members_of_an_all_to_all_may_differ_in_working_in_place() {
 #[test]
 fn a_message_for_the_next_round_of_a_call_is_kept_however_late_that_round_starts() {
     let mut world = World::flat(Config::CALM, 2, &[]);
-    let start = |world: &mut World, rank, index| {
-        let (it, round) = (world.at(rank), Round { purpose: 1, index });
+    let calls = [0, 1].map(|rank| {
+        let it = world.at(rank);
+        it.engine.begin_call(it.team, 1)
+    });
+    let start = |world: &mut World, rank: usize, index| {
+        let (it, round) = (world.at(rank), calls[rank].round(index));
         // SAFETY: a barrier has no memory.
         let op =
             unsafe { it.engine.start_round(&mut it.channel, it.team, &Collective::barrier(), round, Pace::Post, None) };

@@ -30,6 +30,7 @@ pub(crate) struct World {
     /// Direct receives let data make several hops in a round, so a calm world, which counts rounds, has none.
     pub(crate) pace: Pace,
     now: Instant,
+    rounds: usize,
 }
 
 impl World {
@@ -46,12 +47,15 @@ impl World {
             let (local, netmod) = (SimLocal::open(&memory, rank, node), Box::new(Sim::open(&network, rank)));
             let mut channel = Channel::new(rank, size, &limits, Transports::new(local, vec![netmod], Box::new(Cards)));
             let mut engine = Engine::new(&params, &mut channel);
+            if config.delay > 0.0 && me % 2 == 1 {
+                engine.pause_at_reductions();
+            }
             channel.open_context(CONTEXT, ranks.clone(), Traffic::Collectives);
             let team = engine.add_team(Team::new(CONTEXT, ranks.clone(), me, nodes.clone()).counting_from(count));
             Some(Member { channel, engine, team })
         };
         let pace = if config.delay > 0.0 { Pace::Direct } else { Pace::Post };
-        Self { members: ranks.iter().enumerate().map(member).collect(), pace, now: Instant::now() }
+        Self { members: ranks.iter().enumerate().map(member).collect(), pace, now: Instant::now(), rounds: 0 }
     }
 
     /// Each member on a node of its own.
@@ -92,8 +96,16 @@ impl World {
             member.engine.tick(&mut member.channel, self.now);
             member.channel.progress();
         }
-        for member in self.members.iter_mut().flatten() {
-            member.engine.advance(&mut member.channel, self.pace);
+        self.rounds += 1;
+        for (rank, Member { engine, channel, .. }) in self.members.iter_mut().flatten().enumerate() {
+            // Unless the world is calm, a helper thread takes some turns, and the program comes back in others.
+            let turn = (self.rounds + rank) % 5;
+            engine.advance(channel, if self.pace == Pace::Direct && turn < 2 { Pace::Background } else { self.pace });
+            while let Some(mut paused) = (turn == 4).then(|| engine.next_paused()).flatten() {
+                // SAFETY: the engine is alive.
+                unsafe { paused.call() };
+                engine.go_on(channel, paused);
+            }
         }
     }
 
@@ -128,7 +140,7 @@ impl World {
 
     /// Whether no member waits for a message or holds one.
     pub(crate) fn is_tidy(&self) -> bool {
-        self.members.iter().flatten().all(|member| member.channel.report(None, |_| String::new()).is_empty())
+        self.members.iter().flatten().all(|member| member.channel.report(&[], |_| String::new()).is_empty())
     }
 }
 

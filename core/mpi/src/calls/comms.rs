@@ -1,5 +1,7 @@
 //! Communicators.
 
+use nemra::raw;
+
 use super::groups::compare;
 use crate::argument::{Arg, Choice, InOut, Int, Out, Tag};
 use crate::comm::Comm;
@@ -72,13 +74,13 @@ impl Library {
     ) -> Result<()> {
         let comm = self.comm(&comm)?;
         let ranks = self.ranks_in(group, &comm.group)?;
-        // The tag only tells apart calls from concurrent threads.
         let checked = tag.given().and(newcomm.check());
         if !ranks.contains(&comm.group.rank()) {
             return checked.and_then(|()| newcomm.set(Handle::Null));
         }
         // A member that refuses still takes part, so that the others get an error and do not meet its next call.
-        let (subgroup, mut refusals) = (comm.group.subgroup(&ranks)?, [u32::from(checked.is_err())]);
+        let (subgroup, mut refusals) =
+            (raw::subgroup(&comm.group, &ranks, tag.given().unwrap_or(0))?, [u32::from(checked.is_err())]);
         subgroup.allreduce(&mut refusals, nemra::Sum)?;
         checked?;
         match refusals {

@@ -5,18 +5,19 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use nemra::Builder;
+use nemra::{Builder, raw};
 use nix::sys::pthread::{Pthread, pthread_self};
 use nix::time::ClockId;
 
 use crate::argument::{Arg, Buffer, Choice, Int, Out, Unused};
 use crate::constants::ErrorClass::{MPI_ERR_ARG, MPI_ERR_BASE, MPI_ERR_OTHER};
 use crate::constants::PredefinedHandler::MPI_ERRORS_ARE_FATAL;
-use crate::constants::ThreadLevel::{self, MPI_THREAD_SERIALIZED, MPI_THREAD_SINGLE};
+use crate::constants::ThreadLevel::{self, *};
 use crate::constants::{VERSION, limits};
 use crate::error::{Error, Result};
 use crate::handle::{CommHandle, Handle, InfoHandle, Object};
 use crate::library::Library;
+use crate::threads;
 
 impl Library {
     pub fn init(&self, _argc: Unused, _argv: Unused) -> Result<()> {
@@ -31,9 +32,9 @@ impl Library {
         provided: Out<ThreadLevel>,
     ) -> Result<()> {
         let level = match required.value() {
-            Ok(level) => level.min(MPI_THREAD_SERIALIZED),
+            Ok(level) => level,
             Err(..0) => MPI_THREAD_SINGLE,
-            Err(_) => MPI_THREAD_SERIALIZED,
+            Err(_) => MPI_THREAD_MULTIPLE,
         };
         provided.set_with(|| self.start_up(level).map(|()| level))
     }
@@ -42,9 +43,17 @@ impl Library {
         if self.started.get().is_some() {
             return Err(Error::new(MPI_ERR_OTHER, "MPI can be initialised only once in a process"));
         }
-        let started =
-            if level >= MPI_THREAD_SERIALIZED { nemra::raw::init_serialized(Builder::new()) } else { nemra::init() };
-        self.job.set(Some(Box::leak(Box::new(started?)).into()));
+        let callers = match level {
+            MPI_THREAD_SINGLE | MPI_THREAD_FUNNELED => raw::ThreadLevel::Single,
+            MPI_THREAD_SERIALIZED => raw::ThreadLevel::Serialized,
+            MPI_THREAD_MULTIPLE => raw::ThreadLevel::Multiple,
+        };
+        // SAFETY: this call and all later ones enter the gate. Its closures use only this library's state, and
+        // reductions enter for that.
+        let (job, gate) = unsafe { raw::init(Builder::new(), callers) }?;
+        gate.into_iter().for_each(threads::install);
+        let _turn = threads::enter();
+        self.job.set(Some(Box::leak(Box::new(job)).into()));
         let job = self.job()?;
         if job.bootstrap().is_some() {
             buffer_output_by_line();
@@ -64,7 +73,7 @@ impl Library {
         self.buffered.detach()?;
         // Peers may still probe, test or cancel receives that name this rank, which would fail once it is leaving.
         drop(self.job()?.world().barrier());
-        self.messages.take_all().drain().filter_map(|message| message.take()).for_each(|receive| receive.let_go());
+        drop(self.messages.take_all());
         self.requests.let_go_of_all();
         // Peers may use a window that was not freed until they leave too.
         std::mem::forget(self.windows.take_all());

@@ -1,6 +1,6 @@
 //! Probes, and receives of the very message that a probe found.
 
-use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use nemra::raw;
@@ -96,37 +96,31 @@ impl Library {
             let no_proc = Handle::Predefined(MPI_MESSAGE_NO_PROC);
             return set_flag(true).and(message.map_or(Ok(()), |message| message.set(no_proc)));
         };
-        let found = match flag {
-            Some(_) => comm.group.try_probe(from, tag, Duration::ZERO)?,
-            None => Some(comm.group.probe(from, tag)?),
+        let timeout = flag.map(|_| Duration::ZERO);
+        let found = match (message, timeout) {
+            (Some(message), _) => {
+                message.check().and(set_flag(false))?;
+                let matched = raw::mprobe(&comm.group, from, tag, timeout)?;
+                let found = matched.as_ref().map(raw::Message::status);
+                matched.map_or(Ok(()), |matched| message.set(self.messages.insert((matched, comm.keep()))))?;
+                found
+            }
+            (None, Some(timeout)) => comm.group.try_probe(from, tag, timeout)?,
+            (None, None) => Some(comm.group.probe(from, tag)?),
         };
         set_flag(found.is_some())?;
-        let Some(found) = found else { return Ok(()) };
-        if let Some(message) = message {
-            message.set_with(|| self.claim(comm, found))?;
-        }
-        report((found.into(), Ok(())), status)
+        found.map_or(Ok(()), |found| report((found.into(), Ok(())), status))
     }
 
-    fn claim(&self, comm: &Comm, found: nemra::Status) -> Result<MessageHandle> {
-        let data = Data::room(found.bytes(), Vec::new())?;
-        // SAFETY: the request keeps the data.
-        let started =
-            unsafe { raw::irecv(&comm.group, Some(found.source()), Some(found.tag()), data.start, data.len) }?;
-        let request = Request::task(comm, Work::Once(Some(started)), Buffers::new(Data::NONE, data), true);
-        Ok(self.messages.insert(RefCell::new(Some(request))))
-    }
-
-    /// The receive of `message`, aimed at the program's buffer. There is none for `MPI_MESSAGE_NO_PROC`.
+    /// Starts the receive of `message`. There is none for `MPI_MESSAGE_NO_PROC`.
     fn take_message(&self, region: Region, message: InOut<MessageHandle>) -> Result<Option<Request>> {
         if message.get()?.value() == Handle::Predefined(MPI_MESSAGE_NO_PROC) {
             return message.set(Handle::Null).map(|()| None);
         }
-        let elements = region.elements(&self.types)?;
-        let aim = |buffers: &mut Buffers| {
-            buffers.result_len = elements.len();
-            buffers.output.staging.as_mut().expect("`claim` made room").pieces.push(elements);
-        };
-        Ok(self.messages.free(message)?.take().map(|request| request.redirect(aim)))
+        let data = region.data(&self.types)?;
+        let (matched, comm) = Rc::into_inner(self.messages.free(message)?).expect("only the table keeps a message");
+        // SAFETY: the request keeps a staged copy, and the contract covers the program's own buffer.
+        let started = unsafe { matched.irecv(data.start, data.len) };
+        Ok(Some(Request::task(&comm, Work::Once(Some(started)), Buffers::new(Data::NONE, data), true)))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use nemra::{ErrorKind, Pending, raw};
+use nemra::{ErrorKind, raw};
 
 use crate::comm::Comm;
 use crate::constants::ErrorClass::MPI_ERR_TRUNCATE;
@@ -74,11 +74,11 @@ pub(crate) fn deliver((mut status, mut result): Outcome, output: &mut Data, room
 
 impl Task {
     #[inline]
-    fn pending(&self) -> Option<&dyn Pending> {
+    fn pending(&self) -> Option<&raw::Request<'static>> {
         match &self.work {
-            Work::Once(Some(request)) => Some(request),
-            Work::Persistent(persistent) if persistent.is_active() => Some(persistent),
-            _ => None,
+            Work::Once(request) => request.as_ref(),
+            Work::Persistent(persistent) => persistent.request(),
+            Work::Immediate(_) => None,
         }
     }
 
@@ -148,7 +148,7 @@ impl Request {
     }
 
     /// The operation, unless there is none to wait for.
-    pub(crate) fn pending(&self) -> Option<&dyn Pending> {
+    pub(crate) fn pending(&self) -> Option<&raw::Request<'static>> {
         match &self.kind {
             Kind::Silent(request) | Kind::Receive(request) => Some(request),
             Kind::Task(task) => task.pending(),
@@ -160,14 +160,7 @@ impl Request {
     }
 
     pub(crate) fn is_finished(&self) -> bool {
-        match &self.kind {
-            Kind::Silent(request) | Kind::Receive(request) => request.is_finished(),
-            Kind::Task(task) => match &task.work {
-                Work::Once(Some(request)) => request.is_finished(),
-                Work::Persistent(persistent) => persistent.is_finished(),
-                _ => true,
-            },
-        }
+        self.pending().is_none_or(raw::Request::is_finished)
     }
 
     #[inline(always)]
@@ -196,7 +189,7 @@ impl Request {
         (status, result.map_err(|error| owned(error, self.comm.as_deref())))
     }
 
-    /// Makes it a task, which can keep an outcome or be given buffers.
+    /// Makes it a task, which can keep an outcome.
     fn into_task(self) -> (Box<Task>, Option<Rc<Comm>>) {
         let receives = matches!(self.kind, Kind::Receive(_));
         let task = match self.kind {
@@ -228,28 +221,16 @@ impl Request {
 
     /// Asks for a send or a receive to be cancelled. Anything else runs on, and its status says so.
     pub(crate) fn cancel(&self) -> Result<()> {
-        let (request, receives) = match &self.kind {
-            Kind::Silent(request) => (Some(request), false),
-            Kind::Receive(request) => (Some(request), true),
-            Kind::Task(task) => match &task.work {
-                Work::Once(request) => (request.as_ref(), task.receives),
-                Work::Persistent(persistent) => (persistent.request(), task.receives),
-                Work::Immediate(_) => (None, false),
-            },
+        let receives = match &self.kind {
+            Kind::Task(task) => task.receives,
+            other => matches!(other, Kind::Receive(_)),
         };
-        match request {
+        match self.pending() {
             Some(request) if receives => drop(request.cancel()?),
             Some(request) => request.cancel_send(),
             None => {}
         }
         Ok(())
-    }
-
-    /// Changes the buffers of an operation that is under way in memory of the library's own.
-    pub(crate) fn redirect(self, change: impl FnOnce(&mut Buffers)) -> Self {
-        let (mut task, comm) = self.into_task();
-        change(&mut task.buffers);
-        Self { kind: Kind::Task(task), comm }
     }
 }
 

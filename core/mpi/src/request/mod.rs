@@ -1,6 +1,7 @@
 //! The table of requests.
 //!
-//! It is borrowed only within the methods here. A request that is waited for is taken out of it for that time.
+//! It is borrowed only within the methods here. A request that is waited for is taken out of it for that time, unless
+//! another thread might cancel it.
 
 mod life;
 mod slots;
@@ -21,6 +22,7 @@ use crate::error::{Error, Result};
 use crate::handle::{Handle, RequestHandle};
 use crate::status::Status;
 use crate::table::no_such_handle;
+use crate::threads::is_threaded;
 
 pub(crate) const FINISHED: RequestHandle = Handle::Predefined(Finished);
 pub(crate) const FROM_NOBODY: RequestHandle = Handle::Predefined(FromNobody);
@@ -148,6 +150,9 @@ impl Requests {
             return Ok(Waited::Freed((Status::EMPTY, Ok(()))));
         }
         let Some(key) = handle.value().place() else { return self.wait_for_other(handle.holding(()), handle.value()) };
+        if is_threaded() {
+            self.wait_in_place(key);
+        }
         let receive = self.0.borrow_mut().remove_receive(key);
         let Some((request, comm)) = receive else {
             return match self.with_persistent(
@@ -182,10 +187,16 @@ impl Requests {
 
     /// Waits until one of `handles` has finished, and leaves it in the table.
     pub(crate) fn wait_for_any(&self, job: &Job, handles: &[RequestHandle]) {
-        let take_out = |key| Some((key, self.0.borrow_mut().take_out(key)?));
-        let requests: Vec<_> = handles.iter().filter_map(|handle| take_out(handle.place()?)).collect();
-        job.wait_any(&Vec::from_iter(requests.iter().filter_map(|(_, request)| request.pending())), None);
-        requests.into_iter().for_each(|(key, request)| self.0.borrow_mut().put_back(key, request));
+        job.wait_any(&Vec::from_iter(handles.iter().filter_map(|handle| self.watch(handle.place()?))), None);
+    }
+
+    #[inline(never)]
+    fn wait_in_place(&self, key: usize) {
+        self.watch(key).into_iter().for_each(raw::Watch::wait);
+    }
+
+    fn watch(&self, key: usize) -> Option<raw::Watch<'static>> {
+        self.0.borrow().get(key)?.pending().map(raw::Request::watch)
     }
 
     /// The status of a request that has finished. It stays active.

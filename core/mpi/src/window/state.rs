@@ -1,7 +1,7 @@
 //! What a window consists of.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ptr::from_ref;
 use std::rc::Rc;
 
@@ -18,6 +18,7 @@ use crate::constants::{Flavor, Model, PredefinedKey};
 use crate::data::Buffers;
 use crate::error::{Error, Result};
 use crate::handle::{Handle, HandlerHandle};
+use crate::threads::is_threaded;
 
 /// None of its cells is borrowed across a wait.
 pub(crate) struct Window {
@@ -33,6 +34,8 @@ pub(crate) struct Window {
     pub(super) epochs: RefCell<Epochs>,
     /// By target, the accesses without a request that still use the origin's memory.
     pub(super) unfinished: RefCell<BTreeMap<usize, Vec<Access>>>,
+    /// A number for each call that has taken accesses out of `unfinished`, and waits for them. Later ones are higher.
+    finishing: RefCell<BTreeSet<u64>>,
     /// Each request of an access holds a clone.
     pub(super) requests: Rc<()>,
 }
@@ -104,6 +107,7 @@ impl Window {
             hints: hints.into(),
             epochs: epochs.into(),
             unfinished: RefCell::default(),
+            finishing: RefCell::default(),
             requests: Rc::default(),
         })
     }
@@ -141,6 +145,19 @@ impl Window {
 
     /// Waits until the accesses without a request to `target`, or to all, are done with the origin's memory.
     pub(super) fn finish(&self, target: Option<usize>) -> Result<()> {
+        if !is_threaded() {
+            return self.finish_listed(target);
+        }
+        let number = self.finishing.borrow().last().map_or(0, |last| last + 1);
+        self.finishing.borrow_mut().insert(number);
+        let result = self.finish_listed(target);
+        // An earlier call may have taken this thread's accesses.
+        raw::wait_for_threads(&self.group, || self.finishing.borrow().first() == Some(&number));
+        self.finishing.borrow_mut().remove(&number);
+        result
+    }
+
+    fn finish_listed(&self, target: Option<usize>) -> Result<()> {
         let finish_all = |accesses: Vec<Access>| accesses.into_iter().map(Access::finish).fold(Ok(()), Result::and);
         let Some(target) = target else {
             return self.unfinished.take().into_values().map(finish_all).fold(Ok(()), Result::and);

@@ -1,9 +1,14 @@
 //! The buffers that a collective takes.
 
+use std::slice::{from_mut, from_ref};
+
 use bytemuck::Pod;
 
-use crate::buffer::{raw, raw_mut};
-use crate::{Buffer, BufferMut};
+use self::sealed::{Bare, Single};
+use super::Number;
+use crate::buffer::raw;
+use crate::plain::fill_checked;
+use crate::{Buffer, BufferMut, Plain, Result};
 
 pub(super) mod sealed {
     use nemra_base::RawBuf;
@@ -17,10 +22,18 @@ pub(super) mod sealed {
         pub(crate) size: usize,
     }
 
-    /// The memory stays valid while the value is borrowed.
+    /// Stands for the element type `T` where a side of the data is a single value. Each `FORM` has an implementation of its
+    /// own, which could otherwise not be told from the others.
+    #[derive(Debug)]
+    pub struct Bare<T, const FORM: u8>(std::marker::PhantomData<T>);
+
+    /// A number or a `bool`.
+    pub trait Single: crate::Plain {}
+
+    /// The memory stays valid while `run` does, which may write any bytes to the output.
     pub trait Lends<T> {
         #[doc(hidden)]
-        fn memory(&mut self) -> Memory;
+        fn lend(self, run: impl FnOnce(Memory) -> crate::Result<()>) -> crate::Result<()>;
     }
 
     /// The memory stays valid while the value lives, also if it is moved.
@@ -30,32 +43,47 @@ pub(super) mod sealed {
     }
 }
 
-impl sealed::Memory {
-    #[inline(always)]
-    fn of<T: Pod>(input: Option<&[T]>, output: &mut [T]) -> Self {
-        Self { input: input.map(raw), output: raw_mut(output), size: size_of::<T>() }
-    }
-}
+impl<T: Number + Plain> Single for T {}
+impl Single for bool {}
 
 /// What a blocking collective works on: `(&input, &mut output)`, or `&mut data` to work in place.
 ///
-/// Each may be a slice, an array or a `Vec`.
+/// Each may be a slice, an array or a `Vec`, of a [`Plain`] type, or else a single number or `bool`.
+///
+/// ```
+/// # let job = nemra::init()?;
+/// # let world = job.world();
+/// let (mut total, mut all) = (1.5, vec![0; world.size()]);
+/// world.allreduce(&mut total, nemra::Sum)?;
+/// world.allgather((&world.rank(), &mut all))?;
+/// assert_eq!((total, all[0]), (1.5 * world.size() as f64, 0));
+/// # Ok::<(), nemra::Error>(())
+/// ```
 pub trait Slices<T>: sealed::Lends<T> {}
 
 impl<T, S: sealed::Lends<T>> Slices<T> for S {}
 
-impl<T: Pod, O: AsMut<[T]> + ?Sized> sealed::Lends<T> for &mut O {
-    #[inline(always)]
-    fn memory(&mut self) -> sealed::Memory {
-        sealed::Memory::of(None, (**self).as_mut())
-    }
+macro_rules! lenders {
+    ($([$($generics:tt)*] $element:ty, $lender:ty: |$it:ident| $input:expr, $output:expr;)*) => {$(
+        impl<$($generics)*> sealed::Lends<$element> for $lender {
+            #[inline(always)]
+            fn lend(self, run: impl FnOnce(sealed::Memory) -> Result<()>) -> Result<()> {
+                let $it = self;
+                let input: Option<&[T]> = $input;
+                let memory = |output| sealed::Memory { input: input.map(raw), output, size: size_of::<T>() };
+                fill_checked::<T, ()>($output, #[inline(always)] |output| run(memory(output)))
+            }
+        }
+    )*};
 }
 
-impl<T: Pod, I: AsRef<[T]> + ?Sized, O: AsMut<[T]> + ?Sized> sealed::Lends<T> for (&I, &mut O) {
-    #[inline(always)]
-    fn memory(&mut self) -> sealed::Memory {
-        sealed::Memory::of(Some(self.0.as_ref()), (*self.1).as_mut())
-    }
+lenders! {
+    [T: Plain, O: AsMut<[T]> + ?Sized] T, &mut O: |it| None, (*it).as_mut();
+    [T: Plain, I: AsRef<[T]> + ?Sized, O: AsMut<[T]> + ?Sized] T, (&I, &mut O): |it| Some(it.0.as_ref()), (*it.1).as_mut();
+    [T: Single] Bare<T, 0>, &mut T: |it| None, from_mut(it);
+    [T: Single] Bare<T, 0>, (&T, &mut T): |it| Some(from_ref(it.0)), from_mut(it.1);
+    [T: Single, O: AsMut<[T]> + ?Sized] Bare<T, 1>, (&T, &mut O): |it| Some(from_ref(it.0)), (*it.1).as_mut();
+    [T: Single, I: AsRef<[T]> + ?Sized] Bare<T, 2>, (&I, &mut T): |it| Some(it.0.as_ref()), from_mut(it.1);
 }
 
 /// What a nonblocking or persistent collective owns: `(input, output)`, a [`Buffer`] and a [`BufferMut`], or one

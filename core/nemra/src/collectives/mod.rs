@@ -5,17 +5,20 @@ mod data;
 mod reduction;
 
 use bytemuck::Pod;
+pub(crate) use data::sealed::Bare;
 pub use data::{Buffers, Slices};
 use nemra_base::RawBuf;
-use nemra_collective::Collective;
-pub(crate) use reduction::sealed::{Integer, Number};
+use nemra_collective::{Collective, Round};
+pub(crate) use reduction::on_bytes;
+pub(crate) use reduction::sealed::{Integer, Number, Reduces};
 pub use reduction::{
     BitAnd, BitOr, BitXor, Custom, LogicalAnd, LogicalOr, LogicalXor, Max, Min, Product, Reduction, Sum,
 };
 
 use self::check::Call;
-use crate::buffer::raw_mut;
-use crate::{BufferError, BufferMut, Group, Persistent, Request, Result, raw};
+use crate::buffer::{Anchored, raw_mut};
+use crate::plain::fill_checked;
+use crate::{BufferError, BufferMut, Group, Persistent, Plain, Request, Result, raw};
 
 /// Declares the three forms of each collective. All take `data` after the root, if there is one.
 macro_rules! collectives {
@@ -26,39 +29,43 @@ macro_rules! collectives {
     )*) => {$(
         $(#[$doc])*
         #[inline]
-        pub fn $blocking<T: Pod>(
+        pub fn $blocking<T>(
             &self,
             $($root: usize,)?
-            mut data: impl Slices<T>,
+            data: impl Slices<T>,
             $($counts: &[usize],)*
             $($op: impl Reduction<T>,)?
         ) -> Result<()> {
-            let $call = Call::new(self, data.memory());
-            // SAFETY: the collective stays within `data`, which is borrowed until it has finished, like the reduction.
-            unsafe { raw::collective(self, &self.checked($describe, false)?) }
+            data.lend(#[inline(always)] |memory| {
+                let $call = Call::new(self, memory);
+                // SAFETY: the collective stays within the memory, which is lent until it has finished, like the reduction.
+                unsafe { raw::collective(self, &self.checked($describe, false)?) }
+            })
         }
 
         #[doc = concat!("Starts [`", stringify!($blocking), "`](Self::", stringify!($blocking), ").")]
         pub fn $nonblocking<T: Pod, B: Buffers<T>>(
             &self,
             $($root: usize,)?
-            mut data: B,
+            data: B,
             $($counts: &[usize],)*
             $($op: impl Reduction<T>,)?
         ) -> Result<Request<'job, B>, BufferError<B>> {
+            let mut data = Anchored::new(data);
             let ($call, keep) = (Call::new(self, data.memory()), None$(.or($op.keep()))?);
             // SAFETY: the collective stays within `data`, which the request keeps, and `keep` holds its callback.
-            Request::own(self.checked($describe, false).and_then(|it| unsafe { raw::start_keeping(self, &it, keep) }), data)
+            Request::own(self.checked($describe, false).and_then(|it| unsafe { raw::start_round(self, &it, Round::ONLY, keep) }), data)
         }
 
         #[doc = concat!("Sets up [`", stringify!($blocking), "`](Self::", stringify!($blocking), ").")]
         pub fn $persistent<T: Pod, B: Buffers<T>>(
             &self,
             $($root: usize,)?
-            mut data: B,
+            data: B,
             $($counts: &[usize],)*
             $($op: impl Reduction<T>,)?
         ) -> Result<Persistent<'job, B>, BufferError<B>> {
+            let mut data = Anchored::new(data);
             let ($call, keep) = (Call::new(self, data.memory()), None$(.or($op.keep()))?);
             let memory = [$call.memory.output, $call.memory.input.unwrap_or(RawBuf::EMPTY)];
             // SAFETY: as for the nonblocking form, and the request shows `data` to nobody while it is active.
@@ -114,34 +121,34 @@ impl<'job> Group<'job> {
     /// Starts [`barrier`](Self::barrier).
     pub fn ibarrier(&self) -> Result<Request<'job, ()>> {
         // SAFETY: a barrier has no memory.
-        Ok(Request::own(unsafe { raw::icollective(self, &Collective::barrier()) }, ())?)
+        Ok(Request::own(unsafe { raw::icollective(self, &Collective::barrier()) }, Anchored::new(()))?)
     }
 
     /// Sets up [`barrier`](Self::barrier).
     pub fn barrier_init(&self) -> Result<Persistent<'job, ()>> {
         // SAFETY: a barrier has no memory.
-        Ok(unsafe { Persistent::own(raw::collective_init(self, &Collective::barrier()), (), RawBuf::EMPTY) }?)
+        Ok(unsafe {
+            Persistent::own(raw::collective_init(self, &Collective::barrier()), Anchored::new(()), RawBuf::EMPTY)
+        }?)
     }
 
     /// Copies the root's `data` to everybody else's.
     #[inline]
-    pub fn broadcast<T: Pod>(&self, root: usize, data: &mut [T]) -> Result<()> {
-        // SAFETY: `data` is borrowed until the collective has finished.
-        unsafe { raw::collective(self, &broadcast(root, raw_mut(data))) }
+    pub fn broadcast<T: Plain>(&self, root: usize, data: &mut [T]) -> Result<()> {
+        // SAFETY: the memory is borrowed until the collective has finished.
+        fill_checked(data, |memory| unsafe { raw::collective(self, &broadcast(root, memory)) })
     }
 
     /// Starts [`broadcast`](Self::broadcast).
-    pub fn ibroadcast<B: BufferMut>(&self, root: usize, mut data: B) -> Result<Request<'job, B>, BufferError<B>> {
+    pub fn ibroadcast<B: BufferMut>(&self, root: usize, data: B) -> Result<Request<'job, B>, BufferError<B>> {
+        let mut data = Anchored::new(data);
         // SAFETY: the request keeps `data`, whose elements do not move, until the collective has finished.
         Request::own(unsafe { raw::icollective(self, &broadcast(root, raw_mut(&mut data))) }, data)
     }
 
     /// Sets up [`broadcast`](Self::broadcast).
-    pub fn broadcast_init<B: BufferMut>(
-        &self,
-        root: usize,
-        mut data: B,
-    ) -> Result<Persistent<'job, B>, BufferError<B>> {
+    pub fn broadcast_init<B: BufferMut>(&self, root: usize, data: B) -> Result<Persistent<'job, B>, BufferError<B>> {
+        let mut data = Anchored::new(data);
         let memory = data.place();
         // SAFETY: the request keeps `data`, whose elements do not move, and shows it to nobody while active.
         unsafe { Persistent::own(raw::collective_init(self, &broadcast(root, memory)), data, memory) }

@@ -9,6 +9,7 @@ use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 use nemra_collective::{Combine, Reducer};
 use nemra_reduce::{Op, Scalar};
 
+use super::Bare;
 use crate::fatal::without_unwinding;
 use crate::raw::Keep;
 
@@ -38,7 +39,8 @@ pub(super) mod sealed {
 /// |---|---|
 /// | [`Sum`], [`Product`], [`Min`], [`Max`] | integers of up to 64 bits, `f32`, `f64` |
 /// | [`BitAnd`], [`BitOr`], [`BitXor`], [`LogicalAnd`], [`LogicalOr`], [`LogicalXor`] | those integers |
-/// | a reference to a [`Custom`] | any |
+/// | the logical ones | `bool`, in blocking calls |
+/// | a reference to a [`Custom`] | any `Pod` type |
 ///
 /// ```compile_fail,E0277
 /// # let job = nemra::init().unwrap();
@@ -100,6 +102,30 @@ builtins! {
     LogicalXor for Integer: "Combines two integers to 1 if exactly one is not zero, and else to 0.";
 }
 
+impl<T: sealed::Number, const FORM: u8> sealed::Number for Bare<T, FORM> {
+    const SCALAR: Scalar = T::SCALAR;
+}
+
+impl<T: sealed::Integer, const FORM: u8> sealed::Integer for Bare<T, FORM> {}
+
+macro_rules! logical {
+    ($($name:ident)*) => {$(
+        impl sealed::Reduces<bool> for $name {
+            fn reducer(&self) -> Reducer<'_> {
+                sealed::Reduces::<u8>::reducer(self)
+            }
+        }
+
+        impl<const FORM: u8> sealed::Reduces<Bare<bool, FORM>> for $name {
+            fn reducer(&self) -> Reducer<'_> {
+                sealed::Reduces::<u8>::reducer(self)
+            }
+        }
+    )*};
+}
+
+logical!(LogicalAnd LogicalOr LogicalXor);
+
 /// A reduction by a closure, which must be associative and must not call into nemra.
 ///
 /// If the closure panics, the collective fails here and at the members that need its result.
@@ -128,24 +154,28 @@ impl<F> Drop for Closure<F> {
     }
 }
 
+/// A closure on elements as one on their bytes, whose panic is an error.
+pub(crate) fn on_bytes<T: Pod>(combine: impl Fn(T, T) -> T) -> impl Fn(&[u8], &mut [u8]) -> Result<(), String> {
+    let closure = Closure(Some(combine));
+    move |left, right| {
+        let (closure, size) = (&closure, size_of::<T>());
+        let combine = closure.0.as_ref().expect("it has not been dropped");
+        let all = AssertUnwindSafe(|| {
+            for (left, right) in left.chunks_exact(size).zip(right.chunks_exact_mut(size)) {
+                right.copy_from_slice(bytes_of(&combine(pod_read_unaligned(left), pod_read_unaligned(right))));
+            }
+        });
+        catch_unwind(all).map_err(|payload| {
+            without_unwinding("dropping a panic", || drop(payload));
+            "the reduction's closure panicked".to_owned()
+        })
+    }
+}
+
 impl<T: Pod> Custom<T> {
     /// A reduction whose left operand always comes from lower ranks than its right.
     pub fn new(combine: impl Fn(T, T) -> T + 'static) -> Self {
-        let closure = Closure(Some(combine));
-        let combine = Rc::new(move |left: &[u8], right: &mut [u8]| {
-            let (closure, size) = (&closure, size_of::<T>());
-            let combine = closure.0.as_ref().expect("it has not been dropped");
-            let all = AssertUnwindSafe(|| {
-                for (left, right) in left.chunks_exact(size).zip(right.chunks_exact_mut(size)) {
-                    right.copy_from_slice(bytes_of(&combine(pod_read_unaligned(left), pod_read_unaligned(right))));
-                }
-            });
-            catch_unwind(all).map_err(|payload| {
-                without_unwinding("dropping a panic", || drop(payload));
-                "the reduction's closure panicked".to_owned()
-            })
-        });
-        Self { combine, commutative: false, elements: PhantomData }
+        Self { combine: Rc::new(on_bytes(combine)), commutative: false, elements: PhantomData }
     }
 
     /// A reduction whose operands may come in any order, which allows faster algorithms.
@@ -161,6 +191,12 @@ impl<T> sealed::Reduces<T> for &Custom<T> {
 
     fn keep(&self) -> Keep {
         Some(Box::new(self.combine.clone()))
+    }
+}
+
+impl<T, const FORM: u8> sealed::Reduces<Bare<T, FORM>> for &Custom<T> {
+    fn reducer(&self) -> Reducer<'_> {
+        sealed::Reduces::<T>::reducer(self)
     }
 }
 

@@ -7,6 +7,7 @@ use nemra_channel::DONE;
 use nemra_collective::{Collective, Pace, Reducer, Round};
 
 use super::{Persistent, Request};
+use crate::background::Started;
 use crate::endpoint::Endpoint;
 use crate::{Error, Group, Result};
 
@@ -51,7 +52,7 @@ pub(crate) unsafe fn run_round(group: &Group<'_>, collective: &Collective<'_>, r
 #[inline]
 pub unsafe fn icollective<'job>(group: &Group<'job>, collective: &Collective<'_>) -> Result<Request<'job>> {
     // SAFETY: the caller keeps the contract.
-    unsafe { start_keeping(group, collective, None) }
+    unsafe { start_round(group, collective, Round::ONLY, None) }
 }
 
 /// Sets up a persistent collective. Its layouts are copied.
@@ -84,14 +85,16 @@ pub fn reduce_local(reducer: &Reducer<'_>, left: &[u8], right: &mut [u8]) -> Res
 
 /// # Safety
 /// As for [`icollective`].
-pub(crate) unsafe fn start_keeping<'job>(
+pub(crate) unsafe fn start_round<'job>(
     group: &Group<'job>,
     collective: &Collective<'_>,
+    round: Round,
     keep: Keep,
 ) -> Result<Request<'job>> {
+    let mut endpoint = group.job.endpoint();
     // SAFETY: the caller keeps the contract.
-    let op = unsafe { start(&mut group.job.endpoint(), group, collective, Round::ONLY, Pace::Post, keep) }?;
-    Ok(Request::new(group.job, op))
+    let op = unsafe { start(&mut endpoint, group, collective, round, Pace::Post, keep) }?;
+    Ok(Request::new(group.job, endpoint.started(op, Started::Other)))
 }
 
 /// # Safety

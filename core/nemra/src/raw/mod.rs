@@ -3,33 +3,36 @@
 //! # The contract
 //!
 //! Memory that an operation reads must stay readable and unchanged, and memory that it writes must stay writable and
-//! otherwise unused, until the operation has finished or the [`Job`] is gone. Dropping a request does not end its
+//! otherwise unused, until the operation has finished or the [`Job`](crate::Job) is gone. Dropping a request does not end its
 //! operation. A pointer may be null if its length is zero.
 
 mod collectives;
+mod message;
 mod persistent;
 mod request;
 mod segments;
+mod threads;
 
-pub(crate) use collectives::{Keep, run_round, start_keeping};
+pub(crate) use collectives::{Keep, run_round, start_round};
 pub use collectives::{collective, collective_init, icollective, reduce_local, refuse_collective};
+pub use message::{Message, mprobe};
 use nemra_base::{RawBuf, limits};
 pub use nemra_channel::Action;
 pub use nemra_collective::{Block, Collective, Combine, Hook, Layout, Reducer};
 pub use nemra_reduce::{Op, Scalar};
 pub use persistent::{Persistent, recv_init, send_init, ssend_init};
 pub(crate) use request::Origin;
-pub use request::Request;
+pub use request::{Request, Watch};
 pub use segments::{address, expose, iget, iput, iupdate, lock, unlock};
+pub use threads::{Gate, ThreadLevel, init, init_serialized, wait_for_threads};
 
-use crate::{Builder, Error, Group, Job, Pod, Result, Status};
+use crate::background::Started;
+pub use crate::threads::Turn;
+use crate::{Error, Group, Pod, Result, Status};
 
-/// Joins a job that different threads may use, one at a time.
-///
-/// The job and its handles are still not `Send`. A binding that moves them must itself order all their uses.
-pub fn init_serialized(mut builder: Builder) -> Result<Job> {
-    builder.serialized = true;
-    builder.init()
+/// Like [`Group::subgroup`], for threads that may make several of the same ranks at once. Those differ in `group` or `tag`.
+pub fn subgroup<'job>(group: &Group<'job>, ranks: &[usize], tag: u32) -> Result<Group<'job>> {
+    group.form(ranks, Some(tag))
 }
 
 /// `len` zeroed elements, for a copy whose size a user sets. Like nemra's own allocations, it raises a soft limit that
@@ -54,9 +57,13 @@ pub unsafe fn send(group: &Group<'_>, to: usize, tag: u32, data: *const u8, len:
 /// See [the contract](self#the-contract).
 pub unsafe fn ssend(group: &Group<'_>, to: usize, tag: u32, data: *const u8, len: usize) -> Result<()> {
     let key = group.send_key(to, tag)?;
-    group.job.endpoint().channel.check_receiver(key).map_err(Error)?;
+    // Otherwise another thread may start the receive.
+    if group.job.threads.is_none() {
+        group.job.endpoint().channel.check_receiver(key).map_err(Error)?;
+    }
     // SAFETY: the caller keeps the contract.
-    unsafe { issend(group, to, tag, data, len) }?.wait().1
+    let op = unsafe { group.job.endpoint().channel.send_synchronous(key, RawBuf::new(data.cast_mut(), len)) };
+    group.job.finish(op)
 }
 
 /// [`Group::recv`] of up to `len` bytes. The status is also given for a message that was truncated.
@@ -88,9 +95,10 @@ pub unsafe fn isend<'job>(
     len: usize,
 ) -> Result<Request<'job>> {
     let key = group.send_key(to, tag)?;
+    let mut endpoint = group.job.endpoint();
     // SAFETY: the caller keeps the contract.
-    let op = unsafe { group.job.endpoint().channel.send(key, RawBuf::new(data.cast_mut(), len)) };
-    Ok(Request::new(group.job, op))
+    let op = unsafe { endpoint.channel.send(key, RawBuf::new(data.cast_mut(), len)) };
+    Ok(Request::new(group.job, endpoint.started(op, Started::Send)))
 }
 
 /// [`Group::issend`] of `len` bytes.
@@ -105,9 +113,10 @@ pub unsafe fn issend<'job>(
     len: usize,
 ) -> Result<Request<'job>> {
     let key = group.send_key(to, tag)?;
+    let mut endpoint = group.job.endpoint();
     // SAFETY: the caller keeps the contract.
-    let op = unsafe { group.job.endpoint().channel.send_synchronous(key, RawBuf::new(data.cast_mut(), len)) };
-    Ok(Request::new(group.job, op))
+    let op = unsafe { endpoint.channel.send_synchronous(key, RawBuf::new(data.cast_mut(), len)) };
+    Ok(Request::new(group.job, endpoint.started(op, Started::Send)))
 }
 
 /// [`Group::irecv`] of up to `len` bytes.
@@ -123,7 +132,10 @@ pub unsafe fn irecv<'job>(
     len: usize,
 ) -> Result<Request<'job>> {
     let key = group.receive_key(from, tag)?;
+    let mut endpoint = group.job.endpoint();
     // SAFETY: the caller keeps the contract.
-    let op = unsafe { group.job.endpoint().channel.receive(key, RawBuf::new(into, len)) };
-    Ok(Request::receive(group.job, op, Origin::of(group, from)))
+    let op = unsafe { endpoint.channel.receive(key, RawBuf::new(into, len)) };
+    endpoint.alarm.note(Started::Other);
+    drop(endpoint);
+    Ok(Request::with_origin(group.job, op, Origin::of(group, from)))
 }

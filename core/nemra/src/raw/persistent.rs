@@ -7,6 +7,7 @@ use nemra_channel::Key;
 use nemra_collective::{Collective, Pace, Prepared};
 
 use super::{Keep, Origin, Request};
+use crate::background::Started;
 use crate::endpoint::Endpoint;
 use crate::job::Inner;
 use crate::request::{Pending, sealed};
@@ -104,18 +105,22 @@ impl<'job> Persistent<'job> {
     #[inline]
     pub fn start(&mut self) -> Result<()> {
         self.check_inactive()?;
-        let Endpoint { channel, engine, .. } = &mut *self.job.endpoint();
+        let endpoint = &mut *self.job.endpoint();
+        let Endpoint { channel, engine, .. } = endpoint;
         // SAFETY: whoever made the plan keeps the contract for each start.
-        self.active = Some(unsafe {
+        let (op, started, origin) = unsafe {
             match &self.plan {
-                Plan::Send(key, data) => Request::new(self.job, channel.send(*key, *data)),
-                Plan::SendSynchronous(key, data) => Request::new(self.job, channel.send_synchronous(*key, *data)),
-                Plan::Receive(key, into, group, from) => {
-                    Request::receive(self.job, channel.receive(*key, *into), Origin::of(group, *from))
+                Plan::Send(key, data) => (channel.send(*key, *data), Started::Send, Origin::None),
+                Plan::SendSynchronous(key, data) => {
+                    (channel.send_synchronous(*key, *data), Started::Send, Origin::None)
                 }
-                Plan::Collective(prepared) => Request::new(self.job, engine.restart(channel, *prepared)),
+                Plan::Receive(key, into, group, from) => {
+                    (channel.receive(*key, *into), Started::Other, Origin::of(group, *from))
+                }
+                Plan::Collective(prepared) => (engine.restart(channel, *prepared), Started::Other, Origin::None),
             }
-        });
+        };
+        self.active = Some(Request::with_origin(self.job, endpoint.started(op, started), origin));
         Ok(())
     }
 

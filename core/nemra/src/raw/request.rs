@@ -11,6 +11,7 @@ use crate::fatal::without_unwinding;
 use crate::group::Roster;
 use crate::job::Inner;
 use crate::request::{Pending, sealed};
+use crate::steps::Blocked;
 use crate::{Error, Group, Result, Status};
 
 /// How to give a message's sender as a rank of the receive's group.
@@ -57,15 +58,30 @@ impl<'job> Request<'job> {
     }
 
     #[inline(always)]
-    pub(crate) fn receive(job: &'job Inner, op: OpId, origin: Origin) -> Self {
+    pub(crate) fn with_origin(job: &'job Inner, op: OpId, origin: Origin) -> Self {
         Self { job, op, origin }
     }
 
     /// Makes progress once, and returns whether the operation has finished.
     pub fn test(&self) -> bool {
-        let mut endpoint = self.job.endpoint();
-        endpoint.poll();
-        endpoint.channel.is_finished(self.op)
+        self.job.poll();
+        self.is_finished()
+    }
+
+    /// Stands for it in [`Job::wait_any`](crate::Job::wait_any) and the like, until it is waited for or dropped.
+    #[inline]
+    pub fn watch(&self) -> Watch<'job> {
+        Watch { job: self.job, op: self.op }
+    }
+
+    #[inline(always)]
+    pub(crate) fn job(&self) -> &'job Inner {
+        self.job
+    }
+
+    #[inline(always)]
+    pub(crate) fn blocked(&self) -> Blocked {
+        Blocked::Op(self.op)
     }
 
     /// Whether the operation has finished, with no progress made.
@@ -209,8 +225,37 @@ impl Pending for Request<'_> {}
 impl sealed::Operation for Request<'_> {
     #[inline(always)]
     fn op(&self, job: sealed::Of<'_>) -> Option<OpId> {
+        self.watch().op(job)
+    }
+}
+
+/// A request's operation, for a wait that cannot borrow the request. From [`Request::watch`].
+#[derive(Clone, Copy)]
+pub struct Watch<'job> {
+    job: &'job Inner,
+    op: OpId,
+}
+
+impl Watch<'_> {
+    /// Waits until the operation has finished. The request's own `wait` then returns at once.
+    pub fn wait(self) {
+        self.job.await_end(self.op);
+    }
+}
+
+impl Pending for Watch<'_> {}
+
+impl sealed::Operation for Watch<'_> {
+    #[inline(always)]
+    fn op(&self, job: sealed::Of<'_>) -> Option<OpId> {
         assert!(std::ptr::eq(job.0, self.job), "the request belongs to another job");
         Some(self.op)
+    }
+}
+
+impl std::fmt::Debug for Watch<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Watch").finish_non_exhaustive()
     }
 }
 

@@ -39,7 +39,8 @@ pub unsafe fn iput<'job>(
     len: usize,
 ) -> Result<Request<'job>> {
     // SAFETY: the caller keeps the contract.
-    unsafe { segment.start_put(rank, offset, RawBuf::new(data.cast_mut(), len), None) }.map(|op| segment.request(op))
+    unsafe { segment.start_put(rank, offset, RawBuf::new(data.cast_mut(), len), None) }
+        .map(|op| segment.left_running(op))
 }
 
 /// [`Segment::iget`] of `len` bytes.
@@ -55,7 +56,7 @@ pub unsafe fn iget<'job>(
     len: usize,
 ) -> Result<Request<'job>> {
     // SAFETY: the caller keeps the contract.
-    unsafe { segment.start_get(rank, offset, RawBuf::new(into, len)) }.map(|op| segment.request(op))
+    unsafe { segment.start_get(rank, offset, RawBuf::new(into, len)) }.map(|op| segment.left_running(op))
 }
 
 /// Starts to update `len` bytes of elements, each atomically, as [`Segment::fetch_accumulate`] does.
@@ -80,7 +81,7 @@ pub unsafe fn iupdate<'job>(
     let update =
         Update { action, scalar, operand: RawBuf::new(operand.cast_mut(), len), previous: RawBuf::new(previous, len) };
     // SAFETY: the caller keeps the contract.
-    unsafe { segment.start_update(&segment.parts().data, rank, offset, update) }.map(|op| segment.request(op))
+    unsafe { segment.start_update(&segment.parts().data, rank, offset, update) }.map(|op| segment.left_running(op))
 }
 
 /// Takes a member's lock, as [`Segment::lock_exclusive`] or [`Segment::lock_shared`] does, with no guard.

@@ -2,9 +2,11 @@
 
 use bytemuck::Pod;
 use nemra_base::{OpId, RawBuf};
+use nemra_channel::DONE;
 
 use super::Segment;
-use crate::buffer::{raw, raw_mut};
+use crate::background::Started;
+use crate::buffer::{Anchored, raw, raw_mut};
 use crate::{Buffer, BufferError, BufferMut, Request, Result, raw};
 
 impl<'job> Segment<'job> {
@@ -42,24 +44,30 @@ impl<'job> Segment<'job> {
     /// Starts a [`put`](Self::put) of `data`, which the request owns until it has finished.
     #[inline]
     pub fn iput<B: Buffer>(&self, rank: usize, offset: usize, data: B) -> Result<Request<'job, B>, BufferError<B>> {
+        let data = Anchored::new(data);
         // SAFETY: the request keeps `data`, whose elements do not move, until the operation has finished.
-        Request::own(unsafe { self.start_put(rank, offset, raw(&data), None) }.map(|op| self.request(op)), data)
+        Request::own(unsafe { self.start_put(rank, offset, raw(&data), None) }.map(|op| self.left_running(op)), data)
     }
 
     /// Starts a [`get`](Self::get) into `into`, which the request owns until it has finished.
     #[inline]
-    pub fn iget<B: BufferMut>(
-        &self,
-        rank: usize,
-        offset: usize,
-        mut into: B,
-    ) -> Result<Request<'job, B>, BufferError<B>> {
+    pub fn iget<B: BufferMut>(&self, rank: usize, offset: usize, into: B) -> Result<Request<'job, B>, BufferError<B>> {
+        let mut into = Anchored::new(into);
         // SAFETY: as in `iput`.
-        Request::own(unsafe { self.start_get(rank, offset, raw_mut(&mut into)) }.map(|op| self.request(op)), into)
+        Request::own(unsafe { self.start_get(rank, offset, raw_mut(&mut into)) }.map(|op| self.left_running(op)), into)
+    }
+
+    /// The request of an access that the program may leave under way.
+    #[inline(always)]
+    pub(crate) fn left_running(&self, op: OpId) -> raw::Request<'job> {
+        if op != DONE {
+            self.job().endpoint().alarm.note(Started::Other);
+        }
+        self.request(op)
     }
 
     #[inline(always)]
-    pub(crate) fn request(&self, op: OpId) -> raw::Request<'job> {
+    fn request(&self, op: OpId) -> raw::Request<'job> {
         raw::Request::new(self.job(), op)
     }
 

@@ -98,10 +98,7 @@ impl Segment<'_> {
         _operation: A,
         previous: &mut [T],
     ) -> Result<()> {
-        if previous.len() != data.len() {
-            let (given, needed) = (previous.len(), data.len());
-            return Err(Error::invalid(format!("`previous` has {given} elements, but `data` has {needed}")));
-        }
+        check_room(previous.len(), data.len())?;
         let update = Update { action: A::ACTION, scalar: A::SCALAR, operand: raw(data), previous: raw_mut(previous) };
         // SAFETY: the buffers outlive the call.
         unsafe { self.update(&self.parts().data, rank, offset, update) }
@@ -122,17 +119,11 @@ impl Segment<'_> {
         unsafe { self.update(part, rank, offset, update) }.map(|()| previous[0])
     }
 
-    /// Only aligned elements are atomic against updates of another width, which these methods promise.
-    ///
     /// # Safety
     /// The update's buffers must be valid.
     #[inline(always)]
     unsafe fn update(&self, part: &nemra_channel::Segment, rank: usize, offset: usize, update: Update) -> Result<()> {
-        let size = update.scalar.size();
-        if !offset.is_multiple_of(size) {
-            let text = format!("offset {offset} is misaligned: atomic elements of {size} bytes start at its multiples");
-            return Err(Error::new(ErrorKind::OutOfBounds, text));
-        }
+        check_aligned(offset, update.scalar)?;
         // SAFETY: the caller vouches for the buffers, and this returns only once the operation has finished.
         self.finish(unsafe { self.start_update(part, rank, offset, update) }?)
     }
@@ -156,4 +147,20 @@ impl Segment<'_> {
         }
         Ok(op)
     }
+}
+
+/// Only aligned elements are atomic against updates of another width, which the safe methods promise.
+#[inline(always)]
+pub(super) fn check_aligned(offset: usize, scalar: Scalar) -> Result<()> {
+    let size = scalar.size();
+    if offset.is_multiple_of(size) {
+        return Ok(());
+    }
+    let text = format!("offset {offset} is misaligned: atomic elements of {size} bytes start at its multiples");
+    Err(Error::new(ErrorKind::OutOfBounds, text))
+}
+
+pub(super) fn check_room(given: usize, needed: usize) -> Result<()> {
+    let misfit = || Error::invalid(format!("`previous` has {given} elements, but `data` has {needed}"));
+    if given == needed { Ok(()) } else { Err(misfit()) }
 }

@@ -7,6 +7,8 @@ use nemra_reduce::Op;
 
 use super::Segment;
 use crate::Result;
+use crate::endpoint::Endpoint;
+use crate::group::Roster;
 use crate::hang::Awaited;
 
 pub(super) const BYTES: usize = 32;
@@ -14,6 +16,11 @@ pub(super) const BYTES: usize = 32;
 /// A waiter looks this often without a pause, and then pauses for ever longer, up to the limit.
 const EAGER_LOOKS: u32 = 200;
 const LONGEST_PAUSE: Duration = Duration::from_millis(5);
+
+/// How long to pause after so many looks beyond the eager ones.
+pub(super) fn pause_after(looks: u32) -> Duration {
+    Duration::from_micros(10).saturating_mul(looks).min(LONGEST_PAUSE)
+}
 
 /// By offset.
 #[derive(Clone, Copy)]
@@ -36,11 +43,10 @@ impl Segment<'_> {
     pub(super) fn watch(&self, awaited: Awaited, mut is_over: impl FnMut() -> Result<bool>) -> Result<()> {
         let (job, mut looks, mut began, mut has_reported) = (self.job(), 0u32, None, false);
         while !is_over()? {
-            self.check_members()?;
+            check_members(&mut job.endpoint(), &self.group.roster)?;
             looks = looks.saturating_add(1);
-            let pause = Duration::from_micros(10).saturating_mul(looks.saturating_sub(EAGER_LOOKS));
             job.awaiting(awaited, || {
-                job.wait_until(Some(pause.min(LONGEST_PAUSE)), |_, _| false);
+                job.wait_until(Some(pause_after(looks.saturating_sub(EAGER_LOOKS))), |_, _| false);
                 let endpoint = job.endpoint();
                 if let Some(limit) = endpoint.policy.hang_report.filter(|_| !has_reported) {
                     let waited = began.get_or_insert_with(Instant::now).elapsed();
@@ -51,12 +57,12 @@ impl Segment<'_> {
         }
         Ok(())
     }
+}
 
-    /// An error if a member has failed.
-    fn check_members(&self) -> Result<()> {
-        let mut endpoint = self.job().endpoint();
-        let is_member = |peer| self.group.roster.position(peer).is_some();
-        let failure = endpoint.channel.failures().iter().find(|cause| cause.peer().is_some_and(is_member)).cloned();
-        failure.map_or(Ok(()), |cause| Err(endpoint.error(cause)))
-    }
+/// An error if a member has failed, or another thread has shut down.
+pub(super) fn check_members(endpoint: &mut Endpoint, members: &Roster) -> Result<()> {
+    endpoint.check_has_not_left()?;
+    let is_member = |peer| members.position(peer).is_some();
+    let failure = endpoint.channel.failures().iter().find(|cause| cause.peer().is_some_and(is_member)).cloned();
+    failure.map_or(Ok(()), |cause| Err(endpoint.error(cause)))
 }

@@ -14,8 +14,13 @@ use crate::hang::Awaited;
 const EXCLUSIVE: u64 = 1;
 const SHARED: u64 = 1 << 32;
 
-fn weight(exclusive: bool) -> u64 {
+pub(super) fn weight(exclusive: bool) -> u64 {
     if exclusive { EXCLUSIVE } else { SHARED }
+}
+
+/// Whether a request has its turn, given the requests `before` it and the releases so far.
+pub(super) fn is_granted(before: u64, released: u64, exclusive: bool) -> bool {
+    released == before || (!exclusive && released as u32 == before as u32)
 }
 
 /// A lock on one member's part of a segment. Dropping it unlocks, and ignores any error.
@@ -33,19 +38,18 @@ pub struct SegmentLock<'a, 'job> {
 impl<'job> Segment<'job> {
     /// Waits until nobody else holds the lock on a member's part. It fails if any member has, or does meanwhile.
     pub fn lock_exclusive(&self, rank: usize) -> Result<SegmentLock<'_, 'job>> {
-        self.acquire(rank, true).map(|()| SegmentLock { segment: self, rank, exclusive: true })
+        self.acquire(rank, true).map(|()| SegmentLock::held(self, rank, true))
     }
 
     /// Like [`lock_exclusive`](Self::lock_exclusive), but shares the lock with others who ask in this way.
     pub fn lock_shared(&self, rank: usize) -> Result<SegmentLock<'_, 'job>> {
-        self.acquire(rank, false).map(|()| SegmentLock { segment: self, rank, exclusive: false })
+        self.acquire(rank, false).map(|()| SegmentLock::held(self, rank, false))
     }
 
     pub(crate) fn acquire(&self, rank: usize, exclusive: bool) -> Result<()> {
         let before = self.count(rank, Word::LockRequests, weight(exclusive))?;
-        let is_granted = |released| released == before || (!exclusive && released as u32 == before as u32);
         self.watch(Awaited::Lock(self.group.member(rank)?), || {
-            self.count(rank, Word::LockReleases, 0).map(is_granted)
+            self.count(rank, Word::LockReleases, 0).map(|released| is_granted(before, released, exclusive))
         })?;
         self.parts().locks[rank].update(|held| held.wrapping_add(weight(exclusive)));
         Ok(())
@@ -53,6 +57,7 @@ impl<'job> Segment<'job> {
 
     pub(crate) fn release(&self, rank: usize, exclusive: bool) -> Result<()> {
         self.group.member(rank)?;
+        self.check_open()?;
         self.parts().locks[rank].update(|held| held.wrapping_sub(weight(exclusive)));
         self.flush(rank).and(self.count(rank, Word::LockReleases, weight(exclusive))).map(drop)
     }
@@ -64,7 +69,12 @@ impl<'job> Segment<'job> {
     }
 }
 
-impl SegmentLock<'_, '_> {
+impl<'a, 'job> SegmentLock<'a, 'job> {
+    /// The guard of a lock that has been granted.
+    pub(crate) fn held(segment: &'a Segment<'job>, rank: usize, exclusive: bool) -> Self {
+        Self { segment, rank, exclusive }
+    }
+
     /// Flushes this rank's accesses to that part, and releases the lock.
     pub fn unlock(self) -> Result<()> {
         let lock = std::mem::ManuallyDrop::new(self);

@@ -5,6 +5,7 @@ mod atomic;
 mod control;
 mod lock;
 mod release;
+mod steps;
 
 use std::cell::Cell;
 use std::fmt;
@@ -19,9 +20,9 @@ use nemra_channel::{Exposure, SegmentCard};
 use release::Withdrawn;
 pub(crate) use release::{Open, let_go_of_forgotten};
 
-use crate::endpoint::Channel;
+use crate::call::Purpose;
+use crate::endpoint::{Channel, Endpoint};
 use crate::job::Inner;
-use crate::split::Purpose;
 use crate::{Error, ErrorKind, Group, Max, Result};
 
 /// Memory of which each member of a group has a part, and which all can access without the owner's program.
@@ -30,7 +31,7 @@ use crate::{Error, ErrorKind, Group, Max, Result};
 /// and atomic updates, never a slice. Accesses that are not atomic and race give a mix of the values involved.
 ///
 /// Members on the same node use plain loads and stores, and an RDMA adapter works by itself. Over any other netmod,
-/// the owner serves an access when it next calls nemra.
+/// the owner serves an access when it next calls nemra, or through its [background progress](crate#progress-and-threads).
 ///
 /// ```
 /// # let job = nemra::init()?;
@@ -60,6 +61,7 @@ pub struct Segment<'job> {
     place: usize,
 }
 
+/// Its mappings share counts with the channel, so it is dropped only by a holder of the endpoint.
 pub(crate) struct Parts {
     pub(crate) data: nemra_channel::Segment,
     /// Each member's control words.
@@ -101,6 +103,9 @@ impl<'job> Segment<'job> {
         };
         match Self::join(&group, &own, exposed) {
             Ok([data, control]) => {
+                if needs_service(&data) {
+                    job.endpoint().alarm.add_service();
+                }
                 let callers_memory = own[0].is_borrowed().then(|| job.callers_memory.clone());
                 let (own, locks) = (own.try_into().ok().expect("both are exposed"), vec![Cell::new(0); group.size()]);
                 let parts = Rc::new(Parts { data, control, own, locks, callers_memory });
@@ -132,9 +137,16 @@ impl<'job> Segment<'job> {
             group.job.endpoint().channel.join_segment(&own[part], &group.roster.ranks, &cards).map_err(Error)
         });
         let mut culprit = [if data.is_ok() && control.is_ok() { 0 } else { group.rank() + 1 }];
-        group.allreduce(&mut culprit, Max)?;
+        let agreed = group.allreduce(&mut culprit, Max);
+        // What is dropped on failure is as `Parts`.
+        let _hold = group.job.endpoint();
+        let (data, control) = (data, control);
+        agreed?;
         let joined = [data?, control?];
-        culprit[0].checked_sub(1).map_or(Ok(joined), |rank| Err(failed(rank)))
+        if culprit != [0] {
+            return Err(failed(culprit[0] - 1));
+        }
+        Ok(joined)
     }
 
     /// The length of a member's part, in bytes.
@@ -159,9 +171,7 @@ impl<'job> Segment<'job> {
     /// [`flush`](Self::flush) for all members at once.
     pub fn flush_all(&self) -> Result<()> {
         let mut endpoint = self.group.job.endpoint();
-        let peers = endpoint.channel.unflushed_peers().filter(|&peer| self.group.roster.position(peer).is_some());
-        let ops: Vec<_> =
-            peers.collect::<Vec<_>>().into_iter().map(|peer| endpoint.channel.flush_remote(peer)).collect();
+        let ops = self.start_flushes(&mut endpoint);
         endpoint.spin_once();
         drop(endpoint);
         ops.into_iter().map(|op| self.job().finish(op)).fold(Ok(()), Result::and)
@@ -171,6 +181,11 @@ impl<'job> Segment<'job> {
     pub fn fence(&self) -> Result<()> {
         // The barrier is entered even after a failure, since the others would wait for it.
         self.flush_all().and(self.group.barrier())
+    }
+
+    fn start_flushes(&self, endpoint: &mut Endpoint) -> Vec<OpId> {
+        let peers = endpoint.channel.unflushed_peers().filter(|&peer| self.group.roster.position(peer).is_some());
+        peers.collect::<Vec<_>>().into_iter().map(|peer| endpoint.channel.flush_remote(peer)).collect()
     }
 
     #[inline(always)]
@@ -192,6 +207,11 @@ impl<'job> Segment<'job> {
         }
         self.job().finish(op)
     }
+}
+
+/// Whether a member's access may need this rank's CPU.
+fn needs_service(data: &nemra_channel::Segment) -> bool {
+    data.atomics() != Atomics::Cpu
 }
 
 impl fmt::Debug for Segment<'_> {

@@ -9,13 +9,13 @@ use std::rc::{Rc, Weak};
 use nemra_channel::Exposure;
 
 use super::control::Word;
-use super::{Parts, Segment};
+use super::{Parts, Segment, needs_service};
 use crate::buffer::{raw, raw_mut};
-use crate::endpoint::Channel;
+use crate::endpoint::{Channel, Endpoint};
 use crate::group::Roster;
 use crate::hang::Awaited;
 use crate::job::Inner;
-use crate::{Group, Result};
+use crate::{Error, ErrorKind, Group, Result};
 
 /// The job's hold on a segment that this rank has not let go of, in case the program's handle never does.
 pub(crate) struct Open {
@@ -54,14 +54,23 @@ impl Segment<'_> {
         let is_unused = || Ok(self.parts().is_unused(&mut job.endpoint().channel, rank));
         let freed = self.let_go().and_then(|()| self.watch(Awaited::SegmentFreed, is_unused));
         // The caller's own memory cannot stay.
-        if let Some(parts) = self.parts.take().filter(|parts| freed.is_ok() || parts.own[0].is_borrowed()) {
-            let withdrawn = parts.withdraw(&mut job.endpoint().channel);
-            withdrawn.wait(job);
-        }
+        let (mut endpoint, parts) = (job.endpoint(), self.parts.take());
+        let withdrawn = parts
+            .filter(|parts| freed.is_ok() || parts.own[0].is_borrowed())
+            .map(|parts| parts.withdraw(&mut endpoint));
+        drop(endpoint);
+        withdrawn.into_iter().for_each(|withdrawn| withdrawn.wait(job));
         freed
     }
 
+    /// An error if another thread's shutdown has let go of it, and so released its locks.
+    pub(super) fn check_open(&self) -> Result<()> {
+        let is_open = self.job().open_segments.borrow().contains(self.place);
+        if is_open { Ok(()) } else { Err(Error::new(ErrorKind::Cancelled, "this rank has shut down")) }
+    }
+
     fn let_go(&self) -> Result<()> {
+        self.check_open()?;
         self.job().open_segments.borrow_mut().remove(self.place);
         self.flush_all()?;
         self.release_all()?;
@@ -89,10 +98,12 @@ impl Drop for Segment<'_> {
             let (mut parts, mut withdrawn) = (self.parts.take(), Withdrawn::default());
             job.release_when_ready(move |endpoint| {
                 if let Some(parts) = parts.take_if(|parts| parts.is_unused(&mut endpoint.channel, rank)) {
-                    withdrawn = parts.withdraw(&mut endpoint.channel);
+                    withdrawn = parts.withdraw(endpoint);
                 }
                 parts.is_none() && withdrawn.is_free()
             });
+        } else if let Some(parts) = self.parts.take() {
+            job.release(move |_| drop(parts));
         }
     }
 }
@@ -106,9 +117,12 @@ impl Parts {
     }
 
     /// Does nothing if a forgotten handle still has them.
-    fn withdraw(self: Rc<Self>, channel: &mut Channel) -> Withdrawn {
-        let Some(Self { own, callers_memory, .. }) = Rc::into_inner(self) else { return Withdrawn::default() };
-        Withdrawn::new(channel, own.into(), callers_memory)
+    fn withdraw(self: Rc<Self>, endpoint: &mut Endpoint) -> Withdrawn {
+        let Some(Self { own, callers_memory, data, .. }) = Rc::into_inner(self) else { return Withdrawn::default() };
+        if needs_service(&data) {
+            endpoint.alarm.remove_service();
+        }
+        Withdrawn::new(&mut endpoint.channel, own.into(), callers_memory)
     }
 }
 

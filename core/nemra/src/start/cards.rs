@@ -1,10 +1,10 @@
 //! What ranks publish about themselves, fetched once and only when needed.
 
 use std::cell::RefCell;
-use std::collections::hash_map::{Entry, HashMap};
+use std::collections::HashMap;
 use std::rc::Rc;
 
-use nemra_base::{Error, ErrorKind, Rank, Result};
+use nemra_base::{Error, ErrorKind, Rank, Result, notice};
 use nemra_bootstrap::Bootstrap;
 use nemra_channel::Directory;
 use nemra_netmod::Netmod;
@@ -17,6 +17,7 @@ type Card = (Vec<(String, Vec<u8>)>, Vec<u32>);
 pub(crate) struct Cards {
     /// Gone once the rank has left the job.
     pub(crate) bootstrap: Option<Bootstrap>,
+    rank: Rank,
     local: Vec<Rank>,
     fetched: HashMap<Rank, Card>,
     nodes: Option<Rc<[u32]>>,
@@ -24,35 +25,42 @@ pub(crate) struct Cards {
 
 impl Cards {
     pub(super) fn new(bootstrap: Bootstrap, local: Vec<Rank>) -> Self {
-        Self { bootstrap: Some(bootstrap), local, fetched: HashMap::new(), nodes: None }
+        Self { rank: bootstrap.rank(), bootstrap: Some(bootstrap), local, fetched: HashMap::new(), nodes: None }
     }
 
-    pub(crate) fn bootstrap(&mut self) -> &mut Bootstrap {
-        self.bootstrap.as_mut().expect("the rank is in its job")
+    pub(crate) fn bootstrap(&mut self) -> Result<&mut Bootstrap> {
+        self.bootstrap.as_mut().ok_or_else(|| Error::new(ErrorKind::Cancelled, "this rank has shut down"))
+    }
+
+    /// Ends the job, or only this process if it has left.
+    pub(crate) fn abort(&mut self, code: i32, message: &str) -> ! {
+        if let Some(bootstrap) = &mut self.bootstrap {
+            bootstrap.abort(code, message);
+        }
+        notice(self.rank, message);
+        std::process::exit(if code as u8 == 0 { 1 } else { code })
     }
 
     pub(super) fn publish(&mut self, netmods: &[Box<dyn Netmod>]) -> Result<()> {
-        let rank = self.bootstrap().rank();
+        let rank = self.rank;
         let node = self.local.iter().filter(|_| self.local[0] == rank).map(|member| member.0).collect();
         let card: Card = (netmods.iter().map(|netmod| (netmod.name().to_owned(), netmod.card())).collect(), node);
-        self.bootstrap().publish("card", &postcard::to_allocvec(&card).expect("lists of bytes serialise"))?;
-        self.bootstrap().barrier()?;
+        self.bootstrap()?.publish("card", &postcard::to_allocvec(&card).expect("lists of bytes serialise"))?;
+        self.bootstrap()?.barrier()?;
         // If each rank read a card of each node, a launcher's daemon would get as many requests as the job has ranks.
         if rank == Rank(0) {
             let map = NodeMap::of(&self.nodes_from_cards()?);
-            self.bootstrap().publish("nodes", &postcard::to_allocvec(&map.runs).expect("numbers serialise"))?;
+            self.bootstrap()?.publish("nodes", &postcard::to_allocvec(&map.runs).expect("numbers serialise"))?;
         }
-        self.bootstrap().barrier()
+        self.bootstrap()?.barrier()
     }
 
     fn fetch(&mut self, rank: Rank) -> Result<&Card> {
-        Ok(match self.fetched.entry(rank) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(room) => {
-                let bytes = self.bootstrap.as_mut().expect("the rank is in its job").lookup(rank, "card")?;
-                room.insert(postcard::from_bytes(&bytes).map_err(|_| malformed(rank))?)
-            }
-        })
+        if !self.fetched.contains_key(&rank) {
+            let bytes = self.bootstrap()?.lookup(rank, "card")?;
+            self.fetched.insert(rank, postcard::from_bytes(&bytes).map_err(|_| malformed(rank))?);
+        }
+        Ok(&self.fetched[&rank])
     }
 
     /// For each rank of the job, the first rank of its node.
@@ -60,11 +68,11 @@ impl Cards {
         if let Some(nodes) = &self.nodes {
             return Ok(nodes.clone());
         }
-        let size = self.bootstrap().size();
+        let size = self.bootstrap()?.size();
         let nodes = if self.local.len() == size as usize {
             vec![0; size as usize]
         } else {
-            let runs = postcard::from_bytes(&self.bootstrap().lookup(Rank(0), "nodes")?).ok();
+            let runs = postcard::from_bytes(&self.bootstrap()?.lookup(Rank(0), "nodes")?).ok();
             runs.and_then(|runs| NodeMap { runs }.nodes(size)).ok_or_else(|| malformed(Rank(0)))?
         };
         Ok(self.nodes.insert(nodes.into()).clone())
@@ -72,7 +80,7 @@ impl Cards {
 
     /// The same, from one card of each other node.
     fn nodes_from_cards(&mut self) -> Result<Vec<u32>> {
-        let mut nodes = vec![None; self.bootstrap().size() as usize];
+        let mut nodes = vec![None; self.bootstrap()?.size() as usize];
         self.local.iter().for_each(|member| nodes[member.index()] = Some(self.local[0].0));
         for first in (0..nodes.len() as u32).map(Rank) {
             if nodes[first.index()].is_none() {

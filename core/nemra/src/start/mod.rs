@@ -20,7 +20,10 @@ use nemra_shm::{Meeting, Node, Shm};
 pub(crate) use netmods::NETMODS;
 pub(crate) use params::Params;
 
+use crate::background::Duty;
 use crate::endpoint::{Channel, Endpoint};
+use crate::raw::ThreadLevel;
+use crate::threads::Threads;
 use crate::{Error, Job, Result, hang, leave};
 
 /// Joins the job that this process is a rank of, with the parameters in its environment.
@@ -40,7 +43,47 @@ pub fn init() -> Result<Job> {
 #[must_use]
 pub struct Builder {
     settings: Vec<(String, String)>,
-    pub(crate) serialized: bool,
+    pub(crate) callers: Callers,
+}
+
+/// Who is going to call the job.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Callers {
+    /// One thread at a time, through [`Job`].
+    Job { may_roam: bool },
+    /// A binding to another language.
+    Binding(ThreadLevel),
+    /// Any threads and futures, through [`shared::Job`](crate::shared::Job).
+    Shared,
+}
+
+impl Default for Callers {
+    fn default() -> Self {
+        Self::Job { may_roam: false }
+    }
+}
+
+impl Callers {
+    /// Whether more than one thread may call, sooner or later.
+    pub(crate) fn may_roam(self) -> bool {
+        !matches!(self, Self::Job { may_roam: false } | Self::Binding(ThreadLevel::Single))
+    }
+
+    fn threads(self) -> Option<Threads> {
+        match self {
+            Self::Job { .. } | Self::Binding(ThreadLevel::Single | ThreadLevel::Serialized) => None,
+            Self::Binding(ThreadLevel::Multiple) => Some(Threads::new(false)),
+            Self::Shared => Some(Threads::new(true)),
+        }
+    }
+
+    fn duty(self, background_progress: Option<bool>) -> Duty {
+        match (self, background_progress) {
+            (_, Some(false)) => Duty::Nothing,
+            (Self::Job { .. }, None) => Duty::Sends,
+            _ => Duty::Everything,
+        }
+    }
 }
 
 impl Builder {
@@ -74,7 +117,7 @@ impl Builder {
         log::install(params.log, rank);
         tracing::info!("joined a job of {size} ({})", bootstrap.name());
         let mut setup =
-            Setup { settings, serialized: self.serialized, ..Setup::new(rank, size, bootstrap.key().clone()) };
+            Setup { settings, serialized: self.callers.may_roam(), ..Setup::new(rank, size, bootstrap.key().clone()) };
         hang::listen_for_requests(&mut bootstrap)?;
 
         let _claim = claim::Claim::new(&setup)?;
@@ -96,7 +139,8 @@ impl Builder {
         let shm = Shm::open(node, &nemra_shm::Params::read(settings));
         let transports = Transports::new(shm, netmods, Box::new(cards::Lookup(cards.clone())));
         let channel = Channel::new(rank, size, &nemra_channel::Params::read(settings), transports);
-        Ok(Job::new(Endpoint::new(channel, cards, placement, settings)))
+        let duty = self.callers.duty(params.background_progress);
+        Ok(Job::new(Endpoint::new(channel, cards, placement, settings, duty), self.callers.threads()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nemra_base::params::Param;
+use nemra_base::params::{Param, Size};
 use nemra_base::{Result, Settings};
 use tracing::level_filters::LevelFilter;
 
@@ -20,6 +20,11 @@ nemra_base::params! {
         sleep_after: Option<Duration> = "",
             "How long a wait in which nothing moves lasts before the rank sleeps. Unset, 100 ms while it has a CPU of \
              its own, and else 2 ms.";
+        background_progress: Option<bool> = "",
+            "Whether a helper thread moves transfers on while the program computes. Unset, it does so for MPI and \
+             `shared::Job`, and for a plain `Job` only while a send is under way.";
+        value_bytes: Size = "256 MiB",
+            "The longest encoding of a `serde` value that a rank sends or accepts.";
         hang_report: Option<Duration> = "",
             "After this long in one wait, a rank prints what it waits for and the unmatched messages that it holds.";
         log: LevelFilter = "off",
@@ -40,7 +45,7 @@ pub(crate) fn load(from_program: &[(String, String)]) -> Result<Settings> {
 
 #[cfg(test)]
 mod tests {
-    use nemra_base::params::{Common, Names, Size, Value, variable};
+    use nemra_base::params::{Common, Names, Value, variable};
 
     use super::*;
 

@@ -102,6 +102,15 @@ impl Ranks {
         })
     }
 
+    /// Like `run`, with the handle for threads.
+    pub(crate) fn run_shared(self, body: impl FnOnce(&nemra::shared::Job)) -> String {
+        self.run_from_start(|| {
+            let job = nemra::shared::init().unwrap();
+            body(&job);
+            job.shutdown().unwrap();
+        })
+    }
+
     /// Like `run`, for a body that joins the job itself.
     pub(crate) fn run_from_start(self, body: impl FnOnce()) -> String {
         thread_local!(static JOBS: Cell<usize> = const { Cell::new(0) });
@@ -201,4 +210,32 @@ pub(crate) fn counter(job: &Job, netmod: &str, name: &str) -> u64 {
     let counters = job.counters();
     let found = counters.iter().find(|counter| (counter.netmod(), counter.name()) == (netmod, name));
     found.unwrap_or_else(|| panic!("{counters:?}")).value()
+}
+
+/// Stays outside nemra until `done`, for a minute at most.
+pub(crate) fn compute_until(mut done: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !done() {
+        assert!(Instant::now() < deadline, "nothing has happened while this rank computed");
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// A file by which one rank on a host tells another to stop computing.
+pub(crate) fn signal_file() -> std::path::PathBuf {
+    env::temp_dir().join(env::var("NEMRA_KEY").unwrap())
+}
+
+pub(crate) fn let_peer_return() {
+    std::fs::write(signal_file(), "").unwrap();
+}
+
+/// Stays outside nemra until the peer has called `let_peer_return`.
+pub(crate) fn compute() {
+    compute_until(|| std::fs::remove_file(signal_file()).is_ok());
+}
+
+/// The CPU time that all threads of this process have taken.
+pub(crate) fn cpu_time() -> Duration {
+    nix::time::ClockId::CLOCK_PROCESS_CPUTIME_ID.now().unwrap().into()
 }

@@ -285,6 +285,11 @@ impl<F: Family> Netmod for Sockets<F> {
         if self.cool_all() { self.reactor.arm() } else { None }
     }
 
+    fn lend(&mut self, is_lent: bool) {
+        self.reactor.lend(is_lent);
+        self.is_look_due = true;
+    }
+
     fn close_peer(&mut self, peer: Rank) {
         self.lost.retain(|(other, _)| *other != peer);
         self.end(peer, Loss::CutOff);
