@@ -35,7 +35,7 @@ impl RawBuf {
 
     /// The first byte.
     #[inline]
-    pub fn as_ptr(self) -> *mut u8 {
+    pub const fn as_ptr(self) -> *mut u8 {
         self.start
     }
 
