@@ -1,9 +1,12 @@
 //! Whatever frames a member sends, the channel neither panics nor writes outside its buffers.
 #![no_main]
 
+use std::rc::Rc;
+
 use nemra_base::{Error, OpId, Rank, RawBuf, Result};
-use nemra_channel::{Channel, Context, Directory, Key, Params, Traffic, Transports, USER_HANDLERS};
-use nemra_netmod::{Frame, Header, Netmod, Sink};
+use nemra_channel::{Channel, Context, Directory, Guards, Key, Params, Source, Traffic, Transports, USER_HANDLERS};
+use nemra_layout::{Data, DataLayout};
+use nemra_netmod::{Frame, Header, Local, Netmod, Sink};
 use nemra_netmod_sim::{Config, Fabric, Sim, SimLocal};
 
 struct Nobody;
@@ -25,6 +28,8 @@ impl Sink for Nobody {
 /// The last of the users' handlers. The library's follow it.
 const HANDLER: u8 = *USER_HANDLERS.end();
 
+static SENT: [u8; 30] = [0; _];
+
 /// One field of a frame. Even noise gives the values that get past checks, and any other can be spelt out.
 fn field(input: &mut &[u8]) -> Option<u64> {
     let tag = *input.split_off_first()?;
@@ -41,7 +46,7 @@ fn field(input: &mut &[u8]) -> Option<u64> {
 
 fn frame(input: &mut &[u8]) -> Option<(Header, Vec<u8>)> {
     let &[handler, fields, data] = input.split_off(..3)? else { return None };
-    let header = Header { handler: HANDLER - 1 + handler % 18, word: field(input)? };
+    let header = Header { handler: HANDLER - 1 + handler % 22, word: field(input)? };
     let mut body = Vec::new();
     for _ in 0..fields % 8 {
         body.extend(field(input)?.to_le_bytes());
@@ -52,7 +57,7 @@ fn frame(input: &mut &[u8]) -> Option<(Header, Vec<u8>)> {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (fabric, ranks) = (Fabric::new(Config::CALM), [0, 1, 2].map(Rank));
-    let mut buffers = [vec![0u8; 16], vec![0; 100], vec![0; 24]];
+    let mut buffers = [vec![0u8; 16], vec![0; 100], vec![0; 24], vec![0; 30]];
     let transports =
         Transports::new(SimLocal::alone(Rank(0)), vec![Box::new(Sim::open(&fabric, Rank(0)))], Box::new(Nobody));
     let mut channel = Channel::new(Rank(0), 3, &Params::default(), transports);
@@ -61,16 +66,25 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     channel.progress();
     member.poll(&mut Nobody);
 
-    // Something for every kind of frame to hit: a handler, receives, a segment and a get.
+    // Something for every kind of frame to hit: a handler, receives, a send, a segment and a get.
     channel.open_context(Context(0), ranks.into(), Traffic::Messages);
     channel.register(HANDLER, Box::new(|mut replies, from, payload| drop(replies.send(from, 1, payload)))).unwrap();
-    let exposure = channel.expose_new(60).unwrap();
+    let piece = Rc::new(channel.transports().local().allocate(Guards::BYTES_EACH + 64).unwrap());
+    // SAFETY: the piece is new.
+    let exposure = unsafe {
+        let guards = channel.guards(piece.clone(), vec![Rank(0)]);
+        channel.expose(Source::Shared { piece, offset: Guards::BYTES_EACH, len: 60 }, guards, true)
+    };
+    let spaced = DataLayout::contiguous(2).unwrap().repeated(10, 3).unwrap();
+    let gaps = Data::new(buffers[3].as_mut_ptr(), spaced.clone());
     let segment = channel.join_segment(&exposure, &ranks[..2], &[exposure.card(); 2]).unwrap();
     let any = Key::new(Context(0), Key::ANY_SOURCE, Key::ANY_TAG);
     // SAFETY: the buffers outlive the channel.
     unsafe {
         channel.receive(any, RawBuf::of_mut(&mut buffers[0]));
         channel.receive(Key::new(Context(0), Rank(1), 1), RawBuf::of_mut(&mut buffers[1]));
+        channel.receive_data(Key::new(Context(0), Rank(1), 2), &gaps);
+        channel.send_synchronous(Key::new(Context(0), Rank(1), 0), Data::new(SENT.as_ptr().cast_mut(), spaced));
         channel.get(&segment, 1, 0, RawBuf::of_mut(&mut buffers[2])).unwrap();
     }
     let mut input = input;

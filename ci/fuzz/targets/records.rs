@@ -11,7 +11,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
                 [&frame_head(header, body.len(), acknowledge), body].concat()
             }
             Record::Lent(header, len) => lent_head(header, len).to_vec(),
-            Record::Fetch { offer, len } => fetch(offer, len).to_vec(),
+            Record::Fetch { offer, portion, len } => fetch(offer, portion, len).to_vec(),
             Record::Chunk(len) => chunk_head(len).to_vec(),
         };
         assert_eq!(written, rest[..len]);

@@ -96,6 +96,16 @@ impl RawBuf {
         unsafe { std::slice::from_raw_parts_mut(self.start, self.len) }
     }
 
+    /// Copies the memory to `to`, which is as long and may overlap it.
+    ///
+    /// # Safety
+    /// The memory must be readable, and `to` writable.
+    #[inline(always)]
+    pub unsafe fn move_to(self, to: Self) {
+        // SAFETY: the caller vouches for both. A copy of one word needs no call.
+        unsafe { if self.len == 8 { self.start.copy_to(to.start, 8) } else { self.start.copy_to(to.start, self.len) } }
+    }
+
     /// Copies as much of `bytes` as fits to the start of the memory.
     ///
     /// # Safety

@@ -61,10 +61,8 @@ impl Copier {
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::asm;
-
     use super::Copier;
-    use crate::prefetch_for_write;
+    use crate::{prefetch_for_read, prefetch_for_write};
 
     pub(super) const AHEAD: usize = 1024;
     const LINE: usize = 64;
@@ -81,12 +79,7 @@ mod x86 {
             } else if copier.takes_over_source {
                 copy_lines(from, to, len, prefetch_for_write);
             } else {
-                copy_lines(
-                    from,
-                    to,
-                    len,
-                    |line| asm!("prefetcht0 [{}]", in(reg) line, options(nostack, preserves_flags)),
-                );
+                copy_lines(from, to, len, prefetch_for_read);
             }
         }
     }

@@ -60,6 +60,18 @@ impl CpuTuning {
     }
 }
 
+/// Asks early for the cache line at `address`, which is about to be read.
+#[inline(always)]
+pub fn prefetch_for_read<T>(address: *const T) {
+    // SAFETY: a prefetch has no effect on the program.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
 /// Asks early for the cache line at `address`, which is about to be written, or read and then written.
 #[inline(always)]
 pub fn prefetch_for_write<T>(address: *const T) {

@@ -20,7 +20,7 @@ mod unwind;
 
 pub use buffer::RawBuf;
 pub use copy::Copier;
-pub use cpu::{CpuTuning, prefetch_for_write};
+pub use cpu::{CpuTuning, prefetch_for_read, prefetch_for_write};
 pub use error::{Error, ErrorKind, Result};
 pub use ids::{OpId, Rank};
 pub use key::{JobKey, Nonce, Proof, nonce};

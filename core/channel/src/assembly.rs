@@ -2,7 +2,8 @@
 
 use std::mem::MaybeUninit;
 
-use nemra_base::{Copier, OpId, Rank, RawBuf};
+use nemra_base::{Copier, OpId, Rank};
+use nemra_layout::Data;
 use nemra_netmod::Header;
 
 use crate::rejection::Rejection::{self, Malformed};
@@ -37,7 +38,7 @@ impl<'a> Beginning<'a> {
 /// Where a body goes.
 pub(crate) enum Target {
     /// A receive has matched. The part of its buffer that is still empty stays writable until `op` finishes.
-    Receive { op: OpId, rest: RawBuf },
+    Receive { op: OpId, rest: Data },
     /// `body` has room for all of it.
     Copy { header: Header, signature: u32, body: Vec<u8> },
 }
@@ -69,8 +70,8 @@ impl Assemblies {
         match &mut assembly.target {
             Target::Receive { rest, .. } => {
                 // SAFETY: it stays writable until the operation finishes, which is after the assembly has ended.
-                unsafe { copier.fill(*rest, piece) };
-                *rest = rest.skip(piece.len());
+                unsafe { rest.fill(0, piece, copier) };
+                rest.advance(piece.len());
             }
             Target::Copy { body, .. } => body.extend_from_slice(piece),
         }
@@ -81,8 +82,10 @@ impl Assemblies {
     pub(crate) fn room(&mut self, peer: Rank) -> &mut [MaybeUninit<u8>] {
         let Some(Assembly { missing, target }) = &mut self.0[peer.index()] else { return &mut [] };
         match target {
-            // SAFETY: it stays writable and otherwise unused until the operation finishes.
-            Target::Receive { rest, .. } => unsafe { std::slice::from_raw_parts_mut(rest.as_ptr().cast(), rest.len()) },
+            Target::Receive { rest, .. } => rest.as_contiguous().map_or(&mut [], |rest| {
+                // SAFETY: it stays writable and otherwise unused until the operation finishes.
+                unsafe { std::slice::from_raw_parts_mut(rest.as_ptr().cast(), rest.len()) }
+            }),
             Target::Copy { body, .. } => &mut body.spare_capacity_mut()[..*missing],
         }
     }
@@ -95,7 +98,7 @@ impl Assemblies {
         let Some(assembly) = &mut self.0[peer.index()] else { return };
         assembly.missing -= len;
         match &mut assembly.target {
-            Target::Receive { rest, .. } => *rest = rest.skip(len),
+            Target::Receive { rest, .. } => rest.advance(len),
             // SAFETY: the caller has written that much of the spare capacity.
             Target::Copy { body, .. } => unsafe { body.set_len(body.len() + len) },
         }

@@ -1,9 +1,11 @@
 //! Work that needs a transport, and arises while one is being polled. The channel does it once the poll has returned.
 
 use nemra_base::{Error, OpId, Rank, RawBuf};
-use nemra_netmod::Ticket;
+use nemra_layout::Data;
+use nemra_netmod::{Portion, Ticket};
 
 use crate::transports::Via;
+use crate::wire::ReadyToSend;
 
 pub(crate) enum Deferred {
     /// Find a route to a peer, unless it has one by then.
@@ -15,7 +17,16 @@ pub(crate) enum Deferred {
         peer: Rank,
         via: Via,
         ticket: Ticket,
+        portion: Portion,
         into: RawBuf,
+        op: OpId,
+    },
+    /// The same, if either side has gaps.
+    Stream {
+        peer: Rank,
+        via: Via,
+        rts: ReadyToSend,
+        into: Data,
         op: OpId,
     },
     /// Active messages have arrived while a helper thread had the channel.
@@ -24,8 +35,8 @@ pub(crate) enum Deferred {
     Judge,
     /// A peer has been cut off. It is told so through its route, if it had one.
     Close(Rank, Option<Via>),
-    /// The adapter has finished some accesses to segments.
-    AdapterFinished,
+    /// A transport has finished something that a protocol listens to.
+    Completions,
     /// The accesses to a peer's segments can take another step.
     Remote(Rank),
 }

@@ -13,6 +13,7 @@ use crate::peers::Life;
 use crate::protocols::Protocols;
 use crate::rejection::Rejection::{self, Malformed};
 use crate::rendezvous::{self, Announced};
+use crate::streams;
 use crate::transports::Via;
 use crate::wire::{self, Throttle};
 
@@ -69,10 +70,11 @@ impl Sink for Inbox<'_> {
     }
 
     fn completed(&mut self, op: OpId, result: Result<()>) {
-        let Protocols { services, remote, .. } = self.protocols;
-        services.ops.finish(op, result);
-        if remote.has_adapter_completions(&services.ops) {
-            services.deferred.push_back(Deferred::AdapterFinished);
+        let Protocols { services, remote, streams, .. } = self.protocols;
+        services.ops.end_share(op, result);
+        let ops = &services.ops;
+        if ops.has_notices() && (remote.has_adapter_completions(ops) || streams.has_completions(ops)) {
+            services.deferred.push_back(Deferred::Completions);
         }
     }
 
@@ -114,7 +116,7 @@ impl<'a> Inbox<'a> {
 
     #[inline]
     fn dispatch(&mut self, peer: Rank, header: Header, body: &[u8], copier: Copier) -> Result<(), Rejection> {
-        let Protocols { services, receives, assemblies, handlers, queries, remote, failures, shutdown } =
+        let Protocols { services, receives, assemblies, streams, handlers, queries, remote, failures, shutdown } =
             self.protocols;
         let (word, key) = (header.word, Key { word: header.word, peer });
         match header.handler {
@@ -128,12 +130,16 @@ impl<'a> Inbox<'a> {
                 assemblies.extend(peer, body, copier)?;
                 self.end_assembly(peer)?;
             }
+            wire::CLEAR => streams::on_clear(services, peer, body)?,
+            wire::PIECE => streams.on_piece(services, peer, word, body, copier)?,
+            wire::BLOCK => streams.on_block(services, peer, self.via, word, body)?,
             wire::THROTTLE => services.outbox.set_throttle(peer, Throttle::from_word(word)?),
             wire::RECALL => receives.on_recall(services, peer, word.try_into().or(Err(Malformed("it names no send")))?),
             wire::RECALLED => rendezvous::on_recalled(services, peer, body)?,
             wire::RELEASE => Announced::parse(body, self.via)?.decline(services, peer),
             wire::QUERY => queries.on_query(key, body)?,
             wire::REMOTE => remote.on_frame(services, peer, word, body, copier)?,
+            wire::PERMIT => remote.on_permit(services, peer, word, body)?,
             wire::DEATH => {
                 if let Report::CutOffBy(witness) = failures.on_report(services, word, body)? {
                     let cause = Error::peer_failed(witness, "has cut this rank off; its own error says why");

@@ -12,7 +12,7 @@
 //! | What the layers above call | `channel` |
 //! | What the transports call | `inbox` |
 //! | What concerns several protocols | `protocols` |
-//! | The protocols | `receive`, `remote`, `failure`, `shutdown`, `router`, `assembly`, `query` |
+//! | The protocols | `receive`, `remote`, `failure`, `shutdown`, `router`, `assembly`, `streams`, `query` |
 //! | What those build on | `active`, `rendezvous`, `fallback` |
 //! | What every protocol uses | `services`, which holds `send`, `peers`, `ops`, `buffers` and `deferred` |
 //! | Vocabulary | `transports`, `matching`, `wire`, `rejection`, `params` |
@@ -41,6 +41,7 @@ mod router;
 mod send;
 mod services;
 mod shutdown;
+mod streams;
 mod transports;
 mod wire;
 
@@ -51,6 +52,6 @@ pub use ops::{Completion, DONE, Listener, Room, Status};
 pub use params::Params;
 pub use query::Query;
 pub use receive::{Matched, Traffic};
-pub use remote::{Action, Atomics, Exposure, Segment, SegmentCard, Update};
+pub use remote::{Action, Atomics, Exposure, Guards, Segment, SegmentCard, Source, Update, What};
 pub use transports::{Directory, Transports};
 pub use wire::USER_HANDLERS;

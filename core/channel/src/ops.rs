@@ -1,11 +1,13 @@
 //! The table of operations that are under way, or finished and not yet collected.
 //!
-//! Each has one owner, to whom its completion goes: the caller that started it, a closure, or a listener.
+//! Each has one owner, to whom its completion goes: the caller that started it, a closure, a listener, or
+//! the operation that it is a part of.
 
 use std::collections::VecDeque;
 use std::ptr::NonNull;
 
 use nemra_base::{Copier, Error, ErrorKind, OpId, Rank, RawBuf, Result};
+use nemra_layout::Data;
 use rustc_hash::FxHashMap;
 
 use crate::matching::{Context, Key};
@@ -81,11 +83,20 @@ enum Owner {
     /// A closure from a layer above, which a helper thread must not call.
     Program,
     Listener(Listener),
+    /// The operation that its token names.
+    Whole,
+}
+
+/// Stands for memory with gaps, which is in a table of its own. No message fits it, so each takes the way of one that is
+/// too long, and messages without gaps need no test.
+fn gaps() -> RawBuf {
+    static MARK: [u8; 1] = [0];
+    RawBuf::of(&MARK[..0])
 }
 
 struct Op {
     key: Key,
-    /// A receive's buffer.
+    /// A receive's buffer, or the data of a send that has been announced.
     memory: RawBuf,
     len: usize,
     signature: u32,
@@ -96,6 +107,8 @@ struct Op {
     stage: Stage,
     /// While it is free, the entry to use after it.
     next_free: u32,
+    /// How many of its parts are under way.
+    parts: u32,
 }
 
 impl Op {
@@ -108,8 +121,8 @@ impl Op {
         self.memory.part(0, len)
     }
 
-    fn truncation(&self) -> Error {
-        let (len, source, tag, room) = (self.len, self.key.peer, self.key.tag(), self.memory.len());
+    fn truncation(&self, room: usize) -> Error {
+        let (len, source, tag) = (self.len, self.key.peer, self.key.tag());
         let text =
             format!("a message of {len} bytes from {source} with tag {tag} was cut to fit a buffer of {room} bytes");
         Error::new(ErrorKind::Truncated, text)
@@ -139,6 +152,8 @@ pub(crate) struct Ops {
     first_free: u32,
     callbacks: FxHashMap<OpId, Callback>,
     rooms: FxHashMap<OpId, NonNull<dyn Room>>,
+    /// By id. An entry counts only while its operation's memory is `gaps()`.
+    with_gaps: Vec<Data>,
     /// Watched operations that have ended. Their ids may be others' by now.
     ended: Vec<OpId>,
     /// While a helper thread is the caller: the program's closures that are due.
@@ -171,6 +186,42 @@ impl Ops {
         self.start(activity, Key::new(Context(0), peer, 0), RawBuf::EMPTY)
     }
 
+    /// Starts a part of `whole`. That then finishes only with all its parts and one `end_share`, and has their first error.
+    pub(crate) fn start_part(&mut self, whole: OpId) -> OpId {
+        self.get(whole).parts += 1;
+        let key = self.get(whole).key;
+        let id = self.start(Activity::Other, key, RawBuf::EMPTY);
+        let part = self.get(id);
+        (part.owner, part.token) = (Owner::Whole, whole.0);
+        id
+    }
+
+    /// Like `finish`, for an operation that may have parts.
+    #[inline]
+    pub(crate) fn end_share(&mut self, id: OpId, result: Result<()>) {
+        let op = self.get(id);
+        let Some(parts) = op.parts.checked_sub(1) else { return self.finish(id, result) };
+        op.parts = parts;
+        op.error = op.error.take().or(result.err());
+    }
+
+    /// Keeps the memory of a receive that has just started, or of a send that is being announced.
+    pub(crate) fn give_data(&mut self, id: OpId, data: Data) {
+        self.get(id).memory = data.as_contiguous().unwrap_or_else(gaps);
+        if data.has_gaps() {
+            self.with_gaps.resize(self.with_gaps.len().max(id.0 as usize + 1), Data::EMPTY);
+            self.with_gaps[id.0 as usize] = data;
+        }
+    }
+
+    /// Takes that memory back. There is none the next time.
+    pub(crate) fn take_data(&mut self, id: OpId) -> Data {
+        match std::mem::replace(&mut self.get(id).memory, RawBuf::EMPTY) {
+            memory if memory == gaps() => std::mem::replace(&mut self.with_gaps[id.0 as usize], Data::EMPTY),
+            memory => memory.into(),
+        }
+    }
+
     /// Frees an operation that turned out not to be needed.
     #[inline]
     pub(crate) fn abandon(&mut self, id: OpId) {
@@ -189,6 +240,7 @@ impl Ops {
             owner: Owner::Caller,
             token: 0,
             stage: Stage::Free,
+            parts: 0,
             next_free: self.table.len() as u32 + 1,
         });
         self.table.last_mut().expect("it was just added")
@@ -247,9 +299,9 @@ impl Ops {
 
     /// Notes that a receive has met a message of `len` bytes, and returns the part of its buffer to fill.
     #[inline(always)]
-    pub(crate) fn matched(&mut self, id: OpId, message: Key, signature: u32, len: usize) -> RawBuf {
+    pub(crate) fn matched(&mut self, id: OpId, message: Key, signature: u32, len: usize) -> Data {
         self.sign(id, signature);
-        self.get(id).meet(message, len).unwrap_or_else(|| self.make_fit(id))
+        self.get(id).meet(message, len).map_or_else(|| self.make_fit(id), Data::from)
     }
 
     /// Gives a receive that has just started, with no buffer, one that grows.
@@ -261,16 +313,19 @@ impl Ops {
         self.rooms.insert(id, room);
     }
 
-    /// The memory for a message that is longer than its receive's buffer: a new one, or else all of that.
+    /// The memory for a message that does not fit its receive's plain buffer: that with gaps, a new one, or else all of it.
     #[cold]
     #[inline(never)]
-    fn make_fit(&mut self, id: OpId) -> RawBuf {
-        let op = &mut self.table[id.0 as usize];
+    fn make_fit(&mut self, id: OpId) -> Data {
+        let (data, op) = (self.take_data(id), &mut self.table[id.0 as usize]);
+        if op.len <= data.len() {
+            return data.part(0, op.len);
+        }
         // SAFETY: the caller of `give_room` vouches for it.
-        let made = self.rooms.get_mut(&id).map(|room| unsafe { room.as_mut() }.make(op.len));
-        made.unwrap_or_else(|| Err(op.truncation())).unwrap_or_else(|error| {
+        let made = self.rooms.get_mut(&id).map(|room| unsafe { room.as_mut() }.make(op.len).map(Data::from));
+        made.unwrap_or_else(|| Err(op.truncation(data.len()))).unwrap_or_else(|error| {
             op.error = Some(error);
-            op.memory
+            data
         })
     }
 
@@ -299,7 +354,7 @@ impl Ops {
     #[inline(never)]
     unsafe fn deliver_long(&mut self, id: OpId, body: &[u8]) {
         // SAFETY: the caller vouches for the buffer, and a new one is the receive's own.
-        unsafe { Copier::PLAIN.fill(self.make_fit(id), body) };
+        unsafe { self.make_fit(id).unpack(0, body) };
         self.succeed(id);
     }
 
@@ -339,6 +394,10 @@ impl Ops {
 
     #[inline(never)]
     fn hand_to_other(&mut self, id: OpId, owner: Owner) {
+        if owner == Owner::Whole {
+            let (whole, result) = (OpId(self.get(id).token), self.collect(id).result);
+            return self.end_share(whole, result);
+        }
         self.rooms.remove(&id);
         if let Owner::Attended { is_watched } = owner {
             return self.ended.extend(is_watched.then_some(id));

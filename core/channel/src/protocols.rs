@@ -14,11 +14,13 @@ use crate::receive::Receives;
 use crate::remote::RemoteMemory;
 use crate::services::Services;
 use crate::shutdown::{Shutdown, has_shut_down};
+use crate::streams::Streams;
 
 pub(crate) struct Protocols {
     pub(crate) services: Services,
     pub(crate) receives: Receives,
     pub(crate) assemblies: Assemblies,
+    pub(crate) streams: Streams,
     pub(crate) handlers: Handlers,
     pub(crate) queries: Queries,
     pub(crate) remote: RemoteMemory,
@@ -32,6 +34,7 @@ impl Protocols {
         Self {
             receives: Receives::new(size, params),
             assemblies: Assemblies::new(size),
+            streams: Streams::new(&mut services.ops),
             handlers: Handlers::new(params),
             queries: Queries::new(),
             remote: RemoteMemory::new(&mut services.ops),
@@ -66,6 +69,7 @@ impl Protocols {
         if let Some(receive) = self.assemblies.abandon(peer) {
             services.ops.finish(receive, Err(cause.clone()));
         }
+        self.streams.on_peer_failed(&mut services.ops, peer, &cause);
         self.remote.on_peer_failed(services, peer, &cause);
         if !self.shutdown.all_are_leaving() {
             self.receives.on_peer_failed(services, peer, &cause);

@@ -1,13 +1,16 @@
 //! A message whose data stays with its sender until a receive has matched it.
 //!
 //! The sender offers the data to its transport, and sends an RTS with the ticket. The receiver fetches the data, which
-//! ends both operations. The state is in the table of operations and in the transports.
+//! ends both operations. The state is in the table of operations and in the transports. If either side has
+//! gaps, `streams` moves the data.
 //!
 //! Only a fetch ends an offer, and a netmod may report that before an earlier frame. So cancelling a send takes four
 //! steps: `RECALL`, `RECALLED` once the receiver has withdrawn the message, `RELEASE` once the sender has noted that,
 //! and an empty fetch.
 
-use nemra_base::{Error, ErrorKind, OpId, Rank, RawBuf};
+use nemra_base::{Error, ErrorKind, OpId, Rank};
+use nemra_layout::Data;
+use nemra_netmod::Portion;
 
 use crate::deferred::Deferred;
 use crate::matching::Key;
@@ -29,7 +32,7 @@ impl Announced {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.rts.len as usize
+        self.rts.len()
     }
 
     pub(crate) fn signature(&self) -> u32 {
@@ -51,7 +54,7 @@ impl Announced {
     pub(crate) fn decline(self, services: &mut Services, sender: Rank) {
         let op = services.ops.start_plain(Activity::Receive, sender);
         services.ops.detach(op, ());
-        self.fetch(services, sender, RawBuf::EMPTY, op);
+        self.fetch(services, sender, Data::EMPTY, op);
     }
 
     /// Tells a sender that has recalled the message that no receive will match it.
@@ -59,8 +62,12 @@ impl Announced {
         services.post(sender, wire::RECALLED, 0, bytemuck::bytes_of(&self.rts));
     }
 
-    fn fetch(self, services: &mut Services, peer: Rank, into: RawBuf, op: OpId) {
-        services.deferred.push_back(Deferred::Fetch { peer, via: self.via, ticket: self.rts.ticket, into, op });
+    fn fetch(self, services: &mut Services, peer: Rank, into: Data, op: OpId) {
+        let Self { rts, via } = self;
+        services.deferred.push_back(match rts.ticket().zip(into.as_contiguous()) {
+            Some((ticket, into)) => Deferred::Fetch { peer, via, ticket, portion: Portion::LAST, into, op },
+            None => Deferred::Stream { peer, via, rts, into, op },
+        });
     }
 }
 

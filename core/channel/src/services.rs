@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use nemra_base::{Error, Rank, RawBuf, abort_on_panic};
+use nemra_base::{Error, Rank, abort_on_panic};
+use nemra_layout::Data;
 use nemra_netmod::{Header, Local};
 
 use crate::buffers::Buffers;
@@ -29,7 +30,7 @@ impl Services {
 
     /// Sends one of the library's own short frames, as `post_entry` does.
     pub(crate) fn post(&mut self, to: Rank, handler: u8, word: u64, fields: &[u8]) {
-        self.post_entry(to, Outgoing::new(Header { handler, word }, fields, RawBuf::EMPTY, Form::Frames, None));
+        self.post_entry(to, Outgoing::new(Header { handler, word }, fields, Data::EMPTY, Form::Frames, None));
     }
 
     /// Sends a message that the backlog owns, as `post_entry` does.

@@ -5,7 +5,8 @@
 //! spreads over every connection, and a rank is done when it has exchanged one with each of its peers. No step
 //! needs a rank that has died, or the launcher.
 
-use nemra_base::{Error, ErrorKind, Rank, RawBuf};
+use nemra_base::{Error, ErrorKind, Rank};
+use nemra_layout::Data;
 use nemra_netmod::Header;
 
 use crate::ops::Activity;
@@ -109,7 +110,7 @@ impl Shutdown {
         let op = services.ops.start_plain(Activity::Send, peer);
         services.ops.detach(op, ());
         let header = Header { handler: wire::BYE, word: 0 };
-        services.enqueue(peer, Outgoing::new(header, &[], RawBuf::EMPTY, Form::Frames, Some(op)));
+        services.enqueue(peer, Outgoing::new(header, &[], Data::EMPTY, Form::Frames, Some(op)));
         self.awaited.push(peer);
     }
 }

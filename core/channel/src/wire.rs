@@ -41,19 +41,64 @@ pub(crate) const RECALLED: u8 = 236;
 pub(crate) const RELEASE: u8 = 237;
 /// A [`Query`](crate::Query). The word is its context and tag.
 pub(crate) const QUERY: u8 = 238;
+/// A receive has matched an RTS, and wants its data sent. The body is a [`Clear`].
+pub(crate) const CLEAR: u8 = 239;
+/// The next bytes for the receive that the word names.
+pub(crate) const PIECE: u8 = 240;
+/// Likewise, but they are to be fetched. The body is an [`OfferedBlock`].
+pub(crate) const BLOCK: u8 = 241;
+/// About the right to update a segment through the adapter.
+pub(crate) const PERMIT: u8 = 242;
 
 /// What a message costs its receiver beside its data, for the budget of unexpected messages.
 pub(crate) const ENVELOPE_BYTES: usize = 128;
 
-/// Announces data that the sender has offered to its transport.
+/// Announces data that stays with its sender. It fits a slot of shared memory.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(crate) struct ReadyToSend {
-    pub(crate) len: u64,
-    pub(crate) ticket: Ticket,
+    len: u64,
+    ticket: Ticket,
     /// The sender's operation.
     pub(crate) send: u32,
     pub(crate) signature: u32,
+}
+
+impl ReadyToSend {
+    /// A bit of `len`: the data has gaps, and so has not been offered to the transport.
+    const NO_TICKET: u64 = 1 << 63;
+
+    pub(crate) fn new(len: usize, ticket: Option<Ticket>, send: u32, signature: u32) -> Self {
+        let len = len as u64 | if ticket.is_none() { Self::NO_TICKET } else { 0 };
+        Self { len, ticket: ticket.unwrap_or_default(), send, signature }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        (self.len & !Self::NO_TICKET) as usize
+    }
+
+    pub(crate) fn ticket(&self) -> Option<Ticket> {
+        (self.len & Self::NO_TICKET == 0).then_some(self.ticket)
+    }
+}
+
+/// Asks for the first `len` bytes of a send, which may be none.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Clear {
+    pub(crate) len: u64,
+    /// The word of the frames that answer.
+    pub(crate) receive: u64,
+    pub(crate) send: u32,
+    /// Not zero if the receive's blocks are long enough to fetch.
+    pub(crate) takes_offers: u32,
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct OfferedBlock {
+    pub(crate) len: u64,
+    pub(crate) ticket: Ticket,
 }
 
 /// How short of memory a receiver is.

@@ -73,6 +73,15 @@ fn remote_memory_is_measured_beside_an_idle_rank() {
     let rows = sweep("bench put get atomic -n 3 --sizes 0,13,70001");
     assert_eq!(rows.len(), 2 * (3 + 3 + 1), "{rows:?}");
     assert_eq!(rows[12..], ["atomic shm 8 us", "atomic tcp 8 us"]);
+    let rows = sweep("bench accumulate --netmods tcp --sizes 0,13,70001");
+    assert_eq!(rows, ["accumulate tcp 0 us", "accumulate tcp 16 us", "accumulate tcp 70008 us"]);
+}
+
+#[test]
+fn strided_sizes_are_rounded_to_whole_blocks() {
+    let rows = sweep("bench strided --netmods shm --sizes 0,13,300000");
+    let expected = [(8, 8), (8, 16), (8, 300000), (512, 512), (512, 300032)];
+    assert_eq!(rows, expected.map(|(block, bytes)| format!("strided-{block} shm {bytes} us")));
 }
 
 #[test]

@@ -3,6 +3,8 @@
 
 use std::ptr::null_mut;
 
+use nemra_layout::Data;
+
 use crate::layout::Layout;
 use crate::reduction::{Code, Operands, Reducer};
 
@@ -65,13 +67,15 @@ impl Kind {
 pub(crate) struct Shape {
     pub(crate) kind: Kind,
     pub(crate) in_place: bool,
+    /// Whether the input has gaps, and whether the output has.
+    pub(crate) has_gaps: [bool; 2],
     pub(crate) root: usize,
     /// The length of the buffer that is not divided among the members.
     pub(crate) len: usize,
     pub(crate) operands: Operands,
 }
 
-/// What a schedule is run on.
+/// What a schedule is run on. The pointer of a buffer with gaps is that of its `Data`.
 #[derive(Clone, Copy)]
 pub(crate) struct Binding<'a> {
     pub(crate) input: *const u8,
@@ -102,7 +106,8 @@ const UNDIVIDED: Layout<'_> = Layout::Even(0);
 impl<'a> Collective<'a> {
     #[inline(always)]
     fn new(kind: Kind, root: usize, input: Option<*const u8>, output: *mut u8, len: usize) -> Self {
-        let shape = Shape { kind, in_place: input.is_none(), root, len, operands: Operands::BYTES };
+        let shape =
+            Shape { kind, in_place: input.is_none(), has_gaps: [false; 2], root, len, operands: Operands::BYTES };
         let binding =
             Binding { input: input.unwrap_or(output), output, code: None, operation: 0, pack: None, unpack: None };
         Self { shape, layouts: None, binding }
@@ -191,6 +196,26 @@ impl<'a> Collective<'a> {
         Self::new(Kind::AllToAll, 0, input, output, 0).divided(sent.unwrap_or(layout), layout)
     }
 
+    /// Takes the input from `data`, which may have gaps, and not from the pointer that was given. Lengths and offsets then
+    /// count its bytes. In place, it is the output too. `data` must live as long as callbacks must.
+    #[inline]
+    #[must_use]
+    pub fn with_input(mut self, data: &'a Data) -> Self {
+        if self.shape.in_place {
+            return self.with_output(data);
+        }
+        (self.binding.input, self.shape.has_gaps[0]) = (pointer_for(data), data.has_gaps());
+        self
+    }
+
+    /// Like [`with_input`](Self::with_input), for the output.
+    #[inline]
+    #[must_use]
+    pub fn with_output(mut self, data: &'a Data) -> Self {
+        (self.binding.output, self.shape.has_gaps[1]) = (pointer_for(data), data.has_gaps());
+        self
+    }
+
     /// Runs `pack` at each start, before any memory is read.
     #[inline]
     #[must_use]
@@ -206,6 +231,11 @@ impl<'a> Collective<'a> {
         self.binding.unpack = Some(unpack);
         self
     }
+}
+
+#[inline]
+fn pointer_for(data: &Data) -> *mut u8 {
+    data.as_contiguous().map_or(std::ptr::from_ref(data).cast_mut().cast(), |memory| memory.as_ptr())
 }
 
 impl std::fmt::Debug for Collective<'_> {

@@ -11,6 +11,7 @@ use std::rc::Rc;
 
 use nemra_base::{Copier, Error, ErrorKind, OpId, Rank, RawBuf, Result, limits};
 use nemra_channel::{Channel, Completion, Context, DONE, Key, Status};
+use nemra_layout::Data;
 use nemra_netmod::Local;
 
 use crate::collective::{Binding, Hook};
@@ -182,6 +183,9 @@ impl Run {
                 let is_taken = self.may_go_direct(driver.pace) && self.take_directly(driver.channel, from, span, None);
                 return is_taken || self.receive_and_wait(driver, from, span) == Arrival::Stored;
             }
+            Step::SendWithGaps(..) | Step::ReceiveWithGaps(..) | Step::CopyWithGaps { .. } => {
+                self.take_step_with_gaps(step, driver)
+            }
             Step::ReceiveCombine(from, span, combination) => {
                 return self.receive_combine(driver, *from, *span, combination);
             }
@@ -190,6 +194,38 @@ impl Run {
             }
         }
         true
+    }
+
+    #[inline(never)]
+    fn take_step_with_gaps(&mut self, step: &Step, driver: &mut Driver<'_, impl Local>) {
+        match *step {
+            Step::SendWithGaps(to, _) if self.error.is_some() => self.send(driver, to, Span::EMPTY, false),
+            Step::SendWithGaps(to, span) => {
+                // SAFETY: as in `send`.
+                let op = unsafe { driver.channel.send_data(self.key(to), Some(self.signature.0), &self.data(span)) };
+                if op != DONE {
+                    self.listen(driver, op, to, None);
+                }
+            }
+            Step::ReceiveWithGaps(from, span) if !self.is_void => {
+                // SAFETY: as in `post_receive`.
+                let op = unsafe { driver.channel.receive_data(self.key(from), &self.data(span)) };
+                self.listen(driver, op, from, Some(span.len));
+            }
+            // SAFETY: both spans are the run's, and do not overlap.
+            Step::CopyWithGaps { from, to } if self.error.is_none() => unsafe {
+                self.data(from).copy_to(&self.data(to))
+            },
+            _ => {}
+        }
+    }
+
+    fn data(&self, span: Span) -> Data {
+        if !self.schedule.has_gaps[span.area as usize] {
+            return self.memory(span).into();
+        }
+        // SAFETY: the base of such an area is its `Data`, which lives as long as the callbacks.
+        unsafe { &*self.bases[span.area as usize].cast::<Data>() }.part(span.offset as usize, span.len)
     }
 
     #[inline(always)]

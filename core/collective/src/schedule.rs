@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use nemra_base::Rank;
 
-use crate::collective::Kind;
+use crate::collective::{Kind, Shape};
 use crate::reduction::Operands;
 use crate::signature::Signature;
 
@@ -13,6 +13,10 @@ use crate::signature::Signature;
 pub(crate) const LINE: usize = 64;
 /// The longest receive that is fused with the steps after it.
 const SHORT: usize = 32 << 10;
+/// Operands with gaps are packed and combined in pieces of this length, which stay in the cache.
+const PACKED_PIECE: usize = 64 << 10;
+/// The longest operand that is received into scratch memory only because its result has gaps.
+const LONGEST_STAGED: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Area {
@@ -70,6 +74,14 @@ pub(crate) enum Step {
         to: Span,
     },
     Combine(Combination),
+    /// `Send` of a span with gaps. The other steps have none.
+    SendWithGaps(Rank, Span),
+    ReceiveWithGaps(Rank, Span),
+    /// Either has gaps, and the two do not overlap.
+    CopyWithGaps {
+        from: Span,
+        to: Span,
+    },
     /// `Receive` and `Wait`.
     ReceiveAndWait(Rank, Span),
     /// `Receive` of one operand, `Wait` and `Combine`. No later step reads that operand.
@@ -96,6 +108,8 @@ pub(crate) struct Schedule {
     pub(crate) signature: Signature,
     /// Whether any member has an element. If none has, their reductions may differ.
     pub(crate) has_elements: bool,
+    /// By [`Area`].
+    pub(crate) has_gaps: [bool; 3],
     /// No send or receive is pending after the last.
     pub(crate) steps: Box<[Step]>,
     /// In bytes.
@@ -106,8 +120,13 @@ impl Schedule {
     /// How many messages go to `peer`, and how many come from it.
     pub(crate) fn traffic_with(&self, peer: Rank) -> (u32, u32) {
         self.steps.iter().fold((0, 0), |(sent, received), step| match *step {
-            Step::Send { to, .. } if to == peer => (sent + 1, received),
-            Step::Receive(from, _) | Step::ReceiveAndWait(from, _) | Step::ReceiveCombine(from, ..) if from == peer => {
+            Step::Send { to, .. } | Step::SendWithGaps(to, _) if to == peer => (sent + 1, received),
+            Step::Receive(from, _)
+            | Step::ReceiveWithGaps(from, _)
+            | Step::ReceiveAndWait(from, _)
+            | Step::ReceiveCombine(from, ..)
+                if from == peer =>
+            {
                 (sent, received + 1)
             }
             Step::ReceiveCombineReply { peer: other, .. } if other == peer => (sent + 1, received + 1),
@@ -135,6 +154,7 @@ pub(crate) struct Builder<'a> {
     pub(crate) operands: Operands,
     /// The most bytes that a long reduction combines at a time.
     pub(crate) piece: usize,
+    has_gaps: [bool; 3],
     steps: Vec<Step>,
     pending: bool,
     scratch_in_use: usize,
@@ -142,8 +162,13 @@ pub(crate) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub(crate) fn new(members: &'a [Rank], operands: Operands, piece: usize) -> Self {
-        Self { members, operands, piece, steps: Vec::new(), pending: false, scratch_in_use: 0, scratch: 0 }
+    pub(crate) fn new(
+        members: &'a [Rank],
+        Shape { operands, has_gaps: [input, output], .. }: Shape,
+        piece: usize,
+    ) -> Self {
+        let has_gaps = [input, output, false];
+        Self { members, operands, piece, has_gaps, steps: Vec::new(), pending: false, scratch_in_use: 0, scratch: 0 }
     }
 
     /// `lens` are the lengths that every member knows.
@@ -152,12 +177,24 @@ impl<'a> Builder<'a> {
         let has_elements = lens.iter().any(|&len| len != 0);
         let operands = [self.operands.size, self.operands.commutative.into()].into_iter().filter(|_| has_elements);
         let signature = Signature::new(kind, [root].into_iter().chain(lens).chain(operands));
-        Schedule { kind, signature, has_elements, steps: self.steps.into(), scratch: self.scratch }
+        Schedule {
+            kind,
+            signature,
+            has_elements,
+            has_gaps: self.has_gaps,
+            steps: self.steps.into(),
+            scratch: self.scratch,
+        }
+    }
+
+    fn has_gaps(&self, span: Span) -> bool {
+        self.has_gaps[span.area as usize]
     }
 
     pub(crate) fn send(&mut self, to: usize, span: Span) {
         let to = self.members[to];
         match self.steps.last() {
+            _ if self.has_gaps(span) => self.steps.push(Step::SendWithGaps(to, span)),
             Some(&Step::ReceiveCombine(peer, operand, combination)) if peer == to && combination.out == span => {
                 self.steps.pop();
                 self.steps.push(Step::ReceiveCombineReply { peer, span: operand, combination, in_exchange: false });
@@ -168,7 +205,8 @@ impl<'a> Builder<'a> {
     }
 
     pub(crate) fn receive(&mut self, from: usize, span: Span) {
-        self.steps.push(Step::Receive(self.members[from], span));
+        let step = if self.has_gaps(span) { Step::ReceiveWithGaps } else { Step::Receive };
+        self.steps.push(step(self.members[from], span));
         self.pending = true;
     }
 
@@ -203,14 +241,16 @@ impl<'a> Builder<'a> {
 
     pub(crate) fn copy(&mut self, from: Span, to: Span) {
         assert_eq!(from.len, to.len, "a copy keeps its length");
+        let has_gaps = self.has_gaps(from) || self.has_gaps(to);
         match self.steps.last_mut() {
             _ if from == to || from.len == 0 => {}
-            Some(Step::Copy { from: source, to: target })
+            Some(Step::Copy { from: source, to: target } | Step::CopyWithGaps { from: source, to: target })
                 if from.area != to.area && source.precedes(from) && target.precedes(to) =>
             {
                 source.len += from.len;
                 target.len += to.len;
             }
+            _ if has_gaps => self.steps.push(Step::CopyWithGaps { from, to }),
             _ => self.steps.push(Step::Copy { from, to }),
         }
     }
@@ -219,6 +259,8 @@ impl<'a> Builder<'a> {
     pub(crate) fn combine(&mut self, out: Span, left: Span, right: Span) {
         assert!(out.len == left.len && out.len == right.len, "operands are equally long");
         if out.len == 0 {
+        } else if [out, left, right].into_iter().any(|span| self.has_gaps(span)) {
+            self.combine_in_pieces(out, left, right);
         } else if !self.operands.two_address || out == right {
             self.steps.push(Step::Combine(Combination { out, left, right }));
         } else {
@@ -231,12 +273,35 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// A reduction takes no gaps, so what has any passes through scratch memory.
+    fn combine_in_pieces(&mut self, out: Span, left: Span, right: Span) {
+        let (mark, size) = (self.scratch_in_use, self.operands.size);
+        let longest = ((PACKED_PIECE / size).max(1) * size).min(out.len);
+        let rooms = [(); 2].map(|()| self.scratch(longest));
+        for start in (0..out.len).step_by(longest) {
+            let piece = start..out.len.min(start + longest);
+            let [out, left, right] = [out, left, right].map(|span| span.part(piece.clone()));
+            let plain = |span, room: Span| if self.has_gaps(span) { room.part(0..piece.len()) } else { span };
+            let (first, second, result) = (plain(left, rooms[0]), plain(right, rooms[1]), plain(out, rooms[1]));
+            self.copy(left, first);
+            self.copy(right, second);
+            self.combine(result, first, second);
+            self.copy(result, out);
+        }
+        self.scratch_in_use = mark;
+    }
+
     /// Receives a peer's operand, and combines it with `mine` into `out`.
     pub(crate) fn absorb(&mut self, from: usize, side: Side, mine: Span, out: Span) {
         self.scope(|plan| {
-            let theirs = if mine == out { plan.scratch(out.len) } else { out };
+            let is_staged = mine == out || (plan.has_gaps(out) && out.len <= LONGEST_STAGED);
+            let theirs = if is_staged { plan.scratch(out.len) } else { out };
             let (left, right) = if side == Side::Left { (theirs, mine) } else { (mine, theirs) };
-            if (1..=SHORT).contains(&out.len) && !plan.operands.two_address {
+            if (1..=SHORT).contains(&out.len)
+                && !plan.operands.two_address
+                && !plan.has_gaps(mine)
+                && !plan.has_gaps(out)
+            {
                 plan.push_fused(Step::ReceiveCombine(plan.members[from], theirs, Combination { out, left, right }));
             } else {
                 plan.fetch(from, theirs);

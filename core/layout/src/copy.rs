@@ -2,7 +2,11 @@
 
 use std::mem::MaybeUninit;
 
+use nemra_base::{prefetch_for_read, prefetch_for_write};
+
 use crate::cursor::Visitor;
+
+const LINE: usize = 64;
 
 /// Copies each block to its place in packed memory, or unless `PACKS` the other way.
 pub(crate) struct BlockCopy<const PACKS: bool> {
@@ -27,6 +31,14 @@ impl<const PACKS: bool> Visitor for BlockCopy<PACKS> {
         let (block, packed) = (self.origin.wrapping_offset(offset), self.packed.wrapping_add(position));
         // SAFETY: the caller of `new` vouches for both.
         unsafe { if PACKS { copy(block, packed, len) } else { copy(packed, block, len) } }
+    }
+
+    #[inline(always)]
+    fn expect(&self, offset: isize, len: usize) {
+        for at in (0..len).step_by(LINE) {
+            let line = self.origin.wrapping_offset(offset).wrapping_add(at);
+            if PACKS { prefetch_for_read(line) } else { prefetch_for_write(line) }
+        }
     }
 }
 

@@ -12,6 +12,12 @@ use crate::layout::{DataLayout, Node, Parts};
 const FEW_BLOCKS: usize = 16;
 /// The repeats that are visited so at a time. Their memory stays in the nearest cache.
 const BATCH: usize = 64;
+/// Repeats that are this far apart defeat the processor's own prefetching, which matters if they span this much.
+const FAR_APART: usize = 128;
+const LEAST_UNCACHED: usize = 256 << 10;
+/// So the visitor is told of blocks this many repeats and bytes early, at most.
+const AHEAD: usize = 24;
+const BYTES_AHEAD: usize = 4 << 10;
 
 /// What is done with each block.
 pub(crate) trait Visitor {
@@ -20,6 +26,9 @@ pub(crate) trait Visitor {
 
     /// `position` counts from the start of the range.
     fn visit(&mut self, offset: isize, position: usize, len: usize);
+
+    /// Hears of a block that is likely to come soon.
+    fn expect(&self, _offset: isize, _len: usize) {}
 }
 
 impl Visitor for &mut dyn FnMut(isize, usize, usize) {
@@ -58,7 +67,9 @@ impl<'a> Level<'a> {
     #[inline(always)]
     fn take_part(&mut self) -> Option<(&'a DataLayout, isize)> {
         let (part, offset) = match &self.node.parts {
-            Parts::Strided { part, count, stride } => (self.next < *count).then(|| (part, stride * self.next as isize))?,
+            Parts::Strided { part, count, stride } => {
+                (self.next < *count).then(|| (part, stride * self.next as isize))?
+            }
             Parts::Indexed { part, offsets } => (part, *offsets.get(self.next)?),
             Parts::Mixed { parts, .. } => (parts.get(self.next)?, 0),
         };
@@ -71,18 +82,25 @@ impl<'a> Level<'a> {
     #[inline(always)]
     fn run<V: Visitor>(&mut self, mut position: usize, end: usize, visitor: &mut V) -> usize {
         let suits = |part: &DataLayout| part.blocks() <= if V::NEEDS_ORDER { 1 } else { FEW_BLOCKS };
-        let fitting = |left: usize, len: usize| if left * len <= end - position { left } else { (end - position) / len };
-        let (origin, next) = (self.origin, self.next);
+        let fitting =
+            |left: usize, len: usize| if left * len <= end - position { left } else { (end - position) / len };
+        let (origin, next, span) = (self.origin, self.next, self.node.bounds.end.abs_diff(self.node.bounds.start));
+        let is_sparse =
+            |repeats: usize| !V::NEEDS_ORDER && span >= LEAST_UNCACHED.max(repeats.saturating_mul(FAR_APART));
         let (part, count) = match &self.node.parts {
-            &Parts::Strided { ref part, count, stride } if suits(part) => {
-                let (count, first) = (fitting(count - next, part.len), origin.wrapping_add(stride.wrapping_mul(next as _)));
-                repeat(part, count, |index| first.wrapping_add(stride.wrapping_mul(index as _)), position, visitor);
+            &Parts::Strided { ref part, count: all, stride } if suits(part) => {
+                let (count, first) =
+                    (fitting(all - next, part.len), origin.wrapping_add(stride.wrapping_mul(next as _)));
+                let origin = |index| first.wrapping_add(stride.wrapping_mul(index as _));
+                repeat(part, count, (origin, is_sparse(all)), position, visitor);
                 (part, count)
             }
             Parts::Indexed { part, offsets } if suits(part) => {
-                let offsets = &offsets[next..][..fitting(offsets.len() - next, part.len)];
-                repeat(part, offsets.len(), |index| origin.wrapping_add(offsets[index]), position, visitor);
-                (part, offsets.len())
+                let (is_sparse, offsets) = (is_sparse(offsets.len()), &offsets[next..]);
+                let origin = |index: usize| origin.wrapping_add(offsets.get(index).copied().unwrap_or(0));
+                let count = fitting(offsets.len(), part.len);
+                repeat(part, count, (origin, is_sparse), position, visitor);
+                (part, count)
             }
             Parts::Mixed { parts, .. } => {
                 for part in &parts[next..] {
@@ -101,53 +119,74 @@ impl<'a> Level<'a> {
     }
 }
 
-/// Visits `count` repeats of a part with few blocks. `origin` gives each one's.
+/// Visits `count` repeats of a part with few blocks. `origin` gives each one's, and anything for later ones.
 #[inline(always)]
 fn repeat(
     part: &DataLayout,
     count: usize,
-    origin: impl Fn(usize) -> isize + Copy,
+    (origin, is_sparse): (impl Fn(usize) -> isize + Copy, bool),
     position: usize,
     visitor: &mut impl Visitor,
 ) {
+    let column = |offset: isize, within: usize, len: usize| Column {
+        offset: move |index| origin(index).wrapping_add(offset),
+        position: position + within,
+        step: part.len,
+        len,
+        ahead: if is_sparse { (BYTES_AHEAD / part.len).min(AHEAD) } else { 0 },
+    };
     if part.node.is_none() {
-        return column(0..count, |index| origin(index).wrapping_add(part.offset), position, part.len, part.len, visitor);
+        return column(part.offset, 0, part.len).visit(0..count, visitor);
     }
     let mut blocks = SmallVec::<[_; FEW_BLOCKS]>::new();
     part.for_each_block(0..part.len, &mut |offset, position, len| blocks.push((offset, position, len)));
     for first in (0..count).step_by(BATCH) {
         for &(offset, within, len) in &blocks {
-            let repeats = first..count.min(first + BATCH);
-            column(repeats, |index| origin(index).wrapping_add(offset), position + within, part.len, len, visitor);
+            column(offset, within, len).visit(first..count.min(first + BATCH), visitor);
         }
     }
 }
 
-/// Visits blocks of one length, whose positions are `step` apart. For the common lengths, the loop is compiled with that
-/// as a constant.
-#[inline(always)]
-fn column<V: Visitor>(
-    repeats: Range<usize>,
-    offset: impl Fn(usize) -> isize,
+/// One block of each repeat.
+struct Column<F> {
+    /// By the number of the repeat.
+    offset: F,
+    /// That of the first, and the distance to the next.
     position: usize,
     step: usize,
     len: usize,
-    visitor: &mut V,
-) {
-    macro_rules! by_length {
-        ($($known:literal)*) => {
-            match len {
-                $($known if !V::NEEDS_ORDER => by_length!(@$known),)*
-                _ => by_length!(@len),
-            }
-        };
-        (@$len:expr) => {
-            for index in repeats {
-                visitor.visit(offset(index), position + index * step, $len);
-            }
-        };
+    /// How many repeats early the visitor hears of a block, if at all.
+    ahead: usize,
+}
+
+impl<F: Fn(usize) -> isize> Column<F> {
+    /// For the common lengths, the loop is compiled with that as a constant.
+    #[inline(always)]
+    fn visit<V: Visitor>(self, repeats: Range<usize>, visitor: &mut V) {
+        macro_rules! by_length {
+            ($($known:literal)*) => {
+                match self.len {
+                    $($known if !V::NEEDS_ORDER => self.visit_with($known, repeats, visitor),)*
+                    len => self.visit_with(len, repeats, visitor),
+                }
+            };
+        }
+        by_length!(1 2 4 8 12 16 24 32 48 64);
     }
-    by_length!(1 2 4 8 12 16 24 32 48 64);
+
+    #[inline(always)]
+    fn visit_with(self, len: usize, repeats: Range<usize>, visitor: &mut impl Visitor) {
+        if self.ahead == 0 {
+            for index in repeats {
+                visitor.visit((self.offset)(index), self.position + index * self.step, len);
+            }
+            return;
+        }
+        for index in repeats {
+            visitor.expect((self.offset)(index + self.ahead), len);
+            visitor.visit((self.offset)(index), self.position + index * self.step, len);
+        }
+    }
 }
 
 /// Visits the blocks of `range`, which lies within `node`.

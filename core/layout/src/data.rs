@@ -91,6 +91,11 @@ impl Data {
         self.node.is_some()
     }
 
+    /// At most how many blocks its layout has.
+    pub fn blocks(&self) -> usize {
+        self.node.as_ref().map_or(1, |node| node.blocks)
+    }
+
     /// Whether it has no gaps, or its layout's blocks have at least this mean length.
     pub fn has_blocks_of(&self, len: usize) -> bool {
         self.node.as_ref().is_none_or(|node| node.len / node.blocks >= len)

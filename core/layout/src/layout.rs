@@ -21,7 +21,7 @@ pub struct DataLayout {
 pub(crate) struct Node {
     pub(crate) parts: Parts,
     pub(crate) len: usize,
-    bounds: Range<isize>,
+    pub(crate) bounds: Range<isize>,
     /// At most how many blocks it has.
     pub(crate) blocks: usize,
     /// How many offsets and parts it takes to write it out in full.

@@ -40,7 +40,8 @@ impl Model {
         match random.u8(..3) {
             0 => {
                 let stride = (high - low + gap(random)) * random.choice([1, 1, -1]).unwrap();
-                let offsets = (0..count as isize).flat_map(|index| part.offsets.iter().map(move |it| it + index * stride));
+                let offsets =
+                    (0..count as isize).flat_map(|index| part.offsets.iter().map(move |it| it + index * stride));
                 Self { offsets: offsets.collect(), layout: part.layout.repeated(count, stride).unwrap() }
             }
             kind => {

@@ -89,6 +89,8 @@ typedef void MPI_Win_errhandler_function(MPI_Win *win, int *error_code, ...);
 #define MPI_ERR_RMA_ATTACH 56
 #define MPI_ERR_RMA_SHARED 57
 #define MPI_ERR_RMA_FLAVOR 58
+#define MPI_ERR_CONVERSION 23
+#define MPI_ERR_UNSUPPORTED_DATAREP 43
 #define MPI_ERR_PROC_ABORTED 76
 #define MPI_THREAD_SINGLE 0
 #define MPI_THREAD_FUNNELED 1
@@ -411,11 +413,16 @@ NEMRA_MPI(int, MPI_Type_get_contents, (MPI_Datatype datatype, int max_integers, 
 NEMRA_MPI(int, MPI_Type_match_size, (int typeclass, int size, MPI_Datatype *datatype));
 NEMRA_MPI(int, MPI_Get_address, (const void *location, MPI_Aint *address));
 NEMRA_MPI(int, MPI_Address, (const void *location, MPI_Aint *address));
+NEMRA_MPI(MPI_Aint, MPI_Aint_add, (MPI_Aint base, MPI_Aint disp));
+NEMRA_MPI(MPI_Aint, MPI_Aint_diff, (MPI_Aint addr1, MPI_Aint addr2));
+
+/* Packing */
 NEMRA_MPI(int, MPI_Pack_size, (int incount, MPI_Datatype datatype, MPI_Comm comm, int *size));
 NEMRA_MPI(int, MPI_Pack, (const void *inbuf, int incount, MPI_Datatype datatype, void *outbuf, int outsize, int *position, MPI_Comm comm));
 NEMRA_MPI(int, MPI_Unpack, (const void *inbuf, int insize, int *position, void *outbuf, int outcount, MPI_Datatype datatype, MPI_Comm comm));
-NEMRA_MPI(MPI_Aint, MPI_Aint_add, (MPI_Aint base, MPI_Aint disp));
-NEMRA_MPI(MPI_Aint, MPI_Aint_diff, (MPI_Aint addr1, MPI_Aint addr2));
+NEMRA_MPI(int, MPI_Pack_external_size, (const char *datarep, int incount, MPI_Datatype datatype, MPI_Aint *size));
+NEMRA_MPI(int, MPI_Pack_external, (const char *datarep, const void *inbuf, int incount, MPI_Datatype datatype, void *outbuf, MPI_Aint outsize, MPI_Aint *position));
+NEMRA_MPI(int, MPI_Unpack_external, (const char *datarep, const void *inbuf, MPI_Aint insize, MPI_Aint *position, void *outbuf, int outcount, MPI_Datatype datatype));
 
 /* Operations */
 NEMRA_MPI(int, MPI_Op_create, (MPI_User_function *user_fn, int commute, MPI_Op *op));
@@ -571,6 +578,9 @@ NEMRA_MPI(int, MPI_Win_free, (MPI_Win *win));
 NEMRA_MPI(int, MPI_Win_get_group, (MPI_Win win, MPI_Group *group));
 NEMRA_MPI(int, MPI_Win_set_info, (MPI_Win win, MPI_Info info));
 NEMRA_MPI(int, MPI_Win_get_info, (MPI_Win win, MPI_Info *info_used));
+NEMRA_MPI(int, MPI_Win_create_dynamic, (MPI_Info info, MPI_Comm comm, MPI_Win *win));
+NEMRA_MPI(int, MPI_Win_attach, (MPI_Win win, void *base, MPI_Aint size));
+NEMRA_MPI(int, MPI_Win_detach, (MPI_Win win, const void *base));
 
 /* Synchronising windows */
 NEMRA_MPI(int, MPI_Win_fence, (int assert, MPI_Win win));

@@ -8,7 +8,7 @@ use nemra::{Job, raw};
 use crate::comm::Comm;
 use crate::constants::BSEND_OVERHEAD;
 use crate::constants::ErrorClass::MPI_ERR_BUFFER;
-use crate::data::{Data, Elements};
+use crate::data::Data;
 use crate::error::{Error, Result};
 
 /// The buffer of `MPI_Buffer_attach`. It only sets a budget: the copies are the library's own.
@@ -53,8 +53,10 @@ impl BufferedSends {
         attached.reclaim(true).map(|()| (attached.address, attached.size))
     }
 
-    pub(crate) fn send(&self, job: &Job, comm: &Comm, to: usize, tag: u32, elements: Elements) -> Result<()> {
-        let needed = elements.len() + BSEND_OVERHEAD;
+    /// # Safety
+    /// `data` must be readable.
+    pub(crate) unsafe fn send(&self, job: &Job, comm: &Comm, to: usize, tag: u32, data: &raw::Data) -> Result<()> {
+        let needed = data.len() + BSEND_OVERHEAD;
         let has_room = |attached: &Attached| attached.used + needed <= attached.size;
         if !self.0.borrow().as_ref().is_none_or(has_room) {
             job.progress();
@@ -64,7 +66,8 @@ impl BufferedSends {
             let text = format!("the buffer from MPI_Buffer_attach lacks {needed} free bytes");
             return Err(Error::new(MPI_ERR_BUFFER, text));
         }
-        let data = Data::staged(vec![elements])?.packed();
+        // SAFETY: the caller vouches for it.
+        let data = unsafe { Data::copy_of(data) }?;
         // SAFETY: the copy is kept until the send has finished.
         let send = unsafe { raw::isend(&comm.group, to, tag, data.start, data.len) }?;
         if let Some(attached) = self.0.borrow_mut().as_mut().filter(|_| !send.succeeded_at_once()) {

@@ -1,10 +1,8 @@
-//! A program's buffer as the bytes that nemra moves: the buffer itself if it has no gaps, and else a packed copy.
+//! A program's buffer as the data that nemra moves.
 
-use std::ptr::copy_nonoverlapping;
 use std::rc::Rc;
 
-use nemra::bytemuck;
-use nemra::raw::Combine;
+use nemra::raw::{self, Combine, DataLayout};
 
 use crate::argument::{Arg, Buffer, Int};
 use crate::constants::ErrorClass::MPI_ERR_BUFFER;
@@ -26,93 +24,65 @@ impl Scratch {
         self.0.as_mut_ptr().cast()
     }
 
-    fn bytes(&mut self) -> &mut [u8] {
-        bytemuck::cast_slice_mut(&mut self.0)
+    pub(crate) fn bytes(&mut self) -> &mut [u8] {
+        nemra::bytemuck::cast_slice_mut(&mut self.0)
     }
 }
 
-/// Consecutive elements in the program's memory.
-#[derive(Clone)]
-pub(crate) struct Elements {
-    origin: isize,
+/// The layout of `count` elements that lie `offset` bytes into `buffer`, which may be `MPI_BOTTOM`.
+#[inline]
+pub(crate) fn layout_within(
+    buffer: Arg<Buffer>,
+    offset: isize,
     count: usize,
-    pub(crate) datatype: Rc<Datatype>,
+    datatype: &Datatype,
+) -> Result<DataLayout> {
+    let layout = datatype.layout_of(count)?.shifted(offset).ok_or_else(too_large)?;
+    if !layout.is_empty() && buffer.is_in_place() {
+        return Err(buffer.error(MPI_ERR_BUFFER, "cannot be MPI_IN_PLACE here"));
+    }
+    if !layout.is_empty() && (buffer.start() as isize).wrapping_add(offset) == 0 && datatype.true_lb == 0 {
+        return Err(buffer.error(MPI_ERR_BUFFER, "is a null pointer"));
+    }
+    Ok(layout)
 }
 
-impl Elements {
-    /// # Safety
-    /// The elements must be there whenever they are packed or unpacked.
-    pub(crate) unsafe fn new(origin: isize, count: usize, datatype: Rc<Datatype>) -> Self {
-        Self { origin, count, datatype }
-    }
-
-    /// The elements that lie `offset` bytes into `buffer`, which may be `MPI_BOTTOM`.
-    pub(crate) fn within(buffer: Arg<Buffer>, offset: isize, count: usize, datatype: Rc<Datatype>) -> Result<Self> {
-        let len = count.checked_mul(datatype.size).filter(|&len| len <= isize::MAX as usize).ok_or_else(too_large)?;
-        let origin = (buffer.start() as isize).wrapping_add(offset);
-        if len > 0 && buffer.is_in_place() {
-            return Err(buffer.error(MPI_ERR_BUFFER, "cannot be MPI_IN_PLACE here"));
-        }
-        if len > 0 && origin == 0 && datatype.true_lb == 0 {
-            return Err(buffer.error(MPI_ERR_BUFFER, "is a null pointer"));
-        }
-        Ok(Self { origin, count, datatype })
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.count * self.datatype.size
-    }
-
-    /// Where the data starts, if it has no gaps.
-    pub(crate) fn contiguous(&self) -> Option<*mut u8> {
-        self.datatype.is_contiguous(self.count).then(|| self.origin.wrapping_add(self.datatype.true_lb) as *mut u8)
-    }
-
-    /// Pairs each run with its offset in the packed form, as far as `limit`.
-    #[inline(always)]
-    fn pair_up(&self, limit: usize, mut visit: impl FnMut(*mut u8, usize, usize)) {
-        let mut done = 0;
-        self.datatype.runs(self.origin, self.count, &mut |address, len| {
-            let len = len.min(limit - done);
-            // A copy of a known length is one instruction, and most runs are one number.
-            match len {
-                0 => {}
-                4 => visit(address as *mut u8, done, 4),
-                8 => visit(address as *mut u8, done, 8),
-                _ => visit(address as *mut u8, done, len),
-            }
-            done += len;
-        });
-    }
-
-    pub(crate) fn pack(&self, packed: &mut [u8]) {
-        let to = packed.as_mut_ptr();
-        // SAFETY: the elements' maker vouches for the runs, and `pair_up` stays within `packed`.
-        self.pair_up(packed.len(), |run, at, len| unsafe { copy_nonoverlapping(run, to.add(at), len) });
-    }
-
-    /// Fills as many of the elements as `packed` has data for.
-    pub(crate) fn unpack(&self, packed: &[u8]) {
-        // SAFETY: as in `pack`.
-        self.pair_up(packed.len(), |run, at, len| unsafe { copy_nonoverlapping(packed.as_ptr().add(at), run, len) });
-    }
+/// The data at an address that the program gave as a number, or that is `MPI_BOTTOM`.
+#[inline]
+pub(crate) fn data_at(origin: *mut u8, layout: DataLayout) -> raw::Data {
+    raw::Data::new(std::ptr::with_exposed_provenance_mut(origin.expose_provenance()), layout)
 }
 
-/// A packed copy of some pieces of the program's memory, one after the other.
-pub(crate) struct Staging {
-    scratch: Scratch,
-    pieces: Vec<Elements>,
-}
-
-/// The bytes of one buffer argument.
+/// One buffer argument of an operation that may outlast its call.
 pub(crate) struct Data {
+    /// Its lowest address.
     pub(crate) start: *mut u8,
     pub(crate) len: usize,
-    pub(crate) staging: Option<Box<Staging>>,
+    extra: Option<Box<Extra>>,
+}
+
+enum Extra {
+    Gaps(raw::Data),
+    /// It is the library's own.
+    Copy(#[expect(dead_code, reason = "it only owns the memory")] Scratch),
 }
 
 impl Data {
-    pub(crate) const NONE: Self = Self { start: std::ptr::null_mut(), len: 0, staging: None };
+    pub(crate) const NONE: Self = Self::plain(std::ptr::null_mut(), 0);
+
+    #[inline(always)]
+    pub(crate) const fn plain(start: *mut u8, len: usize) -> Self {
+        Self { start, len, extra: None }
+    }
+
+    pub(crate) fn new(origin: *mut u8, layout: DataLayout) -> Self {
+        let start = (origin as isize).wrapping_add(layout.bounds().start) as *mut u8;
+        Self {
+            start,
+            len: layout.len(),
+            extra: layout.has_gaps().then(|| Box::new(Extra::Gaps(data_at(origin, layout)))),
+        }
+    }
 
     /// Like [`Region::data`], for a count that is no argument.
     #[inline(never)]
@@ -122,52 +92,34 @@ impl Data {
         datatype: Arg<TypeHandle>,
         types: &Datatypes,
     ) -> Result<Self> {
-        let elements = Elements::within(buffer, 0, count, types.committed(datatype.counted(count))?)?;
-        match elements.contiguous() {
-            Some(start) => Ok(Self { start, len: elements.len(), staging: None }),
-            None => Self::staged(vec![elements]),
-        }
+        Ok(Self::new(buffer.start(), layout_within(buffer, 0, count, &*types.committed(datatype.counted(count))?)?))
     }
 
-    pub(crate) fn staged(pieces: Vec<Elements>) -> Result<Self> {
-        let len = pieces.iter().map(Elements::len).try_fold(0, usize::checked_add).ok_or_else(too_large)?;
-        let mut staging = Box::new(Staging { scratch: Scratch::new(len)?, pieces });
-        Ok(Self { start: staging.scratch.start(), len, staging: Some(staging) })
+    /// A packed copy of what the program's buffer holds now.
+    ///
+    /// # Safety
+    /// `data` must be readable.
+    pub(crate) unsafe fn copy_of(data: &raw::Data) -> Result<Self> {
+        let mut copy = Scratch::new(data.len())?;
+        // SAFETY: the caller vouches for `data`.
+        unsafe { data.pack(0, copy.bytes()) };
+        Ok(Self { start: copy.start(), len: data.len(), extra: Some(Box::new(Extra::Copy(copy))) })
     }
 
-    /// Brings the packed copy, if there is one, up to date.
+    /// Where its bytes are, if it has gaps. That stays in place when this is moved.
     #[inline(always)]
-    pub(crate) fn pack(&mut self) {
-        if let Some(staging) = &mut self.staging {
-            staging.each_piece(self.len, Elements::pack);
-        }
+    pub(crate) fn gaps(&self) -> Option<&raw::Data> {
+        if let Extra::Gaps(data) = self.extra.as_deref()? { Some(data) } else { None }
     }
 
-    #[inline(always)]
-    pub(crate) fn packed(mut self) -> Self {
-        self.pack();
-        self
-    }
-
-    /// Hands the first `len` bytes of the packed copy, if there is one, to the program.
-    #[inline(always)]
-    pub(crate) fn unpack(&mut self, len: usize) {
-        if let Some(staging) = &mut self.staging {
-            staging.each_piece(len.min(self.len), |piece, packed| piece.unpack(packed));
-        }
+    pub(crate) fn to_raw(&self) -> raw::Data {
+        self.gaps().cloned().unwrap_or_else(|| plain_data(self.start, self.len))
     }
 }
 
-impl Staging {
-    #[inline(never)]
-    fn each_piece(&mut self, len: usize, copy: impl Fn(&Elements, &mut [u8])) {
-        let mut rest = &mut self.scratch.bytes()[..len];
-        for piece in &self.pieces {
-            let (packed, others) = rest.split_at_mut(piece.len().min(rest.len()));
-            copy(piece, packed);
-            rest = others;
-        }
-    }
+#[inline(always)]
+fn plain_data(start: *mut u8, len: usize) -> raw::Data {
+    raw::Data::new(start, DataLayout::contiguous(len).unwrap_or_default())
 }
 
 /// The three arguments that describe a program's data.
@@ -205,19 +157,26 @@ impl Region {
     #[inline(always)]
     pub(crate) fn data_times(self, members: usize, types: &Datatypes) -> Result<Data> {
         match self.plain_len().and_then(|len| len.checked_mul(members)) {
-            Some(len) => Ok(Data { start: self.buffer.start(), len, staging: None }),
+            Some(len) => Ok(Data::plain(self.buffer.start(), len)),
             None => Data::counted(self.buffer, self.count.count()?.saturating_mul(members), self.datatype, types),
         }
     }
 
-    pub(crate) fn elements(self, types: &Datatypes) -> Result<Elements> {
+    /// For a call that keeps its own clone.
+    #[inline]
+    pub(crate) fn raw(self, types: &Datatypes) -> Result<raw::Data> {
+        if let Some(len) = self.plain_len().filter(|&len| len <= isize::MAX as usize) {
+            return Ok(plain_data(self.buffer.start(), len));
+        }
         let count = self.count.count()?;
-        Elements::within(self.buffer, 0, count, types.committed(self.datatype.counted(count))?)
+        let layout = layout_within(self.buffer, 0, count, &*types.committed(self.datatype.counted(count))?)?;
+        Ok(data_at(self.buffer.start(), layout))
     }
 
-    /// Room for a packed copy, also if it has no gaps.
+    /// A packed copy of what it holds now.
     pub(crate) fn copy(self, types: &Datatypes) -> Result<Data> {
-        Data::staged(vec![self.elements(types)?])
+        // SAFETY: by the contract, the buffer is readable.
+        unsafe { Data::copy_of(&self.raw(types)?) }
     }
 }
 
@@ -231,8 +190,6 @@ pub(crate) struct Buffers {
     pub(crate) output: Data,
     /// The output holds input too.
     pub(crate) in_place: bool,
-    /// How much of the output the program gets.
-    pub(crate) result_len: usize,
     pub(crate) combine: Option<Rc<Combine<'static>>>,
     /// Lets a window count the requests of its accesses.
     #[allow(dead_code, reason = "the window counts the references")]
@@ -240,22 +197,17 @@ pub(crate) struct Buffers {
 }
 
 impl Buffers {
+    pub(crate) const NONE: Self = Self::new(Data::NONE, Data::NONE);
+
     #[inline(always)]
-    pub(crate) fn new(input: Data, output: Data) -> Self {
-        Self { result_len: output.len, input, output, in_place: false, combine: None, access: None }
+    pub(crate) const fn new(input: Data, output: Data) -> Self {
+        Self { input, output, in_place: false, combine: None, access: None }
     }
 
+    /// Whether an operation on them needs nothing kept.
     #[inline(always)]
     pub(crate) fn is_plain(&self) -> bool {
-        self.input.staging.is_none() && self.output.staging.is_none() && self.combine.is_none()
-    }
-
-    #[inline(always)]
-    pub(crate) fn pack(&mut self) {
-        self.input.pack();
-        if self.in_place {
-            self.output.pack();
-        }
+        self.input.extra.is_none() && self.output.extra.is_none() && self.combine.is_none()
     }
 
     /// With no `input`, a collective is in place.

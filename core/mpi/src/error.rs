@@ -137,6 +137,8 @@ pub(crate) fn describe(class: ErrorClass) -> &'static str {
         MPI_ERR_DISP => "invalid displacement",
         MPI_ERR_ASSERT => "invalid assertion",
         MPI_ERR_RMA_RANGE => "access outside a window",
+        MPI_ERR_CONVERSION => "a value cannot be converted",
+        MPI_ERR_UNSUPPORTED_DATAREP => "unknown data representation",
         MPI_ERR_RMA_FLAVOR => "wrong kind of window",
         MPI_ERR_PROC_ABORTED => "a peer has failed",
         _ => "error",

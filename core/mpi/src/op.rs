@@ -9,7 +9,7 @@ use crate::callback::UserFunction;
 use crate::constants::ErrorClass::MPI_ERR_OP;
 use crate::constants::PredefinedOp::{self, *};
 use crate::constants::PredefinedType::{self, MPI_BYTE};
-use crate::data::{Elements, Scratch};
+use crate::data::{Scratch, data_at};
 use crate::datatype::{Class, Datatype, Datatypes};
 use crate::error::{Error, Result};
 use crate::handle::{Handle, OpHandle, TypeHandle};
@@ -152,12 +152,15 @@ impl Caller {
         let span = (datatype.true_ub + last.max(0) + extent.abs() - low) as usize;
         let mut copies = [Scratch::new(span)?, Scratch::new(span)?];
         let origins = copies.each_mut().map(|copy| (copy.start() as isize).wrapping_sub(low));
-        // SAFETY: each copy spans all the elements, and outlives them.
-        let [first, second] = origins.map(|origin| unsafe { Elements::new(origin, count, datatype.clone()) });
-        first.unpack(left);
-        second.unpack(right);
-        self.call(origins, count);
-        second.pack(right);
+        let layout = datatype.layout_of(count)?;
+        let [first, second] = origins.map(|origin| data_at(origin as *mut u8, layout.clone()));
+        // SAFETY: each copy spans all the elements.
+        unsafe {
+            first.unpack(0, left);
+            second.unpack(0, right);
+            self.call(origins, count);
+            second.pack(0, right);
+        }
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 //!
 //! A caller holds it for one short step at a time. No method here waits; `wait` loops around such steps.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::os::fd::{AsRawFd, RawFd};
 use std::rc::Rc;
@@ -35,6 +36,7 @@ const BLAME_EVERY: Duration = Duration::from_millis(500);
 /// A rank that only sends reads the clock once in this many flushes.
 const BURSTS_PER_LOOK: u32 = 16;
 const READS_PER_POLL: u32 = 256;
+const FLUSHES_PER_POLL: u32 = 16;
 
 pub(crate) type ErrorHandler = Box<dyn FnMut(&Error)>;
 
@@ -47,6 +49,10 @@ pub(crate) struct Endpoint {
     pub(crate) cards: Rc<RefCell<Cards>>,
     /// What this rank's node is like.
     pub(crate) placement: Placement,
+    /// Peers may count on this rank to answer them: it has a helper for that, or its program is an MPI program.
+    pub(crate) is_attended: bool,
+    /// Memory that must stay until the job ends.
+    pub(crate) stranded: Vec<Rc<dyn Any>>,
     pub(crate) policy: WaitPolicy,
     /// The parameter `value_bytes`.
     #[cfg(feature = "serde")]
@@ -64,6 +70,7 @@ pub(crate) struct Endpoint {
     polls: u32,
     /// Counts the reads of segments that finished as they started.
     direct_reads: u32,
+    idle_flushes: u32,
     /// Counts the flushes of a rank that never has to wait.
     bursts: u32,
     next_tick: Instant,
@@ -77,6 +84,7 @@ impl Endpoint {
         placement: Placement,
         settings: &Settings,
         duty: Duty,
+        is_attended: bool,
     ) -> Self {
         Self {
             engine: Engine::new(&nemra_collective::Params::read(settings), &mut channel),
@@ -85,6 +93,8 @@ impl Endpoint {
             contexts: Contexts::new(),
             cards,
             placement,
+            is_attended,
+            stranded: Vec::new(),
             policy: WaitPolicy::new(settings),
             #[cfg(feature = "serde")]
             longest_value: crate::start::Params::read(settings).value_bytes.0,
@@ -96,6 +106,7 @@ impl Endpoint {
             last_unfinished: 0,
             polls: 0,
             direct_reads: 0,
+            idle_flushes: 0,
             bursts: 0,
             next_tick: Instant::now(),
             releases: Rc::new(Releases::new()),
@@ -237,6 +248,20 @@ impl Endpoint {
                 self.poll();
             }
         }
+    }
+
+    /// Likewise, for a flush that had nothing to wait for. A program that spins on a word flushes each time.
+    #[inline(always)]
+    pub(crate) fn note_flush(&mut self) {
+        self.idle_flushes = self.idle_flushes.wrapping_add(1);
+        if self.idle_flushes.is_multiple_of(FLUSHES_PER_POLL) || self.is_crowded() || self.channel.is_unflushed() {
+            self.spin_apart();
+        }
+    }
+
+    #[inline(never)]
+    fn spin_apart(&mut self) {
+        self.spin_once();
     }
 
     /// An error if this rank has shut down, which another thread may have done.

@@ -42,6 +42,7 @@
 //! ```
 //!
 //! There are calls for [single values](Group#single-values), and with the feature `serde` for values of any type.
+//! A [`View`] picks a column or a face out of a grid; with the feature `ndarray`, that crate's views do too.
 //!
 //! # Progress and threads
 //!
@@ -95,6 +96,7 @@ mod steps;
 mod threads;
 #[cfg(feature = "serde")]
 mod values;
+mod view;
 mod wait;
 
 pub use active::{ActiveMessage, MAX_HANDLER};
@@ -117,3 +119,4 @@ pub use request::{Pending, Receive, Request};
 pub use scope::{Scope, ScopedReceive};
 pub use segment::{Accumulation, Atomics, Replace, Segment, SegmentLock};
 pub use start::{Builder, init};
+pub use view::{View, ViewMut};

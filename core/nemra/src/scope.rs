@@ -10,7 +10,7 @@ use nemra_base::OpId;
 use crate::fatal::end_rank;
 use crate::job::Inner;
 use crate::request::{Pending, sealed};
-use crate::{Error, Group, Job, Result, Status, raw};
+use crate::{Error, Group, Job, Result, Status, View, ViewMut, raw};
 
 /// How long a panic waits for a scope's transfers before it ends the rank.
 const UNWIND_TIMEOUT: Duration = Duration::from_secs(2);
@@ -92,6 +92,32 @@ impl<'env> Scope<'env> {
         // SAFETY: as in `isend`; the handle gives `into` back only once the request has finished.
         let request = unsafe { raw::irecv(group, from, tag, into.cast(), into.len() * size_of::<T>()) }?;
         Ok(ScopedReceive { scope: self, index: self.adopt(request), into })
+    }
+
+    /// [`isend`](Self::isend) of a view.
+    pub fn isend_view<T: Pod, const N: usize>(
+        &self,
+        group: &Group<'env>,
+        to: usize,
+        tag: u32,
+        data: impl Into<View<'env, T, N>>,
+    ) -> Result<()> {
+        // SAFETY: as in `isend`.
+        self.adopt(unsafe { raw::data::isend(group, to, tag, &data.into().data()?) }?);
+        Ok(())
+    }
+
+    /// [`irecv`](Self::irecv) into a view, which has its data when the scope ends.
+    pub fn irecv_view<T: Pod, const N: usize>(
+        &self,
+        group: &Group<'env>,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+        into: impl Into<ViewMut<'env, T, N>>,
+    ) -> Result<()> {
+        // SAFETY: as in `isend`.
+        self.adopt(unsafe { raw::data::irecv(group, from.into(), tag.into(), &into.into().data()?) }?);
+        Ok(())
     }
 
     /// Makes the scope wait for `request`, and returns its place.

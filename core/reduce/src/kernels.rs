@@ -192,10 +192,22 @@ trait Operator<T> {
 #[inline]
 fn choose<T: Pod, O: Operator<T>, const LANES: usize>() -> Kernel {
     #[cfg(target_arch = "x86_64")]
-    if std::arch::is_x86_feature_detected!("avx2") {
+    // Older processors with AVX-512, which lack this part of it, slow down when they use it.
+    if std::arch::is_x86_feature_detected!("avx512vbmi2") {
+        return Kernel(run_avx512::<T, O, LANES>);
+    } else if std::arch::is_x86_feature_detected!("avx2") {
         return Kernel(run_avx2::<T, O, LANES>);
     }
     Kernel(run::<T, O, LANES>)
+}
+
+/// # Safety
+/// As for [`Kernel::combine`], on a processor with AVX-512's VBMI2.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx512vbmi2")]
+unsafe fn run_avx512<T: Pod, O: Operator<T>, const LANES: usize>(out: *mut u8, a: *const u8, b: *const u8, len: usize) {
+    // SAFETY: the caller vouches for the memory.
+    unsafe { run::<T, O, LANES>(out, a, b, len) }
 }
 
 /// # Safety

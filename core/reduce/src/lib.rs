@@ -76,7 +76,7 @@ coded! {
         ComplexF64,
         /// A complex number of two `long double`.
         ComplexLongDouble,
-        /// An `i16` and an `i32` index. In a segment, two bytes lie between them, as in C.
+        /// An `i16` and an `i32` index.
         IndexedI16,
         /// An `i32` and an `i32` index.
         IndexedI32,

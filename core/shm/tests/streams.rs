@@ -3,7 +3,7 @@
 
 use nemra_base::params::Common;
 use nemra_base::{CpuTuning, Error, JobKey, OpId, Rank, RawBuf, Result, Settings, nonce};
-use nemra_netmod::{Frame, Header, Local, Netmod, Setup, Sink};
+use nemra_netmod::{Frame, Header, Local, Netmod, Portion, Setup, Sink};
 use nemra_shm::{Meeting, Node, Params, Shm};
 
 #[derive(Default)]
@@ -63,7 +63,7 @@ fn a_proposal_does_not_overtake_a_request_to_stream_that_waits_for_room() {
         for (index, (from, into)) in (0..).zip(from.iter().zip(&mut into)) {
             let [offer, ..] = sender.offer(Rank(1), RawBuf::of(from), OpId(index));
             // Without the address, the single copy fails.
-            receiver.fetch(Rank(0), [offer, 0, 0, 0], RawBuf::of_mut(into), OpId(index));
+            receiver.fetch(Rank(0), [offer, 0, 0, 0], Portion::LAST, RawBuf::of_mut(into), OpId(index));
         }
     }
     receiver.poll(&mut sink);
@@ -92,6 +92,7 @@ fn a_receive_ends_although_the_sender_stops_in_the_middle_of_its_stream() {
             receiver.fetch(
                 Rank(0),
                 [offer, if can_copy { address } else { 0 }, 0, 0],
+                Portion::LAST,
                 RawBuf::of_mut(&mut into),
                 OpId(0),
             );
@@ -124,7 +125,7 @@ fn a_long_message_is_streamed_only_on_amd_and_up_to_8_mib() {
         // SAFETY: the buffers outlive both ranks, and are read only once their operations have completed.
         unsafe {
             let ticket = sender.offer(Rank(1), RawBuf::of(&from), OpId(0));
-            receiver.fetch(Rank(0), ticket, RawBuf::of_mut(&mut into), OpId(0));
+            receiver.fetch(Rank(0), ticket, Portion::LAST, RawBuf::of_mut(&mut into), OpId(0));
         }
         while sink.0 < 2 {
             receiver.poll(&mut sink);
@@ -142,8 +143,8 @@ fn a_rank_in_an_exchange_sends_before_it_has_read_all_that_waits() {
     // SAFETY: the buffers outlive both ranks, and are read only once their operations have completed.
     unsafe {
         let tickets = [a.offer(Rank(1), RawBuf::of(&from), OpId(0)), b.offer(Rank(0), RawBuf::of(&from), OpId(0))];
-        a.fetch(Rank(1), tickets[1], RawBuf::of_mut(&mut into[0]), OpId(1));
-        b.fetch(Rank(0), tickets[0], RawBuf::of_mut(&mut into[1]), OpId(1));
+        a.fetch(Rank(1), tickets[1], Portion::LAST, RawBuf::of_mut(&mut into[0]), OpId(1));
+        b.fetch(Rank(0), tickets[0], Portion::LAST, RawBuf::of_mut(&mut into[1]), OpId(1));
     }
     // Each asks for a stream. Then only `b` goes on, until it has sent all that it can.
     a.poll(&mut sink);
@@ -170,6 +171,7 @@ fn an_exchange_is_cut_into_even_frames() {
             receiver.fetch(
                 Rank(0),
                 sender.offer(Rank(1), RawBuf::of(&from), OpId(0)),
+                Portion::LAST,
                 RawBuf::of_mut(&mut into),
                 OpId(0),
             );

@@ -33,3 +33,32 @@ impl<'a> Frame<'a> {
         self.prefix.len() + self.payload.len()
     }
 }
+
+/// A frame whose payload is written where the netmod keeps it, so that data with gaps is copied only once.
+#[derive(Clone, Copy)]
+pub struct PackedFrame<'a> {
+    /// Where the frame goes at the receiver.
+    pub header: Header,
+    /// A protocol's own fields.
+    pub prefix: &'a [u8],
+    /// The length of the payload.
+    pub len: usize,
+    /// Writes the payload into that many bytes.
+    pub pack: &'a dyn Fn(&mut [u8]),
+}
+
+impl PackedFrame<'_> {
+    /// The length of the body that the receiver gets.
+    #[inline]
+    pub fn body_len(&self) -> usize {
+        self.prefix.len() + self.len
+    }
+
+    /// Writes that body to the start of `room`.
+    #[inline]
+    pub fn write_body(&self, room: &mut [u8]) {
+        let (prefix, payload) = room[..self.body_len()].split_at_mut(self.prefix.len());
+        prefix.copy_from_slice(self.prefix);
+        (self.pack)(payload);
+    }
+}

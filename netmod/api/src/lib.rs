@@ -14,7 +14,7 @@ mod netmod;
 mod rma;
 
 pub use factory::{Factory, OnNode, Setup};
-pub use frame::{Frame, Header};
-pub use local::{Local, SharedMemory};
-pub use netmod::{Limits, MOST_TRANSPORTS, Netmod, Outcome, Sink, Ticket, sleep_on};
+pub use frame::{Frame, Header, PackedFrame};
+pub use local::{Direction, Local, Patience, SharedMemory};
+pub use netmod::{Limits, MOST_TRANSPORTS, Netmod, Outcome, Portion, Sink, Ticket, sleep_on};
 pub use rma::{Atomic, Region, Remote, Rma};

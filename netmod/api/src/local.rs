@@ -1,5 +1,7 @@
 //! The direct calls to the transport within a node.
 
+use std::rc::Rc;
+
 use nemra_base::{Copier, Rank, RawBuf, Result};
 
 use crate::{Frame, Header, Netmod, Sink};
@@ -53,6 +55,28 @@ pub trait Local: Netmod + 'static {
 
     /// Maps what a peer has allocated.
     fn map(&self, place: u64, len: usize) -> Result<Self::Memory>;
+
+    /// Copies between `here` and `blocks` of a peer's own memory, which are addresses and lengths that add up to as much.
+    /// The peer does nothing. If it returns false, any part may have been copied.
+    ///
+    /// # Safety
+    /// Both must allow what `direction` does to them. There are at most 1,024 blocks.
+    unsafe fn copy_across(&mut self, peer: Rank, direction: Direction, here: RawBuf, blocks: &[(u64, usize)]) -> bool;
+
+    /// The way to wait for a peer that is about to change shared memory.
+    fn patience(&self) -> Patience;
+}
+
+/// Lets a peer run for a moment, and returns whether its process still lives.
+pub type Patience = Rc<dyn Fn(Rank) -> bool>;
+
+/// Which way a copy goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// It writes the peer's memory.
+    ToPeer,
+    /// It reads it.
+    FromPeer,
 }
 
 /// Memory that the ranks of a node share. It stays mapped in this process until it is dropped.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 
-use crate::{Frame, Header, Rma};
+use crate::{Frame, Header, PackedFrame, Rma};
 use nemra_base::{Copier, Error, OpId, Rank, RawBuf, Result};
 
 /// The sizes that suit a netmod. They do not change once it is open.
@@ -33,6 +33,25 @@ pub enum Outcome {
 
 /// A netmod's description of an offer. The channel carries it to the peer unread.
 pub type Ticket = [u64; 4];
+
+/// Where in an offer a fetch begins, and whether others follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Portion {
+    /// The bytes that it passes over.
+    pub offset: usize,
+    /// It ends the offer. All other fetches of that must have completed.
+    pub is_last: bool,
+}
+
+impl Portion {
+    /// From the start, and the last.
+    pub const LAST: Self = Self { offset: 0, is_last: true };
+
+    /// One that leaves the offer open.
+    pub fn at(offset: usize) -> Self {
+        Self { offset, is_last: false }
+    }
+}
 
 /// Receives a netmod's events, during [`Netmod::poll`] only.
 pub trait Sink {
@@ -86,7 +105,7 @@ pub trait Sink {
 ///
 /// 1. **No call blocks**, and nothing need advance outside calls.
 /// 2. **Frames are reliable and in order** per peer. Bulk transfers may end in any order.
-/// 3. **A peer is connected before it is used.** `try_send`, `offer`, `fetch` and `watch` name only peers that
+/// 3. **A peer is connected before it is used.** The sends, `offer`, `fetch` and `watch` name only peers that
 ///    [`Sink::connected`] has reported. A netmod admits any rank that proves the job key, even without its card,
 ///    and two ranks that dial each other at once get one connection.
 /// 4. **Every accepted operation completes exactly once**, also when the peer is lost or closed before or after
@@ -125,6 +144,14 @@ pub trait Netmod {
     /// be queued. `op` is completed only if the outcome is [`Outcome::Queued`].
     fn try_send(&mut self, peer: Rank, frame: Frame<'_>, op: Option<OpId>) -> Outcome;
 
+    /// Like `try_send`, with a body of at most `longest_packed`. Its payload is packed only if it is not refused.
+    fn try_send_packed(&mut self, peer: Rank, frame: PackedFrame<'_>, op: Option<OpId>) -> Outcome;
+
+    /// The length that suits the frames of a long run of packed data. It is at least [`Limits::frame`].
+    fn longest_packed(&self) -> usize {
+        self.limits().frame
+    }
+
     /// The lengths for which `try_send_zero_copy` is better than frames. They do not change, and do not include zero.
     fn zero_copy_lengths(&self) -> Range<usize> {
         0..0
@@ -150,19 +177,19 @@ pub trait Netmod {
     /// Pushes out queued frames, as far as there is room. `poll` does so too.
     fn flush(&mut self) {}
 
-    /// Lets `peer` fetch `from`. `op` completes once it has.
+    /// Lets `peer` fetch `from`. `op` completes with the last fetch.
     ///
     /// # Safety
     /// `from` must stay readable and unchanged until `op` completes or the netmod is dropped.
     unsafe fn offer(&mut self, peer: Rank, from: RawBuf, op: OpId) -> Ticket;
 
-    /// Takes the first `into.len()` bytes of an offer, which may be none, and thereby ends it.
+    /// Takes `into.len()` bytes of an offer, which may be none. Many fetches of one offer may be under way, of any ranges.
     ///
-    /// Once `op` has completed, the offer completes too without a further call on this side, room permitting.
+    /// Once the last has completed, the offer completes too without a further call on this side, room permitting.
     ///
     /// # Safety
     /// `into` must stay writable and otherwise unused until `op` completes or the netmod is dropped.
-    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, into: RawBuf, op: OpId);
+    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, portion: Portion, into: RawBuf, op: OpId);
 
     /// Does a bounded amount of work and reports its events. Returns whether anything moved.
     fn poll(&mut self, sink: &mut dyn Sink) -> bool;

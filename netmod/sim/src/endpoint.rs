@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
 use nemra_base::{Error, OpId, Rank, RawBuf, Result};
-use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, Sink, Ticket};
+use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, PackedFrame, Portion, Sink, Ticket};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use crate::fabric::{Fabric, Packet};
@@ -80,6 +80,14 @@ impl Sim {
 
     /// Sends a frame of any length, and returns false if it is refused.
     pub(crate) fn transmit(&mut self, peer: Rank, frame: Frame<'_>) -> bool {
+        let pack = &|room: &mut [u8]| room.copy_from_slice(frame.payload);
+        self.transmit_packed(
+            peer,
+            PackedFrame { header: frame.header, prefix: frame.prefix, len: frame.payload.len(), pack },
+        )
+    }
+
+    pub(crate) fn transmit_packed(&mut self, peer: Rank, frame: PackedFrame<'_>) -> bool {
         if !self.is_up(peer) {
             return false;
         }
@@ -89,10 +97,21 @@ impl Sim {
             return false;
         }
         self.refused.remove(&peer);
-        wire.push(self.rank, peer, Packet::Frame(frame.header, [frame.prefix, frame.payload].concat()));
+        let mut body = vec![0; frame.body_len()];
+        frame.write_body(&mut body);
+        wire.push(self.rank, peer, Packet::Frame(frame.header, body));
         self.frames_sent += 1;
         self.bytes_sent += frame.body_len() as u64;
         true
+    }
+
+    /// The outcome of a frame that has been transmitted.
+    fn accept(&mut self, op: Option<OpId>) -> Outcome {
+        if !self.fabric.wire().delays() {
+            return Outcome::Sent;
+        }
+        self.completions.extend(op.map(|op| (op, Ok(()))));
+        Outcome::Queued
     }
 
     /// Names a new transfer, or fails it if its peer is gone.
@@ -157,13 +176,15 @@ impl Sim {
                     None => sink.frame(peer, header, &data),
                 }
             }
-            (Some(Link::Up), Packet::Fetch { offer, fetch, len }) => {
-                let found = self.offers.get(&(peer, offer)).and_then(|offer| offer.memory.part(0, len));
+            (Some(Link::Up), Packet::Fetch { offer, fetch, portion, len }) => {
+                let found = self.offers.get(&(peer, offer)).and_then(|offer| offer.memory.part(portion.offset, len));
                 // SAFETY: the caller of `offer` keeps the memory readable until the offer completes, below.
                 let bytes = unsafe { found.ok_or("fetched what was never offered")?.as_slice() }.to_vec();
                 self.bytes_sent += len as u64;
                 self.push(peer, Packet::Data { fetch, bytes });
-                self.completions.extend(self.offers.remove(&(peer, offer)).map(|offer| (offer.op, Ok(()))));
+                if portion.is_last {
+                    self.completions.extend(self.offers.remove(&(peer, offer)).map(|offer| (offer.op, Ok(()))));
+                }
             }
             (Some(Link::Up), Packet::Data { fetch, bytes }) => {
                 let fetch = self.fetches.remove(&(peer, fetch)).ok_or("sent data that was never fetched")?;
@@ -204,14 +225,12 @@ impl Netmod for Sim {
 
     fn try_send(&mut self, peer: Rank, frame: Frame<'_>, op: Option<OpId>) -> Outcome {
         assert!(frame.body_len() <= self.limits().frame, "the frame is over the limit");
-        if !self.transmit(peer, frame) {
-            return Outcome::Refused;
-        }
-        if !self.fabric.wire().delays() {
-            return Outcome::Sent;
-        }
-        self.completions.extend(op.map(|op| (op, Ok(()))));
-        Outcome::Queued
+        if self.transmit(peer, frame) { self.accept(op) } else { Outcome::Refused }
+    }
+
+    fn try_send_packed(&mut self, peer: Rank, frame: PackedFrame<'_>, op: Option<OpId>) -> Outcome {
+        assert!(frame.body_len() <= self.limits().frame, "the frame is over the limit");
+        if self.transmit_packed(peer, frame) { self.accept(op) } else { Outcome::Refused }
     }
 
     // A netmod may leave out this and `try_send_zero_copy`.
@@ -244,10 +263,10 @@ impl Netmod for Sim {
         [id, 0, 0, 0]
     }
 
-    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, into: RawBuf, op: OpId) {
+    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, portion: Portion, into: RawBuf, op: OpId) {
         let Some(id) = self.admit(peer, op) else { return };
         self.fetches.insert((peer, id), Transfer { memory: into, op });
-        self.push(peer, Packet::Fetch { offer: ticket[0], fetch: id, len: into.len() });
+        self.push(peer, Packet::Fetch { offer: ticket[0], fetch: id, portion, len: into.len() });
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {

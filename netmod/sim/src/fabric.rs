@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use nemra_base::Rank;
-use nemra_netmod::{Header, Limits};
+use nemra_netmod::{Header, Limits, Portion};
 use nix::sys::eventfd::EventFd;
 
 /// How a fabric behaves.
@@ -44,6 +44,7 @@ pub(crate) enum Packet {
     Fetch {
         offer: u64,
         fetch: u64,
+        portion: Portion,
         len: usize,
     },
     Data {

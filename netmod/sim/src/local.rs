@@ -1,10 +1,14 @@
 //! The simulated transport within a node: a [`Sim`] with the direct calls of [`Local`].
 
 use std::os::fd::BorrowedFd;
+use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
 use nemra_base::{Copier, Error, ErrorKind, OpId, Rank, RawBuf, Result};
-use nemra_netmod::{Frame, Header, Limits, Local, Netmod, Outcome, SharedMemory, Sink, Ticket};
+use nemra_netmod::{
+    Direction, Frame, Header, Limits, Local, Netmod, Outcome, PackedFrame, Patience, Portion, SharedMemory, Sink,
+    Ticket,
+};
 
 use crate::endpoint::Sim;
 use crate::fabric::{Config, Fabric, Line, Packet};
@@ -115,6 +119,25 @@ impl Local for SimLocal {
         let memory = lines.map(|lines| SimMemory { lines, place }).filter(|memory| memory.memory().len() >= len);
         memory.ok_or_else(|| Error::new(ErrorKind::InvalidArgument, format!("no {len} bytes are shared at {place}")))
     }
+
+    unsafe fn copy_across(&mut self, _: Rank, direction: Direction, mut here: RawBuf, blocks: &[(u64, usize)]) -> bool {
+        if self.fabric.wire().refuses() {
+            return false;
+        }
+        for &(address, len) in blocks {
+            let (near, far) =
+                (here.first(len), RawBuf::new(std::ptr::with_exposed_provenance_mut(address as usize), len));
+            // SAFETY: the caller vouches for both, and all ranks are in this process.
+            unsafe { if direction == Direction::ToPeer { near.move_to(far) } else { far.move_to(near) } };
+            here = here.skip(len);
+        }
+        true
+    }
+
+    // All ranks run in one thread, so none is ever in the middle of anything.
+    fn patience(&self) -> Patience {
+        Rc::new(|peer| unreachable!("{peer} has stayed in a visit"))
+    }
 }
 
 impl Netmod for SimLocal {
@@ -138,14 +161,18 @@ impl Netmod for SimLocal {
         if self.push(peer, frame) { Outcome::Sent } else { Outcome::Refused }
     }
 
+    fn try_send_packed(&mut self, peer: Rank, frame: PackedFrame<'_>, _: Option<OpId>) -> Outcome {
+        if self.sim.transmit_packed(peer, frame) { Outcome::Sent } else { Outcome::Refused }
+    }
+
     unsafe fn offer(&mut self, peer: Rank, from: RawBuf, op: OpId) -> Ticket {
         // SAFETY: the caller makes the same promise.
         unsafe { self.sim.offer(peer, from, op) }
     }
 
-    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, into: RawBuf, op: OpId) {
+    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, portion: Portion, into: RawBuf, op: OpId) {
         // SAFETY: the caller makes the same promise.
-        unsafe { self.sim.fetch(peer, ticket, into, op) }
+        unsafe { self.sim.fetch(peer, ticket, portion, into, op) }
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {

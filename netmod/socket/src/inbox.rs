@@ -215,7 +215,7 @@ impl Bulk {
                 Record::Lent(header, len) => {
                     (self.lent, self.expects_lent) = ((len > 0).then_some((header, len as u32)), true)
                 }
-                Record::Fetch { offer, len } if to.outbox.serve(offer, len) => {}
+                Record::Fetch { offer, portion, len } if to.outbox.serve(offer, portion, len) => {}
                 Record::Fetch { .. } => return Err(Loss::Violation("fetched data that was not offered")),
                 Record::Chunk(len) => {
                     if self.waiting.len() <= to.outbox.unsent_requests() || len > self.waiting[0].into.len() {

@@ -5,7 +5,7 @@ use std::io::{self, IoSlice};
 use std::ops::Range;
 
 use nemra_base::{OpId, RawBuf};
-use nemra_netmod::{Frame, Header, Outcome};
+use nemra_netmod::{Frame, Header, Outcome, PackedFrame, Portion};
 use slab::Slab;
 use socket2::Socket;
 
@@ -58,12 +58,12 @@ pub(crate) struct Outbox {
     pub(crate) written: u64,
     /// Operations that complete once the stream has been written up to there.
     marks: VecDeque<(u64, OpId)>,
-    /// Fetches that have yet to enter the queue: the offer, and the length.
-    requests: VecDeque<(u64, u64)>,
+    /// Fetches that have yet to enter the queue: the offer, where in it, and the length.
+    requests: VecDeque<(u64, Portion, u64)>,
     offers: Slab<Offer>,
     serial: u32,
-    /// What is left of the offers that the peer has fetched, oldest first.
-    fetched: VecDeque<Offer>,
+    /// What is left of the ranges that the peer has fetched, oldest first, with the operation of an offer that ends.
+    fetched: VecDeque<(RawBuf, Option<OpId>)>,
 }
 
 impl Outbox {
@@ -88,32 +88,79 @@ impl Outbox {
         if !self.make_room(socket, len, shared) {
             return Outcome::Refused;
         }
-        let now = self.is_open() && (urgent || len >= LONG_FRAME || self.unwritten.copied.len() + len >= BATCH);
-        if now && len > SHORT {
+        if len > SHORT && self.is_due(len, urgent) {
             let parts = [&head, frame.prefix, frame.payload];
             if !self.write(socket, parts, shared).into_iter().all(|rest| self.copy(rest, shared)) {
                 return Outcome::Refused;
             }
-        } else {
-            let room = match self.unwritten.copied.room(len, &mut shared.pool) {
-                Ok(room) => room,
-                Err(error) => {
-                    self.flow = Flow::Broken(error);
-                    return Outcome::Refused;
+            shared.counters.frames_sent += 1;
+            return self.outcome(op);
+        }
+        self.queue(
+            socket,
+            (head, frame.body_len()),
+            op,
+            urgent,
+            shared,
+            #[inline(always)]
+            |body| {
+                let (prefix, payload) = body.split_at_mut(frame.prefix.len());
+                // SAFETY: both are exclusive slices. `fill` spares short parts a call to `memcpy`.
+                unsafe {
+                    RawBuf::of_mut(prefix).fill(frame.prefix);
+                    RawBuf::of_mut(payload).fill(frame.payload);
                 }
-            };
-            let (front, body) = room[..len].split_at_mut(head.len());
-            let (prefix, payload) = body.split_at_mut(frame.prefix.len());
-            front.copy_from_slice(&head);
-            // SAFETY: both are exclusive slices. `fill` spares short parts a call to `memcpy`.
-            unsafe {
-                RawBuf::of_mut(prefix).fill(frame.prefix);
-                RawBuf::of_mut(payload).fill(frame.payload);
+            },
+        )
+    }
+
+    /// Like `send`. The frame is packed into the queue.
+    pub(crate) fn send_packed(
+        &mut self,
+        socket: &Socket,
+        frame: PackedFrame<'_>,
+        op: Option<OpId>,
+        urgent: bool,
+        shared: &mut Shared,
+    ) -> Outcome {
+        let head = wire::frame_head(frame.header, frame.body_len(), false);
+        if !self.make_room(socket, head.len() + frame.body_len(), shared) {
+            return Outcome::Refused;
+        }
+        self.queue(socket, (head, frame.body_len()), op, urgent, shared, |body| frame.write_body(body))
+    }
+
+    /// Whether a record of `len` bytes is to be written now.
+    #[inline(always)]
+    fn is_due(&self, len: usize, urgent: bool) -> bool {
+        self.is_open() && (urgent || len >= LONG_FRAME || self.unwritten.copied.len() + len >= BATCH)
+    }
+
+    /// Adds a frame for which there is room, and writes the queue if it is due.
+    #[inline(always)]
+    fn queue(
+        &mut self,
+        socket: &Socket,
+        (head, body_len): ([u8; wire::HEAD], usize),
+        op: Option<OpId>,
+        urgent: bool,
+        shared: &mut Shared,
+        write_body: impl FnOnce(&mut [u8]),
+    ) -> Outcome {
+        let len = head.len() + body_len;
+        let is_due = self.is_due(len, urgent);
+        let (front, body) = match self.unwritten.copied.room(len, &mut shared.pool) {
+            Ok(room) => room[..len].split_at_mut(head.len()),
+            Err(error) => {
+                self.flow = Flow::Broken(error);
+                return Outcome::Refused;
             }
-            self.unwritten.copied.grow(len);
-            if now {
-                self.write(socket, [&[]; 3], shared);
-            }
+        };
+        front.copy_from_slice(&head);
+        write_body(body);
+        self.unwritten.copied.grow(len);
+        if is_due {
+            self.write(socket, [&[]; 3], shared);
         }
         shared.counters.frames_sent += 1;
         self.outcome(op)
@@ -169,8 +216,8 @@ impl Outbox {
     }
 
     /// Asks the peer for `len` bytes of its offer.
-    pub(crate) fn request(&mut self, offer: u64, len: usize) {
-        self.requests.push_back((offer, len as u64));
+    pub(crate) fn request(&mut self, offer: u64, portion: Portion, len: usize) {
+        self.requests.push_back((offer, portion, len as u64));
     }
 
     /// How many of the latest requests the peer cannot have seen.
@@ -179,21 +226,19 @@ impl Outbox {
     }
 
     /// Takes the peer's request for `len` bytes of an offer. Returns whether there is such an offer.
-    pub(crate) fn serve(&mut self, name: u64, len: u64) -> bool {
+    pub(crate) fn serve(&mut self, name: u64, portion: Portion, len: u64) -> bool {
         let slot = (name >> 32) as usize;
-        let valid = self.offers.get(slot).is_some_and(|it| it.serial == name as u32 && len <= it.data.len() as u64);
-        if valid {
-            let offer = self.offers.remove(slot);
-            self.fetched.push_back(Offer { data: offer.data.first(len as usize), ..offer });
-        }
-        valid
+        let offer = self.offers.get(slot).filter(|offer| offer.serial == name as u32);
+        let Some(range) = offer.and_then(|offer| offer.data.part(portion.offset, len as usize)) else { return false };
+        self.fetched.push_back((range, portion.is_last.then(|| self.offers.remove(slot).op)));
+        true
     }
 
     /// Writes what waits, with about one chunk's worth of fetched data, as far as there is room.
     pub(crate) fn pump(&mut self, socket: &Socket, shared: &mut Shared) {
         while self.unwritten.copied.len() + wire::HEAD + SHORT <= CAPACITY {
-            if let Some((offer, len)) = self.requests.pop_front() {
-                if !self.copy(&wire::fetch(offer, len), shared) {
+            if let Some((offer, portion, len)) = self.requests.pop_front() {
+                if !self.copy(&wire::fetch(offer, portion, len), shared) {
                     break;
                 }
             } else if self.unwritten.borrowed_len() >= CHUNK || !self.start_chunk(shared) {
@@ -205,8 +250,8 @@ impl Outbox {
 
     /// The operations that have not completed.
     pub(crate) fn into_operations(self) -> impl Iterator<Item = OpId> {
-        let offers = self.fetched.into_iter().chain(self.offers.into_iter().map(|(_, offer)| offer));
-        self.marks.into_iter().map(|(_, op)| op).chain(offers.map(|offer| offer.op))
+        let ending = self.fetched.into_iter().filter_map(|(_, op)| op);
+        self.marks.into_iter().map(|(_, op)| op).chain(ending).chain(self.offers.into_iter().map(|(_, offer)| offer.op))
     }
 
     #[inline]
@@ -234,10 +279,10 @@ impl Outbox {
     }
 
     fn start_chunk(&mut self, shared: &mut Shared) -> bool {
-        let Some(offer) = self.fetched.front_mut() else { return false };
-        let chunk = offer.data.first(CHUNK);
-        offer.data = offer.data.skip(CHUNK);
-        let finished = offer.data.is_empty().then_some(offer.op);
+        let Some((rest, op)) = self.fetched.front_mut() else { return false };
+        let chunk = rest.first(CHUNK);
+        *rest = rest.skip(CHUNK);
+        let finished = rest.is_empty().then_some(*op);
         if !self.copy(&wire::chunk_head(chunk.len()), shared) {
             return false;
         }
@@ -252,7 +297,7 @@ impl Outbox {
         }
         if let Some(op) = finished {
             self.fetched.pop_front();
-            self.mark(op);
+            op.into_iter().for_each(|op| self.mark(op));
         }
         true
     }

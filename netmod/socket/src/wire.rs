@@ -3,26 +3,29 @@
 //! | Bytes | Frame | Fetch | Chunk | Lent |
 //! |---|---|---|---|---|
 //! | 0 | 1 | 2 | 3 | 4 |
-//! | 1 | handler | 0 | 0 | handler |
+//! | 1 | handler | 1 if it ends the offer, else 0 | 0 | handler |
 //! | 2..4 | 1 if an acknowledgement is wanted, else 0 | 0 | 0 | 0 |
-//! | 4..8 | length of the body | 8 | length of the data | length of the data |
+//! | 4..8 | length of the body | 16 | length of the data | length of the data |
 //! | 8..16 | word | offer | 0 | word |
-//! | then | body | length wanted | data | data |
+//! | then | body | offset and length wanted | data | data |
 //!
 //! Numbers are little-endian. Fetches are answered in order, so a chunk belongs to the oldest unfinished one.
 
-use nemra_netmod::Header;
+use nemra_netmod::{Header, Portion};
 
 /// The length of the part that all records have.
 pub const HEAD: usize = 16;
 /// The longest frame body.
 pub const LONGEST_FRAME: usize = 64 << 10;
+/// The length of the body of a fetch.
+const RANGE: usize = 16;
 
 const FRAME: u32 = 1;
 const FETCH: u32 = 2;
 const CHUNK: u32 = 3;
 const LENT: u32 = 4;
 const HANDLER: u32 = 0xff00;
+const ENDS_OFFER: u32 = 1 << 8;
 const ACKNOWLEDGE: u32 = 1 << 16;
 
 /// One unit of the stream.
@@ -37,10 +40,12 @@ pub enum Record<'a> {
         /// The sender's kernel may hold later frames back until this one is acknowledged.
         acknowledge: bool,
     },
-    /// A request for the start of an offer.
+    /// A request for a range of an offer.
     Fetch {
         /// The first word of the offer's ticket.
         offer: u64,
+        /// Where it begins.
+        portion: Portion,
         /// How many bytes are wanted.
         len: u64,
     },
@@ -73,11 +78,12 @@ pub fn parse(bytes: &[u8]) -> Parsed<'_> {
             Some(body) => Parsed::Whole(Record::Frame { header, body, acknowledge }, HEAD + len),
             None => Parsed::Lacks(len - rest.len()),
         }
-    } else if kind == FETCH && len == 8 {
-        match rest.first_chunk() {
-            Some(wanted) => Parsed::Whole(Record::Fetch { offer: word, len: u64::from_le_bytes(*wanted) }, HEAD + 8),
-            None => Parsed::Lacks(8 - rest.len()),
-        }
+    } else if kind & !ENDS_OFFER == FETCH && len == RANGE {
+        let Some(range) = rest.first_chunk().copied().map(u128::from_le_bytes) else {
+            return Parsed::Lacks(RANGE - rest.len());
+        };
+        let portion = Portion { offset: range as usize, is_last: kind & ENDS_OFFER != 0 };
+        Parsed::Whole(Record::Fetch { offer: word, portion, len: (range >> 64) as u64 }, HEAD + RANGE)
     } else if kind == CHUNK && word == 0 {
         Parsed::Whole(Record::Chunk(len), HEAD)
     } else if kind & !HANDLER == LENT {
@@ -104,10 +110,10 @@ pub fn chunk_head(len: usize) -> [u8; HEAD] {
 }
 
 /// A whole [`Record::Fetch`].
-pub fn fetch(offer: u64, len: u64) -> [u8; HEAD + 8] {
-    let mut record = [0; HEAD + 8];
-    record[..HEAD].copy_from_slice(&head(FETCH, 8, offer));
-    record[HEAD..].copy_from_slice(&len.to_le_bytes());
+pub fn fetch(offer: u64, portion: Portion, len: u64) -> [u8; HEAD + RANGE] {
+    let mut record = [0; _];
+    record[..HEAD].copy_from_slice(&head(FETCH | if portion.is_last { ENDS_OFFER } else { 0 }, RANGE, offer));
+    record[HEAD..].copy_from_slice(&(portion.offset as u128 | u128::from(len) << 64).to_le_bytes());
     record
 }
 
@@ -129,7 +135,14 @@ mod tests {
                 Record::Frame { header, body: b"abc", acknowledge: true },
             ),
             (lent_head(header, 1 << 20).to_vec(), Record::Lent(header, 1 << 20)),
-            (fetch(7, 1 << 40).to_vec(), Record::Fetch { offer: 7, len: 1 << 40 }),
+            (
+                fetch(7, Portion::LAST, 1 << 40).to_vec(),
+                Record::Fetch { offer: 7, portion: Portion::LAST, len: 1 << 40 },
+            ),
+            (
+                fetch(7, Portion::at(1 << 41), 0).to_vec(),
+                Record::Fetch { offer: 7, portion: Portion::at(1 << 41), len: 0 },
+            ),
             (chunk_head(1 << 20).to_vec(), Record::Chunk(1 << 20)),
         ];
         for (bytes, record) in cases {

@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
 use nemra_base::{Error, JobKey, OpId, Rank, RawBuf, Result, abort_on_panic};
-use nemra_netmod::{Frame, Header, Netmod, Outcome, Setup, Sink, sleep_on};
+use nemra_netmod::{Frame, Header, Netmod, Outcome, Portion, Setup, Sink, sleep_on};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 /// The set-up of rank 0 of a new job.
@@ -197,7 +197,7 @@ pub(crate) fn transfer(a: &mut Member, from: &[u8], b: &mut Member, into: &mut [
     // SAFETY: both operations complete below, or the process aborts.
     unsafe {
         let ticket = a.netmod.offer(b.rank, RawBuf::of(from), OpId(0));
-        b.netmod.fetch(a.rank, ticket, RawBuf::of_mut(into), OpId(0));
+        b.netmod.fetch(a.rank, ticket, Portion::LAST, RawBuf::of_mut(into), OpId(0));
     }
     abort_on_panic(|| until([a, b], |both| both.iter().all(|member| !member.completed.is_empty())));
     [a, b].iter_mut().for_each(|member| member.completed.pop().unwrap().unwrap());

@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use nemra_base::{JobKey, Rank, nonce};
-use nemra_netmod::{Header, Setup};
+use nemra_netmod::{Header, Portion, Setup};
 use nemra_netmod_socket::handshake::{CHALLENGE, Transcript, Verdict};
 use nemra_netmod_socket::wire;
 use nemra_netmod_tcp::{Card, FACTORY};
@@ -146,7 +146,7 @@ fn a_listener_that_always_hangs_up_is_not_dialled_for_ever() {
 fn a_malformed_record_loses_its_sender_after_its_good_frames_and_nobody_else() {
     let _turn = alone();
     let overlong = wire::frame_head(HEADER, wire::LONGEST_FRAME + 1, false);
-    for record in [&[0xff; 16][..], &overlong, &wire::chunk_head(1), &wire::fetch(1, 1)] {
+    for record in [&[0xff; 16][..], &overlong, &wire::chunk_head(1), &wire::fetch(1, Portion::LAST, 1)] {
         let job = job(3, &[]);
         let (mut a, mut b) = pair(&job);
         let (mut stream, _, response) = introduce(&mut a, &job.key, 2);

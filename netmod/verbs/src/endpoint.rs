@@ -7,7 +7,7 @@ use std::{io, mem};
 use fastrand::Rng;
 use nemra_base::params::Size;
 use nemra_base::{Error, OpId, Rank, RawBuf, Result, nonce};
-use nemra_netmod::{Frame, Limits, Netmod, Outcome, Rma, Setup, Sink, Ticket};
+use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, PackedFrame, Portion, Rma, Setup, Sink, Ticket};
 use nemra_verbs::{Access, Beacon, Completion, CompletionQueue, Shape};
 use nix::sys::sysinfo::sysinfo;
 
@@ -26,6 +26,7 @@ use crate::params::Params;
 use crate::peers::Peers;
 use crate::pool::{Pool, Use};
 use crate::queue;
+use crate::queue::Body;
 use crate::shared::Shared;
 use crate::sizes::{Demand, Sizes};
 use crate::wire::{BODY, SLOT, Work, frame_head};
@@ -213,6 +214,35 @@ impl Verbs {
             || !self.failing.is_empty()
             || !self.unreachable.is_empty()
     }
+
+    #[inline(always)]
+    fn send(&mut self, peer: Rank, header: Header, body: impl Body, op: Option<OpId>) -> Outcome {
+        assert!(body.size() <= BODY, "the frame is longer than the netmod's limit");
+        let Some(link) = self.peers.link(peer) else { return Outcome::Refused };
+        let is_first = link.sent_in != self.epoch;
+        let Some(queue) = link.open_queue() else {
+            if link.announced {
+                self.want(peer);
+            }
+            return Outcome::Refused;
+        };
+        let shared = &mut self.shared;
+        let result = if !queue.stage(shared, frame_head(header), body, Use::Frame) {
+            queue.make_room(shared).map(|()| Outcome::Refused)
+        } else if is_first || queue.is_due() {
+            let posted = queue.post(shared);
+            link.sent_in = self.epoch;
+            posted.map(|()| Outcome::Sent)
+        } else {
+            queue.hold(op);
+            list(&mut self.sending, link);
+            Ok(Outcome::Queued)
+        };
+        result.unwrap_or_else(|cause| {
+            self.post_failed(peer, cause);
+            Outcome::Refused
+        })
+    }
 }
 
 impl Netmod for Verbs {
@@ -239,31 +269,11 @@ impl Netmod for Verbs {
     }
 
     fn try_send(&mut self, peer: Rank, frame: Frame<'_>, op: Option<OpId>) -> Outcome {
-        assert!(frame.body_len() <= BODY, "the frame is longer than the netmod's limit");
-        let Some(link) = self.peers.link(peer) else { return Outcome::Refused };
-        let is_first = link.sent_in != self.epoch;
-        let Some(queue) = link.open_queue() else {
-            if link.announced {
-                self.want(peer);
-            }
-            return Outcome::Refused;
-        };
-        let (shared, body) = (&mut self.shared, [frame.prefix, frame.payload]);
-        let result = if !queue.stage(shared, frame_head(frame.header), body, Use::Frame) {
-            queue.make_room(shared).map(|()| Outcome::Refused)
-        } else if is_first || queue.is_due() {
-            let posted = queue.post(shared);
-            link.sent_in = self.epoch;
-            posted.map(|()| Outcome::Sent)
-        } else {
-            queue.hold(op);
-            list(&mut self.sending, link);
-            Ok(Outcome::Queued)
-        };
-        result.unwrap_or_else(|cause| {
-            self.post_failed(peer, cause);
-            Outcome::Refused
-        })
+        self.send(peer, frame.header, [frame.prefix, frame.payload], op)
+    }
+
+    fn try_send_packed(&mut self, peer: Rank, frame: PackedFrame<'_>, op: Option<OpId>) -> Outcome {
+        self.send(peer, frame.header, frame, op)
     }
 
     fn flush(&mut self) {
@@ -292,12 +302,12 @@ impl Netmod for Verbs {
         unsafe { link.rendezvous.offer(&mut self.shared, from, op) }
     }
 
-    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, into: RawBuf, op: OpId) {
+    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, portion: Portion, into: RawBuf, op: OpId) {
         let Some(link) = self.peers.usable(peer) else {
             return self.shared.done.push_back((op, Err(self.peers.why_not_open(peer))));
         };
         // SAFETY: promised by the caller.
-        match unsafe { link.rendezvous.fetch(&mut self.shared, &mut link.transfers, ticket, into, op) } {
+        match unsafe { link.rendezvous.fetch(&mut self.shared, &mut link.transfers, ticket, portion, into, op) } {
             Ok(()) => self.push(peer),
             Err(violation) => self.reject(peer, violation),
         }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 
 use nemra_base::{OpId, Rank};
+use nemra_netmod::PackedFrame;
 use nemra_verbs::{QueuePair, Request, Span, Target};
 
 use crate::credit::Credit;
@@ -44,14 +45,45 @@ pub(crate) struct SendQueue {
     is_awaited: bool,
 }
 
-#[inline]
-fn join(into: &mut [u8], head: Head, [prefix, payload]: [&[u8]; 2]) {
-    let (start, body) = into.split_at_mut(HEAD);
-    start.copy_from_slice(&head.bytes());
-    if !prefix.is_empty() {
-        body[..prefix.len()].copy_from_slice(prefix);
+/// What follows a message's head.
+pub(crate) trait Body: Copy {
+    fn size(self) -> usize;
+
+    /// Writes it to the start of `room`.
+    fn write(self, room: &mut [u8]);
+}
+
+impl Body for [&[u8]; 2] {
+    #[inline(always)]
+    fn size(self) -> usize {
+        self[0].len() + self[1].len()
     }
-    body[prefix.len()..][..payload.len()].copy_from_slice(payload);
+
+    #[inline(always)]
+    fn write(self, room: &mut [u8]) {
+        let [prefix, payload] = self;
+        if !prefix.is_empty() {
+            room[..prefix.len()].copy_from_slice(prefix);
+        }
+        room[prefix.len()..][..payload.len()].copy_from_slice(payload);
+    }
+}
+
+impl Body for PackedFrame<'_> {
+    fn size(self) -> usize {
+        self.body_len()
+    }
+
+    fn write(self, room: &mut [u8]) {
+        self.write_body(room);
+    }
+}
+
+#[inline]
+fn join(into: &mut [u8], head: Head, body: impl Body) {
+    let (start, room) = into.split_at_mut(HEAD);
+    start.copy_from_slice(&head.bytes());
+    body.write(room);
 }
 
 impl SendQueue {
@@ -89,7 +121,7 @@ impl SendQueue {
     ///
     /// The caller posts the batch before the next call if it `is_due`, and calls `make_room` after a refusal.
     #[inline(always)]
-    pub(crate) fn stage(&mut self, shared: &mut Shared, head: Head, body: [&[u8]; 2], purpose: Use) -> bool {
+    pub(crate) fn stage(&mut self, shared: &mut Shared, head: Head, body: impl Body, purpose: Use) -> bool {
         let depth = if purpose == Use::Frame { DEPTH - RESERVED } else { DEPTH / 2 };
         let staged = self.occupied() < depth && self.credit.may_send() && self.write(shared, head, body, purpose);
         if staged {
@@ -112,13 +144,13 @@ impl SendQueue {
         }
         self.is_awaited |= control == Control::Close;
         let (head, body) = control.encode();
-        assert!(self.write(shared, head, [&[], &body], Use::Frame), "there is room");
+        assert!(self.write(shared, head, [&[], &body[..]], Use::Frame), "there is room");
         Some(self.last)
     }
 
     #[inline(always)]
-    fn write(&mut self, shared: &mut Shared, head: Head, body: [&[u8]; 2], purpose: Use) -> bool {
-        let (sequence, len) = (self.last.wrapping_add(1), HEAD + body[0].len() + body[1].len());
+    fn write(&mut self, shared: &mut Shared, head: Head, body: impl Body, purpose: Use) -> bool {
+        let (sequence, len) = (self.last.wrapping_add(1), HEAD + body.size());
         let mut signal = sequence.wrapping_sub(self.signalled) >= SIGNAL_EVERY;
         let inline = len <= self.inline_limit;
         let span = if inline {

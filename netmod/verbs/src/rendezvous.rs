@@ -2,13 +2,13 @@
 //!
 //! The ticket of registered memory says where to read. For other memory the fetching side sends `Want`, and the
 //! offering side answers, in order, with a `Piece` to read for what it could pin and with `Data` for the rest. Either
-//! way, `Done` ends the offer.
+//! way, `Done` follows the last fetch, and ends the offer.
 
 use std::collections::VecDeque;
 use std::io;
 
 use nemra_base::{OpId, RawBuf};
-use nemra_netmod::Ticket;
+use nemra_netmod::{Portion, Ticket};
 use nemra_verbs::{Access, Target};
 use slab::Slab;
 
@@ -40,7 +40,8 @@ struct Offer {
 
 struct Fetch {
     op: OpId,
-    offer: u32,
+    /// The offer that it ends, if any.
+    ends: Option<u32>,
     /// The part for which neither a read is queued nor data has come.
     unclaimed: RawBuf,
     missing: usize,
@@ -83,19 +84,22 @@ impl Rendezvous {
         shared: &mut Shared,
         transfers: &mut Transfers,
         [name, offered, address, key]: Ticket,
+        portion: Portion,
         into: RawBuf,
         op: OpId,
     ) -> Result<(), Violation> {
         let (kind, offer, len) = (name >> 32, name as u32, into.len() as u64);
-        let fetch = self.fetches.insert(Fetch { op, offer, unclaimed: into, missing: into.len() }) as u32;
+        let (offset, ends) = (portion.offset as u64, portion.is_last.then_some(offer));
+        let fetch = self.fetches.insert(Fetch { op, ends, unclaimed: into, missing: into.len() }) as u32;
         match kind {
-            _ if len > offered => Err(BAD_TICKET),
+            _ if offset.saturating_add(len) > offered => Err(BAD_TICKET),
             READABLE | ON_REQUEST if len == 0 => self.arrived(shared, fetch, 0),
             READABLE => {
-                self.read(transfers, fetch, Target { address, key: key.try_into().or(Err(BAD_TICKET))? }, len, false)
+                let from = Target { address: address.wrapping_add(offset), key: key.try_into().or(Err(BAD_TICKET))? };
+                self.read(transfers, fetch, from, len, false)
             }
             ON_REQUEST => {
-                self.controls.push_back(Control::Want { offer, fetch, len });
+                self.controls.push_back(Control::Want { offer, fetch, offset, len });
                 Ok(())
             }
             _ => Err(BAD_TICKET),
@@ -128,8 +132,8 @@ impl Rendezvous {
         let missing = &mut self.fetches.get_mut(fetch as usize).ok_or(NO_SUCH_FETCH)?.missing;
         *missing -= len;
         if *missing == 0 {
-            let Fetch { op, offer, .. } = self.fetches.remove(fetch as usize);
-            self.controls.push_back(Control::Done { offer });
+            let Fetch { op, ends, .. } = self.fetches.remove(fetch as usize);
+            self.controls.extend(ends.map(|offer| Control::Done { offer }));
             shared.done.push_back((op, Ok(())));
         }
         Ok(())
@@ -151,10 +155,10 @@ impl Rendezvous {
     ) -> Result<(), Violation> {
         match it {
             Control::Ready | Control::Grant | Control::Close => {}
-            Control::Want { offer, fetch, len } => {
-                let wanted =
-                    self.offers.get_mut(offer as usize).filter(|offer| offer.users == 0).ok_or(NO_SUCH_OFFER)?;
-                let part = wanted.memory.part(0, len as usize).filter(|part| !part.is_empty()).ok_or(NO_SUCH_OFFER)?;
+            Control::Want { offer, fetch, offset, len } => {
+                let wanted = self.offers.get_mut(offer as usize).ok_or(NO_SUCH_OFFER)?;
+                let part = wanted.memory.part(offset as usize, len as usize);
+                let part = part.filter(|part| !part.is_empty()).ok_or(NO_SUCH_OFFER)?;
                 wanted.users += 1;
                 self.streams.push_back(Stream { offer, fetch, cursor: Cursor::new(part) });
             }
@@ -186,7 +190,7 @@ impl Rendezvous {
             // A piece's control must leave before the data that follows it.
             let staged = if let Some(control) = self.controls.front().copied() {
                 let (head, body) = control.encode();
-                queue.stage(shared, head, [&body, &[]], Use::Frame) && self.controls.pop_front().is_some()
+                queue.stage(shared, head, [&body[..], &[]], Use::Frame) && self.controls.pop_front().is_some()
             } else if let Some(Stream { offer, fetch, cursor }) = self.streams.front_mut().filter(|_| !shared.closing) {
                 // This piece's control leaves before the next piece is pinned.
                 queue.post(shared)?;

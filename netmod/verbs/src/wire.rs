@@ -61,8 +61,8 @@ pub(crate) enum Message<'a> {
 pub(crate) enum Control {
     /// The sender's queue pair is connected.
     Ready,
-    /// Asks for the start of an offer whose memory is not registered.
-    Want { offer: u32, fetch: u32, len: u64 },
+    /// Asks for a range of an offer whose memory is not registered.
+    Want { offer: u32, fetch: u32, offset: u64, len: u64 },
     /// The next bytes of a fetch can be read here.
     Piece { fetch: u32, key: u32, address: u64, len: u64 },
     /// The oldest piece has been read.
@@ -97,7 +97,7 @@ impl Control {
     pub(crate) fn encode(self) -> (Head, [u8; 16]) {
         let (kind, low, high, body) = match self {
             Self::Ready => (READY, 0, 0, [0, 0]),
-            Self::Want { offer, fetch, len } => (WANT, fetch, offer, [0, len]),
+            Self::Want { offer, fetch, offset, len } => (WANT, fetch, offer, [offset, len]),
             Self::Piece { fetch, key, address, len } => (PIECE, fetch, key, [address, len]),
             Self::PieceRead => (PIECE_READ, 0, 0, [0, 0]),
             Self::Done { offer } => (DONE, offer, 0, [0, 0]),
@@ -134,7 +134,7 @@ impl<'a> Message<'a> {
         let [address, len] = bytemuck::try_pod_read_unaligned::<[u64; 2]>(body).ok()?.map(u64::from_le);
         Some(Self::Control(match kind {
             READY => Control::Ready,
-            WANT => Control::Want { offer: high, fetch: low, len },
+            WANT => Control::Want { offer: high, fetch: low, offset: address, len },
             PIECE => Control::Piece { fetch: low, key: high, address, len },
             PIECE_READ => Control::PieceRead,
             DONE => Control::Done { offer: low },
@@ -195,7 +195,7 @@ mod tests {
     fn controls_parse_only_when_whole() {
         for control in [
             Control::Ready,
-            Control::Want { offer: 1, fetch: u32::MAX, len: 1 << 40 },
+            Control::Want { offer: 1, fetch: u32::MAX, offset: 3, len: 1 << 40 },
             Control::Piece { fetch: 2, key: u32::MAX, address: 1 << 47, len: 5 },
             Control::PieceRead,
             Control::Done { offer: 3 },

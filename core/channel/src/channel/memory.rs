@@ -1,37 +1,42 @@
-//! Segments, and accesses to them. Memory that is mapped in this process is reached from here at once.
+//! Opening memory to peers, and closing it again.
 
 use std::any::Any;
-use std::rc::Weak;
-use std::sync::atomic::{Ordering, fence};
+use std::rc::{Rc, Weak};
 
-use nemra_base::{OpId, Rank, RawBuf, Result, abort_on_panic};
-use nemra_netmod::{Local, Region};
+use nemra_base::{Rank, RawBuf, Result};
+use nemra_netmod::{Local, Region, SharedMemory};
 
 use super::Channel;
-use crate::active::check_tag;
-use crate::ops::{Activity, DONE};
 use crate::protocols::Protocols;
-use crate::remote::{Access, Atomics, Exposure, Notification, Place, Segment, SegmentCard, Update, What};
+use crate::remote::{Exposure, Guards, Segment, SegmentCard, Source};
 
 impl<L: Local> Channel<L> {
-    /// Allocates `len` zeroed bytes that local peers can map, and exposes them.
-    pub fn expose_new(&mut self, len: usize) -> Result<Exposure> {
-        let rank = self.rank();
-        self.protocols.remote.exposures().expose_new(&mut self.transports, rank, len)
-    }
-
-    /// Exposes memory of the caller's.
+    /// The guards of a segment whose members on this node are `neighbours`, this rank included. They lie at the start of
+    /// `piece`, with [`Guards::BYTES_EACH`] for each.
     ///
     /// # Safety
-    /// `memory` must stay valid, and be open to peers' writes, until what `withdraw` returns is dead or the channel
-    /// is dropped.
-    pub unsafe fn expose(&mut self, memory: RawBuf) -> Exposure {
-        let rank = self.rank();
-        // SAFETY: the caller makes the same promise.
-        unsafe { self.protocols.remote.exposures().expose_borrowed(&mut self.transports, rank, memory) }
+    /// That memory must have been zero, and serve nothing else. Each of those members calls this once for it, before it
+    /// hands out any card of the segment.
+    pub unsafe fn guards(&mut self, piece: Rc<dyn SharedMemory>, neighbours: Vec<Rank>) -> Rc<Guards> {
+        let (rank, patience) = (self.rank(), self.transports.local().patience());
+        // SAFETY: a peer uses this rank's guard only once it has its card.
+        Rc::new(unsafe { Guards::new(piece, neighbours, rank, patience) })
     }
 
-    /// Joins the cards of a segment's members, among which is that of `own`.
+    /// Opens memory to peers. It `is_attended` if this rank will answer them soon whatever its program does, or if the
+    /// program knows that they may wait for it.
+    ///
+    /// # Safety
+    /// The memory must stay valid, and be open to peers' writes, until what `withdraw` returns is dead or the channel
+    /// is dropped. Of the parts that share `guards`, at most one is not shared memory.
+    pub unsafe fn expose(&mut self, source: Source, guards: Rc<Guards>, is_attended: bool) -> Exposure {
+        let rank = self.rank();
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.protocols.remote.exposures().expose(&mut self.transports, rank, source, guards, is_attended) }
+    }
+
+    /// Joins the cards of a segment's members, among which is that of `own`. It maps the local members' parts, unless
+    /// they lie in a piece that this rank's own part or its guards lie in.
     pub fn join_segment(&mut self, own: &Exposure, members: &[Rank], cards: &[SegmentCard]) -> Result<Segment> {
         let rank = self.rank();
         let exposed = self.protocols.remote.exposures().of(own);
@@ -40,7 +45,22 @@ impl<L: Local> Channel<L> {
 
     /// Closes memory to peers. It is in use until the result is dead, for which its `Segment` must be dropped.
     pub fn withdraw(&mut self, exposure: Exposure) -> Weak<dyn Any> {
-        self.protocols.remote.exposures().withdraw(&mut self.transports, exposure)
+        let Protocols { services, remote, .. } = &mut self.protocols;
+        remote.withdraw(services, &mut self.transports, exposure)
+    }
+
+    /// Adds memory to a dynamic part.
+    ///
+    /// # Safety
+    /// `memory` must stay valid, and be open to peers' writes, until it is detached and their accesses have ended.
+    pub unsafe fn attach(&mut self, own: &Exposure, memory: RawBuf) -> Result<()> {
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.protocols.remote.exposures().attach(own, memory) }
+    }
+
+    /// Takes the memory that was attached at that address out again.
+    pub fn detach_memory(&mut self, own: &Exposure, address: usize) -> Result<()> {
+        self.protocols.remote.exposures().detach(own, address)
     }
 
     /// Registers memory with the adapter, if there is one and its limits allow. Transfers work either way.
@@ -56,114 +76,5 @@ impl<L: Local> Channel<L> {
     /// Ends a registration that no pending operation uses.
     pub fn deregister_memory(&mut self, region: Region) {
         self.transports.rma().deregister(region);
-    }
-
-    /// Writes `data` to a member's segment. It finishes when `data` may be reused, and has landed after a flush.
-    ///
-    /// With `then`, an active message with that tag and payload is handled by the member once the data has landed.
-    ///
-    /// # Safety
-    /// `data` must stay readable and unchanged until the operation finishes or the channel is dropped.
-    #[inline]
-    pub unsafe fn put(
-        &mut self,
-        segment: &Segment,
-        member: usize,
-        offset: usize,
-        data: RawBuf,
-        then: Option<(u8, &[u8])>,
-    ) -> Result<OpId> {
-        let place = self.locate(segment, member, offset, data.len())?;
-        let then = then.map(|(tag, payload)| self.notification(tag, payload)).transpose()?;
-        let Some(memory) = place.mapped else { return Ok(self.access(place, What::Put(data, then))) };
-        // SAFETY: `locate` has checked the range, and the caller vouches for `data`, which may lie in the segment.
-        // For peers' accesses meanwhile, see the note on races in `remote`.
-        unsafe { data.as_ptr().copy_to(memory.as_ptr(), data.len()) };
-        Ok(then.map_or(DONE, |then| self.notify(place.peer, then)))
-    }
-
-    /// Reads from a member's segment.
-    ///
-    /// # Safety
-    /// `into` must stay writable and otherwise unused until the operation finishes or the channel is dropped.
-    #[inline]
-    pub unsafe fn get(&mut self, segment: &Segment, member: usize, offset: usize, into: RawBuf) -> Result<OpId> {
-        let place = self.locate(segment, member, offset, into.len())?;
-        let Some(memory) = place.mapped else { return Ok(self.access(place, What::Get(into))) };
-        // SAFETY: `locate` has checked the range, and the caller vouches for `into`, which may lie in the segment.
-        // For peers' accesses meanwhile, see the note on races in `remote`.
-        unsafe { memory.as_ptr().copy_to(into.as_ptr(), into.len()) };
-        // Later reads see what was written before the value that this one saw.
-        fence(Ordering::Acquire);
-        Ok(DONE)
-    }
-
-    /// Updates elements of a member's segment, each atomically. One rank's updates take effect in order.
-    ///
-    /// # Safety
-    /// The update's operand and result must stay valid, as for `put` and `get`.
-    #[inline]
-    pub unsafe fn update(&mut self, segment: &Segment, member: usize, offset: usize, update: Update) -> Result<OpId> {
-        update.check()?;
-        let mut place = self.locate(segment, member, offset, Update::span(update.scalar, update.len()))?;
-        if segment.atomics() == Atomics::Adapter && update.fits_words(offset) {
-            place.remote = segment.remote(member, offset);
-        } else if let Some(memory) = place.mapped {
-            // SAFETY: `locate` has checked the range, and the caller vouches for the update's buffers.
-            unsafe { update.apply(memory, place.lock) };
-            return Ok(DONE);
-        } else {
-            place.remote = None;
-        }
-        Ok(self.access(place, What::Update(update)))
-    }
-
-    /// Starts an operation that finishes when all of this rank's earlier accesses to `peer` have taken effect.
-    pub fn flush_remote(&mut self, peer: Rank) -> OpId {
-        fence(Ordering::SeqCst);
-        let Protocols { services, remote, .. } = &mut self.protocols;
-        remote.flush(services, &mut self.transports, peer)
-    }
-
-    /// The peers for which `flush_remote` has something to wait for, or a lost access to report.
-    pub fn unflushed_peers(&self) -> impl Iterator<Item = Rank> {
-        fence(Ordering::SeqCst);
-        self.protocols.remote.unflushed_peers()
-    }
-
-    #[inline(always)]
-    fn locate(&self, segment: &Segment, member: usize, offset: usize, len: usize) -> Result<Place> {
-        let place = segment.locate(member, offset, len)?;
-        self.failure(place.peer).map_or(Ok(place), |cause| Err(cause.clone()))
-    }
-
-    fn notification(&mut self, tag: u8, payload: &[u8]) -> Result<Notification> {
-        check_tag(tag)?;
-        Ok(Notification::new(tag, self.protocols.services.buffers.copy(payload)?))
-    }
-
-    fn notify(&mut self, peer: Rank, notification: Notification) -> OpId {
-        let op = self.protocols.services.ops.start_plain(Activity::Remote, peer);
-        if self.is_refused(op) {
-            return op;
-        }
-        self.connect(peer);
-        notification.send(&mut self.protocols.services, &mut self.transports, peer, op);
-        op
-    }
-
-    #[inline(never)]
-    fn access(&mut self, Place { peer, segment, offset, remote, .. }: Place, what: What) -> OpId {
-        let op = self.protocols.services.ops.start_plain(Activity::Remote, peer);
-        if self.is_refused(op) {
-            return op;
-        }
-        if remote.is_none() {
-            self.connect(peer);
-        }
-        let services = &mut self.protocols.services;
-        let access = Access { peer, segment, offset, remote, what, op };
-        abort_on_panic(|| self.protocols.remote.start(services, &mut self.transports, access));
-        op
     }
 }

@@ -2,7 +2,9 @@
 //!
 //! The calls are grouped by subject in the files beside this one. They keep no state of their own.
 
+mod accesses;
 mod direct;
+mod gaps;
 mod lending;
 mod memory;
 mod operations;
@@ -40,13 +42,22 @@ pub struct Channel<L> {
     direct_receives: u8,
     /// A helper thread is the caller.
     is_lent: bool,
+    /// This rank has written to a segment itself since it last flushed.
+    has_unfenced_writes: bool,
 }
 
 impl<L: Local> Channel<L> {
     /// The channel of `rank` in a job of `size`.
     pub fn new(rank: Rank, size: u32, params: &Params, transports: Transports<L>) -> Self {
         let protocols = Protocols::new(rank, size, params);
-        Self { transports, protocols, router: Router::default(), direct_receives: 0, is_lent: false }
+        Self {
+            transports,
+            protocols,
+            router: Router::default(),
+            direct_receives: 0,
+            is_lent: false,
+            has_unfenced_writes: false,
+        }
     }
 
     /// This rank.
@@ -187,7 +198,7 @@ impl<L: Local> Channel<L> {
     }
 
     fn run(&mut self, task: Deferred) {
-        let Self { transports, router, protocols: Protocols { services, remote, .. }, .. } = self;
+        let Self { transports, router, protocols: Protocols { services, remote, streams, .. }, .. } = self;
         match task {
             Deferred::Dial(peer) => self.dial(peer),
             // It was cut off in the very poll that connected it.
@@ -203,9 +214,10 @@ impl<L: Local> Channel<L> {
                 self.on_dial_ended(peer, via, routing, Err(cause));
             }
             // SAFETY: whoever deferred the fetch keeps `into` writable until `op` finishes.
-            Deferred::Fetch { peer, via, ticket, into, op } => unsafe {
-                transports.get(via).fetch(peer, ticket, into, op);
+            Deferred::Fetch { peer, via, ticket, portion, into, op } => unsafe {
+                transports.get(via).fetch(peer, ticket, portion, into, op);
             },
+            Deferred::Stream { peer, via, rts, into, op } => streams.begin(services, peer, via, rts, into, op),
             Deferred::Handle => self.protocols.handlers.run_postponed(&mut self.protocols.services),
             Deferred::Judge => self.judge_accusations(),
             Deferred::Close(peer, route) => {
@@ -214,7 +226,10 @@ impl<L: Local> Channel<L> {
                 }
                 transports.all().for_each(|transport| transport.close_peer(peer));
             }
-            Deferred::AdapterFinished => remote.take_adapter_completions(services, transports),
+            Deferred::Completions => {
+                remote.take_adapter_completions(services, transports);
+                streams.take_completions(services);
+            }
             Deferred::Remote(peer) => remote.advance(services, transports, peer),
         }
     }

@@ -38,15 +38,6 @@ impl<L: Local> Channel<L> {
         self.protocols.receives.match_one(&mut self.protocols.services, key)
     }
 
-    /// Starts to receive a matched message.
-    ///
-    /// # Safety
-    /// As for `receive`.
-    pub unsafe fn receive_matched(&mut self, message: Matched, into: RawBuf) -> OpId {
-        // SAFETY: the caller makes the same promise.
-        unsafe { self.protocols.receives.start_matched(&mut self.protocols.services, message, into) }
-    }
-
     /// Drops a matched message, and lets its sender go on.
     pub fn discard_matched(&mut self, message: Matched) {
         self.protocols.receives.discard_matched(&mut self.protocols.services, message);

@@ -1,6 +1,7 @@
 //! Sending: straight to the transport while there is credit, and else through the peer's backlog.
 
 use nemra_base::{Error, ErrorKind, OpId, Rank, RawBuf, Result, abort_on_panic};
+use nemra_layout::Data;
 use nemra_netmod::{Frame, Header, Local, Outcome};
 
 use super::Channel;
@@ -38,7 +39,7 @@ impl<L: Local> Channel<L> {
     ///
     /// # Safety
     /// As for `send`.
-    pub unsafe fn send_synchronous(&mut self, key: Key, data: RawBuf) -> OpId {
+    pub unsafe fn send_synchronous(&mut self, key: Key, data: Data) -> OpId {
         // SAFETY: the caller vouches for `data`.
         unsafe { self.send_through_backlog(key, wire::RTS, &[], data, Form::Rendezvous) }
     }
@@ -95,12 +96,12 @@ impl<L: Local> Channel<L> {
         // SAFETY: the caller vouches for `data`.
         unsafe {
             let sent = self.send_frame(key, handler, prefix, data.as_slice());
-            sent.unwrap_or_else(|| self.send_through_backlog(key, handler, prefix, data, form))
+            sent.unwrap_or_else(|| self.send_later(key, handler, prefix, data, form))
         }
     }
 
     #[inline(always)]
-    fn send_frame(&mut self, key: Key, handler: u8, prefix: &[u8], payload: &[u8]) -> Option<OpId> {
+    pub(super) fn send_frame(&mut self, key: Key, handler: u8, prefix: &[u8], payload: &[u8]) -> Option<OpId> {
         let header = Header { handler, word: key.word };
         match self.protocols.services.outbox.credit(key.peer).spend(prefix.len(), payload.len())? {
             Via::Local => self.transports.local().push(key.peer, Frame { header, prefix, payload }).then_some(DONE),
@@ -111,22 +112,42 @@ impl<L: Local> Channel<L> {
     #[inline(never)]
     fn send_on_netmod(&mut self, index: u8, key: Key, handler: u8, prefix: &[u8], payload: &[u8]) -> Option<OpId> {
         let frame = Frame { header: Header { handler, word: key.word }, prefix, payload };
-        let ops = &mut self.protocols.services.ops;
-        let op = ops.start(activity(handler), key, RawBuf::EMPTY);
+        let op = self.protocols.services.ops.start(activity(handler), key, RawBuf::EMPTY);
         let outcome = abort_on_panic(|| self.transports.get(Via::Netmod(index)).try_send(key.peer, frame, Some(op)));
+        self.settle_frame(op, outcome)
+    }
+
+    /// The operation of a frame that a netmod was given with `op`, unless it was refused.
+    #[inline(always)]
+    pub(super) fn settle_frame(&mut self, op: OpId, outcome: Outcome) -> Option<OpId> {
         // Also after a frame that has left, so that a wait ends the netmod's burst, and the next frame leaves at once.
         self.transports.note_unflushed();
         if outcome == Outcome::Queued {
             return Some(op);
         }
-        ops.abandon(op);
+        self.protocols.services.ops.abandon(op);
         (outcome == Outcome::Sent).then_some(DONE)
     }
 
     /// # Safety
     /// As for `send`.
     #[inline(never)]
-    unsafe fn send_through_backlog(&mut self, key: Key, handler: u8, prefix: &[u8], data: RawBuf, form: Form) -> OpId {
+    unsafe fn send_later(&mut self, key: Key, handler: u8, prefix: &[u8], data: RawBuf, form: Form) -> OpId {
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.send_through_backlog(key, handler, prefix, data.into(), form) }
+    }
+
+    /// # Safety
+    /// As for `send`.
+    #[inline]
+    pub(super) unsafe fn send_through_backlog(
+        &mut self,
+        key: Key,
+        handler: u8,
+        prefix: &[u8],
+        data: Data,
+        form: Form,
+    ) -> OpId {
         let op = self.protocols.services.ops.start(activity(handler), key, RawBuf::EMPTY);
         if self.is_refused(op) {
             return op;

@@ -7,6 +7,7 @@ use std::ptr::NonNull;
 use std::rc::Rc;
 
 use nemra_base::{Copier, Error, ErrorKind, OpId, Rank, RawBuf, Result};
+use nemra_layout::Data;
 use slab::Slab;
 
 use self::contexts::Contexts;
@@ -67,9 +68,10 @@ impl Receives {
         op
     }
 
+    /// For a receive that has just started, and has its memory.
     #[cold]
     #[inline(never)]
-    fn match_or_post(&mut self, services: &mut Services, key: Key, op: OpId) {
+    pub(crate) fn match_or_post(&mut self, services: &mut Services, key: Key, op: OpId) {
         match self.unexpected.take(services, key) {
             Some((found, message)) => deliver(services, op, found, message),
             None => match self.expect(services, key) {
@@ -123,13 +125,14 @@ impl Receives {
 
     /// # Safety
     /// As for `start`.
-    pub(crate) unsafe fn start_matched(&mut self, services: &mut Services, it: Matched, into: RawBuf) -> OpId {
+    pub(crate) unsafe fn start_matched(&mut self, services: &mut Services, it: Matched, into: &Data) -> OpId {
         let Some((key, message)) = self.matched.try_remove(it.0) else {
             let op = services.ops.start_plain(Activity::Receive, services.rank);
             services.ops.finish(op, Err(self.all_closed.clone().expect("only leaving drops a matched message")));
             return op;
         };
-        let op = services.ops.start(Activity::Posted, key, into);
+        let op = services.ops.start(Activity::Posted, key, RawBuf::EMPTY);
+        services.ops.give_data(op, into.clone());
         deliver(services, op, key, message);
         op
     }
@@ -152,6 +155,7 @@ impl Receives {
     pub(crate) fn fail(&mut self, ops: &mut Ops, op: OpId, cause: impl FnOnce() -> Error) -> bool {
         let Some(key) = ops.key_if(op, Activity::Posted) else { return false };
         self.posted.remove(key, op);
+        ops.take_data(op);
         ops.finish(op, Err(cause()));
         true
     }

@@ -1,6 +1,7 @@
 //! An access to memory that is not mapped in this process.
 
-use nemra_base::{OpId, Rank, RawBuf};
+use nemra_base::{OpId, Rank};
+use nemra_layout::{Data, DataLayout};
 use nemra_netmod::{Header, Local, Remote};
 
 use super::update::Update;
@@ -12,21 +13,57 @@ use crate::transports::Transports;
 pub(crate) struct Access {
     pub(crate) peer: Rank,
     pub(crate) segment: u64,
-    pub(crate) offset: usize,
-    /// Where the adapter finds that offset, if it is to be used.
+    /// Which bytes of the peer's part it concerns. There may be more than it has data for.
+    pub(crate) target: DataLayout,
+    /// Where the adapter finds that part, if it is to be used.
     pub(crate) remote: Option<Remote>,
+    /// For an update that needs a [permit](super::permits) to use the adapter: this rank's own name for the segment.
+    pub(crate) permit_for: Option<u64>,
     pub(crate) what: What,
     pub(crate) op: OpId,
 }
 
-pub(crate) enum What {
-    Put(RawBuf, Option<Notification>),
-    Get(RawBuf),
-    Update(Update),
+impl Access {
+    /// Where the adapter finds its first byte.
+    pub(super) fn first_remote(&self) -> Option<Remote> {
+        let offset = self.target.bounds().start as u64;
+        self.remote.map(|part| Remote { address: part.address.wrapping_add(offset), ..part })
+    }
+
+    pub(crate) fn has_gaps(&self) -> bool {
+        self.target.has_gaps() || self.what.has_gaps()
+    }
+}
+
+/// What an access does, and with which memory of this rank's.
+pub enum What {
+    /// Writes the data.
+    Put(Data, Option<Notification>),
+    /// Fills it.
+    Get(Data),
+    /// Updates elements, each atomically.
+    Update(Update<Data>),
+}
+
+impl What {
+    /// How many bytes of the target it concerns.
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Put(data, _) | Self::Get(data) => data.len(),
+            Self::Update(update) => update.len(),
+        }
+    }
+
+    pub(crate) fn has_gaps(&self) -> bool {
+        match self {
+            Self::Put(data, _) | Self::Get(data) => data.has_gaps(),
+            Self::Update(update) => update.as_contiguous().is_none(),
+        }
+    }
 }
 
 /// An active message that follows a put.
-pub(crate) struct Notification {
+pub struct Notification {
     tag: u8,
     payload: Vec<u8>,
 }

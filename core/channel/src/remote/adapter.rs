@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use nemra_base::params::variable;
 use nemra_base::{Error, ErrorKind, OpId, Rank, RawBuf, Result};
+use nemra_layout::Data;
 use nemra_netmod::{Atomic, Local, Remote};
 use slab::Slab;
 
@@ -111,6 +112,10 @@ impl Adapter {
         self.targets.get(&peer).is_some_and(Target::is_busy)
     }
 
+    pub(super) fn has_updates(&self, peer: Rank) -> bool {
+        self.targets.get(&peer).is_some_and(|target| !target.updates.is_empty())
+    }
+
     /// Why puts to `peer` could not be confirmed, if so.
     pub(super) fn doubt(&self, peer: Rank) -> Option<&Error> {
         self.targets.get(&peer)?.doubt.as_ref()
@@ -120,11 +125,12 @@ impl Adapter {
         self.targets.iter().filter(|(_, target)| target.is_busy()).map(|(&peer, _)| peer)
     }
 
-    /// Adds an access for the next `advance`, and dials its peer if need be.
+    /// Adds an access without gaps for the next `advance`, and dials its peer if need be.
     pub(super) fn enqueue(&mut self, transports: &mut Transports<impl Local>, access: Access) {
         let (peer, op, target) = (access.peer, access.op, self.target(access.peer));
-        match (&access.what, access.remote) {
-            (&What::Update(update), Some(at)) => {
+        match (&access.what, access.first_remote()) {
+            (What::Update(update), Some(at)) => {
+                let update = update.as_contiguous().expect("no update with gaps comes here");
                 target.updates.push_back(Updating { update, at, op, next_word: 0, in_flight: 0, failure: None });
             }
             _ => target.waiting.push_back(access),
@@ -245,18 +251,19 @@ impl Adapter {
     }
 
     fn transfer(&mut self, ops: &mut Ops, transports: &mut Transports<impl Local>, access: Access) {
-        let Access { peer, remote, what, op, .. } = access;
-        let remote = remote.expect("only accesses with a remote address come here");
+        let remote = access.first_remote().expect("only accesses with a remote address come here");
+        let (Access { peer, what, op, .. }, plain) =
+            (access, |data: Data| data.as_contiguous().expect("it has no gaps"));
         // SAFETY: an access's buffers stay valid until its `op` finishes, which is after the adapter's operation.
         unsafe {
             match what {
                 What::Put(data, then) => {
                     let step = self.launch(ops, transports, peer, Work::Put { op, then });
-                    transports.rma().put(peer, data, remote, step);
+                    transports.rma().put(peer, plain(data), remote, step);
                 }
                 What::Get(into) => {
                     let step = self.launch(ops, transports, peer, Work::Get(op));
-                    transports.rma().get(peer, remote, into, step);
+                    transports.rma().get(peer, remote, plain(into), step);
                 }
                 What::Update(_) => unreachable!("updates have their own queue"),
             }

@@ -1,13 +1,20 @@
 //! How this rank reaches each member's part of a segment.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::rc::Rc;
 
-use nemra_base::{Error, ErrorKind, Lock, Rank, RawBuf, Result};
+use nemra_base::{Error, ErrorKind, Rank, RawBuf, Result};
+use nemra_layout::DataLayout;
 use nemra_netmod::{Local, Remote, SharedMemory};
 
-use super::exposure::{Exposed, SegmentCard, SharedPart};
+use super::across::Across;
+use super::exposure::{ADAPTER_ATOMICS, ATTENDED, DYNAMIC, Exposed, REGISTERED, SegmentCard};
+use super::guard::{Guard, Guards};
 use crate::transports::Transports;
+
+/// Up to this length, frames to an owner that is waiting cost less than a system call.
+const LONGEST_FRAMED: usize = 16 << 10;
 
 // Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
 /// Who does a segment's atomic updates. It is the same for all members, since an adapter's and a CPU's do not mix.
@@ -18,6 +25,8 @@ pub enum Atomics {
     Cpu,
     /// The owner's RDMA adapter, also for the owner itself and its neighbours on the node. An element that does not
     /// lie within one aligned word is updated as with [`Owner`](Self::Owner).
+    ///
+    /// If all members have MPI or the shared handle, so is all of a part from its first update of an array on.
     Adapter,
     /// The CPUs of the owner's node. The owner acts for ranks that do not share the memory, when it calls nemra.
     Owner,
@@ -25,28 +34,31 @@ pub enum Atomics {
 
 struct Target {
     peer: Rank,
-    card: SegmentCard,
     mapped: Option<RawBuf>,
-    lock: Option<Lock>,
-    /// Puts and gets go through the adapter.
-    by_adapter: bool,
+    /// Its index among the members on this node.
+    neighbour: Option<usize>,
+    card: SegmentCard,
 }
 
 /// Every member's part of a segment, as this rank reaches it.
 pub struct Segment {
     targets: Vec<Target>,
     atomics: Atomics,
+    guards: Rc<Guards>,
+    has_adapter: bool,
+    permit_name: Option<u64>,
+    owners_wait: Cell<bool>,
     /// What `mapped` points into.
-    _mappings: Vec<Rc<dyn Any>>,
+    _pieces: Vec<Rc<dyn SharedMemory>>,
+    _own: Rc<dyn Any>,
 }
 
-/// A checked range of one member's part.
-pub(crate) struct Place {
+/// The ways to one member's part. With none, an access goes in frames.
+pub(crate) struct Place<'a> {
     pub(crate) peer: Rank,
     pub(crate) segment: u64,
-    pub(crate) offset: usize,
     pub(crate) mapped: Option<RawBuf>,
-    pub(crate) lock: Option<Lock>,
+    pub(crate) across: Option<Across<'a>>,
     pub(crate) remote: Option<Remote>,
 }
 
@@ -59,32 +71,51 @@ impl Segment {
         members: &[Rank],
         cards: &[SegmentCard],
     ) -> Result<Self> {
-        let has_adapter = transports.adapter().is_some();
-        let (mut targets, mut mappings) = (Vec::new(), vec![own.backing.clone()]);
+        let mut pieces = Vec::from_iter([own.guards.piece()].into_iter().chain(&own.piece).cloned());
+        let (mut targets, mut neighbours) = (Vec::with_capacity(members.len()), 0..);
         for (&peer, &card) in members.iter().zip(cards) {
-            let is_local = transports.local().reaches(peer);
-            let mut target = Target { peer, card, mapped: None, lock: None, by_adapter: has_adapter && !is_local };
+            let neighbour = transports.local().reaches(peer).then(|| neighbours.next()).flatten();
+            let mut target = Target { peer, card, mapped: None, neighbour };
             if peer == rank {
-                target = Target { card: own.card, mapped: Some(own.memory), lock: own.lock, ..target };
-            } else if is_local && card.shared_at != 0 {
-                let part = SharedPart::of(card.len as usize);
-                let mapping = transports.local().map(card.shared_at, part.total())?;
-                target.mapped = Some(mapping.memory().first(card.len as usize));
-                target.lock = Some(part.lock(mapping.memory()));
-                mappings.push(Rc::new(mapping));
+                target =
+                    Target { card: own.card, mapped: Some(own.memory).filter(|_| !own.card.has(DYNAMIC)), ..target };
+            } else if neighbour.is_some() && card.shared_at != 0 {
+                let known = pieces.iter().position(|piece| piece.place() == card.shared_at);
+                if known.is_none() {
+                    pieces.push(Rc::new(transports.local().map(card.shared_at, card.shared_len as usize)?));
+                }
+                let piece = pieces[known.unwrap_or(pieces.len() - 1)].memory();
+                let misplaced = || Error::peer_failed(peer, "has misplaced its part of a segment");
+                target.mapped = Some(piece.part(card.shared_offset as usize, card.len as usize).ok_or_else(misplaced)?);
             }
             targets.push(target);
         }
 
         let is_one_node = cards.iter().all(|card| card.node == own.card.node);
-        let atomics = if is_one_node && (cards.len() == 1 || cards.iter().all(|card| card.shared_at != 0)) {
+        let atomics = if is_one_node
+            && targets.iter().all(|it| it.card.shared_at != 0 || (cards.len() == 1 && it.mapped.is_some()))
+        {
             Atomics::Cpu
-        } else if !is_one_node && cards.iter().all(|card| card.adapter_atomics != 0) {
+        } else if !is_one_node && cards.iter().all(|card| card.has(ADAPTER_ATOMICS)) {
             Atomics::Adapter
         } else {
             Atomics::Owner
         };
-        Ok(Self { targets, atomics, _mappings: mappings })
+        Ok(Self {
+            targets,
+            atomics,
+            guards: own.guards.clone(),
+            has_adapter: transports.adapter().is_some(),
+            permit_name: cards.iter().all(|card| card.has(ATTENDED)).then_some(own.card.id),
+            owners_wait: Cell::new(false),
+            _pieces: pieces,
+            _own: own.backing.clone(),
+        })
+    }
+
+    /// Says whether the accesses from now on need take effect only once their owners call too.
+    pub fn expect_owners(&self, owners_wait: bool) {
+        self.owners_wait.set(owners_wait);
     }
 
     /// Who does its atomic updates.
@@ -103,23 +134,66 @@ impl Segment {
         self.targets.get(member)?.mapped
     }
 
-    pub(crate) fn remote(&self, member: usize, offset: usize) -> Option<Remote> {
-        let card = &self.targets[member].card;
-        (card.registered != 0).then(|| Remote { address: card.address.wrapping_add(offset as u64), key: card.key })
+    #[inline(always)]
+    pub(crate) fn mapped_part(&self, member: usize) -> Option<(Rank, RawBuf)> {
+        let target = self.targets.get(member)?;
+        Some((target.peer, target.mapped?))
     }
 
+    /// The guard for updates of a mapped part, if other processes have that mapped too.
     #[inline(always)]
-    pub(crate) fn locate(&self, member: usize, offset: usize, len: usize) -> Result<Place> {
-        let target = self.targets.get(member);
-        let inside = |target: &&Target| offset.checked_add(len).is_some_and(|end| end as u64 <= target.card.len);
-        let target = target.filter(inside).ok_or_else(|| self.refusal(member, offset, len))?;
-        let mapped = target.mapped.map(|memory| memory.skip(offset).first(len));
-        let remote = if target.by_adapter { self.remote(member, offset) } else { None };
-        Ok(Place { peer: target.peer, segment: target.card.id, offset, mapped, lock: target.lock, remote })
+    pub(crate) fn guard(&self, member: usize) -> Option<Guard<'_>> {
+        let Target { neighbour, card, .. } = &self.targets[member];
+        neighbour.filter(|_| card.shared_at != 0 && self.guards.has_neighbours()).map(|index| self.guards.at(index))
+    }
+
+    /// A member and its name for the segment, if it has that range, is on this node, and is sure to call soon.
+    #[inline(always)]
+    pub(crate) fn waiting_neighbour(&self, member: usize, offset: usize, len: usize) -> Option<(Rank, u64)> {
+        let Target { peer, card, neighbour, .. } = self.targets.get(member).filter(|_| self.owners_wait.get())?;
+        (neighbour.is_some() && offset.checked_add(len)? as u64 <= card.len).then_some((*peer, card.id))
+    }
+
+    /// Where an adapter finds a member's part.
+    pub(crate) fn remote(&self, member: usize) -> Option<Remote> {
+        let card = &self.targets[member].card;
+        card.has(REGISTERED).then_some(Remote { address: card.address, key: card.key })
+    }
+
+    /// This rank's own name for it, if updates need a permit to use the adapter.
+    pub(crate) fn permit_name(&self) -> Option<u64> {
+        self.permit_name
+    }
+
+    /// The layout of `len` bytes at `offset`.
+    pub(crate) fn range(&self, member: usize, offset: usize, len: usize) -> Result<DataLayout> {
+        let is_inside = offset.checked_add(len).zip(self.len_of(member)).is_some_and(|(end, size)| end <= size);
+        let layout = DataLayout::contiguous(len).filter(|_| is_inside).and_then(|it| it.shifted(offset as isize));
+        layout.ok_or_else(|| self.refusal(member, offset as i128, len))
+    }
+
+    /// Checks an access to the first `len` bytes of `layout`, and finds its ways.
+    pub(crate) fn locate(&self, member: usize, layout: &DataLayout, len: usize) -> Result<Place<'_>> {
+        let bounds = layout.bounds();
+        let target = self.targets.get(member).filter(|it| bounds.start >= 0 && bounds.end as u64 <= it.card.len);
+        let target =
+            target.ok_or_else(|| self.refusal(member, bounds.start as i128, bounds.end.abs_diff(bounds.start)))?;
+        if len > layout.len() {
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                format!("{len} bytes do not fit a target of {}", layout.len()),
+            ));
+        }
+        let Target { peer, card, mapped, neighbour } = *target;
+        let prefers_frames = card.has(DYNAMIC) || (self.owners_wait.get() && len <= LONGEST_FRAMED);
+        let across = |index| Across { peer, address: card.address, guard: self.guards.at(index) };
+        let across = neighbour.filter(|_| mapped.is_none() && !prefers_frames).map(across);
+        let remote = self.remote(member).filter(|_| self.has_adapter && neighbour.is_none());
+        Ok(Place { peer, segment: card.id, mapped, across, remote })
     }
 
     #[cold]
-    fn refusal(&self, member: usize, offset: usize, len: usize) -> Error {
+    fn refusal(&self, member: usize, offset: i128, len: usize) -> Error {
         let Some(size) = self.len_of(member) else {
             let text = format!("there is no rank {member}: the segment has ranks 0 to {}", self.targets.len() - 1);
             return Error::new(ErrorKind::InvalidRank, text);

@@ -1,14 +1,23 @@
 //! Atomic updates of elements, and how a CPU does them.
 //!
-//! An element that lies within one aligned word is updated by the word's atomic instructions. Any other is updated
-//! under the lock of its part. That depends only on its type and place, so all who update it take the same way.
+//! A few elements that each lie within one aligned word are updated by the words' atomic instructions. Any other update
+//! has its part to itself, and runs the vector kernel.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
-use nemra_base::{Error, ErrorKind, Lock, RawBuf, Result};
-use nemra_reduce::{Op, Scalar, kernel};
+use nemra_base::{Error, ErrorKind, RawBuf, Result};
+use nemra_layout::Data;
+use nemra_reduce::{Op, Scalar, WHOLE_ELEMENTS, kernel};
+
+use super::guard::Guard;
+
+/// The longest update that is done word by word.
+pub(super) const LONGEST_BY_WORDS: usize = 64;
+/// Elements with gaps are gathered and updated in pieces of this length.
+const GATHERED: usize = 4 * WHOLE_ELEMENTS;
 
 // Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
 /// What an update does to each element.
@@ -25,17 +34,17 @@ pub enum Action {
     Accumulate(Op),
 }
 
-/// An update of consecutive elements.
+/// An update of elements. `M` is this rank's memory: a [`RawBuf`], or [`Data`].
 #[derive(Clone, Copy)]
-pub struct Update {
+pub struct Update<M = RawBuf> {
     /// What it does to each.
     pub action: Action,
     /// Their type.
     pub scalar: Scalar,
     /// One value for each.
-    pub operand: RawBuf,
+    pub operand: M,
     /// Gets their former values, unless it is empty.
-    pub previous: RawBuf,
+    pub previous: M,
 }
 
 /// The part of an update that falls in one aligned word.
@@ -46,39 +55,101 @@ pub(super) struct Piece {
     data_at: usize,
 }
 
-impl Update {
-    /// The length of the elements in bytes.
-    #[inline]
-    pub(crate) fn len(&self) -> usize {
-        if self.action == Action::Read { self.previous.len() } else { self.operand.len() }
-    }
-
-    /// How many bytes of a segment the first `len` bytes of the operand concern.
-    #[inline]
-    pub(crate) fn span(scalar: Scalar, len: usize) -> usize {
-        if scalar == Scalar::IndexedI16 { (len / 6).saturating_mul(8) } else { len }
-    }
-
+impl<M> Update<M> {
     /// Whether each element lies within one aligned word, if the first is `offset` bytes after one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn fits_words(&self, offset: usize) -> bool {
         let size = self.scalar.size();
-        8usize.is_multiple_of(size) && offset.is_multiple_of(size)
+        matches!(size, 1 | 2 | 4 | 8) && offset & (size - 1) == 0
     }
 
-    #[inline]
-    pub(crate) fn check(&self) -> Result<()> {
+    #[inline(always)]
+    fn check_lengths(&self, len: usize, previous: usize) -> Result<()> {
         let (size, scalar) = (self.scalar.size(), self.scalar);
         let problem = match self.action {
             Action::Accumulate(op) if kernel(op, scalar).is_none() => format!("{op:?} is not defined for {scalar:?}"),
             Action::CompareAndSwap(_) if size > 8 => format!("{scalar:?} is too wide to compare and swap"),
-            _ if !self.len().is_multiple_of(size) => format!("{} bytes are no whole number of {scalar:?}", self.len()),
-            _ if !self.previous.is_empty() && self.previous.len() != self.len() => {
-                format!("an update of {} bytes was given {} for their former values", self.len(), self.previous.len())
+            _ if len != size && !len.is_multiple_of(size) => format!("{len} bytes are no whole number of {scalar:?}"),
+            _ if previous != 0 && previous != len => {
+                format!("an update of {len} bytes was given {previous} for their former values")
             }
             _ => return Ok(()),
         };
         Err(Error::new(ErrorKind::InvalidArgument, problem))
+    }
+}
+
+impl From<Update> for Update<Data> {
+    fn from(Update { action, scalar, operand, previous }: Update) -> Self {
+        Self { action, scalar, operand: operand.into(), previous: previous.into() }
+    }
+}
+
+impl Update<Data> {
+    /// The length of the elements in bytes.
+    pub(crate) fn len(&self) -> usize {
+        if self.action == Action::Read { self.previous.len() } else { self.operand.len() }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.check_lengths(self.len(), self.previous.len())
+    }
+
+    pub(crate) fn as_contiguous(&self) -> Option<Update> {
+        let (operand, previous) = (self.operand.as_contiguous()?, self.previous.as_contiguous()?);
+        Some(Update { action: self.action, scalar: self.scalar, operand, previous })
+    }
+
+    /// Does a checked update of the start of `memory`.
+    ///
+    /// # Safety
+    /// As for [`Update::apply`].
+    pub(crate) unsafe fn apply(&self, memory: &Data, guard: Option<Guard<'_>>) {
+        // SAFETY: the caller makes the same promise, and the guard keeps others out.
+        unsafe {
+            match (self.as_contiguous().zip(memory.as_contiguous()), guard) {
+                (Some((update, memory)), _) => _ = update.apply(memory.first(update.len()), guard),
+                (None, Some(guard)) => guard.exclusively(|| self.apply_in_pieces(memory)),
+                (None, None) => self.apply_in_pieces(memory),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `apply`, and nobody else may update the elements meanwhile.
+    unsafe fn apply_in_pieces(&self, memory: &Data) {
+        let mut room = [MaybeUninit::<[u8; GATHERED]>::uninit(); 2];
+        let [for_elements, for_operand] = room.each_mut().map(|it| RawBuf::new(it.as_mut_ptr().cast(), GATHERED));
+        for position in (0..self.len()).step_by(GATHERED) {
+            let len = GATHERED.min(self.len() - position);
+            // SAFETY: the caller vouches for all three buffers, and the room is written before it is read.
+            unsafe {
+                let gather = |data: &Data, room: RawBuf| {
+                    let in_place = data.as_contiguous().map(|whole| whole.skip(position).first(len));
+                    in_place.unwrap_or_else(|| (data.pack_into(position, room.first(len)), room.first(len)).1)
+                };
+                let (elements, operand) = (gather(memory, for_elements), gather(&self.operand, for_operand));
+                self.previous.unpack(position, elements.as_slice());
+                let update = Update { action: self.action, scalar: self.scalar, operand, previous: RawBuf::EMPTY };
+                update.apply_alone(elements);
+                if memory.has_gaps() && self.action != Action::Read {
+                    memory.unpack(position, elements.as_slice());
+                }
+            }
+        }
+    }
+}
+
+impl Update {
+    /// The length of the elements in bytes.
+    #[inline(always)]
+    pub(crate) fn len(&self) -> usize {
+        if self.action == Action::Read { self.previous.len() } else { self.operand.len() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn check(&self) -> Result<()> {
+        self.check_lengths(self.len(), self.previous.len())
     }
 
     /// Whether it adds to exactly one word, which CPUs and adapters do in one step. If so, what it adds.
@@ -141,32 +212,50 @@ impl Update {
         }
     }
 
-    /// Does a checked update of `memory`. If that has a `lock`, other processes update it too.
+    /// Does a checked update of `memory`. If that has a `guard`, other processes update it too. Returns whether it
+    /// took atomic instructions, which need no fence after them.
     ///
     /// # Safety
-    /// `memory` must be writable and as long as the update's `span`. With a lock, that must be valid, and the whole
-    /// words around the memory writable too. The operand must be readable and `previous` writable, and the three must
-    /// not overlap.
-    #[inline]
-    pub(crate) unsafe fn apply(&self, memory: RawBuf, lock: Option<Lock>) {
+    /// `memory` must be writable and as long as the update. With a guard, the whole words around it must be writable too.
+    /// The operand must be readable and `previous` writable, and the three must not overlap.
+    #[inline(always)]
+    pub(crate) unsafe fn apply(&self, memory: RawBuf, guard: Option<Guard<'_>>) -> bool {
+        // SAFETY: the caller vouches for all three buffers, and the guard keeps the two ways apart.
+        unsafe {
+            let Some(guard) = guard else {
+                self.apply_alone(memory);
+                return false;
+            };
+            let suits_words = self.len() <= LONGEST_BY_WORDS && self.fits_words(memory.as_ptr().addr());
+            let by_words = || {
+                guard.visit(
+                    #[inline(always)]
+                    || self.apply_by_words(memory),
+                )
+            };
+            let is_done = suits_words && by_words().is_some();
+            if !is_done {
+                guard.exclusively(|| self.apply_alone(memory));
+            }
+            is_done
+        }
+    }
+
+    /// # Safety
+    /// As for `apply` with a guard, and each element must lie within one aligned word.
+    #[inline(always)]
+    unsafe fn apply_by_words(&self, memory: RawBuf) {
         let skew = memory.as_ptr().addr() % 8;
         // SAFETY: the caller vouches for all three buffers, and words are reached at multiples of 8.
         unsafe {
-            match lock {
-                None => return self.apply_alone(memory),
-                Some(lock) if !self.fits_words(skew) => return lock.hold(|| self.apply_alone(memory)),
-                Some(_) => {}
+            let word_at = |offset| AtomicU64::from_ptr(memory.as_ptr().sub(skew).add(offset).cast());
+            if let Some(addend) = self.as_addition().filter(|_| self.action != Action::Read) {
+                return self.previous.fill(&word_at(0).fetch_add(addend, SeqCst).to_ne_bytes());
             }
             for piece in (0..).map_while(|index| self.piece(skew, index)) {
-                let word = AtomicU64::from_ptr(memory.as_ptr().sub(skew).add(piece.word_at).cast());
-                let former = match self.as_addition() {
-                    _ if self.action == Action::Read => word.load(SeqCst),
-                    Some(addend) => word.fetch_add(addend, SeqCst),
-                    None => word
-                        .fetch_update(SeqCst, SeqCst, |old| Some(self.updated(&piece, old)))
-                        .unwrap_or_else(|old| old),
-                };
-                self.record(&piece, former);
+                let (word, change) =
+                    (word_at(piece.word_at), |old| (self.action != Action::Read).then(|| self.updated(&piece, old)));
+                self.record(&piece, word.fetch_update(SeqCst, SeqCst, change).unwrap_or_else(|old| old));
             }
         }
     }
@@ -176,18 +265,8 @@ impl Update {
     unsafe fn apply_alone(&self, memory: RawBuf) {
         // SAFETY: the caller vouches for all three buffers.
         unsafe {
-            if self.scalar != Scalar::IndexedI16 {
-                self.previous.fill(memory.as_slice());
-                return self.change(memory.as_mut_slice(), self.operand.as_slice());
-            }
-            for (at, stored) in (0..).step_by(6).zip(memory.as_mut_slice().as_chunks_mut::<8>().0) {
-                let [a, b, _, _, c, d, e, f] = *stored;
-                let mut element = [a, b, c, d, e, f];
-                self.previous.skip(at).fill(&element);
-                self.change(&mut element, self.operand.skip(at).first(6).as_slice());
-                stored[..2].copy_from_slice(&element[..2]);
-                stored[4..].copy_from_slice(&element[2..]);
-            }
+            self.previous.fill(memory.as_slice());
+            self.change(memory.as_mut_slice(), self.operand.as_slice());
         }
     }
 }

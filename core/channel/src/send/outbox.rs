@@ -217,9 +217,15 @@ impl Outbox {
         while sent < BETWEEN_POLLS
             && let Some(outgoing) = destination.backlog.front_mut()
         {
-            match outgoing.send_next(transport, to, destination.credit.throttle()) {
+            match outgoing.send_next(transport, to, destination.credit.throttle(), ops) {
                 Sent::Nothing => break,
-                Sent::Part { bytes } => sent += ENVELOPE_BYTES + bytes,
+                Sent::Part { bytes } => {
+                    sent += ENVELOPE_BYTES + bytes;
+                    if outgoing.may_yield() && destination.backlog.len() > 1 {
+                        destination.backlog.rotate_left(1);
+                        destination.dequeued += 1;
+                    }
+                }
                 Sent::Last { bytes, finished } => {
                     sent += ENVELOPE_BYTES + bytes;
                     if let Some(op) = finished {

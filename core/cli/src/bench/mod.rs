@@ -12,6 +12,7 @@ mod pairs;
 mod plot;
 mod remote;
 mod report;
+mod strided;
 mod sweep;
 mod test;
 mod timing;

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use nemra::{Job, Segment};
+use nemra::bytemuck::{cast_slice, cast_slice_mut};
+use nemra::{Job, Segment, Sum};
 
 use super::memory::{Memory, allocate, fill, has_ends, is_filled, mark_ends, require};
 use super::sweep::Plan;
@@ -24,6 +25,9 @@ pub(super) fn time(job: &Job, plan: &Plan, test: Test, bytes: usize) -> Result<O
             mark_ends(&mut local, MARK);
             segment.put(target, 0, &local)?;
             segment.flush(target)?;
+        }
+        if test == Test::Accumulate {
+            cast_slice_mut(&mut local).fill(1.0f64);
         }
         Some(crew.time(&mut Origin { segment: &segment, test, target, local, done: 0 }, plan.batch)?)
     } else {
@@ -71,6 +75,10 @@ impl Workload for Origin<'_> {
                     segment.get(target, 0, local)?;
                     require(has_ends(local, MARK))?;
                 }
+                Test::Accumulate => {
+                    segment.accumulate::<f64, _>(target, 0, cast_slice(local), Sum)?;
+                    segment.flush(target)?;
+                }
                 _ => require(segment.fetch_add(target, 0, 1)? == self.done - 1)?,
             }
         }
@@ -79,6 +87,10 @@ impl Workload for Origin<'_> {
 
     fn check(&mut self) -> Result<()> {
         let (segment, target, local) = (self.segment, self.target, &mut **self.local);
+        if self.test == Test::Accumulate {
+            segment.get(target, 0, local)?;
+            require(cast_slice::<_, f64>(local).iter().all(|&sum| sum == self.done as f64))?;
+        }
         if self.test == Test::Put {
             local.fill(!(self.done as u8));
             segment.get(target, 0, local)?;

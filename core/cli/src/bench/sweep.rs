@@ -11,7 +11,7 @@ use super::messages::{ActivePingPong, Arrivals, Link, PingPong, Stream};
 use super::report::{Report, Row};
 use super::test::Test;
 use super::timing::{Crew, Timing, Workload};
-use super::{collectives, overlap, pairs, remote};
+use super::{collectives, overlap, pairs, remote, strided};
 use crate::complaint::{Complaint, Result, say};
 use crate::joining::share;
 
@@ -73,14 +73,16 @@ impl Sweep<'_> {
             let place = plan.tests.iter().position(|other| *other == test).unwrap_or(0) + 1;
             say(&format!("measuring {test} over {netmod} (test {place} of {})", plan.tests.len()));
         }
-        if test == Test::Overlap {
-            return self.overlap(&netmod, rows);
+        match test {
+            Test::Overlap => return self.overlap(&netmod, rows),
+            Test::Strided => return self.strided(&netmod, rows),
+            _ => {}
         }
         for persistent in [false].into_iter().chain(test.is_collective().then_some(true)) {
             let name = if persistent { format!("{test}-persistent") } else { test.to_string() };
             for bytes in test.sizes(&plan.sizes) {
                 let timing = match test {
-                    Test::Put | Test::Get | Test::Atomic => remote::time(job, plan, test, bytes),
+                    Test::Put | Test::Get | Test::Atomic | Test::Accumulate => remote::time(job, plan, test, bytes),
                     _ if test.is_collective() => collectives::time(job, plan, test, bytes, persistent).map(Some),
                     _ => self.between_two(test, bytes),
                 };
@@ -113,6 +115,18 @@ impl Sweep<'_> {
             for bytes in Test::Overlap.sizes(&self.plan.sizes) {
                 let share = overlap::measure(link.clone(), &crew, is_send, bytes, self.plan.batch)?;
                 rows.push(Row::share(name, netmod, bytes, share));
+            }
+        }
+        Ok(())
+    }
+
+    fn strided(&self, netmod: &str, rows: &mut Vec<Row>) -> Result<()> {
+        let Some((link, crew)) = self.pair() else { return Ok(()) };
+        for (name, block) in strided::SERIES {
+            let sizes = Test::Strided.sizes(&self.plan.sizes).into_iter();
+            for bytes in BTreeSet::from_iter(sizes.map(|bytes| bytes.max(1).next_multiple_of(block))) {
+                let timing = crew.time(&mut strided::PingPong::new(link.clone(), bytes, block)?, self.plan.batch)?;
+                rows.push(Row { test: name.to_owned(), ..Row::new(Test::Strided, netmod, bytes, 2, &timing) });
             }
         }
         Ok(())

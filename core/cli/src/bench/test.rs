@@ -19,6 +19,8 @@ pub(super) enum Test {
     Bidirectional,
     /// Half a round trip of active messages
     Active,
+    /// Half a round trip of data with gaps, in blocks of 8 and of 512 bytes
+    Strided,
     /// The share of a send, and of a receive, that is hidden behind computing
     Overlap,
     /// A put and its flush
@@ -27,6 +29,8 @@ pub(super) enum Test {
     Get,
     /// A fetch-add of 8 bytes
     Atomic,
+    /// A sum of doubles at the target, and its flush
+    Accumulate,
     /// This and the collectives below run on all ranks, blocking and then persistent
     Barrier,
     #[value(alias = "bcast")]
@@ -64,7 +68,7 @@ impl Test {
         let mut sizes = match (self, asked) {
             (Self::Barrier, _) => vec![0],
             (Self::Atomic, _) => vec![size_of::<u64>()],
-            (_, [_, ..]) if self.is_collective() => {
+            (_, [_, ..]) if self.is_collective() || self == Self::Accumulate => {
                 asked.iter().map(|it| it.next_multiple_of(size_of::<f64>())).collect()
             }
             (Self::Rate, []) => SWEEP[..5].to_vec(),
@@ -80,7 +84,7 @@ impl Test {
     /// About how much memory the buffers of a job of `ranks` take in all.
     pub(super) fn memory(self, bytes: usize, ranks: usize) -> usize {
         if !self.is_collective() {
-            return 4 * bytes;
+            return if self == Self::Strided { 8 * bytes } else { 4 * bytes };
         }
         let each = (0..ranks).map(|rank| Shape { test: self, rank, ranks, count: bytes }.lengths());
         each.fold(0, |all: usize, (input, output)| all.saturating_add(input + output))

@@ -1,6 +1,6 @@
 //! All-to-all. Blocks are by rank.
 
-use super::distances;
+use super::{MOST_STAGED, distances};
 use crate::params::{AllToAll, Params};
 use crate::schedule::{Builder, Span};
 
@@ -34,10 +34,10 @@ fn pairwise(plan: &mut Builder<'_>, me: usize, inputs: &[Span], outputs: &[Span]
     let size = inputs.len();
     for (round, peer) in partners(me, size).enumerate() {
         if peer != me && (even || inputs[peer].len != 0) {
-            plan.send(peer, inputs[peer]);
+            pieces(inputs[peer]).for_each(|piece| plan.send(peer, piece));
         }
         if peer != me && (even || outputs[peer].len != 0) {
-            plan.receive(peer, outputs[peer]);
+            pieces(outputs[peer]).for_each(|piece| plan.receive(peer, piece));
         }
         if (round + 1) % WINDOW == 0 {
             plan.wait();
@@ -46,15 +46,22 @@ fn pairwise(plan: &mut Builder<'_>, me: usize, inputs: &[Span], outputs: &[Span]
     plan.copy(inputs[me], outputs[me]);
 }
 
-/// In place: one exchange at a time, which takes room for only one block.
+/// A long block travels in pieces. The last is shorter and may be empty, so that blocks of different lengths never agree.
+fn pieces(block: Span) -> impl Iterator<Item = Span> {
+    (0..=block.len).step_by(MOST_STAGED).map(move |start| block.part(start..block.len.min(start + MOST_STAGED)))
+}
+
+/// In place: one exchange at a time, which takes room for only one piece.
 fn swap(plan: &mut Builder<'_>, me: usize, blocks: &[Span], even: bool) {
     for peer in partners(me, blocks.len()).filter(|&peer| peer != me && (even || blocks[peer].len != 0)) {
-        plan.scope(|plan| {
-            let incoming = plan.scratch(blocks[peer].len);
-            plan.send(peer, blocks[peer]);
-            plan.fetch(peer, incoming);
-            plan.copy(incoming, blocks[peer]);
-        });
+        for piece in pieces(blocks[peer]) {
+            plan.scope(|plan| {
+                let incoming = plan.scratch(piece.len);
+                plan.send(peer, piece);
+                plan.fetch(peer, incoming);
+                plan.copy(incoming, piece);
+            });
+        }
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::distances;
 use super::party::Party;
 use super::tree::Tree;
+use super::{MOST_STAGED, distances};
 use crate::params::{Allgather, Params};
 use crate::schedule::{Builder, Span};
 
@@ -15,7 +15,9 @@ const LONG_BLOCK: usize = 8 << 10;
 pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, mine: Span, blocks: &[Span]) {
     let total: usize = blocks.iter().map(|block| block.len).sum();
     match params.coll_allgather {
-        Allgather::Auto if party.size() > 3 && total / party.size() < LONG_BLOCK => bruck(plan, party, mine, blocks),
+        Allgather::Auto if party.size() > 3 && total / party.size() < LONG_BLOCK && total <= MOST_STAGED => {
+            bruck(plan, party, mine, blocks)
+        }
         Allgather::Bruck => bruck(plan, party, mine, blocks),
         Allgather::Auto | Allgather::Ring => ring(plan, party, mine, |seat| blocks[party.ranks[seat]]),
     }

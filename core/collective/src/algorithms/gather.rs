@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::MOST_STAGED;
 use super::party::Party;
 use super::tree::Tree;
 use crate::params::{Gather, Params};
@@ -71,7 +72,7 @@ impl Stage {
         even: bool,
     ) -> Option<Self> {
         let binomial = match params.coll_gather {
-            Gather::Auto => party.size() > 4 && block < LONG_BLOCK,
+            Gather::Auto => party.size() > 4 && block < LONG_BLOCK && party.size() * block <= MOST_STAGED,
             forced => forced == Gather::Binomial,
         };
         let tree = (even && binomial).then(|| Tree::new(party, root))?;

@@ -33,12 +33,15 @@ const MOST_BYTES: usize = 1 << 48;
 /// From this length on, a reduction is worth more rounds that move fewer bytes.
 const LONG_REDUCTION: usize = 16 << 10;
 
+/// The most scratch memory that a collective which only moves data asks for.
+const MOST_STAGED: usize = 4 << 20;
+
 /// Rounds through shared memory are so cheap that shorter pieces pay: this much for each member.
 const SHARED_PIECE: usize = 16 << 10;
 
 /// Checks the arguments, and builds the schedule.
 pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -> Result<Schedule> {
-    let Shape { kind, in_place, root, len, operands } = collective.shape;
+    let Shape { kind, in_place, root, len, operands, .. } = collective.shape;
     let (size, me) = (team.members.len(), team.me);
     let check = Check(collective.shape);
     if root >= size {
@@ -58,7 +61,7 @@ pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -
 
     let party = Party::of(team, params.coll_hierarchy, operands.commutative);
     let piece = if team.placement == Placement::Shared { size * SHARED_PIECE } else { usize::MAX };
-    let mut builder = Builder::new(&team.members, operands, piece.min(params.coll_piece.0));
+    let mut builder = Builder::new(&team.members, collective.shape, piece.min(params.coll_piece.0));
     let plan = &mut builder;
     let lens_of = |blocks: &[Span]| blocks.iter().map(|block| block.len).collect();
     let mut shared_lens = vec![len];

@@ -1,16 +1,19 @@
 //! Runs one random program, to its shutdown, and records what happened.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use nemra_base::{Error, OpId, Rank, RawBuf, Result, Settings};
 use nemra_channel::{
-    Action, Channel, Context, DONE, Directory, Key, Params, Segment, Status, Traffic, Transports, Update,
+    Action, Channel, Context, DONE, Directory, Guards, Key, Params, Segment, Source, Status, Traffic, Transports,
+    Update, What,
 };
 use nemra_collective::{Collective, Engine, Pace, Reducer, Team, TeamId};
-use nemra_netmod::{Limits, Netmod};
+use nemra_layout::{Data, DataLayout};
+use nemra_netmod::{Limits, Local, Netmod, SharedMemory};
 use nemra_netmod_sim::{Config, Fabric, Sim, SimLocal};
 use nemra_reduce::{Op, Scalar};
 
@@ -21,7 +24,7 @@ const COLLECTIVES: Context = Context(1);
 /// One frame, several, and an offer.
 const LENGTHS: [usize; 5] = [8, 8, 100, 1500, 2500];
 const LONGEST: usize = 2500;
-/// Each rank writes its own stripe of every segment, after rank 0's counter.
+/// Each rank writes its own stripe of every segment, after rank 0's counter. It has twice the room, for gaps.
 const STRIPE: usize = 1500;
 const PING: u8 = 0;
 const PONG: u8 = 1;
@@ -55,9 +58,13 @@ struct Process {
     pongs: Rc<RefCell<Vec<Vec<u64>>>>,
 }
 
-/// The record owns every buffer, and outlives the processes.
+/// Its buffers outlive its processes.
 struct Simulation {
     processes: Vec<Option<Process>>,
+    /// The memory that messages really leave from and arrive in, and that of segments.
+    copies: Vec<Vec<u8>>,
+    /// Where each receive has its bytes.
+    buffers: BTreeMap<usize, Data>,
     record: Record,
     /// Two networks, and the shared memory of all nodes.
     fabrics: [Fabric; 3],
@@ -83,6 +90,17 @@ pub(crate) fn run(seed: u64) -> Record {
     simulation.record
 }
 
+/// `len` bytes in an order that depends on `kind`, which fill as many. It is an even number.
+fn shuffled(len: usize, kind: u64) -> DataLayout {
+    let block = |len| DataLayout::contiguous(len).unwrap();
+    match kind % 4 {
+        0 | 1 => Some(block(len)),
+        2 => block(1).repeated(2, len as isize / 2).and_then(|pair| pair.repeated(len / 2, 1)),
+        _ => block(len / 2).repeated(2, -(len as isize / 2)).and_then(|halves| halves.shifted(len as isize / 2)),
+    }
+    .unwrap()
+}
+
 fn outcome(result: Result<()>) -> Outcome {
     result.map_err(|error| (error.kind(), error.peer()))
 }
@@ -103,13 +121,31 @@ impl Simulation {
         // The collectives' tags are about to wrap.
         let first_tag = u32::MAX - random.u32(0..4);
 
+        let (mut places, mut own_memory) = (vec![0; ranks.len()], Vec::new());
         let open = |&rank: &Rank| {
             let netmods =
                 fabrics[..2].iter().map(|fabric| Box::new(Sim::open(fabric, rank)) as Box<dyn Netmod>).collect();
-            let node = ranks.iter().copied().filter(|other| nodes[other.index()] == nodes[rank.index()]).collect();
-            let transports = Transports::new(SimLocal::open(&fabrics[2], rank, node), netmods, Box::new(Cards));
+            let node: Vec<_> =
+                ranks.iter().copied().filter(|other| nodes[other.index()] == nodes[rank.index()]).collect();
+            let transports = Transports::new(SimLocal::open(&fabrics[2], rank, node.clone()), netmods, Box::new(Cards));
             let mut channel = Channel::new(rank, ranks.len() as u32, &Params::read(&settings), transports);
-            let exposure = channel.expose_new(8 + STRIPE * ranks.len()).unwrap();
+            let (local, place, guards) =
+                (channel.transports().local(), &mut places[node[0].index()], node.len() * Guards::BYTES_EACH);
+            let piece: Rc<dyn SharedMemory> =
+                Rc::new(if *place == 0 { local.allocate(guards) } else { local.map(*place, guards) }.unwrap());
+            *place = piece.place();
+            let len = 8 + 2 * STRIPE * ranks.len();
+            let source = if random.bool() {
+                Source::Shared { piece: Rc::new(local.allocate(len).unwrap()), offset: 0, len }
+            } else {
+                own_memory.push(vec![0; len]);
+                Source::Borrowed(RawBuf::of_mut(own_memory.last_mut().unwrap()))
+            };
+            // SAFETY: the piece is new, and the simulation keeps the memory beyond its processes.
+            let exposure = unsafe {
+                let guards = channel.guards(piece, node);
+                channel.expose(source, guards, true)
+            };
             (channel, exposure)
         };
         let opened: Vec<_> = ranks.iter().map(open).collect();
@@ -134,7 +170,15 @@ impl Simulation {
             let (stripes, pings) = (vec![vec![0; STRIPE]; ranks.len()], vec![0; ranks.len()]);
             Some(Process { channel, engine, team, segment, pending: Vec::new(), collectives: 0, stripes, pings, pongs })
         });
-        Self { processes: processes.collect(), record: Record::default(), fabrics, random, now: Instant::now() }
+        Self {
+            processes: processes.collect(),
+            copies: own_memory,
+            buffers: BTreeMap::new(),
+            record: Record::default(),
+            fabrics,
+            random,
+            now: Instant::now(),
+        }
     }
 
     fn at(&mut self, rank: Rank) -> &mut Process {
@@ -198,15 +242,18 @@ impl Simulation {
     fn send(&mut self, from: Rank, key: Key) {
         let (index, synchronous) = (self.record.sends.len(), self.random.u8(0..5) == 0);
         let data = self.data(index as u64);
-        let (memory, process) = (RawBuf::of(&data), self.at(from));
+        self.copies.push(vec![0; data.len()]);
+        let layout = shuffled(data.len(), self.random.u64(..));
+        let (memory, process) = (Data::new(self.copies.last_mut().unwrap().as_mut_ptr(), layout), self.at(from));
         // SAFETY: the record keeps the buffer.
         let op = unsafe {
+            memory.unpack(0, &data);
             if synchronous {
                 process.channel.send_synchronous(key, memory)
-            } else if process.channel.send_locally(key, &data) {
+            } else if !memory.has_gaps() && process.channel.send_locally(key, &data) {
                 DONE
             } else {
-                process.channel.send(key, memory)
+                process.channel.send_data(key, None, &memory)
             }
         };
         process.pending.push((op, Entry::Send(index)));
@@ -232,8 +279,16 @@ impl Simulation {
                 unmatched: false,
             });
         }
+        self.copies.push(vec![0; room]);
+        let into = Data::new(self.copies.last_mut().unwrap().as_mut_ptr(), shuffled(room, self.random.u64(..)));
         // SAFETY: the record keeps the buffer.
-        let op = unsafe { self.at(at).channel.receive(key, RawBuf::of_mut(&mut data)) };
+        let op = unsafe {
+            match into.as_contiguous() {
+                Some(memory) => self.at(at).channel.receive(key, memory),
+                None => self.at(at).channel.receive_data(key, &into),
+            }
+        };
+        self.buffers.insert(index, into);
         self.at(at).pending.push((op, Entry::Receive(index)));
         self.record.receives.push(Received { at, key, data, status: None, outcome: None, unmatched: false });
     }
@@ -265,7 +320,11 @@ impl Simulation {
     /// Accesses in frames keep their order, so a get sees this rank's last put.
     fn access(&mut self, rank: Rank, peer: Rank) {
         static ONE: [u8; 8] = 1u64.to_ne_bytes();
-        let (member, offset) = (peer.index(), 8 + STRIPE * rank.index());
+        let (member, offset) = (peer.index(), 8 + 2 * STRIPE * rank.index());
+        // Each pair keeps to one layout of its stripe, which may have gaps.
+        let width = [STRIPE, 4, 300][(rank.index() + 2 * member) % 3];
+        let target = DataLayout::contiguous(width).and_then(|it| it.repeated(STRIPE / width, 2 * width as isize));
+        let target = target.and_then(|it| it.shifted(offset as isize)).unwrap();
         match self.random.u8(0..3) {
             0 => {
                 let mut data = self.data(0);
@@ -273,15 +332,19 @@ impl Simulation {
                 self.at(rank).stripes[member][..data.len()].copy_from_slice(&data);
                 // SAFETY: the record keeps the buffer.
                 self.compute(rank, data.clone(), Some(data), |it, data| unsafe {
-                    it.channel.put(&it.segment, member, offset, data, None)
+                    it.channel.access(&it.segment, member, target, What::Put(data.into(), None))
                 });
                 self.compute(rank, Vec::new(), Some(Vec::new()), |it, _| Ok(it.channel.flush_remote(peer)));
+                // A neighbour's get could otherwise overtake a put that the kernel has refused.
+                if self.at(rank).channel.transports().local().reaches(peer) {
+                    self.run_until(|this| this.record.computed.last().unwrap().outcome.is_some());
+                }
             }
             1 => {
                 let expected = self.at(rank).stripes[member].clone();
                 // SAFETY: as above.
                 self.compute(rank, vec![0; STRIPE], Some(expected), |it, into| unsafe {
-                    it.channel.get(&it.segment, member, offset, into)
+                    it.channel.access(&it.segment, member, target, What::Get(into.into()))
                 });
                 // A later put could otherwise change the stripe while it is being read.
                 self.run_until(|this| this.record.computed.last().unwrap().outcome.is_some());
@@ -327,6 +390,8 @@ impl Simulation {
                 Entry::Computed(index) => self.record.computed[index].outcome = ended,
                 Entry::Receive(index) => {
                     let receive = &mut self.record.receives[index];
+                    // SAFETY: the record keeps the buffer.
+                    unsafe { self.buffers[&index].pack(0, &mut receive.data) };
                     (receive.outcome, receive.status) = (ended, Some(completion.status));
                 }
             }

@@ -1,8 +1,10 @@
 //! Members that break the channel's protocol, and news that comes in an awkward order.
 
+use std::rc::Rc;
+
 use nemra_base::{OpId, Rank, RawBuf};
-use nemra_channel::{Action, Context, Key, Update};
-use nemra_netmod::{Frame, Header, Outcome};
+use nemra_channel::{Action, Context, Guards, Key, Source, Update};
+use nemra_netmod::{Frame, Header, Local, Outcome};
 use nemra_netmod_sim::Config;
 use nemra_reduce::Scalar;
 
@@ -127,7 +129,15 @@ fn messages_that_had_arrived_are_delivered_before_anothers_news_of_their_senders
 fn a_reply_before_its_request_has_left_closes_the_peer_and_frees_no_operand_in_use() {
     const LEN: usize = 64 << 10;
     let mut world = connected(Config { capacity: 4, ..Config::CALM }, 2);
-    let parts = [0, 1].map(|rank| world.at(rank).channel.expose_new(LEN).unwrap());
+    let parts = [0, 1].map(|rank| {
+        let channel = &mut world.at(rank).channel;
+        let piece = Rc::new(channel.transports().local().allocate(Guards::BYTES_EACH + LEN).unwrap());
+        // SAFETY: the piece is new.
+        unsafe {
+            let guards = channel.guards(piece.clone(), vec![channel.rank()]);
+            channel.expose(Source::Shared { piece, offset: Guards::BYTES_EACH, len: LEN }, guards, true)
+        }
+    });
     let cards = parts.each_ref().map(|part| part.card());
     let (operand, mut previous, channel) = (vec![1u8; LEN], vec![0u8; LEN], &mut world.at(0).channel);
     let segment = channel.join_segment(&parts[0], &[Rank(0), Rank(1)], &cards).unwrap();
@@ -136,10 +146,9 @@ fn a_reply_before_its_request_has_left_closes_the_peer_and_frees_no_operand_in_u
     // SAFETY: both buffers outlive the operation, which has finished below.
     let op = unsafe { channel.update(&segment, 1, 0, update) }.unwrap();
 
-    // The empty last piece of a reply to the first request.
-    let mut reply = [0; 32];
-    reply[0] = 4;
-    forge(&mut world, 1, 0, (REMOTE, LEN as u64, &reply));
+    // A reply which says that all of the first request has missed.
+    let reply = [4 | 8 << 32, 0, 0, LEN as u64];
+    forge(&mut world, 1, 0, (REMOTE, 0, bytemuck::bytes_of(&reply)));
     let error = world.finish(vec![(0, op)]).0.remove(0).unwrap_err();
     assert!(error.to_string().starts_with("rank 1 was cut off: it sent a malformed frame"), "{error}");
 }

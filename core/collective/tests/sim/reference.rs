@@ -1,8 +1,9 @@
-//! Every algorithm against a sequential reference, on 1 to 33 ranks, with seeded layouts, counts and delays.
+//! Every algorithm against a sequential reference, on 1 to 33 ranks, with seeded layouts, gaps, counts and delays.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use fastrand::Rng;
 use nemra_collective::{Block, Collective, Layout, Pace, Reducer};
+use nemra_layout::{Data, DataLayout};
 use nemra_netmod_sim::Config;
 use nemra_reduce::Scalar;
 
@@ -38,6 +39,25 @@ struct Trial<'a> {
 
 type Buffers = Vec<Vec<u64>>;
 type Operator = fn(u64, u64) -> u64;
+
+/// A buffer's copy that has a gap in the middle of each element.
+struct Spread {
+    memory: Vec<[u32; 3]>,
+    data: Data,
+}
+
+impl Spread {
+    fn sometimes(elements: &[u64], random: &mut Rng) -> Option<Self> {
+        let mut memory = Vec::from_iter(elements.iter().map(|&it| [it as u32, 0, (it >> 32) as u32]));
+        let layout = DataLayout::contiguous(4).and_then(|half| half.repeated(2, 8)?.repeated(elements.len(), 12));
+        (random.u8(..3) == 0).then(|| Self { data: Data::new(address(&mut memory), layout.unwrap()), memory })
+    }
+
+    fn gather(self) -> Vec<u64> {
+        assert!(self.memory.iter().all(|element| element[1] == 0), "a gap was written");
+        self.memory.iter().map(|&[low, _, high]| u64::from(high) << 32 | u64::from(low)).collect()
+    }
+}
 
 impl Trial<'_> {
     fn buffers(&mut self, len: impl Fn(usize) -> usize) -> Buffers {
@@ -80,9 +100,19 @@ impl Trial<'_> {
     ) {
         let (mut lent, mut expected) = (inputs.clone(), outputs.clone());
         let in_place = self.in_place;
+        let mut spread =
+            |buffers: &Buffers| Vec::from_iter(buffers.iter().map(|it| Spread::sometimes(it, self.random)));
+        let (spread_inputs, spread_outputs) = (spread(&lent), spread(&outputs));
         self.world.run(|rank| {
-            describe(rank, (!in_place).then_some(address(&mut lent[rank]).cast_const()), address(&mut outputs[rank]))
+            let input = (!in_place).then_some(address(&mut lent[rank]).cast_const());
+            let plain = describe(rank, input, address(&mut outputs[rank]));
+            let input = spread_inputs[rank].as_ref().filter(|_| !in_place);
+            let collective = input.map_or(plain, |it| plain.with_input(&it.data));
+            spread_outputs[rank].as_ref().map_or(collective, |it| collective.with_output(&it.data))
         });
+        for (plain, spread) in lent.iter_mut().zip(spread_inputs).chain(outputs.iter_mut().zip(spread_outputs)) {
+            spread.into_iter().for_each(|spread| *plain = spread.gather());
+        }
         expected.iter_mut().enumerate().for_each(|(rank, output)| expect(rank, output));
         assert!(outputs == expected && lent == *inputs && self.world.is_tidy(), "{}", self.label);
     }
@@ -148,6 +178,7 @@ fn nobody_leaves_a_barrier_before_the_last_has_entered() {
 fn broadcast_copies_the_root() {
     for_all("coll_broadcast", &["binomial", "scatter_allgather"], |trial| {
         let Trial { root, count, .. } = *trial;
+        trial.in_place = true;
         let data = trial.buffers(|_| count);
         let describe = |_, _, output| Collective::broadcast(root, output, count * 8);
         trial.check((&data, data.clone()), describe, |_, output| output.clone_from(&data[root]));

@@ -226,14 +226,24 @@ procedures! {
         [makes datatype,];
     MPI_Get_address(location: *const c_void, address: *mut MPI_Aint) -> c_int = get_address [];
     MPI_Address(location: *const c_void, address: *mut MPI_Aint) -> c_int = get_address [];
+    MPI_Aint_add(base: MPI_Aint, disp: MPI_Aint) -> MPI_Aint = aint_add [];
+    MPI_Aint_diff(addr1: MPI_Aint, addr2: MPI_Aint) -> MPI_Aint = aint_diff [];
+}
+
+// Packing
+procedures! {
     MPI_Pack_size(incount: c_int, datatype: MPI_Datatype, comm: MPI_Comm, size: *mut c_int) -> c_int = pack_size
         [owner Comm(comm),];
     MPI_Pack(inbuf: *const c_void, incount: c_int, datatype: MPI_Datatype, outbuf: *mut c_void, outsize: c_int,
         position: *mut c_int, comm: MPI_Comm) -> c_int = pack [owner Comm(comm),];
     MPI_Unpack(inbuf: *const c_void, insize: c_int, position: *mut c_int, outbuf: *mut c_void, outcount: c_int,
         datatype: MPI_Datatype, comm: MPI_Comm) -> c_int = unpack [owner Comm(comm),];
-    MPI_Aint_add(base: MPI_Aint, disp: MPI_Aint) -> MPI_Aint = aint_add [];
-    MPI_Aint_diff(addr1: MPI_Aint, addr2: MPI_Aint) -> MPI_Aint = aint_diff [];
+    MPI_Pack_external_size(datarep: *const c_char, incount: c_int, datatype: MPI_Datatype, size: *mut MPI_Aint) -> c_int
+        = pack_external_size [];
+    MPI_Pack_external(datarep: *const c_char, inbuf: *const c_void, incount: c_int, datatype: MPI_Datatype,
+        outbuf: *mut c_void, outsize: MPI_Aint, position: *mut MPI_Aint) -> c_int = pack_external [];
+    MPI_Unpack_external(datarep: *const c_char, inbuf: *const c_void, insize: MPI_Aint, position: *mut MPI_Aint,
+        outbuf: *mut c_void, outcount: c_int, datatype: MPI_Datatype) -> c_int = unpack_external [];
 }
 
 // Operations
@@ -536,6 +546,10 @@ procedures! {
     MPI_Win_set_info(win: MPI_Win, info: MPI_Info) -> c_int = win_set_info [owner Window(win),];
     MPI_Win_get_info(win: MPI_Win, info_used: *mut MPI_Info) -> c_int = win_get_info
         [owner Window(win), makes info_used,];
+    MPI_Win_create_dynamic(info: MPI_Info, comm: MPI_Comm, win: *mut MPI_Win) -> c_int = win_create_dynamic
+        [owner Comm(comm), makes win,];
+    MPI_Win_attach(win: MPI_Win, base: *mut c_void, size: MPI_Aint) -> c_int = win_attach [owner Window(win),];
+    MPI_Win_detach(win: MPI_Win, base: *const c_void) -> c_int = win_detach [owner Window(win),];
 }
 
 // Synchronising windows
@@ -561,13 +575,13 @@ procedures! {
 procedures! {
     MPI_Put(origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
         target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win) -> c_int = put
-        [owner Window(win),];
+        [owner Window(win),] after put_plain;
     MPI_Rput(origin_addr: *const c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
         target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win,
         request: *mut MPI_Request) -> c_int = rput [owner Window(win), makes request,];
     MPI_Get(origin_addr: *mut c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
         target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win) -> c_int = get
-        [owner Window(win),];
+        [owner Window(win),] after get_plain;
     MPI_Rget(origin_addr: *mut c_void, origin_count: c_int, origin_datatype: MPI_Datatype, target_rank: c_int,
         target_disp: MPI_Aint, target_count: c_int, target_datatype: MPI_Datatype, win: MPI_Win,
         request: *mut MPI_Request) -> c_int = rget [owner Window(win), makes request,];

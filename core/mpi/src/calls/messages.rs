@@ -7,7 +7,7 @@ use nemra::raw;
 use crate::argument::{Arg, Buffer, Int, Out, Peer, Tag};
 use crate::comm::Comm;
 use crate::constants::ErrorClass::{MPI_ERR_ARG, MPI_ERR_BUFFER};
-use crate::data::{Buffers, Data, Elements, Region};
+use crate::data::{Buffers, Data, Region};
 use crate::error::{Error, Result};
 use crate::handle::{CommHandle, RequestHandle, TypeHandle};
 use crate::library::Library;
@@ -33,15 +33,12 @@ enum Mode {
 
 impl Message<'_> {
     #[inline(always)]
-    fn data(self) -> Result<Data> {
+    fn data(self) -> Result<raw::Data> {
         if self.peer.value() == Peer::Nobody {
-            return self
-                .library
-                .types
-                .get(self.region.datatype.counted(self.region.count.count()?))
-                .map(|_| Data::NONE);
+            let datatype = self.region.datatype.counted(self.region.count.count()?);
+            return self.library.types.get(datatype).map(|_| Data::NONE.to_raw());
         }
-        self.region.data(&self.library.types)
+        self.region.raw(&self.library.types)
     }
 
     /// The rank and tag to send to, or `None` for `MPI_PROC_NULL`.
@@ -51,31 +48,22 @@ impl Message<'_> {
         Ok(self.peer.rank(self.comm.group.size())?.map(|to| (to, tag)))
     }
 
-    fn elements(self) -> Result<Elements> {
-        self.region.elements(&self.library.types)
-    }
-
-    /// A request for `work`, which only reads the data unless it `receives`.
-    fn task(self, work: Work, data: Data, receives: bool) -> RequestHandle {
-        let buffers = if receives { Buffers::new(Data::NONE, data) } else { Buffers::new(data, Data::NONE) };
-        self.library.requests.insert(Request::task(self.comm, work, buffers, receives))
+    fn persistent(self, work: Work, receives: bool) -> RequestHandle {
+        self.library.requests.insert(Request::task(self.comm, work, Buffers::NONE, receives))
     }
 
     #[inline(never)]
     fn send_as(self, mode: Mode) -> Result<()> {
-        let Some((to, tag)) = self.address()? else { return self.data().map(drop) };
-        if mode == Mode::Buffered {
-            return self.library.buffered.send(self.library.job()?, self.comm, to, tag, self.elements()?);
-        }
-        let (group, data) = (&self.comm.group, self.data()?.packed());
-        // SAFETY: the data outlives the wait.
-        let result = unsafe {
+        let (address, group, data) = (self.address()?, &self.comm.group, &self.data()?);
+        let Some((to, tag)) = address else { return Ok(()) };
+        // SAFETY: by the contract, the buffer is readable.
+        unsafe {
             match mode {
-                Mode::Synchronous => raw::ssend(group, to, tag, data.start, data.len),
-                _ => raw::send(group, to, tag, data.start, data.len),
+                Mode::Standard => Ok(raw::data::send(group, to, tag, data)?),
+                Mode::Synchronous => Ok(raw::data::ssend(group, to, tag, data)?),
+                Mode::Buffered => self.library.buffered.send(self.library.job()?, self.comm, to, tag, data),
             }
-        };
-        Ok(result?)
+        }
     }
 
     #[inline(never)]
@@ -83,31 +71,29 @@ impl Message<'_> {
         let Some((to, tag)) = self.address()?.filter(|_| mode != Mode::Buffered) else {
             return self.send_as(mode).map(|()| FINISHED);
         };
-        let (start, data) = (if mode == Mode::Synchronous { raw::issend } else { raw::isend }, self.data()?.packed());
-        // SAFETY: the request keeps a packed copy, and the contract covers the program's own buffer.
-        let started = unsafe { start(&self.comm.group, to, tag, data.start, data.len) }?;
-        if data.staging.is_none() || started.succeeded_at_once() {
-            return Ok(self.library.requests.insert_silent(self.comm, started));
-        }
-        Ok(self.task(Work::Once(Some(started)), data, false))
+        let start = if mode == Mode::Synchronous { raw::data::issend } else { raw::data::isend };
+        // SAFETY: by the contract, the buffer stays until the request has finished.
+        let started = unsafe { start(&self.comm.group, to, tag, &self.data()?) }?;
+        Ok(self.library.requests.insert_silent(self.comm, started))
     }
 
     fn send_init(self, mode: Mode) -> Result<RequestHandle> {
-        let (work, data) = match self.address()? {
-            None => (Work::Immediate(Box::new(|| (Status::EMPTY, Ok(())))), self.data()?),
+        let (address, data) = (self.address()?, self.data()?);
+        let work = match address {
+            None => Work::Immediate(Box::new(|| (Status::EMPTY, Ok(())))),
             Some((to, tag)) if mode == Mode::Buffered => {
-                let (library, comm, elements) = (self.library, self.comm.keep(), self.elements()?);
-                let send = move || library.buffered.send(library.job()?, &comm, to, tag, elements.clone());
-                (Work::Immediate(Box::new(move || (Status::EMPTY, send()))), Data::NONE)
+                let (library, comm) = (self.library, self.comm.keep());
+                // SAFETY: by the contract, the buffer is readable at each start.
+                let send = move || unsafe { library.buffered.send(library.job()?, &comm, to, tag, &data) };
+                Work::Immediate(Box::new(move || (Status::EMPTY, send())))
             }
             Some((to, tag)) => {
-                let (init, data) =
-                    (if mode == Mode::Synchronous { raw::ssend_init } else { raw::send_init }, self.data()?);
+                let init = if mode == Mode::Synchronous { raw::data::ssend_init } else { raw::data::send_init };
                 // SAFETY: as in `isend_as`.
-                (Work::Persistent(unsafe { init(&self.comm.group, to, tag, data.start, data.len) }?), data)
+                Work::Persistent(unsafe { init(&self.comm.group, to, tag, &data) }?)
             }
         };
-        Ok(self.task(work, data, false))
+        Ok(self.persistent(work, false))
     }
 
     #[inline(never)]
@@ -118,13 +104,11 @@ impl Message<'_> {
     /// Runs `first` only once the receive's arguments have been found valid.
     #[inline(always)]
     fn recv_after(self, first: impl FnOnce() -> Result<()>) -> Result<Outcome> {
-        let (pattern, mut data) = (self.comm.pattern(self.peer, self.tag)?, self.data()?);
+        let (pattern, data) = (self.comm.pattern(self.peer, self.tag)?, self.data()?);
         first()?;
         let Some((from, tag)) = pattern else { return Ok((Status::FROM_NOBODY, Ok(()))) };
-        let len = data.len;
-        // SAFETY: the data outlives the call.
-        let outcome = request::received(unsafe { raw::recv(&self.comm.group, from, tag, data.start, len) });
-        Ok(request::deliver(outcome, &mut data, len))
+        // SAFETY: by the contract, the buffer is writable.
+        Ok(request::received(unsafe { raw::data::recv(&self.comm.group, from, tag, &data) }))
     }
 
     #[inline(never)]
@@ -132,11 +116,8 @@ impl Message<'_> {
         let data = self.data()?;
         let Some((from, tag)) = self.comm.pattern(self.peer, self.tag)? else { return Ok(FROM_NOBODY) };
         // SAFETY: as in `isend_as`.
-        let started = unsafe { raw::irecv(&self.comm.group, from, tag, data.start, data.len) }?;
-        Ok(match data.staging {
-            None => self.library.requests.insert(Request::receive(self.comm, started)),
-            Some(_) => self.task(Work::Once(Some(started)), data, true),
-        })
+        let started = unsafe { raw::data::irecv(&self.comm.group, from, tag, &data) }?;
+        Ok(self.library.requests.insert(Request::receive(self.comm, started)))
     }
 
     fn recv_init(self) -> Result<RequestHandle> {
@@ -145,19 +126,19 @@ impl Message<'_> {
             None => Work::Immediate(Box::new(|| (Status::FROM_NOBODY, Ok(())))),
             Some((from, tag)) => {
                 // SAFETY: as in `isend_as`.
-                Work::Persistent(unsafe { raw::recv_init(&self.comm.group, from, tag, data.start, data.len) }?)
+                Work::Persistent(unsafe { raw::data::recv_init(&self.comm.group, from, tag, &data) }?)
             }
         };
-        Ok(self.task(work, data, true))
+        Ok(self.persistent(work, true))
     }
 
     /// Sends `data` in place of this message's buffer, while it receives `incoming`.
     #[inline(always)]
-    fn exchange(self, data: Data, incoming: Self, status: Statuses) -> Result<()> {
-        let (address, data, mut sending) = (self.address()?, data.packed(), None);
+    fn exchange(self, data: &raw::Data, incoming: Self, status: Statuses) -> Result<()> {
+        let (address, mut sending) = (self.address()?, None);
         let outcome = incoming.recv_after(|| {
             // SAFETY: the data outlives the wait below.
-            let start = |(to, tag)| unsafe { raw::isend(&self.comm.group, to, tag, data.start, data.len) };
+            let start = |(to, tag)| unsafe { raw::data::isend(&self.comm.group, to, tag, data) };
             sending = address.map(start).transpose()?;
             Ok(())
         });
@@ -224,7 +205,7 @@ impl Library {
         status: Statuses,
     ) -> Result<()> {
         let message = self.message(Region::new(buf, count, datatype), source, tag, &comm)?;
-        // Wildcards are common, and such data needs no staging.
+        // Wildcards are common.
         if let (Some(len @ 1..), Some((from, tag))) = (message.region.plain_len(), message.comm.pattern(source, tag)?) {
             // SAFETY: by the contract, the buffer is writable.
             let received = unsafe { raw::recv(&message.comm.group, from, tag, buf.start(), len) };
@@ -279,7 +260,7 @@ impl Library {
         let outgoing = self.message(Region::new(sendbuf, sendcount, sendtype), dest, sendtag, &comm)?;
         let incoming =
             Message { region: Region::new(recvbuf, recvcount, recvtype), peer: source, tag: recvtag, ..outgoing };
-        outgoing.exchange(outgoing.data()?, incoming, status)
+        outgoing.exchange(&outgoing.data()?, incoming, status)
     }
 
     pub fn sendrecv_replace(
@@ -295,11 +276,9 @@ impl Library {
         status: Statuses,
     ) -> Result<()> {
         let outgoing = self.message(Region::new(buf, count, datatype), dest, sendtag, &comm)?;
-        outgoing.exchange(
-            outgoing.region.copy(&self.types)?,
-            Message { peer: source, tag: recvtag, ..outgoing },
-            status,
-        )
+        // The message that replaces it may have to arrive whole before its own can leave.
+        let copy = outgoing.region.copy(&self.types)?;
+        outgoing.exchange(&copy.to_raw(), Message { peer: source, tag: recvtag, ..outgoing }, status)
     }
 
     pub fn buffer_attach(&self, buffer: Arg<Buffer>, size: Int) -> Result<()> {

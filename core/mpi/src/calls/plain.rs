@@ -1,5 +1,5 @@
-//! The short paths of the four common sends and receives. Each returns `None`, having done nothing, unless the message
-//! is [`Plain`]. A binding then calls the general method, which also finds the errors.
+//! The short paths of the common sends, receives, puts and gets. Each returns `None`, having done nothing, unless its
+//! arguments are valid and its data has no gaps. A binding then calls the general method, which also finds the errors.
 
 use nemra::raw;
 
@@ -7,10 +7,11 @@ use crate::argument::{Arg, Buffer, Int, Out, Peer, Tag};
 use crate::comm::Comm;
 use crate::data::Region;
 use crate::error::{Error, Result};
-use crate::handle::{CommHandle, RequestHandle, TypeHandle};
+use crate::handle::{CommHandle, RequestHandle, TypeHandle, WindowHandle};
 use crate::library::Library;
 use crate::request::{self, Request};
 use crate::status::Statuses;
+use crate::window::{Call, Target, Verb};
 
 /// A message with valid arguments, a named peer and tag, and a buffer of a predefined datatype without gaps.
 struct Plain<'call> {
@@ -116,5 +117,48 @@ impl Library {
                 Ok(self.requests.insert(Request::receive(it.comm, started)))
             },
         ))
+    }
+
+    #[inline(always)]
+    pub fn put_plain(
+        &self,
+        origin_addr: Arg<Buffer>,
+        origin_count: Int,
+        origin_datatype: Arg<TypeHandle>,
+        rank: Arg<Peer>,
+        disp: Int,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        win: Arg<WindowHandle>,
+    ) -> Option<Result<()>> {
+        let input = Some(Region::new(origin_addr, origin_count, origin_datatype));
+        self.access_plain(
+            win,
+            Call { verb: Verb::Put, input, output: None, target: Target { rank, disp, count, datatype } },
+        )
+    }
+
+    #[inline(always)]
+    pub fn get_plain(
+        &self,
+        origin_addr: Arg<Buffer>,
+        origin_count: Int,
+        origin_datatype: Arg<TypeHandle>,
+        rank: Arg<Peer>,
+        disp: Int,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        win: Arg<WindowHandle>,
+    ) -> Option<Result<()>> {
+        let output = Some(Region::new(origin_addr, origin_count, origin_datatype));
+        self.access_plain(
+            win,
+            Call { verb: Verb::Get, input: None, output, target: Target { rank, disp, count, datatype } },
+        )
+    }
+
+    #[inline(always)]
+    fn access_plain(&self, win: Arg<WindowHandle>, call: Call) -> Option<Result<()>> {
+        Some(self.windows.try_borrow(&win)?.access_plain(call, false)?.map(drop))
     }
 }

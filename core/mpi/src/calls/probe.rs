@@ -9,11 +9,11 @@ use super::messages::report;
 use crate::argument::{Arg, Buffer, InOut, Int, Out, Peer, Tag};
 use crate::comm::Comm;
 use crate::constants::PredefinedMessage::MPI_MESSAGE_NO_PROC;
-use crate::data::{Buffers, Data, Region};
+use crate::data::Region;
 use crate::error::Result;
 use crate::handle::{CommHandle, Handle, MessageHandle, RequestHandle, TypeHandle};
 use crate::library::Library;
-use crate::request::{FROM_NOBODY, Request, Work};
+use crate::request::{FROM_NOBODY, Request};
 use crate::status::{Status, Statuses};
 
 impl Library {
@@ -117,10 +117,10 @@ impl Library {
         if message.get()?.value() == Handle::Predefined(MPI_MESSAGE_NO_PROC) {
             return message.set(Handle::Null).map(|()| None);
         }
-        let data = region.data(&self.types)?;
+        let data = region.raw(&self.types)?;
         let (matched, comm) = Rc::into_inner(self.messages.free(message)?).expect("only the table keeps a message");
-        // SAFETY: the request keeps a staged copy, and the contract covers the program's own buffer.
-        let started = unsafe { matched.irecv(data.start, data.len) };
-        Ok(Some(Request::task(&comm, Work::Once(Some(started)), Buffers::new(Data::NONE, data), true)))
+        // SAFETY: by the contract, the buffer stays until the request has finished.
+        let started = unsafe { matched.irecv(&data) };
+        Ok(Some(Request::receive(&comm, started)))
     }
 }

@@ -1,5 +1,6 @@
 //! Datatypes, and the handles that name them.
 
+mod external;
 mod predefined;
 mod tree;
 mod walk;
@@ -7,6 +8,7 @@ mod walk;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
+pub(crate) use self::external::Conversion;
 pub(crate) use self::predefined::Class;
 pub use self::tree::Integer;
 pub(crate) use self::tree::{Datatype, Part, Recipe, scaled, too_large};

@@ -1,8 +1,11 @@
-//! A datatype, as a tree that is as small as the calls that made it.
+//! A datatype, as a tree that is as small as the calls that made it. Its layout is built from those of its parts.
 
 use std::cell::Cell;
 use std::rc::Rc;
 
+use nemra::raw::DataLayout;
+
+use super::external;
 use super::predefined::Class;
 use crate::argument::Darg;
 use crate::constants::ErrorClass::MPI_ERR_COUNT;
@@ -103,8 +106,10 @@ pub(crate) struct Datatype {
     pub(crate) true_lb: isize,
     pub(crate) true_ub: isize,
     align: usize,
-    /// The data of one element lies in order and without gaps from `true_lb` on.
-    pub(super) gapless: bool,
+    /// That of one element.
+    layout: DataLayout,
+    /// Its size in `external32`.
+    pub(crate) external_size: usize,
     /// The predefined datatype that all its data has, if there is one.
     pub(crate) uniform: Option<PredefinedType>,
     /// What it is, if it is predefined.
@@ -124,7 +129,8 @@ impl Datatype {
         let size = name.plain_size().expect("only pairs have gaps");
         let (ub, elements, marked) = (size as isize, size.min(1), [name == MPI_LB, name == MPI_UB]);
         let align = if name.class() == Class::Complex { size / 2 } else { size.max(1) };
-        Self { size, elements, ub, true_ub: ub, marked, align, gapless: true, ..Self::default() }.named(name)
+        let (layout, external_size) = (DataLayout::contiguous(size).expect("it is small"), external::size_of(name));
+        Self { size, elements, ub, true_ub: ub, marked, align, layout, external_size, ..Self::default() }.named(name)
     }
 
     pub(super) fn pair(name: PredefinedType, value: Rc<Self>, index: Rc<Self>) -> Self {
@@ -146,7 +152,7 @@ impl Datatype {
 
     fn measure(mut parts: Vec<Part>) -> Option<Self> {
         parts.retain(|part| part.blocks > 0 && part.len > 0);
-        let mut this = Self { align: 1, gapless: true, ..Self::default() };
+        let mut this = Self { align: 1, ..Self::default() };
         // Ordered so that the least `lower` and the greatest `upper` win, and marked ones before others.
         let (mut lower, mut upper) = (None::<(bool, isize)>, None);
         for part in &parts {
@@ -162,19 +168,17 @@ impl Datatype {
                 (this.true_lb, this.true_ub, this.uniform) = (start, start, element.uniform);
             }
             let block = part.len.checked_mul(element.size)?;
-            this.gapless &= start == this.true_ub
-                && element.is_contiguous(part.len)
-                && (part.blocks == 1 || part.stride == block as isize);
             (this.true_lb, this.true_ub) = (this.true_lb.min(start), this.true_ub.max(end));
             this.size = this.size.checked_add(block.checked_mul(part.blocks)?)?;
             this.elements += element.elements * part.len * part.blocks;
+            this.external_size += element.external_size * part.len * part.blocks;
             this.align = this.align.max(element.align);
             this.uniform = this.uniform.filter(|_| this.uniform == element.uniform);
         }
         let ((unmarked, lb), (marked, ub)) = (lower.unwrap_or((true, 0)), upper.unwrap_or((false, 0)));
         ub.checked_sub(lb).and(this.true_ub.checked_sub(this.true_lb)).and(isize::try_from(this.size).ok())?;
         parts.retain(|part| part.element.size > 0);
-        Some(Self { parts: Parts(parts), lb, ub, marked: [!unmarked, marked], ..this })
+        Some(Self { layout: layout_of(&parts)?, parts: Parts(parts), lb, ub, marked: [!unmarked, marked], ..this })
     }
 
     /// Rounds the extent up as a C compiler does a struct's size.
@@ -193,11 +197,30 @@ impl Datatype {
         self.ub - self.lb
     }
 
+    /// The layout of `count` consecutive elements.
+    #[inline]
+    pub(crate) fn layout_of(&self, count: usize) -> Result<DataLayout> {
+        self.layout.clone().repeated(count, self.extent()).ok_or_else(too_large)
+    }
+
     /// Whether the data of `count` elements is one run of bytes, from `true_lb` on.
     #[inline]
     pub(crate) fn is_contiguous(&self, count: usize) -> bool {
-        self.size == 0 || count == 0 || self.gapless && (count == 1 || self.extent() == self.size as isize)
+        self.size == 0 || count == 0 || !self.layout.has_gaps() && (count == 1 || self.extent() == self.size as isize)
     }
+}
+
+fn layout_of(parts: &[Part]) -> Option<DataLayout> {
+    let (mut last, mut fits) = (None::<(&Part, DataLayout)>, true);
+    let layouts = parts.iter().map_while(|part| {
+        // Like blocks share one layout, so that they become one loop.
+        let like = last.take().filter(|(last, _)| last.len == part.len && Rc::ptr_eq(&last.element, &part.element));
+        last = like.or_else(|| Some((part, part.element.layout_of(part.len).ok()?)));
+        let layout = last.clone().and_then(|(_, block)| block.repeated(part.blocks, part.stride)?.shifted(part.offset));
+        fits &= layout.is_some();
+        layout
+    });
+    DataLayout::joined(layouts).filter(|_| fits)
 }
 
 /// `index * unit`, unless that overflows.

@@ -1,69 +1,31 @@
-//! Going through a datatype's data in the order of sending, without recursion, since types nest to any depth.
+//! Going through a datatype's basic elements in the order of sending, without recursion, since types nest to any depth.
 
+use super::predefined::Class;
 use super::tree::{Datatype, Part};
-use crate::constants::PredefinedType::MPI_SHORT_INT;
-
-/// How far a walk has got in some consecutive elements that have gaps.
-struct Level<'a> {
-    datatype: &'a Datatype,
-    origin: isize,
-    left: usize,
-    part: usize,
-    block: usize,
-}
+use crate::constants::PredefinedType;
+use crate::error::Result;
 
 impl Datatype {
-    /// Visits the address and length of each run of bytes in `count` elements at `origin`.
-    pub(crate) fn runs(&self, origin: isize, count: usize, visit: &mut impl FnMut(isize, usize)) {
-        self.walk(origin, count, Self::is_contiguous, visit);
-    }
-
-    /// Like `runs`, but the gap within an `MPI_SHORT_INT` does not end a run, so that none divides a predefined type.
-    pub(crate) fn runs_of_whole_elements(&self, origin: isize, count: usize, visit: &mut impl FnMut(isize, usize)) {
-        let is_run = |datatype: &Self, count| datatype.is_contiguous(count) || datatype.name == Some(MPI_SHORT_INT);
-        self.walk(origin, count, is_run, visit);
-    }
-
-    #[inline(always)]
-    fn walk(
+    /// Gives the type and the number of each run of basic elements in `count` elements.
+    pub(crate) fn for_each_basic(
         &self,
-        origin: isize,
         count: usize,
-        is_run: impl Fn(&Self, usize) -> bool,
-        visit: &mut impl FnMut(isize, usize),
-    ) {
-        if is_run(self, count) {
-            return visit(origin.wrapping_add(self.true_lb), count * self.size);
-        }
-        let step = |from: isize, index: usize, stride: isize| from.wrapping_add(stride.wrapping_mul(index as isize));
-        let (mut level, mut above) = (Level { datatype: self, origin, left: count, part: 0, block: 0 }, Vec::new());
-        'levels: loop {
-            let Level { datatype, origin, left, .. } = level;
-            if datatype.gapless {
-                let first = origin.wrapping_add(datatype.true_lb);
-                (0..left).for_each(|index| visit(step(first, index, datatype.extent()), datatype.size));
-                level.left = 0;
-            }
-            while level.left > 0 {
-                while let Some(Part { offset, blocks, stride, len, element }) = datatype.parts.0.get(level.part) {
-                    let first = level.origin.wrapping_add(*offset);
-                    if is_run(element, *len) {
-                        let (first, bytes) = (first.wrapping_add(element.true_lb), len * element.size);
-                        (0..*blocks).for_each(|block| visit(step(first, block, *stride), bytes));
-                    } else if level.block < *blocks {
-                        let origin = step(first, level.block, *stride);
-                        above.push(Level { block: level.block + 1, ..level });
-                        level = Level { datatype: element, origin, left: *len, part: 0, block: 0 };
-                        continue 'levels;
-                    }
-                    level = Level { part: level.part + 1, block: 0, ..level };
+        visit: &mut impl FnMut(PredefinedType, usize) -> Result<()>,
+    ) -> Result<()> {
+        // Each level is a datatype, how many of its elements are left, and the next part of the first.
+        let mut levels = vec![(self, count, 0)];
+        while let Some((datatype, left, next)) = levels.pop() {
+            let basic = datatype.uniform.filter(|name| !matches!(name.class(), Class::Pair(..)));
+            match (basic, datatype.parts.0.get(next)) {
+                _ if left == 0 || datatype.size == 0 => {}
+                (Some(name), _) => visit(name, left * datatype.elements)?,
+                (None, None) => levels.push((datatype, left - 1, 0)),
+                (None, Some(part)) => {
+                    levels.extend([(datatype, left, next + 1), (&*part.element, part.blocks * part.len, 0)])
                 }
-                level =
-                    Level { origin: step(level.origin, 1, datatype.extent()), left: level.left - 1, part: 0, ..level };
             }
-            let Some(parent) = above.pop() else { return };
-            level = parent;
         }
+        Ok(())
     }
 
     /// How many basic elements the first `bytes` of a message hold, unless they end within one.

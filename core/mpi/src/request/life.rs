@@ -5,8 +5,7 @@ use std::rc::Rc;
 use nemra::{ErrorKind, raw};
 
 use crate::comm::Comm;
-use crate::constants::ErrorClass::MPI_ERR_TRUNCATE;
-use crate::data::{Buffers, Data};
+use crate::data::Buffers;
 use crate::error::{Error, Result};
 use crate::handle::{CommHandle, Object};
 use crate::status::Status;
@@ -26,7 +25,7 @@ pub(super) enum Kind {
     Task(Box<Task>),
 }
 
-/// An operation that is persistent or needs steps of this library's.
+/// An operation that is persistent, or needs something kept.
 pub(super) struct Task {
     work: Work,
     buffers: Buffers,
@@ -62,16 +61,6 @@ fn ended(result: nemra::Result<()>) -> Outcome {
     }
 }
 
-/// Hands what a receive got to the program, which has room for `room` bytes.
-pub(crate) fn deliver((mut status, mut result): Outcome, output: &mut Data, room: usize) -> Outcome {
-    if status.bytes > room {
-        let text = format!("a message of {} bytes came for a buffer of {room}", status.bytes);
-        (status.bytes, result) = (room, result.and(Err(Error::new(MPI_ERR_TRUNCATE, text))));
-    }
-    output.unpack(status.bytes);
-    (status, result)
-}
-
 impl Task {
     #[inline]
     fn pending(&self) -> Option<&raw::Request<'static>> {
@@ -90,7 +79,6 @@ impl Task {
     /// Starts a persistent one that is not active.
     #[inline(always)]
     pub(super) fn start(&mut self) -> Result<()> {
-        self.buffers.pack();
         match &mut self.work {
             Work::Persistent(persistent) => persistent.start().map_err(Error::from),
             Work::Immediate(run) => {
@@ -106,9 +94,7 @@ impl Task {
     pub(super) fn finish(&mut self) -> Outcome {
         match &mut self.work {
             // Its outcome fits a register.
-            Work::Persistent(persistent) if persistent.is_active() && !self.receives => {
-                ended(persistent.wait().1.map(|()| self.buffers.output.unpack(self.buffers.result_len)))
-            }
+            Work::Persistent(persistent) if persistent.is_active() && !self.receives => ended(persistent.wait().1),
             _ => self.finish_any(),
         }
     }
@@ -120,11 +106,10 @@ impl Task {
             Work::Once(request) => request.take().map(raw::Request::wait),
             _ => None,
         };
-        let Buffers { output, result_len, .. } = &mut self.buffers;
         match outcome {
             None => self.settled.take().unwrap_or((Status::EMPTY, Ok(()))),
-            Some(outcome) if self.receives => deliver(received(outcome), output, *result_len),
-            Some((_, result)) => ended(result.map(|()| output.unpack(*result_len))),
+            Some(outcome) if self.receives => received(outcome),
+            Some((_, result)) => ended(result),
         }
     }
 }
@@ -195,28 +180,22 @@ impl Request {
         let task = match self.kind {
             Kind::Task(task) => task,
             Kind::Silent(request) | Kind::Receive(request) => {
-                let buffers = Buffers { result_len: usize::MAX, ..Buffers::new(Data::NONE, Data::NONE) };
-                Box::new(Task { work: Work::Once(Some(request)), buffers, receives, settled: None })
+                Box::new(Task { work: Work::Once(Some(request)), buffers: Buffers::NONE, receives, settled: None })
             }
         };
         (task, self.comm)
     }
 
-    /// Lets the operation run on with no handle. Its data is unpacked, and its buffers freed, as soon as it finishes.
+    /// Lets the operation run on with no handle. Its buffers are freed as soon as it finishes.
     pub(crate) fn let_go(self) {
-        let Task { work, mut buffers, receives, .. } = *self.into_task().0;
+        let Task { work, buffers, .. } = *self.into_task().0;
         let request = match work {
             Work::Once(request) => request,
             Work::Persistent(persistent) => persistent.into_request(),
             Work::Immediate(_) => None,
         };
         let Some(request) = request else { return };
-        request.on_completion(move |received, result| {
-            if result.is_ok() {
-                buffers.output.unpack(if receives { received.min(buffers.result_len) } else { buffers.result_len });
-            }
-            drop(buffers);
-        });
+        request.on_completion(move |_, _| drop(buffers));
     }
 
     /// Asks for a send or a receive to be cancelled. Anything else runs on, and its status says so.

@@ -11,7 +11,7 @@ use std::mem::ManuallyDrop;
 
 use nemra::{Job, raw};
 
-pub(crate) use self::life::{Outcome, Request, Work, deliver, received};
+pub(crate) use self::life::{Outcome, Request, Work, received};
 use self::life::{Task, owned};
 use self::slots::Slots;
 use crate::argument::Arg;

@@ -17,7 +17,7 @@ impl Window {
     /// It takes part also with wrong assertions, or the next fence would meet the others' current one.
     pub(crate) fn fence(&self, assertions: Result<Assertions>) -> Result<()> {
         let fenced = self.finish(None).and(self.segment.fence().map_err(Error::from));
-        self.epochs.borrow_mut().is_fenced = !assertions?.no_succeed;
+        self.set_fenced(!assertions?.no_succeed);
         fenced
     }
 
@@ -35,7 +35,7 @@ impl Window {
         }
         self.grant(&[target], right);
         // A fence that a lock follows has opened no epoch.
-        self.epochs.borrow_mut().is_fenced = false;
+        self.set_fenced(false);
         Ok(())
     }
 
@@ -44,7 +44,8 @@ impl Window {
         if matches!(right, Right::None | Right::Started) {
             return Err(out_of_turn(format!("rank {target} is not locked")));
         }
-        self.flush(target)?;
+        self.direct.flush();
+        self.flush_segment(target)?;
         self.grant(&[target], Right::None);
         if right != Right::Unchecked {
             raw::unlock(&self.segment, target, right == Right::Exclusive)?;
@@ -52,9 +53,14 @@ impl Window {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn flush(&self, target: usize) -> Result<()> {
         self.check_open(target)?;
+        if self.direct.flush() { Ok(()) } else { self.flush_segment(target) }
+    }
+
+    #[inline(never)]
+    fn flush_segment(&self, target: usize) -> Result<()> {
         let flushed = self.segment.flush(self.parts[target].owner);
         self.finish(Some(target)).and(flushed.map_err(Error::from))
     }
@@ -116,6 +122,7 @@ impl Window {
             targets.iter().try_for_each(|&target| self.group.recv::<u8>(target, POSTED, &mut []).map(drop))?;
         }
         self.grant(&targets, Right::Started);
+        raw::expect_owners(&self.segment, false);
         self.epochs.borrow_mut().started = Some(targets);
         Ok(())
     }
@@ -126,6 +133,11 @@ impl Window {
         self.grant(&targets, Right::None);
         self.flush_all()?;
         Ok(targets.into_iter().try_for_each(|target| self.group.send::<u8>(target, COMPLETED, &[]))?)
+    }
+
+    fn set_fenced(&self, is_fenced: bool) {
+        self.epochs.borrow_mut().is_fenced = is_fenced;
+        raw::expect_owners(&self.segment, is_fenced);
     }
 
     fn right(&self, target: usize) -> Right {

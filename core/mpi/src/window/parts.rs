@@ -39,6 +39,8 @@ impl Part {
 #[derive(Clone, Copy)]
 pub(crate) enum Memory {
     Program(*mut u8),
+    /// What the program attaches.
+    Dynamic,
     Allocated,
     /// Unless its parts lie `apart`, only the first can be aligned.
     Shared {
@@ -66,6 +68,10 @@ pub(crate) fn create(group: &Group<'static>, memory: Memory, own: Part) -> Resul
     let (segment, own) = match memory {
         // SAFETY: by the contract, the memory is there until the window is freed.
         Memory::Program(start) => (unsafe { raw::expose(group, start, own.len) }?, own),
+        Memory::Dynamic => {
+            let whole = |owner| Part { owner, len: isize::MAX as usize, ..own };
+            return Ok((raw::dynamic(group)?, (0..group.size()).map(whole).collect()));
+        }
         Memory::Allocated if own.alignment <= SEGMENT_ALIGNMENT => (group.segment(own.len)?, own),
         Memory::Allocated => {
             let segment = group.segment(own.len.saturating_add(own.slack()))?;

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use nemra::{Group, Segment, raw};
 
+use super::direct::Direct;
 use super::hints::Hints;
 use super::parts::{self, Memory, Part};
 use crate::argument::{Arg, Peer};
@@ -15,10 +16,13 @@ use crate::comm::Comm;
 use crate::constants::ErrorClass::MPI_ERR_RMA_SYNC;
 use crate::constants::PredefinedHandler::MPI_ERRORS_ARE_FATAL;
 use crate::constants::{Flavor, Model, PredefinedKey};
-use crate::data::Buffers;
+use crate::data::Data;
 use crate::error::{Error, Result};
 use crate::handle::{Handle, HandlerHandle};
 use crate::threads::is_threaded;
+
+/// With so many accesses unfinished, the next waits for them all. So an epoch of any length takes bounded memory.
+const MOST_UNFINISHED: usize = 4096;
 
 /// None of its cells is borrowed across a wait.
 pub(crate) struct Window {
@@ -27,13 +31,16 @@ pub(crate) struct Window {
     pub(crate) group: Group<'static>,
     pub(super) comm: Rc<Comm>,
     pub(super) parts: Vec<Part>,
+    pub(super) direct: Direct,
     pub(crate) base: *mut u8,
+    size: usize,
     flavor: Flavor,
     pub(crate) errhandler: Cell<HandlerHandle>,
     pub(crate) hints: RefCell<Hints>,
     pub(super) epochs: RefCell<Epochs>,
     /// By target, the accesses without a request that still use the origin's memory.
-    pub(super) unfinished: RefCell<BTreeMap<usize, Vec<Access>>>,
+    unfinished: RefCell<BTreeMap<usize, Vec<Access>>>,
+    unfinished_count: Cell<usize>,
     /// A number for each call that has taken accesses out of `unfinished`, and waits for them. Later ones are higher.
     finishing: RefCell<BTreeSet<u64>>,
     /// Each request of an access holds a clone.
@@ -60,21 +67,11 @@ pub(super) struct Epochs {
     pub(super) posted: Option<Vec<raw::Request<'static>>>,
 }
 
-/// One call's operations that have not finished.
+/// An access that has not finished.
 pub(super) struct Access {
-    pub(super) operations: Vec<raw::Request<'static>>,
-    pub(super) buffers: Buffers,
-}
-
-impl Access {
-    pub(super) fn finish(mut self) -> Result<()> {
-        // All are waited for, even after an error, since they use the buffers.
-        let mut result = Ok(());
-        for operation in self.operations {
-            result = result.and(operation.wait().1);
-        }
-        Ok(result.map(|()| self.buffers.output.unpack(self.buffers.result_len))?)
-    }
+    pub(super) operation: raw::Request<'static>,
+    /// A copy that it reads.
+    pub(super) _operand: Option<Data>,
 }
 
 #[cold]
@@ -86,34 +83,37 @@ impl Window {
     /// Makes a window in which this member has `len` bytes. All members of `comm` call it.
     pub(crate) fn create(comm: &Comm, memory: Memory, len: usize, unit: usize, hints: Hints) -> Result<Self> {
         let own = Part { owner: comm.group.rank(), offset: 0, len, unit, alignment: hints.alignment };
-        // The segment comes first: a duplicate would pair with another member's `MPI_Comm_dup`.
         let (segment, parts) = parts::create(&comm.group, memory, own)?;
-        let group = comm.group.duplicate()?;
+        let group = raw::group_of(&segment);
         let allocated = parts[group.rank()].address(&segment).unwrap_or_default();
         let (flavor, base) = match memory {
             Memory::Program(start) => (Flavor::MPI_WIN_FLAVOR_CREATE, start),
+            Memory::Dynamic => (Flavor::MPI_WIN_FLAVOR_DYNAMIC, std::ptr::null_mut()),
             Memory::Allocated => (Flavor::MPI_WIN_FLAVOR_ALLOCATE, allocated),
             Memory::Shared { .. } => (Flavor::MPI_WIN_FLAVOR_SHARED, allocated),
         };
         let epochs = Epochs { is_fenced: false, rights: vec![Right::None; group.size()], started: None, posted: None };
         Ok(Self {
+            direct: Direct::new(&segment, &parts),
             segment,
             group,
             comm: comm.keep(),
             parts,
             base,
+            size: len,
             flavor,
             errhandler: Handle::Predefined(MPI_ERRORS_ARE_FATAL).into(),
             hints: hints.into(),
             epochs: epochs.into(),
             unfinished: RefCell::default(),
+            unfinished_count: Cell::new(0),
             finishing: RefCell::default(),
             requests: Rc::default(),
         })
     }
 
     pub(crate) fn free(self) -> Result<()> {
-        self.finish(None).and(self.segment.free().map_err(Error::from))
+        self.finish(None).and(raw::free_together(self.segment).map_err(Error::from))
     }
 
     /// The value of a predefined attribute.
@@ -121,7 +121,7 @@ impl Window {
         use PredefinedKey::*;
         Some(match key {
             MPI_WIN_BASE => AttributeValue::Pointer(self.base.cast()),
-            MPI_WIN_SIZE => AttributeValue::Pointer(from_ref(&self.parts[self.group.rank()].len).cast_mut().cast()),
+            MPI_WIN_SIZE => AttributeValue::Pointer(from_ref(&self.size).cast_mut().cast()),
             MPI_WIN_DISP_UNIT => AttributeValue::Number(self.parts[self.group.rank()].unit),
             MPI_WIN_CREATE_FLAVOR => AttributeValue::Flavor(self.flavor),
             MPI_WIN_MODEL => AttributeValue::Model(Model::MPI_WIN_UNIFIED),
@@ -143,8 +143,25 @@ impl Window {
         part.address(&self.segment).map_or((std::ptr::null_mut(), 0, part.unit), |start| (start, part.len, part.unit))
     }
 
+    /// Its segment, if memory can be attached to it.
+    pub(crate) fn dynamic_segment(&self) -> Option<&Segment<'static>> {
+        (self.flavor == Flavor::MPI_WIN_FLAVOR_DYNAMIC).then_some(&self.segment)
+    }
+
+    pub(super) fn add_unfinished(&self, target: usize, access: Access) -> Result<()> {
+        self.unfinished.borrow_mut().entry(target).or_default().push(access);
+        self.unfinished_count.update(|count| count + 1);
+        if self.unfinished_count.get() < MOST_UNFINISHED { Ok(()) } else { self.finish(None) }
+    }
+
     /// Waits until the accesses without a request to `target`, or to all, are done with the origin's memory.
+    #[inline(always)]
     pub(super) fn finish(&self, target: Option<usize>) -> Result<()> {
+        if self.unfinished_count.get() == 0 && !is_threaded() { Ok(()) } else { self.finish_any(target) }
+    }
+
+    #[inline(never)]
+    fn finish_any(&self, target: Option<usize>) -> Result<()> {
         if !is_threaded() {
             return self.finish_listed(target);
         }
@@ -158,20 +175,28 @@ impl Window {
     }
 
     fn finish_listed(&self, target: Option<usize>) -> Result<()> {
-        let finish_all = |accesses: Vec<Access>| accesses.into_iter().map(Access::finish).fold(Ok(()), Result::and);
-        let Some(target) = target else {
-            return self.unfinished.take().into_values().map(finish_all).fold(Ok(()), Result::and);
+        let lists = match target {
+            Some(target) => Vec::from_iter(self.unfinished.borrow_mut().remove(&target)),
+            None => self.unfinished.take().into_values().collect(),
         };
-        let accesses = self.unfinished.borrow_mut().remove(&target);
-        accesses.map_or(Ok(()), finish_all)
+        self.unfinished_count.update(|count| count - lists.iter().map(Vec::len).sum::<usize>());
+        // All are waited for, even after an error, since they use the buffers.
+        Ok(lists.into_iter().flatten().map(|access| access.operation.wait().1).fold(Ok(()), nemra::Result::and)?)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_open(&self, target: usize) -> bool {
+        let epochs = self.epochs.borrow();
+        epochs.is_fenced || epochs.rights[target] != Right::None
     }
 
     #[inline(always)]
     pub(super) fn check_open(&self, target: usize) -> Result<()> {
-        let epochs = self.epochs.borrow();
-        let closed =
-            || out_of_turn(format!("no epoch is open for rank {target}; call a fence, a lock or MPI_Win_start"));
-        if epochs.is_fenced || epochs.rights[target] != Right::None { Ok(()) } else { Err(closed()) }
+        #[cold]
+        fn closed(target: usize) -> Error {
+            out_of_turn(format!("no epoch is open for rank {target}; call a fence, a lock or MPI_Win_start"))
+        }
+        if self.is_open(target) { Ok(()) } else { Err(closed(target)) }
     }
 
     pub(crate) fn check_closed(&self) -> Result<()> {

@@ -3,15 +3,18 @@
 use std::slice::{from_mut, from_ref};
 
 use bytemuck::Pod;
+use nemra_base::RawBuf;
+use nemra_layout::Data;
 
-use self::sealed::{Bare, Single};
+use self::sealed::{Bare, Single, Views};
 use super::Number;
-use crate::buffer::raw;
+use crate::buffer::{raw, raw_mut};
 use crate::plain::fill_checked;
-use crate::{Buffer, BufferMut, Plain, Result};
+use crate::{Buffer, BufferMut, Plain, Result, View, ViewMut};
 
 pub(super) mod sealed {
     use nemra_base::RawBuf;
+    use nemra_layout::Data;
 
     /// With no input, the collective is in place.
     #[derive(Clone, Copy, Debug)]
@@ -21,6 +24,9 @@ pub(super) mod sealed {
         /// The size of an element.
         pub(crate) size: usize,
     }
+
+    /// The input and the output, if they are views. Their `Memory` then gives only their lengths.
+    pub(crate) type Views<'a> = [Option<&'a Data>; 2];
 
     /// Stands for the element type `T` where a side of the data is a single value. Each `FORM` has an implementation of its
     /// own, which could otherwise not be told from the others.
@@ -33,7 +39,7 @@ pub(super) mod sealed {
     /// The memory stays valid while `run` does, which may write any bytes to the output.
     pub trait Lends<T> {
         #[doc(hidden)]
-        fn lend(self, run: impl FnOnce(Memory) -> crate::Result<()>) -> crate::Result<()>;
+        fn lend(self, run: impl FnOnce(Memory, Views<'_>) -> crate::Result<()>) -> crate::Result<()>;
     }
 
     /// The memory stays valid while the value lives, also if it is moved.
@@ -48,7 +54,8 @@ impl Single for bool {}
 
 /// What a blocking collective works on: `(&input, &mut output)`, or `&mut data` to work in place.
 ///
-/// Each may be a slice, an array or a `Vec`, of a [`Plain`] type, or else a single number or `bool`.
+/// Each may be a slice, an array or a `Vec`, of a [`Plain`] type, or else a single number or `bool`. A [`View`]
+/// may stand for `&input`, and a [`ViewMut`] for either `&mut`.
 ///
 /// ```
 /// # let job = nemra::init()?;
@@ -67,11 +74,11 @@ macro_rules! lenders {
     ($([$($generics:tt)*] $element:ty, $lender:ty: |$it:ident| $input:expr, $output:expr;)*) => {$(
         impl<$($generics)*> sealed::Lends<$element> for $lender {
             #[inline(always)]
-            fn lend(self, run: impl FnOnce(sealed::Memory) -> Result<()>) -> Result<()> {
+            fn lend(self, run: impl FnOnce(sealed::Memory, Views<'_>) -> Result<()>) -> Result<()> {
                 let $it = self;
                 let input: Option<&[T]> = $input;
                 let memory = |output| sealed::Memory { input: input.map(raw), output, size: size_of::<T>() };
-                fill_checked::<T, ()>($output, #[inline(always)] |output| run(memory(output)))
+                fill_checked::<T, ()>($output, #[inline(always)] |output| run(memory(output), [None; 2]))
             }
         }
     )*};
@@ -84,6 +91,27 @@ lenders! {
     [T: Single] Bare<T, 0>, (&T, &mut T): |it| Some(from_ref(it.0)), from_mut(it.1);
     [T: Single, O: AsMut<[T]> + ?Sized] Bare<T, 1>, (&T, &mut O): |it| Some(from_ref(it.0)), (*it.1).as_mut();
     [T: Single, I: AsRef<[T]> + ?Sized] Bare<T, 2>, (&I, &mut T): |it| Some(it.0.as_ref()), from_mut(it.1);
+}
+
+macro_rules! view_lenders {
+    ($([$($generics:tt)*] $lender:ty: |$it:ident| $input:expr, $output:expr;)*) => {$(
+        impl<T: Pod, $($generics)*> sealed::Lends<T> for $lender {
+            fn lend(self, run: impl FnOnce(sealed::Memory, Views<'_>) -> Result<()>) -> Result<()> {
+                let $it = self;
+                let (input, output): (Option<Data>, Data) = ($input, $output);
+                let extent = |data: &Data| RawBuf::new(std::ptr::dangling_mut(), data.len());
+                let memory = sealed::Memory { input: input.as_ref().map(extent), output: extent(&output), size: size_of::<T>() };
+                run(memory, [input.as_ref(), Some(&output)])
+            }
+        }
+    )*};
+}
+
+view_lenders! {
+    [const N: usize] ViewMut<'_, T, N>: |it| None, it.data()?;
+    [const M: usize, const N: usize] (View<'_, T, M>, ViewMut<'_, T, N>): |it| Some(it.0.data()?), it.1.data()?;
+    [const N: usize, O: AsMut<[T]> + ?Sized] (View<'_, T, N>, &mut O): |it| Some(it.0.data()?), raw_mut((*it.1).as_mut()).into();
+    [const N: usize, I: AsRef<[T]> + ?Sized] (&I, ViewMut<'_, T, N>): |it| Some(raw(it.0.as_ref()).into()), it.1.data()?;
 }
 
 /// What a nonblocking or persistent collective owns: `(input, output)`, a [`Buffer`] and a [`BufferMut`], or one

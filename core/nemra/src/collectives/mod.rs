@@ -36,10 +36,13 @@ macro_rules! collectives {
             $($counts: &[usize],)*
             $($op: impl Reduction<T>,)?
         ) -> Result<()> {
-            data.lend(#[inline(always)] |memory| {
+            data.lend(#[inline(always)] |memory, [input, output]| {
                 let $call = Call::new(self, memory);
+                let collective = self.checked($describe, false)?;
+                let collective = input.map_or(collective, |input| collective.with_input(input));
+                let collective = output.map_or(collective, |output| collective.with_output(output));
                 // SAFETY: the collective stays within the memory, which is lent until it has finished, like the reduction.
-                unsafe { raw::collective(self, &self.checked($describe, false)?) }
+                unsafe { raw::collective(self, &collective) }
             })
         }
 

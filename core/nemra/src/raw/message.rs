@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use nemra_base::RawBuf;
 use nemra_channel::{Key, Matched};
+use nemra_layout::Data;
 
 use super::{Origin, Request};
 use crate::background::Started;
@@ -49,14 +49,14 @@ impl<'job> Message<'job> {
         self.status
     }
 
-    /// Starts to receive it into up to `len` bytes.
+    /// Starts to receive it into `into`.
     ///
     /// # Safety
     /// See [the contract](super#the-contract).
-    pub unsafe fn irecv(mut self, into: *mut u8, len: usize) -> Request<'job> {
+    pub unsafe fn irecv(mut self, into: &Data) -> Request<'job> {
         let (mut endpoint, matched) = (self.job.endpoint(), self.matched.take().expect("only this takes it"));
         // SAFETY: the caller keeps the contract.
-        let op = unsafe { endpoint.channel.receive_matched(matched, RawBuf::new(into, len)) };
+        let op = unsafe { endpoint.channel.receive_matched(matched, into) };
         Request::with_origin(self.job, endpoint.started(op, Started::Other), Origin::Named(self.status.source))
     }
 }

@@ -7,6 +7,7 @@
 //! operation. A pointer may be null if its length is zero.
 
 mod collectives;
+pub mod data;
 mod message;
 mod persistent;
 mod request;
@@ -19,11 +20,14 @@ pub use message::{Message, mprobe};
 use nemra_base::{RawBuf, limits};
 pub use nemra_channel::Action;
 pub use nemra_collective::{Block, Collective, Combine, Hook, Layout, Reducer};
+pub use nemra_layout::{Data, DataLayout};
 pub use nemra_reduce::{Op, Scalar};
 pub use persistent::{Persistent, recv_init, send_init, ssend_init};
 pub(crate) use request::Origin;
 pub use request::{Request, Watch};
-pub use segments::{address, expose, iget, iput, iupdate, lock, unlock};
+pub use segments::{
+    address, attach, detach, dynamic, expect_owners, expose, free_together, group_of, iget, iput, iupdate, lock, unlock,
+};
 pub use threads::{Gate, ThreadLevel, init, init_serialized, wait_for_threads};
 
 use crate::background::Started;
@@ -56,14 +60,8 @@ pub unsafe fn send(group: &Group<'_>, to: usize, tag: u32, data: *const u8, len:
 /// # Safety
 /// See [the contract](self#the-contract).
 pub unsafe fn ssend(group: &Group<'_>, to: usize, tag: u32, data: *const u8, len: usize) -> Result<()> {
-    let key = group.send_key(to, tag)?;
-    // Otherwise another thread may start the receive.
-    if group.job.threads.is_none() {
-        group.job.endpoint().channel.check_receiver(key).map_err(Error)?;
-    }
     // SAFETY: the caller keeps the contract.
-    let op = unsafe { group.job.endpoint().channel.send_synchronous(key, RawBuf::new(data.cast_mut(), len)) };
-    group.job.finish(op)
+    unsafe { data::ssend(group, to, tag, &RawBuf::new(data.cast_mut(), len).into()) }
 }
 
 /// [`Group::recv`] of up to `len` bytes. The status is also given for a message that was truncated.
@@ -112,11 +110,8 @@ pub unsafe fn issend<'job>(
     data: *const u8,
     len: usize,
 ) -> Result<Request<'job>> {
-    let key = group.send_key(to, tag)?;
-    let mut endpoint = group.job.endpoint();
     // SAFETY: the caller keeps the contract.
-    let op = unsafe { endpoint.channel.send_synchronous(key, RawBuf::new(data.cast_mut(), len)) };
-    Ok(Request::new(group.job, endpoint.started(op, Started::Send)))
+    unsafe { data::issend(group, to, tag, &RawBuf::new(data.cast_mut(), len).into()) }
 }
 
 /// [`Group::irecv`] of up to `len` bytes.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use nemra_base::{OpId, RawBuf};
 use nemra_channel::Key;
 use nemra_collective::{Collective, Pace, Prepared};
+use nemra_layout::Data;
 
 use super::{Keep, Origin, Request};
 use crate::background::Started;
@@ -13,10 +14,11 @@ use crate::job::Inner;
 use crate::request::{Pending, sealed};
 use crate::{Error, Group, Result, Status};
 
-enum Plan<'job> {
+pub(super) enum Plan<'job> {
     Send(Key, RawBuf),
-    SendSynchronous(Key, RawBuf),
-    Receive(Key, RawBuf, Group<'job>, Option<usize>),
+    SendData(Key, Data),
+    SendSynchronous(Key, Data),
+    Receive(Key, Data, Group<'job>, Option<usize>),
     Collective(Prepared),
 }
 
@@ -53,7 +55,10 @@ pub unsafe fn ssend_init<'job>(
     data: *const u8,
     len: usize,
 ) -> Result<Persistent<'job>> {
-    Ok(Persistent::new(group, Plan::SendSynchronous(group.send_key(to, tag)?, RawBuf::new(data.cast_mut(), len))))
+    Ok(Persistent::new(
+        group,
+        Plan::SendSynchronous(group.send_key(to, tag)?, RawBuf::new(data.cast_mut(), len).into()),
+    ))
 }
 
 /// [`Group::recv_init`] of up to `len` bytes.
@@ -69,12 +74,12 @@ pub unsafe fn recv_init<'job>(
 ) -> Result<Persistent<'job>> {
     Ok(Persistent::new(
         group,
-        Plan::Receive(group.receive_key(from, tag)?, RawBuf::new(into, len), group.clone(), from),
+        Plan::Receive(group.receive_key(from, tag)?, RawBuf::new(into, len).into(), group.clone(), from),
     ))
 }
 
 impl<'job> Persistent<'job> {
-    fn new(group: &Group<'job>, plan: Plan<'job>) -> Self {
+    pub(super) fn new(group: &Group<'job>, plan: Plan<'job>) -> Self {
         Self { job: group.job, plan, active: None }
     }
 
@@ -111,11 +116,16 @@ impl<'job> Persistent<'job> {
         let (op, started, origin) = unsafe {
             match &self.plan {
                 Plan::Send(key, data) => (channel.send(*key, *data), Started::Send, Origin::None),
+                Plan::SendData(key, data) => (channel.send_data(*key, None, data), Started::Send, Origin::None),
                 Plan::SendSynchronous(key, data) => {
-                    (channel.send_synchronous(*key, *data), Started::Send, Origin::None)
+                    (channel.send_synchronous(*key, data.clone()), Started::Send, Origin::None)
                 }
                 Plan::Receive(key, into, group, from) => {
-                    (channel.receive(*key, *into), Started::Other, Origin::of(group, *from))
+                    let op = match into.as_contiguous() {
+                        Some(memory) => channel.receive(*key, memory),
+                        None => channel.receive_data(*key, into),
+                    };
+                    (op, Started::Other, Origin::of(group, *from))
                 }
                 Plan::Collective(prepared) => (engine.restart(channel, *prepared), Started::Other, Origin::None),
             }

@@ -3,7 +3,9 @@
 mod access;
 mod atomic;
 mod control;
+mod create;
 mod lock;
+mod placement;
 mod release;
 mod steps;
 
@@ -12,18 +14,16 @@ use std::fmt;
 use std::rc::Rc;
 
 pub use atomic::{Accumulation, Replace};
-use bytemuck::{Pod, Zeroable};
+pub(crate) use create::Memory;
 pub use lock::SegmentLock;
 use nemra_base::OpId;
 pub use nemra_channel::Atomics;
-use nemra_channel::{Exposure, SegmentCard};
-use release::Withdrawn;
+use nemra_channel::Exposure;
 pub(crate) use release::{Open, let_go_of_forgotten};
 
-use crate::call::Purpose;
-use crate::endpoint::{Channel, Endpoint};
+use crate::endpoint::Endpoint;
 use crate::job::Inner;
-use crate::{Error, ErrorKind, Group, Max, Result};
+use crate::{Group, Result};
 
 /// Memory of which each member of a group has a part, and which all can access without the owner's program.
 ///
@@ -54,7 +54,7 @@ use crate::{Error, ErrorKind, Group, Max, Result};
 /// that is forgotten, or dropped by a panic or a handler, is let go of at shutdown.
 pub struct Segment<'job> {
     /// The segment's own, so that its collectives cannot come between the program's.
-    group: Group<'job>,
+    pub(crate) group: Group<'job>,
     /// Absent only while it is being freed or dropped.
     parts: Option<Rc<Parts>>,
     /// In the job's `open_segments`.
@@ -66,89 +66,14 @@ pub(crate) struct Parts {
     pub(crate) data: nemra_channel::Segment,
     /// Each member's control words.
     control: nemra_channel::Segment,
-    own: [Exposure; 2],
+    pub(crate) own: [Exposure; 2],
     /// For each member, what this rank must add to its lock's releases for the locks that it holds.
     locks: Vec<Cell<u64>>,
     /// The job's `callers_memory`, if this rank's part is that.
     callers_memory: Option<Rc<()>>,
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Introduction {
-    cards: [SegmentCard; 2],
-    ready: u64,
-}
-
-impl<'job> Group<'job> {
-    /// Creates a segment in which this member has `len` zeroed bytes. All members call it, each with its own length.
-    pub fn segment(&self, len: usize) -> Result<Segment<'job>> {
-        Segment::create(self, |channel| channel.expose_new(len))
-    }
-}
-
 impl<'job> Segment<'job> {
-    pub(crate) fn create(
-        group: &Group<'job>,
-        expose: impl FnOnce(&mut Channel) -> nemra_base::Result<Exposure>,
-    ) -> Result<Self> {
-        let (job, group) = (group.job, group.found_with(Purpose::Segment, group.roster.ranks.clone())?);
-        // The memory of dropped segments may serve this one.
-        job.endpoint().run_releases();
-        let mut own = Vec::new();
-        let exposed = {
-            let channel = &mut job.endpoint().channel;
-            let data = expose(channel).map(|data| own.push(data));
-            data.and_then(|()| channel.expose_new(control::BYTES)).map(|control| own.push(control)).map_err(Error)
-        };
-        match Self::join(&group, &own, exposed) {
-            Ok([data, control]) => {
-                if needs_service(&data) {
-                    job.endpoint().alarm.add_service();
-                }
-                let callers_memory = own[0].is_borrowed().then(|| job.callers_memory.clone());
-                let (own, locks) = (own.try_into().ok().expect("both are exposed"), vec![Cell::new(0); group.size()]);
-                let parts = Rc::new(Parts { data, control, own, locks, callers_memory });
-                let open = Open { roster: group.roster.clone(), parts: parts.clone() };
-                Ok(Self { group, parts: Some(parts), place: job.open_segments.borrow_mut().insert(open) })
-            }
-            Err(error) => {
-                let withdrawn = Withdrawn::new(&mut job.endpoint().channel, own, None);
-                withdrawn.wait(job);
-                Err(error)
-            }
-        }
-    }
-
-    /// Exchanges cards and maps the local members' parts. If one member fails, all do.
-    fn join(group: &Group<'_>, own: &[Exposure], exposed: Result<()>) -> Result<[nemra_channel::Segment; 2]> {
-        let mut all = vec![Introduction::zeroed(); group.size()];
-        if let [data, control] = own {
-            all[group.rank()] = Introduction { cards: [data.card(), control.card()], ready: 1 };
-        }
-        group.allgather(&mut all)?;
-        exposed?;
-        let failed =
-            |rank| Error::new(ErrorKind::Exhausted, format!("rank {rank} of the group has no memory for the segment"));
-        all.iter().position(|member| member.ready == 0).map_or(Ok(()), |rank| Err(failed(rank)))?;
-
-        let [data, control] = [0, 1].map(|part| {
-            let cards: Vec<_> = all.iter().map(|member| member.cards[part]).collect();
-            group.job.endpoint().channel.join_segment(&own[part], &group.roster.ranks, &cards).map_err(Error)
-        });
-        let mut culprit = [if data.is_ok() && control.is_ok() { 0 } else { group.rank() + 1 }];
-        let agreed = group.allreduce(&mut culprit, Max);
-        // What is dropped on failure is as `Parts`.
-        let _hold = group.job.endpoint();
-        let (data, control) = (data, control);
-        agreed?;
-        let joined = [data?, control?];
-        if culprit != [0] {
-            return Err(failed(culprit[0] - 1));
-        }
-        Ok(joined)
-    }
-
     /// The length of a member's part, in bytes.
     pub fn len(&self, rank: usize) -> Result<usize> {
         self.group.member(rank)?;
@@ -161,31 +86,41 @@ impl<'job> Segment<'job> {
     }
 
     /// Returns once this rank's earlier puts and updates of a member's part have taken effect there.
-    #[inline]
+    #[inline(always)]
     pub fn flush(&self, rank: usize) -> Result<()> {
         let peer = self.group.member(rank)?;
-        let op = self.group.job.endpoint().channel.flush_remote(peer);
-        self.finish(op)
+        let mut endpoint = self.job().endpoint();
+        let op = endpoint.channel.flush_remote(peer);
+        if op == nemra_channel::DONE {
+            endpoint.note_flush();
+            return Ok(());
+        }
+        drop(endpoint);
+        self.job().finish(op)
     }
 
     /// [`flush`](Self::flush) for all members at once.
     pub fn flush_all(&self) -> Result<()> {
-        let mut endpoint = self.group.job.endpoint();
-        let ops = self.start_flushes(&mut endpoint);
-        endpoint.spin_once();
-        drop(endpoint);
+        let flushed = self.flush_members();
+        self.job().endpoint().spin_once();
+        flushed
+    }
+
+    fn flush_members(&self) -> Result<()> {
+        let ops = self.start_flushes(&mut self.job().endpoint());
         ops.into_iter().map(|op| self.job().finish(op)).fold(Ok(()), Result::and)
     }
 
     /// Returns once all members have called it, and all that they did before has taken effect.
     pub fn fence(&self) -> Result<()> {
         // The barrier is entered even after a failure, since the others would wait for it.
-        self.flush_all().and(self.group.barrier())
+        self.flush_members().and(self.group.barrier())
     }
 
     fn start_flushes(&self, endpoint: &mut Endpoint) -> Vec<OpId> {
-        let peers = endpoint.channel.unflushed_peers().filter(|&peer| self.group.roster.position(peer).is_some());
-        peers.collect::<Vec<_>>().into_iter().map(|peer| endpoint.channel.flush_remote(peer)).collect()
+        let peers = endpoint.channel.unflushed_peers().into_iter();
+        let members = peers.filter(|&peer| self.group.roster.position(peer).is_some());
+        members.map(|peer| endpoint.channel.flush_remote(peer)).collect()
     }
 
     #[inline(always)]

@@ -31,7 +31,7 @@ pub(super) struct Withdrawn {
 }
 
 impl Withdrawn {
-    pub(super) fn new(channel: &mut Channel, own: Vec<Exposure>, callers_memory: Option<Rc<()>>) -> Self {
+    pub(super) fn new(channel: &mut Channel, own: [Exposure; 2], callers_memory: Option<Rc<()>>) -> Self {
         let memories = own.into_iter().map(|exposure| channel.withdraw(exposure)).collect();
         Self { memories, _callers_memory: callers_memory }
     }
@@ -53,6 +53,20 @@ impl Segment<'_> {
         let (job, rank) = (self.job(), self.group.rank());
         let is_unused = || Ok(self.parts().is_unused(&mut job.endpoint().channel, rank));
         let freed = self.let_go().and_then(|()| self.watch(Awaited::SegmentFreed, is_unused));
+        self.withdraw(freed)
+    }
+
+    /// Like `free`, if all members call this. It then takes only a barrier.
+    pub(crate) fn free_together(mut self) -> Result<()> {
+        self.check_open()?;
+        self.job().open_segments.borrow_mut().remove(self.place);
+        let freed = self.release_all().and(self.fence());
+        self.withdraw(freed)
+    }
+
+    /// Takes this rank's part back, if the segment has been `freed`.
+    fn withdraw(&mut self, freed: Result<()>) -> Result<()> {
+        let job = self.job();
         // The caller's own memory cannot stay.
         let (mut endpoint, parts) = (job.endpoint(), self.parts.take());
         let withdrawn = parts
@@ -122,7 +136,7 @@ impl Parts {
         if needs_service(&data) {
             endpoint.alarm.remove_service();
         }
-        Withdrawn::new(&mut endpoint.channel, own.into(), callers_memory)
+        Withdrawn::new(&mut endpoint.channel, own, callers_memory)
     }
 }
 

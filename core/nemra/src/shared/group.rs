@@ -7,7 +7,7 @@ use bytemuck::Pod;
 
 use super::bound::{Bound, Inside};
 use super::{Persistent, Receive, Request, Task};
-use crate::{Buffer, BufferError, BufferMut, Plain, Result, Status, raw};
+use crate::{Buffer, BufferError, BufferMut, Plain, Result, Status, View, ViewMut, raw};
 
 /// A [`crate::Group`] for any thread. A clone is another handle to the same group.
 #[derive(Clone)]
@@ -113,6 +113,38 @@ impl Group {
         tag: impl Into<Option<u32>>,
     ) -> Result<(Vec<T>, Status)> {
         self.bound.with(|group, _| group.job.block_on(group.receive_growing(from.into(), tag.into(), usize::MAX)))
+    }
+
+    /// As [`crate::Group::send_view`].
+    pub fn send_view<'a, T: Pod, const N: usize>(
+        &self,
+        to: usize,
+        tag: u32,
+        data: impl Into<View<'a, T, N>>,
+    ) -> Result<()> {
+        let data = data.into();
+        self.bound.with(|group, _| group.send_view(to, tag, data))
+    }
+
+    /// As [`crate::Group::recv_view`].
+    pub fn recv_view<'a, T: Pod, const N: usize>(
+        &self,
+        from: impl Into<Option<usize>>,
+        tag: impl Into<Option<u32>>,
+        into: impl Into<ViewMut<'a, T, N>>,
+    ) -> Result<Status> {
+        let into = into.into();
+        self.bound.with(|group, _| group.recv_view(from, tag, into))
+    }
+
+    /// As [`crate::Group::broadcast_view`].
+    pub fn broadcast_view<'a, T: Pod, const N: usize>(
+        &self,
+        root: usize,
+        data: impl Into<ViewMut<'a, T, N>>,
+    ) -> Result<()> {
+        let data = data.into();
+        self.bound.with(|group, _| group.broadcast_view(root, data))
     }
 
     /// As [`crate::Group::send_recv`].

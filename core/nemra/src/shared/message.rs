@@ -73,8 +73,7 @@ impl Message {
     pub fn recv<T: Pod>(self, into: &mut [T]) -> Result<Status> {
         let into = raw_mut(into);
         // SAFETY: the slice stays borrowed until the operation has finished.
-        let (status, result) =
-            self.bound.consume(|(message, _)| unsafe { message.irecv(into.as_ptr(), into.len()) }.wait());
+        let (status, result) = self.bound.consume(|(message, _)| unsafe { message.irecv(&into.into()) }.wait());
         result.map(|()| status)
     }
 
@@ -90,7 +89,7 @@ impl Message {
         let memory = raw_mut(&mut into);
         self.bound.consume(|(message, inside)| {
             // SAFETY: the request keeps `into`, whose elements do not move, until the operation has finished.
-            let started = unsafe { message.irecv(memory.as_ptr(), memory.len()) };
+            let started = unsafe { message.irecv(&memory.into()) };
             Receive(Request::new(inside, crate::Request::started(started, into)))
         })
     }

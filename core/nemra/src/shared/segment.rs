@@ -9,7 +9,7 @@ use nemra_reduce::Op;
 
 use super::bound::{Bound, Inside};
 use super::{Group, Request, Task};
-use crate::{Accumulation, Atomics, Buffer, BufferError, BufferMut, Error, Result};
+use crate::{Accumulation, Atomics, Buffer, BufferError, BufferMut, Error, Result, View, ViewMut};
 
 type Handle = Rc<crate::Segment<'static>>;
 
@@ -55,6 +55,30 @@ impl Segment {
         flush(rank: usize) -> Result<()>;
         flush_all() -> Result<()>;
         fence() -> Result<()>;
+    }
+
+    /// As [`crate::Segment::put_view`].
+    pub fn put_view<'a, T: Pod, const N: usize>(
+        &self,
+        rank: usize,
+        offset: usize,
+        strides: [isize; N],
+        data: impl Into<View<'a, T, N>>,
+    ) -> Result<()> {
+        let data = data.into();
+        self.0.with(|segment, _| segment.put_view(rank, offset, strides, data))
+    }
+
+    /// As [`crate::Segment::get_view`].
+    pub fn get_view<'a, T: Pod, const N: usize>(
+        &self,
+        rank: usize,
+        offset: usize,
+        strides: [isize; N],
+        into: impl Into<ViewMut<'a, T, N>>,
+    ) -> Result<()> {
+        let into = into.into();
+        self.0.with(|segment, _| segment.get_view(rank, offset, strides, into))
     }
 
     /// As [`crate::Segment::lock_exclusive`]. It keeps this rank's other threads out too.

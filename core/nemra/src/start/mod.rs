@@ -140,7 +140,8 @@ impl Builder {
         let transports = Transports::new(shm, netmods, Box::new(cards::Lookup(cards.clone())));
         let channel = Channel::new(rank, size, &nemra_channel::Params::read(settings), transports);
         let duty = self.callers.duty(params.background_progress);
-        Ok(Job::new(Endpoint::new(channel, cards, placement, settings, duty), self.callers.threads()))
+        let is_attended = duty == Duty::Everything || matches!(self.callers, Callers::Binding(_));
+        Ok(Job::new(Endpoint::new(channel, cards, placement, settings, duty, is_attended), self.callers.threads()))
     }
 }
 

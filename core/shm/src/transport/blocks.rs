@@ -7,7 +7,6 @@
 use std::collections::VecDeque;
 
 use nemra_base::{Copier, RawBuf};
-use nemra_netmod::Frame;
 
 use super::pool::{LINE, MOST_LENT, Place, Pool, STRIDE};
 use super::valgrind;
@@ -32,15 +31,15 @@ pub(super) struct Blocks {
 
 impl Blocks {
     /// A block for the slot at `position`, unless it would be a loan beyond `most_lent`, or the pool has none. Returns
-    /// the place of the frame's body, which puts its payload at the start of a line, and the room from there on.
+    /// the place of a body of `len` bytes, which puts its payload at the start of a line, and the room from there on.
     pub(super) fn take(
         &mut self,
         pool: &mut Pool,
         position: u32,
         most_lent: usize,
-        frame: &Frame<'_>,
+        prefix_len: usize,
+        len: usize,
     ) -> Option<(Place, RawBuf)> {
-        let len = frame.body_len();
         if self.kept.is_empty()
             && self.given + 1 < self.received
             && let Some(gift) = pool.make_gift()
@@ -49,7 +48,7 @@ impl Blocks {
             self.kept.push((gift, 0));
         }
         let (mut place, room) = self.take_kept(pool, len).or_else(|| self.lend(pool, position, most_lent, len))?;
-        let padding = frame.prefix.len().wrapping_neg() % LINE;
+        let padding = prefix_len.wrapping_neg() % LINE;
         place.offset += padding as u32;
         Some((place, room.skip(padding)))
     }

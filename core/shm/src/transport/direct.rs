@@ -1,7 +1,7 @@
 //! The calls that the channel makes directly. A caller that waits for one particular frame looks at that peer's ring alone.
 
-use nemra_base::{Copier, Rank, Result};
-use nemra_netmod::{Frame, Header, Local, Sink};
+use nemra_base::{Copier, Rank, RawBuf, Result};
+use nemra_netmod::{Direction, Frame, Header, Local, Patience, Sink};
 
 use super::blocks::Blocks;
 use super::bulk::Common;
@@ -103,6 +103,18 @@ impl Local for Shm {
 
     fn map(&self, place: u64, len: usize) -> Result<Shared> {
         self.node.map(place, len)
+    }
+
+    unsafe fn copy_across(&mut self, peer: Rank, direction: Direction, here: RawBuf, blocks: &[(u64, usize)]) -> bool {
+        // Valgrind would neither see a peer's writes, nor let padding pass.
+        let may = self.common.single_copy && !self.common.pool.is_under_valgrind;
+        let Some(member) = self.node.member(peer).filter(|_| may) else { return false };
+        // SAFETY: the caller vouches for the memory.
+        unsafe { self.common.copy_across(&self.node, member, direction, here, blocks) }
+    }
+
+    fn patience(&self) -> Patience {
+        self.node.patience.clone()
     }
 }
 

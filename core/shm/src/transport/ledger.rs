@@ -132,6 +132,12 @@ impl Ledger {
         Ok(self.piece(page).fetch_update(Relaxed, Relaxed, add).is_ok())
     }
 
+    /// Whether the piece at `page`, which this rank uses, has no other user.
+    pub(super) fn has_one_user(&self, page: usize) -> bool {
+        // Pairs with `remove_user`.
+        self.piece(page).load(Acquire) as u32 == 1
+    }
+
     /// Takes a user off the piece at `page`. The last one gets its pages, to clear and put back.
     pub(super) fn remove_user(&self, page: usize) -> Option<Range<usize>> {
         // Each of these pairs with the next: all users' writes come before the clearing.

@@ -1,14 +1,14 @@
 //! The two rings between this rank and one local peer, and what their slots mean.
 
 use nemra_base::{Copier, Error, Rank, RawBuf};
-use nemra_netmod::{Frame, Header};
+use nemra_netmod::{Frame, Header, PackedFrame};
 
 use super::blocks::Blocks;
 use super::bulk::{Bulk, Common};
 use super::distance::Distance;
 use super::node::Node;
 use super::pair::Pair;
-use super::pool::{Place, Pool};
+use super::pool::{LINE, MOST_LENT, Place, Pool, STRIDE};
 use crate::bell::Bell;
 use crate::ring::{Consumer, Contents, INLINE, Producer};
 
@@ -103,13 +103,24 @@ impl Link {
     #[inline(always)]
     pub(super) fn push_inline(&mut self, node: &Node, kind: u8, frame: Frame<'_>) -> bool {
         let label = Label { kind, handler: frame.header.handler, len: frame.body_len() };
+        self.push_slot(
+            node,
+            label,
+            frame.header.word,
+            // SAFETY: the slot is ours to write, and lies apart from the caller's memory.
+            #[inline(always)]
+            |bytes| unsafe { write_body(RawBuf::of_mut(bytes), frame) },
+        )
+    }
+
+    #[inline(always)]
+    fn push_slot(&mut self, node: &Node, label: Label, word: u64, write: impl FnOnce(&mut [u8; INLINE])) -> bool {
         let pushed = self.outgoing.push(
             label.pack(),
             #[inline(always)]
             |contents| {
-                contents.word = frame.header.word;
-                // SAFETY: the slot is ours to write, and lies apart from the caller's memory.
-                unsafe { write_body(RawBuf::of_mut(&mut contents.bytes), frame) };
+                contents.word = word;
+                write(&mut contents.bytes);
             },
         );
         if !pushed {
@@ -139,15 +150,7 @@ impl Link {
         frame: Frame<'_>,
         most_lent: usize,
     ) -> bool {
-        let position = self.outgoing.position();
-        let block = self.outgoing.has_room().then(|| {
-            self.blocks.take(pool, position, most_lent, &frame).or_else(|| {
-                self.reclaim(pool);
-                self.blocks.take(pool, position, most_lent, &frame)
-            })
-        });
-        let Some((place, room)) = block.flatten() else {
-            self.note_refusal();
+        let Some((place, room)) = self.take_block(pool, most_lent, frame.prefix.len(), frame.body_len()) else {
             return false;
         };
         // SAFETY: the block is ours alone until its slot is pushed.
@@ -165,6 +168,44 @@ impl Link {
         let label = Label { kind, handler: frame.header.handler, len: frame.body_len() };
         self.push_place(node, label, frame.header.word, place);
         true
+    }
+
+    /// Sends a frame that is packed straight into its slot or block.
+    pub(super) fn push_packed(&mut self, node: &Node, pool: &mut Pool, frame: PackedFrame<'_>) -> bool {
+        let label = |kind| Label { kind, handler: frame.header.handler, len: frame.body_len() };
+        if frame.body_len() <= INLINE {
+            return self.push_slot(node, label(kind::INLINE), frame.header.word, |bytes| frame.write_body(bytes));
+        }
+        let Some((place, room)) = self.take_block(pool, MOST_LENT, frame.prefix.len(), frame.body_len()) else {
+            return false;
+        };
+        // SAFETY: the block is ours alone until its slot is pushed.
+        frame.write_body(unsafe { room.first(frame.body_len()).as_mut_slice() });
+        self.push_place(node, label(kind::POOLED), frame.header.word, place);
+        true
+    }
+
+    /// A block for the next slot, as from [`Blocks::take`]. If there is none or no slot, that counts as a refusal.
+    #[inline(always)]
+    fn take_block(
+        &mut self,
+        pool: &mut Pool,
+        most_lent: usize,
+        prefix_len: usize,
+        len: usize,
+    ) -> Option<(Place, RawBuf)> {
+        assert!(prefix_len.wrapping_neg() % LINE + len <= STRIDE, "the frame is over the limit");
+        let position = self.outgoing.position();
+        let block = self.outgoing.has_room().then(|| {
+            self.blocks.take(pool, position, most_lent, prefix_len, len).or_else(|| {
+                self.reclaim(pool);
+                self.blocks.take(pool, position, most_lent, prefix_len, len)
+            })
+        });
+        if block.flatten().is_none() {
+            self.note_refusal();
+        }
+        block.flatten()
     }
 
     /// Sends a frame whose body is in its block. The ring must have room.

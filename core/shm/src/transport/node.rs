@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable};
 use nemra_base::limits::retrying;
 use nemra_base::params::Common;
 use nemra_base::{CpuTuning, Error, ErrorKind, JobKey, Rank, Result};
-use nemra_netmod::Setup;
+use nemra_netmod::{Patience, Setup};
 
 use super::arena::Arena;
 use super::directory::{self, Directory};
@@ -18,7 +18,7 @@ use super::file::MemoryFile;
 use super::layout::Layout;
 use super::ledger::Ledger;
 use super::life::Lives;
-use super::shared::Spans;
+use super::shared::Pieces;
 
 /// What a rank tells its node about itself.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -38,10 +38,11 @@ pub(super) struct Member {
 pub struct Node {
     pub(super) me: usize,
     pub(super) members: Vec<Member>,
-    pub(super) lives: Lives,
-    pub(super) directory: Directory,
+    pub(super) lives: Rc<Lives>,
+    pub(super) directory: Rc<Directory>,
     pub(super) arena: Rc<Arena>,
-    pub(super) spans: Rc<Spans>,
+    pub(super) pieces: Rc<Pieces>,
+    pub(super) patience: Patience,
     pub(super) tuning: CpuTuning,
     wake_socket: UnixDatagram,
     wake_addresses: Vec<SocketAddr>,
@@ -49,6 +50,15 @@ pub struct Node {
 
 pub(super) fn socket_name(key: &JobKey, purpose: &str, detail: &[u8]) -> String {
     format!("nemra-{}", hex::encode(&key.prove(purpose, &[detail])[..16]))
+}
+
+fn patience(ranks: Vec<u32>, lives: Rc<Lives>, directory: Rc<Directory>) -> Patience {
+    Rc::new(move |peer| {
+        // The beacons lie in it.
+        let _kept = &directory;
+        std::thread::yield_now();
+        ranks.binary_search(&peer.0).is_ok_and(|member| lives.is_alive(member))
+    })
 }
 
 impl Node {
@@ -59,9 +69,13 @@ impl Node {
         let me = me.ok_or_else(|| Error::new(ErrorKind::Bootstrap, "this node's ranks disagree about the job"))?;
         let (layout, first) = (Layout::new(&members), Rc::new(files.remove(0)));
         let share = || -> io::Result<_> {
-            let directory = Directory::open(&first, layout)?;
+            let directory = Rc::new(Directory::open(&first, layout)?);
             let ledger = Ledger::open(first.clone(), directory::bytes(layout))?;
-            Ok((Lives::join(first, &directory, layout, me)?, directory, Rc::new(Arena::new(layout, ledger, files))))
+            Ok((
+                Rc::new(Lives::join(first, &directory, layout, me)?),
+                directory,
+                Rc::new(Arena::new(layout, ledger, files)),
+            ))
         };
         let (lives, directory, arena) =
             share().map_err(|cause| Error::system("map the node's shared memory", cause))?;
@@ -76,7 +90,19 @@ impl Node {
         };
         let (wake_socket, wake_addresses) = open().map_err(|cause| Error::system("open a wake-up socket", cause))?;
         let tuning = Common::read(&setup.settings).cpu_tuning;
-        Ok(Self { me, members, lives, directory, arena, spans: Rc::default(), tuning, wake_socket, wake_addresses })
+        let patience = patience(members.iter().map(|member| member.rank).collect(), lives.clone(), directory.clone());
+        Ok(Self {
+            me,
+            members,
+            lives,
+            directory,
+            arena,
+            pieces: Rc::default(),
+            patience,
+            tuning,
+            wake_socket,
+            wake_addresses,
+        })
     }
 
     /// A rank's place among the members, if it is on this node.

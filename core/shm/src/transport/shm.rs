@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use nemra_base::{Error, OpId, Rank, RawBuf, Result};
-use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, Sink, Ticket};
+use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, PackedFrame, Portion, Sink, Ticket};
 use nix::libc;
 
 use super::bulk::{Common, Offer};
@@ -12,7 +12,7 @@ use super::link::{Link, State, fits_inline, kind};
 use super::node::Node;
 use super::pair::{self, Pair};
 use super::params::Params;
-use super::pool::{FRAME, LINE, LONG_FRAME, MOST_LENT, Pool};
+use super::pool::{FRAME, LONG_FRAME, MOST_LENT, Pool};
 use crate::bell::Bell;
 use crate::sync::{Ordering, fence, patient_fence};
 
@@ -107,6 +107,7 @@ impl Shm {
                 completions: Vec::new(),
                 single_copy: params.shm_single_copy,
                 busy_links: 0,
+                iovecs: Vec::with_capacity(1),
                 bytes_copied_once: 0,
                 bytes_streamed: 0,
             },
@@ -164,10 +165,6 @@ impl Shm {
     /// It takes a frame's parts, so that `push_frame` need not lay one out in memory.
     fn push_pooled(&mut self, peer: Rank, header: Header, prefix: &[u8], payload: &[u8]) -> bool {
         let frame = Frame { header, prefix, payload };
-        assert!(
-            prefix.len().next_multiple_of(LINE) + payload.len() <= LINE + LONG_FRAME,
-            "the frame is over the limit"
-        );
         if self.common.pool.is_low() {
             self.refill_pool();
         }
@@ -337,6 +334,22 @@ impl Netmod for Shm {
         }
     }
 
+    fn try_send_packed(&mut self, peer: Rank, frame: PackedFrame<'_>, _op: Option<OpId>) -> Outcome {
+        if self.common.pool.is_low() {
+            self.refill_pool();
+        }
+        let link = link(&mut self.links, peer);
+        if !link.is_down() && link.push_packed(&self.node, &mut self.common.pool, frame) {
+            Outcome::Sent
+        } else {
+            Outcome::Refused
+        }
+    }
+
+    fn longest_packed(&self) -> usize {
+        LONG_FRAME
+    }
+
     unsafe fn offer(&mut self, peer: Rank, from: RawBuf, op: OpId) -> Ticket {
         if let State::Down(cause) = &link(&mut self.links, peer).state {
             self.common.completions.push((op, Err(cause.clone())));
@@ -346,8 +359,8 @@ impl Netmod for Shm {
         [self.common.offers.insert(Offer { peer, memory: from, op }) as u64, from.address(), 0, 0]
     }
 
-    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, into: RawBuf, op: OpId) {
-        link(&mut self.links, peer).bulk.add_fetch(ticket, into, op);
+    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, portion: Portion, into: RawBuf, op: OpId) {
+        link(&mut self.links, peer).bulk.add_fetch(ticket, portion, into, op);
         self.deferred.note_transfers(peer);
     }
 

@@ -2,6 +2,7 @@
 
 use super::frames::{expect_numbered, send_numbered};
 use super::party::{Party, pattern};
+use crate::Portion;
 
 const GUARD: u8 = 0xee;
 
@@ -34,6 +35,33 @@ pub(super) fn a_short_fetch_takes_the_start_and_ends_the_offer(party: &mut Party
     for wanted in [0, 1, 200_001] {
         transfer(party, 500_000, wanted);
     }
+}
+
+pub(super) fn an_offer_is_fetched_in_any_ranges_and_ends_only_with_the_last(party: &mut Party) {
+    party.connect();
+    let data = pattern(1, 3 << 20);
+    if party.is_first() {
+        let op = party.offer(data);
+        party.meet();
+        assert!(party.log.pending.contains(&op), "the offer has ended before its last fetch");
+        party.meet();
+        return party.result(op).expect("the offer is fetched");
+    }
+    let ticket = party.receive_ticket();
+    let fetch_all = |party: &mut Party, ranges: &[(usize, usize)], is_last| {
+        let start = |&(offset, len)| {
+            let into = party.lend(vec![GUARD; len + 1]);
+            (party.fetch_portion(ticket, Portion { offset, is_last }, into.first(len)), into)
+        };
+        for ((op, into), &(offset, len)) in Vec::from_iter(ranges.iter().map(start)).into_iter().zip(ranges) {
+            party.result(op).expect("the fetch succeeds");
+            assert!(party.read(into) == [&data[offset..][..len], &[GUARD]].concat(), "{len} bytes at {offset}");
+        }
+    };
+    fetch_all(party, &[(2 << 20, 1 << 20), (5, 300_001), (3 << 20, 0), (7, 1), (100, 2_500_000), (0, 40_000)], false);
+    party.meet();
+    party.meet();
+    fetch_all(party, &[(999_999, 200_000)], true);
 }
 
 pub(super) fn many_offers_are_fetched_in_reverse(party: &mut Party) {

@@ -38,6 +38,23 @@ pub(super) fn frames_of_every_length_arrive_intact(party: &mut Party) {
     exchange(party, &(0..=100).chain(around_powers).chain([limit - 1, limit, 0]).collect::<Vec<_>>());
 }
 
+pub(super) fn packed_frames_keep_their_place_among_others(party: &mut Party) {
+    party.connect();
+    let longest = party.netmod().longest_packed();
+    assert!(longest >= party.netmod().limits().frame);
+    let lengths = || (0..70).chain([180, 1000, longest - 1]).chain([longest; 60]).enumerate();
+    for (index, len) in lengths() {
+        let body = pattern(2 * index, len);
+        let (prefix, payload) = body.split_at((index % 3 * 12).min(len));
+        party.send_packed(header(2 * index), prefix, payload);
+        send_numbered(party, 2 * index + 1, index);
+    }
+    for (index, len) in lengths() {
+        expect_numbered(party, 2 * index, len);
+        expect_numbered(party, 2 * index + 1, index);
+    }
+}
+
 pub(super) fn two_dials_at_once_give_one_connection(party: &mut Party) {
     party.dial();
     party.swap_idle(&[]);

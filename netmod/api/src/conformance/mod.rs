@@ -63,6 +63,7 @@ macro_rules! with_conformance_cases {
     ($($then:ident)::+ { $($arguments:tt)* }) => {
         $($then)::+! { { $($arguments)* }
             frames::frames_of_every_length_arrive_intact
+            frames::packed_frames_keep_their_place_among_others
             frames::two_dials_at_once_give_one_connection
             frames::a_late_receiver_loses_nothing_and_keeps_the_order
             frames::a_completed_frame_arrives_without_another_call
@@ -73,6 +74,7 @@ macro_rules! with_conformance_cases {
             frames::a_garbled_card_is_refused
             bulk::offers_of_every_length_arrive_intact
             bulk::a_short_fetch_takes_the_start_and_ends_the_offer
+            bulk::an_offer_is_fetched_in_any_ranges_and_ends_only_with_the_last
             bulk::many_offers_are_fetched_in_reverse
             bulk::both_sides_fetch_at_once_among_frames
             bulk::a_forged_ticket_fails_the_fetch

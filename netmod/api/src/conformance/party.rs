@@ -1,5 +1,6 @@
 //! One side of a case: its netmod, what the netmod has reported, and the link to the other side.
 
+use std::cell::Cell;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs::File;
 use std::io::{Read, Write};
@@ -10,7 +11,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::{Open, Scale};
-use crate::{Frame, Header, Netmod, Outcome, Setup, Sink, Ticket, sleep_on};
+use crate::{Frame, Header, Netmod, Outcome, PackedFrame, Portion, Setup, Sink, Ticket, sleep_on};
 use nemra_base::{Error, JobKey, OpId, Rank, RawBuf, Result, nonce};
 
 const TIMEOUT: Duration = Duration::from_secs(90);
@@ -230,6 +231,17 @@ impl Party {
         }
     }
 
+    pub(super) fn send_packed(&mut self, header: Header, prefix: &[u8], payload: &[u8]) {
+        let (peer, packings) = (self.peer, Cell::new(0));
+        let pack = &|room: &mut [u8]| {
+            room.copy_from_slice(payload);
+            packings.update(|count| count + 1);
+        };
+        let frame = PackedFrame { header, prefix, len: payload.len(), pack };
+        self.wait("room for a frame", |party| party.netmod().try_send_packed(peer, frame, None) != Outcome::Refused);
+        assert_eq!(packings.get(), 1, "a frame must be packed once");
+    }
+
     /// Sends `lead`, and then `bytes` without a copy.
     pub(super) fn send_lent(&mut self, lead: Frame<'_>, rest: Header, bytes: Vec<u8>) {
         let (peer, data, op) = (self.peer, self.lend(bytes), self.new_op());
@@ -272,9 +284,13 @@ impl Party {
     }
 
     pub(super) fn fetch(&mut self, ticket: Ticket, into: RawBuf) -> OpId {
+        self.fetch_portion(ticket, Portion::LAST, into)
+    }
+
+    pub(super) fn fetch_portion(&mut self, ticket: Ticket, portion: Portion, into: RawBuf) -> OpId {
         let (peer, op) = (self.peer, self.new_op());
         // SAFETY: the cases fetch only into lent memory, which outlives the netmod.
-        unsafe { self.netmod().fetch(peer, ticket, into, op) };
+        unsafe { self.netmod().fetch(peer, ticket, portion, into, op) };
         op
     }
 

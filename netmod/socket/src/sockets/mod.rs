@@ -9,7 +9,7 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use nemra_base::{Error, OpId, Rank, RawBuf, Result, limits};
-use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, Setup, Sink, Ticket};
+use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, PackedFrame, Portion, Setup, Sink, Ticket};
 use nemra_uring::Readiness;
 
 use self::reading::Streak;
@@ -177,6 +177,16 @@ impl<F: Family> Netmod for Sockets<F> {
         outcome
     }
 
+    fn try_send_packed(&mut self, peer: Rank, frame: PackedFrame<'_>, op: Option<OpId>) -> Outcome {
+        assert!(frame.body_len() <= LONGEST_FRAME, "a frame is longer than the netmod's limit");
+        self.stop_gathering();
+        let Some(Some(link)) = self.links.get_mut(peer.index()) else { return Outcome::Refused };
+        let first = mem::replace(&mut link.sent_in, self.round) != self.round;
+        let outcome = link.outbox.send_packed(&link.socket, frame, op, first, &mut self.shared);
+        self.schedule(peer);
+        outcome
+    }
+
     fn zero_copy_lengths(&self) -> Range<usize> {
         // Where a socket keeps boundaries, a read cannot stop at the start of the data.
         if F::LONGEST_MESSAGE.is_none() { LENT } else { 0..0 }
@@ -217,20 +227,20 @@ impl<F: Family> Netmod for Sockets<F> {
         [unsafe { link.outbox.offer(from, op) }, from.len() as u64, 0, 0]
     }
 
-    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, into: RawBuf, op: OpId) {
+    unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, portion: Portion, into: RawBuf, op: OpId) {
         let Some(Some(link)) = self.links.get_mut(peer.index()) else {
             return self.failed.push((op, Loss::CutOff.error(peer, F::NAME)));
         };
         // SAFETY: the caller makes the same promise.
         unsafe { link.inbox.expect(into, op) };
-        if ticket[1] < into.len() as u64 || ticket[2..] != [0, 0] {
+        if ticket[1] < portion.offset.saturating_add(into.len()) as u64 || ticket[2..] != [0, 0] {
             return self.lose(peer, Loss::Violation("sent a malformed ticket"));
         }
         // Before the request leaves, so that none of the answer goes through the reactor's buffers.
         if link.inbox.expects_bulk() {
             link.wake(&mut self.reactor);
         }
-        link.outbox.request(ticket[0], into.len());
+        link.outbox.request(ticket[0], portion, into.len());
         if mem::replace(&mut link.sent_in, self.round) != self.round {
             link.outbox.pump(&link.socket, &mut self.shared);
         }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use nemra_base::{OpId, Rank, RawBuf};
-use nemra_netmod::{Frame, Outcome};
+use nemra_netmod::{Frame, Outcome, Portion};
 
 use crate::job::{HEADER, Job, Member, pattern, setup};
 
@@ -59,7 +59,7 @@ fn offers_and_remote_keys_outlast_their_connection() {
         let ticket = unsafe { job.0[0].netmod.offer(Rank(1), RawBuf::of(&from[100_000 - len..]), OpId(1)) };
         displace_rank_1(&mut job);
         // SAFETY: as above.
-        unsafe { job.0[1].netmod.fetch(Rank(0), ticket, RawBuf::of_mut(&mut into[..len]), OpId(1)) };
+        unsafe { job.0[1].netmod.fetch(Rank(0), ticket, Portion::LAST, RawBuf::of_mut(&mut into[..len]), OpId(1)) };
         job.result(1, OpId(1)).and(job.result(0, OpId(1))).unwrap();
         assert!(into[..len] == from[100_000 - len..]);
     }

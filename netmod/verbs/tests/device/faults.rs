@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use memmap2::MmapMut;
 use nemra_base::{ErrorKind, OpId, Rank, RawBuf};
-use nemra_netmod::{Atomic, Remote};
+use nemra_netmod::{Atomic, Portion, Remote};
 use nix::libc;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::wait::{WaitStatus, waitpid};
@@ -206,7 +206,7 @@ fn a_ticket_that_is_fetched_twice_loses_only_that_peer() {
     let ticket = unsafe { job.0[0].netmod.offer(Rank(1), RawBuf::of(&from), OpId(0)) };
     for op in [OpId(1), OpId(2)] {
         // SAFETY: as above.
-        unsafe { job.0[1].netmod.fetch(Rank(0), ticket, RawBuf::of_mut(&mut into), op) };
+        unsafe { job.0[1].netmod.fetch(Rank(0), ticket, Portion::LAST, RawBuf::of_mut(&mut into), op) };
         job.wait("the fetch", |job| job.0[1].log.results.contains_key(&op));
     }
     job.wait("both to part", |job| job.0[..2].iter().all(|member| member.log.lost.len() == 1));

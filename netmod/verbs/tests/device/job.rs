@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use nemra_base::{Error, JobKey, OpId, Rank, RawBuf, Result, abort_on_panic};
-use nemra_netmod::{Frame, Header, Netmod, Outcome, Region, Remote, Rma, Setup, Sink};
+use nemra_netmod::{Frame, Header, Netmod, Outcome, Portion, Region, Remote, Rma, Setup, Sink};
 
 pub(crate) const HEADER: Header = Header { handler: 7, word: 9 };
 const CHILD: &str = "VERBS_TEST_CHILD";
@@ -140,7 +140,7 @@ impl Job {
         // SAFETY: both operations complete before the borrows end, or the process aborts.
         unsafe {
             let ticket = self.0[0].netmod.offer(Rank(1), RawBuf::of(from), OpId(0));
-            self.0[1].netmod.fetch(Rank(0), ticket, RawBuf::of_mut(into), OpId(0));
+            self.0[1].netmod.fetch(Rank(0), ticket, Portion::LAST, RawBuf::of_mut(into), OpId(0));
         }
         abort_on_panic(|| self.result(1, OpId(0)).and(self.result(0, OpId(0)))).unwrap();
         assert!(from == into, "the transfer is corrupt");

@@ -1,5 +1,7 @@
 //! Running a collective in the form in which it was called.
 
+use std::ptr::from_ref;
+
 use nemra::raw::{self, Collective};
 
 use crate::argument::{Arg, Out};
@@ -52,19 +54,39 @@ impl Call<'_> {
     /// # Safety
     /// `collective` must use no memory and no callback but those of `buffers`.
     #[inline(always)]
-    pub(super) unsafe fn run(self, collective: &Collective<'_>, mut buffers: Buffers) -> Result<()> {
+    pub(super) unsafe fn run(self, collective: &Collective<'_>, buffers: Buffers) -> Result<()> {
         let (input, output) = (&buffers.input, &buffers.output);
         if input.start == output.start && input.len > 0 && output.len > 0 {
             return Err(Error::new(MPI_ERR_BUFFER, "arguments `sendbuf` and `recvbuf` are the same; use MPI_IN_PLACE"));
         }
-        match self.form {
-            Form::Blocking => {
-                buffers.pack();
-                // SAFETY: it uses only the buffers, which outlive the call. By the contract, they do not overlap.
-                unsafe { raw::collective(&self.comm.group, collective) }?;
-                buffers.output.unpack(buffers.result_len);
-                Ok(())
+        // SAFETY: the caller makes the same promise.
+        unsafe {
+            if input.gaps().is_some() || output.gaps().is_some() {
+                return self.run_with_gaps(*collective, buffers);
             }
+            self.run_in_form(collective, buffers)
+        }
+    }
+
+    /// # Safety
+    /// As for `run`.
+    #[inline(never)]
+    unsafe fn run_with_gaps(self, collective: Collective<'_>, buffers: Buffers) -> Result<()> {
+        // SAFETY: they stay where they are while the buffers live, which is as long as the collective uses them.
+        let [input, output] = [&buffers.input, &buffers.output].map(|it| it.gaps().map(|it| unsafe { &*from_ref(it) }));
+        let collective = input.map_or(collective, |input| collective.with_input(input));
+        let collective = output.map_or(collective, |output| collective.with_output(output));
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.run_in_form(&collective, buffers) }
+    }
+
+    /// # Safety
+    /// As for `run`.
+    #[inline(always)]
+    unsafe fn run_in_form(self, collective: &Collective<'_>, buffers: Buffers) -> Result<()> {
+        match self.form {
+            // SAFETY: it uses only the buffers, which outlive the call. By the contract, they do not overlap.
+            Form::Blocking => Ok(unsafe { raw::collective(&self.comm.group, collective) }?),
             // SAFETY: the caller vouches for `collective`.
             Form::Nonblocking(request) => request.set_with(|| unsafe { self.start(collective, buffers) }),
             // SAFETY: as above.
@@ -74,8 +96,7 @@ impl Call<'_> {
 
     /// # Safety
     /// As for `run`.
-    unsafe fn start(self, collective: &Collective<'_>, mut buffers: Buffers) -> Result<RequestHandle> {
-        buffers.pack();
+    unsafe fn start(self, collective: &Collective<'_>, buffers: Buffers) -> Result<RequestHandle> {
         // SAFETY: the request keeps the library's buffers, and the contract covers the program's, and that they
         // do not overlap.
         let started = unsafe { raw::icollective(&self.comm.group, collective) }?;

@@ -1,12 +1,12 @@
 //! The collectives that only move data.
 
-use nemra::raw::{Block, Collective, Layout};
+use nemra::raw::{Block, Collective, DataLayout, Layout};
 
 use super::form::{Call, Form};
 use crate::argument::{Arg, Buffer, In, Int, Out};
 use crate::constants::PredefinedType::MPI_BYTE;
-use crate::data::{Buffers, Data, Elements, Region};
-use crate::datatype::scaled;
+use crate::data::{Buffers, Data, Region, layout_within};
+use crate::datatype::{scaled, too_large};
 use crate::error::Result;
 use crate::handle::{CommHandle, Handle, InfoHandle, RequestHandle, TypeHandle};
 use crate::library::Library;
@@ -53,24 +53,31 @@ impl Shares {
 impl Division {
     fn apply(self, call: Call<'_>, buffer: Arg<Buffer>) -> Result<(Data, Shares)> {
         let members = call.comm.group.size();
-        let (counts, displs, datatypes) = match self {
-            Self::Even(count, datatype) => {
-                let data = Region::new(buffer, count, datatype).data_times(members, call.types())?;
-                let each = data.len / members;
-                return Ok((data, Shares::Even(each)));
+        if let Self::Even(count, datatype) = self {
+            let data = Region::new(buffer, count, datatype).data_times(members, call.types())?;
+            let each = data.len / members;
+            return Ok((data, Shares::Even(each)));
+        }
+        blocks(buffer.start(), (0..members).map(|member| self.piece(call, buffer, member)).collect::<Result<_>>()?)
+    }
+
+    /// Where in the buffer a member's block lies.
+    fn piece(self, call: Call<'_>, buffer: Arg<Buffer>, member: usize) -> Result<DataLayout> {
+        let (count, displacement, datatype) = match self {
+            Self::Even(count, datatype) => (count, scaled(count.value(), member as isize)?, datatype),
+            Self::Varying(counts, displs, datatype) => {
+                (counts.get_at(member)?, displs.get_at(member)?.value(), datatype)
             }
-            Self::Varying(counts, displs, datatype) => (counts, displs, vec![datatype; members]),
-            Self::Mixed(counts, displs, datatypes) => (counts, displs, datatypes.each(members, Ok)?),
+            Self::Mixed(counts, displs, datatypes) => {
+                (counts.get_at(member)?, displs.get_at(member)?.value(), datatypes.get_at(member)?)
+            }
         };
-        let piece = |(member, datatype): (usize, Arg<TypeHandle>)| {
-            let count = counts.get_at(member)?.count()?;
-            // Programs leave the datatypes of empty blocks null.
-            let datatype = if count == 0 { datatype.holding(Handle::Predefined(MPI_BYTE)) } else { datatype };
-            let datatype = call.types().committed(datatype)?;
-            let unit = if matches!(self, Self::Mixed(..)) { 1 } else { datatype.extent() };
-            Elements::within(buffer, scaled(displs.get_at(member)?.value(), unit)?, count, datatype)
-        };
-        blocks(datatypes.into_iter().enumerate().map(piece).collect::<Result<_>>()?)
+        let count = count.count()?;
+        // Programs leave the datatypes of empty blocks null.
+        let datatype = if count == 0 { datatype.holding(Handle::Predefined(MPI_BYTE)) } else { datatype };
+        let datatype = call.types().committed(datatype)?;
+        let unit = if matches!(self, Self::Mixed(..)) { 1 } else { datatype.extent() };
+        layout_within(buffer, scaled(displacement, unit)?, count, &datatype)
     }
 
     /// What a member passes for a division that only the root's arguments describe.
@@ -79,24 +86,24 @@ impl Division {
     }
 }
 
-/// The pieces where they are if none has gaps, and else a packed copy of them all.
-fn blocks(pieces: Vec<Elements>) -> Result<(Data, Shares)> {
+/// The blocks of `pieces`: in memory if none has gaps, and else within the data that they make one after the other.
+fn blocks(origin: *mut u8, pieces: Vec<DataLayout>) -> Result<(Data, Shares)> {
     let mut end = 0usize;
-    let next = |piece: &Elements| {
+    let next = |piece: &DataLayout| {
         let offset = end as isize;
         end = end.saturating_add(piece.len());
         Block { offset, len: piece.len() }
     };
     let mut blocks: Vec<_> = pieces.iter().map(next).collect();
-    if pieces.iter().any(|piece| piece.contiguous().is_none()) {
-        return Ok((Data::staged(pieces)?, Shares::Blocks(blocks)));
+    if pieces.iter().any(DataLayout::has_gaps) {
+        return Ok((Data::new(origin, DataLayout::joined(pieces).ok_or_else(too_large)?), Shares::Blocks(blocks)));
     }
-    let starts = || pieces.iter().map(|piece| piece.contiguous().filter(|_| piece.len() > 0));
-    let start = starts().flatten().min().unwrap_or_default();
+    let starts = || pieces.iter().map(|piece| (!piece.is_empty()).then_some(piece.bounds().start));
+    let first = starts().flatten().min().unwrap_or(0);
     for (block, own) in blocks.iter_mut().zip(starts()) {
-        block.offset = own.map_or(0, |own| (own.addr() - start.addr()) as isize);
+        block.offset = own.map_or(0, |own| own.saturating_sub(first));
     }
-    Ok((Data { start, len: end, staging: None }, Shares::Blocks(blocks)))
+    Ok((Data::plain((origin as isize).wrapping_add(first) as *mut u8, end), Shares::Blocks(blocks)))
 }
 
 /// A member's own data, unless it `may` be in place and is.
@@ -113,12 +120,12 @@ fn gather(call: Call<'_>, root: Option<Int>, sent: Region, to: Arg<Buffer>, by: 
     let (output, shares) = if gathers { by.apply(call, to)? } else { by.unused(len.unwrap_or(0)) };
     let rank = call.comm.group.rank();
     // Programs pass their own block of an allgather in place of `MPI_IN_PLACE`. Only rank 0 would see equal buffers.
-    let is_own_block = |input: &Data| {
-        root.is_none()
-            && input.start == output.start.wrapping_offset(shares.offset_of(rank))
-            && input.len == shares.len_of(rank)
+    let own_block = match output.gaps() {
+        _ if root.is_some() => None,
+        None => Some(output.start.wrapping_offset(shares.offset_of(rank))),
+        Some(_) => Some(to.start().wrapping_offset(by.piece(call, to, rank)?.bounds().start)),
     };
-    let input = input.filter(|input| !is_own_block(input));
+    let input = input.filter(|input| !(Some(input.start) == own_block && input.len == shares.len_of(rank)));
     let (len, buffers) = (len.unwrap_or_else(|| shares.len_of(rank)), Buffers::of(input, output));
     let collective = match root {
         Some((root, _)) => Collective::gather(root, buffers.source(), len, buffers.output.start, shares.layout()),
@@ -152,7 +159,7 @@ fn all_to_all(call: Call<'_>, from: (Arg<Buffer>, Division), to: (Arg<Buffer>, D
 collectives! {
     barrier ibarrier barrier_init() |call| {
         // SAFETY: the collective is made of these buffers.
-        unsafe { call.run(&Collective::barrier(), Buffers::new(Data::NONE, Data::NONE)) }
+        unsafe { call.run(&Collective::barrier(), Buffers::NONE) }
     }
 
     bcast ibcast bcast_init(

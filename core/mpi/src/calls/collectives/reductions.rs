@@ -34,11 +34,10 @@ fn reduce_scatter(
     op: Arg<OpHandle>,
 ) -> Result<()> {
     let reduction = call.library.reduction(op, datatype, total)?;
-    let result_len = mine.saturating_mul(call.types().get(datatype)?.size);
     let data = |buffer, count| Data::counted(buffer, count, datatype, call.types());
     let input = sendbuf.unless_in_place().map(|sendbuf| data(sendbuf, total)).transpose()?;
     let output = data(recvbuf, if input.is_some() { mine } else { total })?;
-    let buffers = Buffers { combine: reduction.keep(), result_len, ..Buffers::of(input, output) };
+    let buffers = Buffers { combine: reduction.keep(), ..Buffers::of(input, output) };
     let collective = Collective::reduce_scatter(buffers.source(), layout, buffers.output.start, reduction.reducer());
     // SAFETY: the collective is made of these buffers.
     unsafe { call.run(&collective, buffers) }

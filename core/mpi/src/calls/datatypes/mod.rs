@@ -2,4 +2,5 @@
 
 mod arrays;
 mod construct;
+mod packing;
 mod query;

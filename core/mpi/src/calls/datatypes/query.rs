@@ -1,25 +1,13 @@
-//! Questions about datatypes, and packing on the program's behalf.
+//! Questions about datatypes.
 
-use std::ops::Range;
-
-use crate::argument::{Arg, Buffer, Choice, InOut, Int, Out};
-use crate::constants::ErrorClass::{MPI_ERR_ARG, MPI_ERR_TRUNCATE, MPI_ERR_TYPE};
+use crate::argument::{Arg, Buffer, Choice, Int, Out};
+use crate::constants::ErrorClass::{MPI_ERR_ARG, MPI_ERR_TYPE};
 use crate::constants::PredefinedType::*;
 use crate::constants::{Combiner, TypeClass};
-use crate::data::Region;
 use crate::datatype::{Integer, Recipe};
 use crate::error::Result;
-use crate::handle::{CommHandle, Handle, TypeHandle};
+use crate::handle::{Handle, TypeHandle};
 use crate::library::Library;
-
-/// Where the `len` bytes from `position` on lie in a packed buffer.
-fn span(size: Int, position: InOut<isize>, len: usize) -> Result<Range<usize>> {
-    let (room, start) = (size.count()?, position.get()?.natural(MPI_ERR_ARG)?);
-    if start + len > room {
-        return Err(size.error(MPI_ERR_TRUNCATE, format_args!("is {room}, but the data ends at byte {}", start + len)));
-    }
-    Ok(start..start + len)
-}
 
 impl Library {
     pub fn type_size(&self, datatype: Arg<TypeHandle>, size: Out<usize>) -> Result<()> {
@@ -122,51 +110,5 @@ impl Library {
 
     pub fn aint_diff(&self, addr1: Int, addr2: Int) -> isize {
         addr1.value().wrapping_sub(addr2.value())
-    }
-
-    pub fn pack_size(
-        &self,
-        incount: Int,
-        datatype: Arg<TypeHandle>,
-        comm: Arg<CommHandle>,
-        size: Out<usize>,
-    ) -> Result<()> {
-        self.comm(&comm)?;
-        let count = incount.count()?;
-        size.set(count.saturating_mul(self.types.get(datatype.counted(count))?.size))
-    }
-
-    pub fn pack(
-        &self,
-        inbuf: Arg<Buffer>,
-        incount: Int,
-        datatype: Arg<TypeHandle>,
-        outbuf: Arg<Buffer>,
-        outsize: Int,
-        position: InOut<isize>,
-        comm: Arg<CommHandle>,
-    ) -> Result<()> {
-        self.comm(&comm)?;
-        let elements = Region::new(inbuf, incount, datatype).elements(&self.types)?;
-        let Range { start, end } = span(outsize, position, elements.len())?;
-        elements.pack(&mut outbuf.bytes_mut(end)?[start..]);
-        position.set(end as isize)
-    }
-
-    pub fn unpack(
-        &self,
-        inbuf: Arg<Buffer>,
-        insize: Int,
-        position: InOut<isize>,
-        outbuf: Arg<Buffer>,
-        outcount: Int,
-        datatype: Arg<TypeHandle>,
-        comm: Arg<CommHandle>,
-    ) -> Result<()> {
-        self.comm(&comm)?;
-        let elements = Region::new(outbuf, outcount, datatype).elements(&self.types)?;
-        let Range { start, end } = span(insize, position, elements.len())?;
-        elements.unpack(&inbuf.bytes(end)?[start..]);
-        position.set(end as isize)
     }
 }

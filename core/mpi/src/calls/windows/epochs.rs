@@ -46,7 +46,7 @@ impl Library {
         (0..window.group.size()).try_for_each(|target| window.unlock(target))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn win_flush(&self, rank: Arg<Peer>, win: Arg<WindowHandle>) -> Result<()> {
         let window = self.window(&win)?;
         window.target(rank)?.map_or(Ok(()), |target| window.flush(target))

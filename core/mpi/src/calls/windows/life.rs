@@ -3,8 +3,10 @@
 use std::ffi::c_void;
 use std::rc::Rc;
 
+use nemra::{Segment, raw};
+
 use crate::argument::{Arg, Buffer, InOut, Int, Out, Peer};
-use crate::constants::ErrorClass::{MPI_ERR_DISP, MPI_ERR_SIZE};
+use crate::constants::ErrorClass::{MPI_ERR_BASE, MPI_ERR_DISP, MPI_ERR_RMA_ATTACH, MPI_ERR_RMA_FLAVOR, MPI_ERR_SIZE};
 use crate::error::Result;
 use crate::handle::{CommHandle, GroupHandle, InfoHandle, Object, WindowHandle};
 use crate::library::Library;
@@ -48,6 +50,32 @@ impl Library {
     ) -> Result<()> {
         let memory = |_, hints: &Hints| baseptr.check().map(|()| Memory::Shared { apart: hints.keeps_parts_apart() });
         baseptr.set(self.create_window(size, disp_unit, info, comm, win, memory)?)
+    }
+
+    pub fn win_create_dynamic(
+        &self,
+        info: Arg<InfoHandle>,
+        comm: Arg<CommHandle>,
+        win: Out<WindowHandle>,
+    ) -> Result<()> {
+        self.create_window(comm.holding(0), comm.holding(1), info, comm, win, |_, _| Ok(Memory::Dynamic)).map(drop)
+    }
+
+    pub fn win_attach(&self, win: Arg<WindowHandle>, base: Arg<Buffer>, size: Int) -> Result<()> {
+        let (segment, len) = (self.dynamic_segment(&win)?, size.natural(MPI_ERR_SIZE)?);
+        // SAFETY: by the contract, the memory is there until it is detached, and no access outlasts that.
+        let attached = unsafe { raw::attach(segment, base.checked(len).map(|_| base.start())?, len) };
+        attached.map_err(|cause| base.error(MPI_ERR_RMA_ATTACH, format_args!("cannot be attached: {cause}")))
+    }
+
+    pub fn win_detach(&self, win: Arg<WindowHandle>, base: Arg<Buffer>) -> Result<()> {
+        let detached = raw::detach(self.dynamic_segment(&win)?, base.start());
+        detached.map_err(|cause| base.error(MPI_ERR_BASE, format_args!("cannot be detached: {cause}")))
+    }
+
+    fn dynamic_segment<'call>(&self, win: &'call Arg<WindowHandle>) -> Result<&'call Segment<'static>> {
+        let other = || win.error(MPI_ERR_RMA_FLAVOR, "is not from MPI_Win_create_dynamic");
+        self.window(win)?.dynamic_segment().ok_or_else(other)
     }
 
     /// Returns the address of this member's memory. `memory` gets its length and the hints, and says where it comes from.

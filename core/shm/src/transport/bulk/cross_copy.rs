@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use nemra_base::{Rank, RawBuf, notice};
+use nemra_netmod::Direction;
 use nix::errno::Errno;
 use nix::libc;
 
@@ -20,48 +21,59 @@ impl Link {
     /// Copies `range` of a buffer that lies at `local` here and at `remote` in the peer. Returns whether it could.
     ///
     /// # Safety
-    /// That range of `local` must allow what `call` does to it. For a write, this rank must hold the claim on the range.
+    /// That range of `local` must allow what `direction` does to it. For a write, this rank must hold the claim on the range.
     pub(super) unsafe fn copy(
         &self,
         node: &Node,
         common: &mut Common,
-        call: CrossCopy,
+        direction: Direction,
         local: RawBuf,
         remote: u64,
         range: Range<usize>,
     ) -> bool {
+        let Some(here) = local.part(range.start, range.len()) else { return false };
+        let there = (remote.wrapping_add(range.start as u64), here.len());
+        // SAFETY: the caller makes the same promise.
+        unsafe { common.copy_across(node, self.member, direction, here, &[there]) }
+    }
+}
+
+impl Common {
+    /// # Safety
+    /// As for [`Local::copy_across`](nemra_netmod::Local::copy_across).
+    pub(crate) unsafe fn copy_across(
+        &mut self,
+        node: &Node,
+        member: usize,
+        direction: Direction,
+        here: RawBuf,
+        blocks: &[(u64, usize)],
+    ) -> bool {
         // Asked anew for each copy, since pids are reused.
-        let Some(pid) = node.lives.pid(self.member) else { return false };
-        let Some(local) = local.part(range.start, range.len()) else { return false };
-        let remote = std::ptr::without_provenance_mut((remote as usize).wrapping_add(range.start));
-        let [here, there] =
-            [local.as_ptr(), remote].map(|base| libc::iovec { iov_base: base.cast(), iov_len: local.len() });
-        // SAFETY: the caller vouches for `here`, and the kernel checks that `there` is mapped.
-        match Errno::result(unsafe { call(pid.as_raw(), &here, 1, &there, 1, 0) }) {
+        let Some(pid) = node.lives.pid(member) else { return false };
+        let iovec =
+            |&(address, iov_len)| libc::iovec { iov_base: std::ptr::without_provenance_mut(address as _), iov_len };
+        self.iovecs.clear();
+        self.iovecs.extend(blocks.iter().map(iovec));
+        let local = libc::iovec { iov_base: here.as_ptr().cast(), iov_len: here.len() };
+        let call = if direction == Direction::ToPeer { libc::process_vm_writev } else { libc::process_vm_readv };
+        // SAFETY: the caller vouches for the memory, and the kernel checks that the peer's is mapped.
+        match Errno::result(unsafe { call(pid.as_raw(), &local, 1, self.iovecs.as_ptr(), blocks.len() as _, 0) }) {
             Ok(copied) => {
-                common.bytes_copied_once += copied as u64;
-                return copied as usize == local.len();
+                self.bytes_copied_once += copied as u64;
+                return copied as usize == here.len();
             }
             Err(cause @ (Errno::EPERM | Errno::EACCES | Errno::ENOSYS)) => {
-                common.single_copy = false;
+                self.single_copy = false;
                 let advice = "large messages are copied twice; allow ptrace, or set NEMRA_SHM_SINGLE_COPY=false";
-                let rank = Rank(node.members[node.me].rank);
-                notice(rank, format_args!("cannot reach the memory of {} ({cause}), so {advice}", self.peer));
+                let [rank, peer] = [node.me, member].map(|member| Rank(node.members[member].rank));
+                notice(rank, format_args!("cannot reach the memory of {peer} ({cause}), so {advice}"));
             }
             Err(_) => {}
         }
         false
     }
 }
-
-pub(super) type CrossCopy = unsafe extern "C" fn(
-    libc::pid_t,
-    *const libc::iovec,
-    libc::c_ulong,
-    *const libc::iovec,
-    libc::c_ulong,
-    libc::c_ulong,
-) -> isize;
 
 /// How both sides cut a copy into units.
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! The receiver's side of a transfer: it proposes a stream, or copies and invites the sender to help.
 
 use nemra_base::CpuTuning;
-use nix::libc;
+use nemra_netmod::Direction;
 
 use super::cross_copy::{Division, LEAST_CLAIM};
 use super::{Common, Note, Phase};
@@ -21,7 +21,8 @@ const MOST_EXCHANGED: usize = 2 << 20;
 impl Link {
     pub(super) fn advance_fetch(&mut self, node: &Node, common: &mut Common) -> bool {
         let Some(fetch) = self.bulk.fetches.front() else { return false };
-        let (into, address, claims) = (fetch.into, fetch.address, self.bulk.inbound);
+        let (into, address, claims) =
+            (fetch.into, fetch.address.wrapping_add(fetch.portion.offset as u64), self.bulk.inbound);
         if self.bulk.phase == Phase::Idle {
             if into.is_empty() || (self.member == node.me && self.copy_from_self(common)) {
                 return self.end_fetch(Note::DONE, common);
@@ -62,8 +63,7 @@ impl Link {
             && let Some(units) = claims.claim_front(|left| division.share(left))
         {
             // SAFETY: the caller of `fetch` keeps the memory writable, and these units are ours alone.
-            let copied =
-                unsafe { self.copy(node, common, libc::process_vm_readv, into, address, division.bytes(units)) };
+            let copied = unsafe { self.copy(node, common, Direction::FromPeer, into, address, division.bytes(units)) };
             if !copied {
                 claims.revoke();
                 self.bulk.phase = Phase::Revoked;
@@ -84,7 +84,7 @@ impl Link {
 
     fn copy_from_self(&self, common: &Common) -> bool {
         let fetch = &self.bulk.fetches[0];
-        let from = common.offered(self.peer, fetch.offer, fetch.into.len() as u64);
+        let from = common.offered(self.peer, Note::new(Note::DONE, fetch));
         // SAFETY: the callers of `offer` and `fetch` keep the one readable and the other writable and apart.
         from.map(|from| unsafe { fetch.into.fill(from.as_slice()) }).is_some()
     }

@@ -6,7 +6,7 @@
 //! Two copies in the cache beat one through the kernel if the data is short, or in an exchange, where both CPUs are
 //! busy either way. The receiver then first proposes a stream. If the sender does not take that up at once, or
 //! pauses, it may be computing, and the receiver copies the rest by itself. Outside an exchange, a sender promises only
-//! the part that it can write now. Both sides then cut that part off the offer.
+//! the part that it can write now. Both sides then cut that part off the fetch.
 
 mod cross_copy;
 mod fetch;
@@ -16,7 +16,7 @@ use std::collections::VecDeque;
 
 use bytemuck::{Pod, Zeroable};
 use nemra_base::{Copier, Error, OpId, Rank, RawBuf, Result};
-use nemra_netmod::{Frame, Header, Ticket};
+use nemra_netmod::{Frame, Header, Portion, Ticket};
 use slab::Slab;
 
 use super::link::{Link, kind};
@@ -38,6 +38,8 @@ pub(super) struct Common {
     pub(super) single_copy: bool,
     /// How many links have transfers under way.
     pub(super) busy_links: usize,
+    /// Room for the arguments of a copy through the kernel.
+    pub(super) iovecs: Vec<nix::libc::iovec>,
     pub(super) bytes_copied_once: u64,
     pub(super) bytes_streamed: u64,
 }
@@ -55,8 +57,11 @@ struct Note {
     what: u32,
     turn: u32,
     offer: u64,
+    offset: u64,
     address: u64,
     len: u64,
+    /// Not zero if the fetch ends the offer.
+    is_last: u64,
 }
 
 impl Note {
@@ -69,19 +74,24 @@ impl Note {
     const PROPOSE: u32 = 4;
 
     fn new(what: u32, fetch: &Fetch) -> Self {
-        Self { what, turn: 0, offer: fetch.offer, address: fetch.into.address(), len: fetch.into.len() as u64 }
+        let Fetch { offer, portion, into, .. } = *fetch;
+        let (offset, is_last) = (portion.offset as u64, portion.is_last.into());
+        Self { what, turn: 0, offer, offset, address: into.address(), len: into.len() as u64, is_last }
     }
 }
 
 struct Fetch {
     offer: u64,
+    /// Where the offer begins in the peer.
     address: u64,
+    portion: Portion,
     into: RawBuf,
     op: OpId,
 }
 
 #[derive(Clone, Copy)]
 struct Stream {
+    offer: u64,
     rest: RawBuf,
     /// Absent while more of the offer remains.
     op: Option<OpId>,
@@ -134,8 +144,8 @@ impl Bulk {
         self.turn = turn;
     }
 
-    pub(super) fn add_fetch(&mut self, [offer, address, ..]: Ticket, into: RawBuf, op: OpId) {
-        self.fetches.push_back(Fetch { offer, address, into, op });
+    pub(super) fn add_fetch(&mut self, [offer, address, ..]: Ticket, portion: Portion, into: RawBuf, op: OpId) {
+        self.fetches.push_back(Fetch { offer, address, portion, into, op });
     }
 
     /// Whether `advance` has anything to do, now or once the peer has moved.
@@ -173,10 +183,9 @@ impl Bulk {
     }
 
     fn begin_stream(&mut self, note: Note, rest: RawBuf, common: &mut Common) {
-        let offer = &mut common.offers[note.offer as usize];
-        offer.memory = offer.memory.skip(rest.len());
-        let op = (rest.len() as u64 == note.len).then(|| common.offers.remove(note.offer as usize).op);
-        self.streams.push_back(Stream { rest, op, is_exchange: note.what == Note::EXCHANGE });
+        let is_end = note.is_last != 0 && rest.len() as u64 == note.len;
+        let op = is_end.then(|| common.offers.remove(note.offer as usize).op);
+        self.streams.push_back(Stream { offer: note.offer, rest, op, is_exchange: note.what == Note::EXCHANGE });
     }
 
     /// Acts on a slot of kind `NOTE` or `DATA`.
@@ -193,12 +202,16 @@ impl Bulk {
         }
         let note = bytemuck::try_pod_read_unaligned(body).ok().filter(|_| slot == kind::NOTE);
         let note: Note = note.ok_or(Malformed("it is of no known kind"))?;
-        let wanted = common.offered(peer, note.offer, note.len).ok_or(Malformed("it asks for what was not offered"))?;
+        let wanted = common.offered(peer, note).ok_or(Malformed("it asks for what was not offered"))?;
         self.invitation = self.invitation.filter(|invitation| invitation.offer != note.offer);
         match note.what {
             Note::HELP | Note::PROPOSE => self.invitation = Some(note),
             Note::EXCHANGE if !self.outbound.promise(note.turn, note.len as u32) => {}
             Note::STREAM | Note::EXCHANGE => self.begin_stream(note, wanted, common),
+            Note::DONE if note.is_last == 0 => {}
+            Note::DONE if self.streams.iter().any(|stream| stream.op.is_none() && stream.offer == note.offer) => {
+                return Err(Malformed("it ends an offer that is being streamed"));
+            }
             Note::DONE => common.completions.push((common.offers.remove(note.offer as usize).op, Ok(()))),
             _ => return Err(Malformed("its note is of no known kind")),
         }
@@ -213,7 +226,7 @@ impl Bulk {
         // SAFETY: the caller of `fetch` keeps the memory writable until it completes.
         unsafe { copier.fill(fetch.into, body) };
         fetch.into = fetch.into.skip(body.len());
-        fetch.address = fetch.address.wrapping_add(body.len() as u64);
+        fetch.portion.offset += body.len();
         if is_proposed {
             self.phase = if fetch.into.is_empty() { Phase::Idle } else { Phase::proposed(fetch.into.len()) };
         }
@@ -223,9 +236,10 @@ impl Bulk {
 }
 
 impl Common {
-    /// The first `len` bytes of an offer to `peer`.
-    fn offered(&self, peer: Rank, offer: u64, len: u64) -> Option<RawBuf> {
-        self.offers.get(offer as usize).filter(|offer| offer.peer == peer)?.memory.part(0, len as usize)
+    /// The range of an offer to `peer` that a note names.
+    fn offered(&self, peer: Rank, note: Note) -> Option<RawBuf> {
+        let offer = self.offers.get(note.offer as usize).filter(|offer| offer.peer == peer)?;
+        offer.memory.part(note.offset as usize, note.len as usize)
     }
 }
 

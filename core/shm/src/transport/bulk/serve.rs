@@ -1,7 +1,6 @@
 //! The sender's side of a transfer: it helps with the copy, or streams the data through the pool.
 
-use nemra_netmod::{Frame, Header};
-use nix::libc;
+use nemra_netmod::{Direction, Frame, Header};
 
 use super::cross_copy::{Division, MOST_CLAIM};
 use super::{Common, EXCHANGE_TURN, Note, Stream};
@@ -30,11 +29,12 @@ impl Link {
         }
         self.bulk.invitation = None;
         let len = note.len.min((room * LONG_FRAME) as u64);
-        if let Some(part) = common.offered(self.peer, note.offer, len)
+        if let Some(part) = common.offered(self.peer, Note { len, ..note })
             && self.bulk.outbound.promise(note.turn, len as u32)
         {
             self.bulk.begin_stream(note, part, common);
-            self.bulk.invitation = Some(Note { len: note.len - len, ..note }).filter(|rest| rest.len > 0);
+            self.bulk.invitation =
+                Some(Note { offset: note.offset + len, len: note.len - len, ..note }).filter(|rest| rest.len > 0);
         }
     }
 
@@ -42,14 +42,13 @@ impl Link {
         let note = self.bulk.invitation.take_if(|note| note.what == Note::HELP);
         // Valgrind would take padding in the data for an error of the system call.
         let Some(note) = note.filter(|_| common.single_copy && !common.pool.is_under_valgrind) else { return false };
-        let Some(from) = common.offered(self.peer, note.offer, note.len) else { return false };
+        let Some(from) = common.offered(self.peer, note) else { return false };
         let division = Division::of(from.len());
         let Some(units) = self.bulk.outbound.claim_back(note.turn, |left| division.share(left)) else { return false };
         let count = units.len() as u32;
         // SAFETY: the caller of `offer` keeps the memory readable, and this call only reads it. It writes the peer's
         // buffer, which the peer keeps for its fetch until `finish_help` ends the claim on these units.
-        let copied =
-            unsafe { self.copy(node, common, libc::process_vm_writev, from, note.address, division.bytes(units)) };
+        let copied = unsafe { self.copy(node, common, Direction::ToPeer, from, note.address, division.bytes(units)) };
         self.bulk.outbound.finish_help(if copied { 0 } else { count });
         self.bulk.invitation = copied.then_some(note);
         self.wake_peer(node);
@@ -58,7 +57,7 @@ impl Link {
 
     pub(super) fn stream(&mut self, node: &Node, common: &mut Common) -> bool {
         for pushed in 0..MOST_AT_ONCE {
-            let Some(&Stream { rest, op, is_exchange }) = self.bulk.streams.front() else { return pushed > 0 };
+            let Some(&Stream { rest, op, is_exchange, .. }) = self.bulk.streams.front() else { return pushed > 0 };
             if is_exchange && pushed >= EXCHANGE_TURN {
                 break;
             }
