@@ -15,7 +15,9 @@ fn ends(layout: &DataLayout) -> Vec<(isize, usize)> {
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some(layout) = decode(bytes) else { return };
     let bounds = layout.bounds();
-    assert!(ends(&layout).into_iter().all(|(offset, len)| bounds.start <= offset && offset + len as isize <= bounds.end));
+    assert!(
+        ends(&layout).into_iter().all(|(offset, len)| bounds.start <= offset && offset + len as isize <= bounds.end)
+    );
     if encoded_len(&layout) < 1 << 20 {
         assert_eq!(decode(&encode(&layout)).map(|again| ends(&again)), Some(ends(&layout)));
     }
