@@ -84,6 +84,7 @@ class Verdicts(unittest.TestCase):
             ("pub fn code", "pub fn more() {} pub const fn code"),
             ("pub use lower::Kind;", "pub use lower::{Kind, Kind as K, Internal};"),
             ("<T: Copy>(&self, _: T) -> Kind", "<U>(&self, renamed: U) -> Kind where U: Copy"),
+            ("T: Copy", "T"),
             ("secret()", "renamed(_: u8)"),
             ("Internal", "Renamed"),
             ("Number", "Renamed"),

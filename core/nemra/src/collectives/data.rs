@@ -39,7 +39,9 @@ pub(super) mod sealed {
     /// The memory stays valid while `run` does, which may write any bytes to the output.
     pub trait Lends<T> {
         #[doc(hidden)]
-        fn lend(self, run: impl FnOnce(Memory, Views<'_>) -> crate::Result<()>) -> crate::Result<()>;
+        fn lend(self, run: impl FnOnce(Memory, Views<'_>) -> crate::Result<()>) -> crate::Result<()>
+        where
+            Self: Sized;
     }
 
     /// The memory stays valid while the value lives, also if it is moved.

@@ -74,7 +74,9 @@ impl<'a, 'job> SegmentLock<'a, 'job> {
     pub(crate) fn held(segment: &'a Segment<'job>, rank: usize, exclusive: bool) -> Self {
         Self { segment, rank, exclusive }
     }
+}
 
+impl SegmentLock<'_, '_> {
     /// Flushes this rank's accesses to that part, and releases the lock.
     pub fn unlock(self) -> Result<()> {
         let lock = std::mem::ManuallyDrop::new(self);
