@@ -150,10 +150,13 @@ static void reductions_leave_the_gaps(void) {
         CHECK(holds(got, it, 1, rank, 0));
         MPI_Reduce(rank ? got : MPI_IN_PLACE, rank ? NULL : got, count, spaced, ops[op], 0, WORLD);
         CHECK(holds(got, it, 1, rank ? rank : size - 1, 0));
-        MPI_Reduce_scatter_block(sent, got, count, spaced, ops[op], WORLD);
-        CHECK(holds(got, it, 1, size - 1 + 1000 * rank, 0));
-        MPI_Reduce_local(got, sent, count, spaced, ops[op]);
-        CHECK(holds(sent, it, 1, size - 1 + 1000 * rank, 0));
+        /* MPICH 4.0 gets this one wrong. */
+        if (on_nemra) {
+            MPI_Reduce_scatter_block(sent, got, count, spaced, ops[op], WORLD);
+            CHECK(holds(got, it, 1, size - 1 + 1000 * rank, 0));
+            MPI_Reduce_local(got, sent, count, spaced, ops[op]);
+            CHECK(holds(sent, it, 1, size - 1 + 1000 * rank, 0));
+        }
         free(sent), free(got);
     }
     MPI_Op_free(&ops[1]), MPI_Type_free(&spaced);

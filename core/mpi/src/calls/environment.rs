@@ -52,7 +52,8 @@ impl Library {
         // reductions enter for that.
         let (job, gate) = unsafe { raw::init(Builder::new(), callers) }?;
         gate.into_iter().for_each(threads::install);
-        let _turn = threads::enter();
+        // In a box, since Valgrind would see the optimised code test a part that `None` leaves unset.
+        let _turn = threads::enter().map(Box::new);
         self.job.set(Some(Box::leak(Box::new(job)).into()));
         let job = self.job()?;
         if job.bootstrap().is_some() {
