@@ -12,6 +12,7 @@ export CARGO_TARGET_DIR
 prefix := $(shell path="$(PREFIX)"; [ "$${path#\~/}" = "$$path" ] || path="$$HOME/$${path#\~/}"; realpath -ms "$${path:-/}")
 root := $(DESTDIR)$(prefix)
 built := $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
+fortran := $(abspath $(built))/fortran
 verbs := $(filter yes,$(VERBS))
 version := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 space := $() $()
@@ -20,21 +21,31 @@ fill = sed -e 's|@PREFIX@|$(subst $(space),\\ ,$(prefix))|' -e 's|@VERSION@|$(ve
 .PHONY: build install bindings
 
 build:
-	$(CARGO) build --profile $(PROFILE) -p nemra-cli -p nemra-mpi-mpich $(if $(verbs),,--no-default-features)
+	$(CARGO) build --profile $(PROFILE) -p nemra-cli -p nemra-mpi-mpich -p nemra-mpi-abi $(if $(verbs),,--no-default-features)
+	mkdir -p "$(fortran)" && ln -sf ../libnemra_mpi_mpich.so "$(fortran)/libmpi.so.12"
+	$(MAKE) -j2 --no-print-directory -C core/mpi-fortran OUT="$(fortran)"
 
 install: build
 	install -d "$(root)/bin" "$(root)/include" "$(root)/lib/pkgconfig"
 	install "$(built)/nemra" core/mpi-mpich/install/mpicc "$(root)/bin"
 	install "$(built)/libnemra_mpi_mpich.so" "$(root)/lib/libmpi.so.12"
+	install "$(built)/libnemra_mpi_abi.so" "$(root)/lib/libmpi_abi.so.1"
+	install "$(fortran)/libmpifort.so.12" "$(root)/lib"
+	$(CC) -shared -x c /dev/null -o "$(root)/lib/libmpicxx.so.12" -Wl,-soname,libmpicxx.so.12
 	core/cli/redirect/install "$(root)/lib"
-	install -m 644 core/mpi-mpich/include/mpi.h "$(root)/include"
+	install -m 644 core/mpi-mpich/include/mpi.h core/mpi-abi/include/mpi_abi.h "$(root)/include"
+	install -m 644 core/mpi-fortran/generated/mpif.h "$(root)/include"
+	find "$(fortran)" -name '*.mod' -exec install -m 644 -t "$(root)/include" {} +
 	$(fill) core/mpi-mpich/install/nemra-mpi.pc > "$(root)/lib/pkgconfig/nemra-mpi.pc"
-	cd "$(root)/bin" && ln -sf nemra mpiexec && ln -sf mpicc mpicxx
-	cd "$(root)/lib" && ln -sf libmpi.so.12 libmpi.so && ln -sf libmpi.so.12 libmpich.so.12
+	cd "$(root)/bin" && ln -sf nemra mpiexec && for name in mpicxx mpicc_abi mpicxx_abi mpifort mpif90 mpif77; do \
+	    ln -sf mpicc $$name; done
+	cd "$(root)/lib" && ln -sf libmpi.so.12 libmpi.so && ln -sf libmpi.so.12 libmpich.so.12 && \
+	    ln -sf libmpi_abi.so.1 libmpi_abi.so && ln -sf libmpicxx.so.12 libmpichcxx.so.12 && \
+	    ln -sf libmpifort.so.12 libmpifort.so && ln -sf libmpifort.so.12 libmpichfort.so.12
 	@echo "Installed nemra $(version) in $(root), $(if $(verbs),with,without) verbs."
 
-# Regenerates the MPI binding's header and tables. With CHECK=--check it only fails if they are out of date.
+# Regenerates the MPI bindings' headers, tables and Fortran. With CHECK=--check it only fails if they are out of date.
 bindings:
 	python3 -m venv "$(CARGO_TARGET_DIR)/python"
 	"$(CARGO_TARGET_DIR)/python/bin/pip" install -q -r core/mpi/generate/requirements.txt
-	"$(CARGO_TARGET_DIR)/python/bin/python" -B core/mpi/generate/main.py $(CHECK) core/mpi-mpich
+	"$(CARGO_TARGET_DIR)/python/bin/python" -B core/mpi/generate/main.py $(CHECK)

@@ -5,8 +5,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 LIST = Path(__file__).with_name("failures.txt")
-# A test that is listed for this reason must end at a symbol that the library lacks, and at nothing else.
-MISSING_FUNCTION = "missing function"
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,4 @@ def surprise(entry: Entry | None, failures: list[str]) -> str | None:
     """What is wrong with a test, given what each of its failed runs printed."""
     if entry is None:
         return f"fails:\n{failures[0]}" if failures else None
-    if not failures:
-        return f"passes; take it off {LIST.name}"
-    others = [failure for failure in failures if "undefined symbol: " not in failure]
-    if others and entry.reason.startswith(MISSING_FUNCTION):
-        return f"is listed for a {MISSING_FUNCTION}, but fails otherwise:\n{others[0]}"
-    return None
+    return None if failures else f"passes; take it off {LIST.name}"

@@ -1,4 +1,4 @@
-"""Runs the C tests of MPICH's suite on an install of nemra, and compares the failures with a list."""
+"""Runs MPICH's test suite on an install of nemra, and compares the failures with a list."""
 
 import argparse
 import os
@@ -11,13 +11,17 @@ import zlib
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
+from itertools import cycle
 from pathlib import Path
 
 import expected
-from suite import DIRECTORIES, SECONDS, Run, Suite
+import lists
+import source
+from lists import SECONDS, Run
+from suite import Suite
 
 ROUTES = "shm", "tcp"
-# The quick selection is one test in this many.
+# The quick selection is one test in this many, without its long runs.
 QUICK_SHARE = 4
 COLUMNS = "passed", "listed", "FAILED", "too large"
 # The launcher's statuses for a job that hangs and for a segmentation fault. Neither is a proper way to fail,
@@ -67,12 +71,12 @@ def attempt(suite: Suite, run: Run, start: list[str]) -> str | None:
         passed = status not in (0, TIMED_OUT, CRASHED) and "undefined symbol: " not in output
     else:
         passed = status == 0 and re.fullmatch(r"(\s*(No [Ee]rrors|Test Passed))+\s*", output) is not None
-    shown = re.findall(r"undefined symbol: \w+", output)[:1] or output.splitlines()[:12]
+    shown = output.splitlines()[:12]
     return None if passed else "\n".join([f"  {' '.join(command)}", *(f"    {line[:200]}" for line in shown)])
 
 
 def print_table(counts: dict[str, Counter[str]]) -> None:
-    rows = {directory: counts[directory] for directory in DIRECTORIES if directory in counts}
+    rows = dict(counts)
     rows["all"] = sum(rows.values(), Counter[str]())
     print(f"{'runs in':16}" + "".join(f"{column:>11}" for column in COLUMNS))
     for name, row in rows.items():
@@ -85,15 +89,18 @@ def main() -> int:
     parser.add_argument("patterns", nargs="*", default=["*"], help="the tests to run, such as 'rma/lock*'")
     parser.add_argument("--quick", action="store_true", help=f"only one test in {QUICK_SHARE}")
     parser.add_argument("--route", action="append", choices=[*ROUTES, "mpich"], help="in place of shm and tcp")
+    parser.add_argument("--prebuilt", action="store_true", help="compile Fortran with MPICH's modules, not nemra's")
     parser.add_argument("--verbose", action="store_true", help="print each test's time, and every failure")
     options = parser.parse_intermixed_args()
     routes, entries = options.route or ROUTES, expected.read()
 
-    suite = Suite(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "nemra-mpi")
+    root = source.fetch(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "nemra-mpi")
+    prebuilt = options.prebuilt or "mpich" in routes
+    suite = Suite(root, Path("/usr/bin/mpifort.mpich") if prebuilt else options.prefix.resolve() / "bin/mpifort")
     suite.prepare()
     check_library(suite, options.prefix)
     tests: dict[str, list[Run]] = defaultdict(list)
-    for run in suite.runs():
+    for run in lists.runs(root):
         tests[run.test].append(run)
     surprises = [
         f"{entry.pattern} is listed, but names no test"
@@ -108,11 +115,14 @@ def main() -> int:
         complaints = dict(zip(chosen, pool.map(suite.compile, chosen), strict=True))
 
     counts: dict[str, Counter[str]] = defaultdict(Counter)
+    # Long runs take one route each, in turn.
+    turns = cycle(routes)
     for test in chosen:
         began, entry, row = time.monotonic(), expected.entry_for(test, entries), counts[tests[test][0].directory]
-        small = [run for run in tests[test] if not run.is_large]
-        runs = [(run, launcher(options.prefix, route, run.seconds)) for run in small for route in routes]
-        row["too large"] += len(tests[test]) * len(routes) - len(runs)
+        small = [run for run in tests[test] if not run.is_large and not (run.is_long and options.quick)]
+        taken = [(run, route) for run in small for route in ([next(turns)] if run.is_long else routes)]
+        runs = [(run, launcher(options.prefix, route, run.seconds)) for run, route in taken]
+        row["too large"] += (len(tests[test]) - len(small)) * len(routes)
         failures = [failure for run, start in runs if (failure := complaints[test] or attempt(suite, run, start))]
         row["passed"] += len(runs) - len(failures)
         row["listed" if entry else "FAILED"] += len(failures)

@@ -4,7 +4,9 @@
 use std::rc::Rc;
 
 use nemra_base::{Error, OpId, Rank, RawBuf, Result};
-use nemra_channel::{Channel, Context, Directory, Guards, Key, Params, Source, Traffic, Transports, USER_HANDLERS};
+use nemra_channel::{
+    Channel, Context, Directory, Guards, Key, Params, Source, Traffic, Transports, USER_HANDLERS, Vote,
+};
 use nemra_layout::{Data, DataLayout};
 use nemra_netmod::{Frame, Header, Local, Netmod, Sink};
 use nemra_netmod_sim::{Config, Fabric, Sim, SimLocal};
@@ -46,7 +48,7 @@ fn field(input: &mut &[u8]) -> Option<u64> {
 
 fn frame(input: &mut &[u8]) -> Option<(Header, Vec<u8>)> {
     let &[handler, fields, data] = input.split_off(..3)? else { return None };
-    let header = Header { handler: HANDLER - 1 + handler % 22, word: field(input)? };
+    let header = Header { handler: HANDLER - 1 + handler % 25, word: field(input)? };
     let mut body = Vec::new();
     for _ in 0..fields % 8 {
         body.extend(field(input)?.to_le_bytes());
@@ -57,7 +59,7 @@ fn frame(input: &mut &[u8]) -> Option<(Header, Vec<u8>)> {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (fabric, ranks) = (Fabric::new(Config::CALM), [0, 1, 2].map(Rank));
-    let mut buffers = [vec![0u8; 16], vec![0; 100], vec![0; 24], vec![0; 30]];
+    let mut buffers = [vec![0u8; 16], vec![0; 100], vec![0; 24], vec![0; 30], vec![0; 12]];
     let transports =
         Transports::new(SimLocal::alone(Rank(0)), vec![Box::new(Sim::open(&fabric, Rank(0)))], Box::new(Nobody));
     let mut channel = Channel::new(Rank(0), 3, &Params::default(), transports);
@@ -66,7 +68,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     channel.progress();
     member.poll(&mut Nobody);
 
-    // Something for every kind of frame to hit: a handler, receives, a send, a segment and a get.
+    // Something for every kind of frame to hit: a handler, receives, a send, a segment, a get and an agreement.
     channel.open_context(Context(0), ranks.into(), Traffic::Messages);
     channel.register(HANDLER, Box::new(|mut replies, from, payload| drop(replies.send(from, 1, payload)))).unwrap();
     let piece = Rc::new(channel.transports().local().allocate(Guards::BYTES_EACH + 64).unwrap());
@@ -86,7 +88,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         channel.receive_data(Key::new(Context(0), Rank(1), 2), &gaps);
         channel.send_synchronous(Key::new(Context(0), Rank(1), 0), Data::new(SENT.as_ptr().cast_mut(), spaced));
         channel.get(&segment, 1, 0, RawBuf::of_mut(&mut buffers[2])).unwrap();
+        let parts = RawBuf::of_mut(&mut buffers[4]).into();
+        let partitioned = channel.partitioned_receive(Key::new(Context(0), Rank(1), 0), parts, 3).unwrap();
+        channel.start_partitioned(partitioned);
     }
+    channel.agree(Context(0), &ranks[..2], Vote::default());
     let mut input = input;
     while let Some((header, body)) = frame(&mut input) {
         let _ = member.try_send(Rank(0), Frame::new(header, &body), None);

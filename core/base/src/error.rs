@@ -40,6 +40,8 @@ pub enum ErrorKind {
     Bootstrap,
     /// Any other failure of the operating system or an adapter.
     System,
+    /// A member has revoked the group.
+    Revoked,
 }
 
 /// A failure: its kind, the peer that it concerns, and a sentence with the cause and the remedy.

@@ -116,8 +116,9 @@ impl<'a> Inbox<'a> {
 
     #[inline]
     fn dispatch(&mut self, peer: Rank, header: Header, body: &[u8], copier: Copier) -> Result<(), Rejection> {
-        let Protocols { services, receives, assemblies, streams, handlers, queries, remote, failures, shutdown } =
-            self.protocols;
+        let Protocols {
+            services, receives, assemblies, streams, handlers, queries, remote, failures, shutdown, ..
+        } = self.protocols;
         let (word, key) = (header.word, Key { word: header.word, peer });
         match header.handler {
             wire::SIGNED => {
@@ -135,7 +136,7 @@ impl<'a> Inbox<'a> {
             wire::BLOCK => streams.on_block(services, peer, self.via, word, body)?,
             wire::THROTTLE => services.outbox.set_throttle(peer, Throttle::from_word(word)?),
             wire::RECALL => receives.on_recall(services, peer, word.try_into().or(Err(Malformed("it names no send")))?),
-            wire::RECALLED => rendezvous::on_recalled(services, peer, body)?,
+            wire::RECALLED => rendezvous::on_recalled(services, peer, body, |context| receives.revocation(context))?,
             wire::RELEASE => Announced::parse(body, self.via)?.decline(services, peer),
             wire::QUERY => queries.on_query(key, body)?,
             wire::REMOTE => remote.on_frame(services, peer, word, body, copier)?,
@@ -146,6 +147,7 @@ impl<'a> Inbox<'a> {
                     self.protocols.fail_peer(witness, cause);
                 }
             }
+            wire::REVOKE | wire::AGREE | wire::PARTITIONS => self.rare_frame(header.handler, key, body)?,
             wire::LEAVING => self.protocols.on_peer_left(peer, Life::Leaving),
             wire::TOKEN => shutdown.on_token(),
             wire::BYE => {
@@ -154,6 +156,18 @@ impl<'a> Inbox<'a> {
             }
             tag if wire::USER_HANDLERS.contains(&tag) => handlers.on_message(services, peer, tag, body)?,
             _ => return Err(Malformed("the library has no such handler")),
+        }
+        Ok(())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn rare_frame(&mut self, handler: u8, key: Key, body: &[u8]) -> Result<(), Rejection> {
+        let Protocols { services, receives, agreements, partitions, .. } = self.protocols;
+        match handler {
+            wire::AGREE => agreements.on_frame(services, key, body)?,
+            wire::PARTITIONS => partitions.on_offer(services, receives, key, body)?,
+            _ => self.protocols.on_revocation(key.context(), Rank(key.tag())),
         }
         Ok(())
     }

@@ -12,7 +12,8 @@
 //! | What the layers above call | `channel` |
 //! | What the transports call | `inbox` |
 //! | What concerns several protocols | `protocols` |
-//! | The protocols | `receive`, `remote`, `failure`, `shutdown`, `router`, `assembly`, `streams`, `query` |
+//! | What builds on tagged messages | `partitions` |
+//! | The protocols | `receive`, `remote`, `failure`, `revocation`, `agreement`, `shutdown`, `router`, `assembly`, `streams`, `query` |
 //! | What those build on | `active`, `rendezvous`, `fallback` |
 //! | What every protocol uses | `services`, which holds `send`, `peers`, `ops`, `buffers` and `deferred` |
 //! | Vocabulary | `transports`, `matching`, `wire`, `rejection`, `params` |
@@ -20,6 +21,7 @@
 //! This crate is internal to nemra: use the `nemra` crate.
 
 mod active;
+mod agreement;
 mod assembly;
 mod buffers;
 mod channel;
@@ -30,6 +32,7 @@ mod inbox;
 pub mod matching;
 mod ops;
 mod params;
+mod partitions;
 mod peers;
 mod protocols;
 mod query;
@@ -37,6 +40,7 @@ mod receive;
 mod rejection;
 mod remote;
 mod rendezvous;
+mod revocation;
 mod router;
 mod send;
 mod services;
@@ -46,10 +50,12 @@ mod transports;
 mod wire;
 
 pub use active::{Handler, Replies};
+pub use agreement::Vote;
 pub use channel::Channel;
 pub use matching::{Context, Key};
 pub use ops::{Completion, DONE, Listener, Room, Status};
 pub use params::Params;
+pub use partitions::{PIECES, Partitioned};
 pub use query::Query;
 pub use receive::{Matched, Traffic};
 pub use remote::{Action, Atomics, Exposure, Guards, Segment, SegmentCard, Source, Update, What};

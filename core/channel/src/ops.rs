@@ -196,6 +196,34 @@ impl Ops {
         id
     }
 
+    /// Has `whole` wait for one more `end_share`.
+    pub(crate) fn add_share(&mut self, whole: OpId) {
+        self.get(whole).parts += 1;
+    }
+
+    /// Makes an operation that has just started a part of `whole`. Returns it, unless it has finished.
+    pub(crate) fn adopt(&mut self, id: OpId, whole: OpId) -> Option<OpId> {
+        self.add_share(whole);
+        if self.is_finished(id) {
+            let result = self.collect(id).result;
+            self.end_share(whole, result);
+            return None;
+        }
+        let part = self.get(id);
+        (part.owner, part.token) = (Owner::Whole, whole.0);
+        Some(id)
+    }
+
+    /// Whether `id` is a part of `whole` that is under way.
+    pub(crate) fn is_part_of(&self, id: OpId, whole: OpId) -> bool {
+        self.table.get(id.0 as usize).is_some_and(|op| op.owner == Owner::Whole && op.token == whole.0)
+    }
+
+    /// The error that an operation has ended with, or will.
+    pub(crate) fn error_so_far(&self, id: OpId) -> Option<&Error> {
+        self.table.get(id.0 as usize)?.error.as_ref()
+    }
+
     /// Like `finish`, for an operation that may have parts.
     #[inline]
     pub(crate) fn end_share(&mut self, id: OpId, result: Result<()>) {
@@ -254,6 +282,11 @@ impl Ops {
     /// The key of an operation, if it is under way with that activity. `id` may come from a peer.
     pub(crate) fn key_if(&self, id: OpId, activity: Activity) -> Option<Key> {
         self.table.get(id.0 as usize).filter(|op| op.activity() == Some(activity)).map(|op| op.key)
+    }
+
+    /// Whether an operation is under way with that key.
+    pub(crate) fn has_key(&self, id: OpId, key: Key) -> bool {
+        self.table.get(id.0 as usize).is_some_and(|op| op.activity().is_some() && op.key == key)
     }
 
     /// The operations that are under way.

@@ -2,16 +2,21 @@
 //!
 //! It holds no transport, since one is borrowed while it reports. What needs one is deferred.
 
-use nemra_base::{Error, Rank};
+use nemra_base::{Error, ErrorKind, Rank};
 
 use crate::active::Handlers;
+use crate::agreement::Agreements;
 use crate::assembly::Assemblies;
 use crate::failure::{Death, Failures};
+use crate::matching::Context;
 use crate::params::Params;
+use crate::partitions::Partitions;
 use crate::peers::Life;
 use crate::query::Queries;
 use crate::receive::Receives;
 use crate::remote::RemoteMemory;
+use crate::rendezvous;
+use crate::revocation::Revocations;
 use crate::services::Services;
 use crate::shutdown::{Shutdown, has_shut_down};
 use crate::streams::Streams;
@@ -26,6 +31,9 @@ pub(crate) struct Protocols {
     pub(crate) remote: RemoteMemory,
     pub(crate) failures: Failures,
     pub(crate) shutdown: Shutdown,
+    pub(crate) revocations: Revocations,
+    pub(crate) agreements: Agreements,
+    pub(crate) partitions: Partitions,
 }
 
 impl Protocols {
@@ -40,6 +48,9 @@ impl Protocols {
             remote: RemoteMemory::new(&mut services.ops),
             failures: Failures::default(),
             shutdown: Shutdown::default(),
+            revocations: Revocations::default(),
+            agreements: Agreements::default(),
+            partitions: Partitions::default(),
             services,
         }
     }
@@ -71,6 +82,8 @@ impl Protocols {
         }
         self.streams.on_peer_failed(&mut services.ops, peer, &cause);
         self.remote.on_peer_failed(services, peer, &cause);
+        self.agreements.on_peer_failed(services);
+        self.partitions.close(services, &cause, |key| key.peer == peer);
         if !self.shutdown.all_are_leaving() {
             self.receives.on_peer_failed(services, peer, &cause);
             self.failures.record(cause);
@@ -82,6 +95,29 @@ impl Protocols {
         let cause = Error::peer_failed(peer, "has shut down");
         self.services.mark_absent(peer, life(cause.clone()));
         self.receives.on_peer_absent(&mut self.services.ops, peer, &cause);
+        self.partitions.close(&mut self.services, &cause, |key| key.peer == peer);
+    }
+
+    /// The context of the group whose first member is `first` has been revoked, here or elsewhere.
+    pub(crate) fn on_revocation(&mut self, context: Context, first: Rank) {
+        let is_own = self.receives.members(context).is_some_and(|members| members[0] == first);
+        if self.revocations.spread(&mut self.services, context, first) && is_own {
+            self.apply_revocation(context);
+        }
+    }
+
+    /// Closes one of this rank's contexts, if it is known to be revoked.
+    pub(crate) fn apply_revocation(&mut self, context: Context) {
+        let Self { services, receives, revocations, partitions, .. } = self;
+        let Some(members) = receives.members(context).filter(|members| revocations.has(context, members[0])) else {
+            return;
+        };
+        revocations.tell_members(services, context, members);
+        let cause = Error::new(ErrorKind::Revoked, "a member has revoked the group; shrink it to go on");
+        receives.close_context(services, context, &cause);
+        // A receiver that has forgotten the context would keep these waiting.
+        rendezvous::recall_all(services, context);
+        partitions.fail(services, receives, &cause, |key| key.context() == context);
     }
 
     /// This rank begins to leave, unless it has.
@@ -89,6 +125,8 @@ impl Protocols {
         if !self.shutdown.is_leaving() {
             self.shutdown.begin();
             self.receives.close_all(&mut self.services, has_shut_down());
+            self.partitions.close(&mut self.services, &has_shut_down(), |_| true);
+            self.agreements.begin_shutdown(&mut self.services);
         }
     }
 }

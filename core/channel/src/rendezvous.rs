@@ -13,7 +13,7 @@ use nemra_layout::Data;
 use nemra_netmod::Portion;
 
 use crate::deferred::Deferred;
-use crate::matching::Key;
+use crate::matching::{Context, Key};
 use crate::ops::Activity;
 use crate::rejection::Rejection;
 use crate::services::Services;
@@ -57,7 +57,7 @@ impl Announced {
         self.fetch(services, sender, Data::EMPTY, op);
     }
 
-    /// Tells a sender that has recalled the message that no receive will match it.
+    /// Tells the sender that no receive will match it, since it has been recalled or its context revoked.
     pub(crate) fn confirm_recall(self, services: &mut Services, sender: Rank) {
         services.post(sender, wire::RECALLED, 0, bytemuck::bytes_of(&self.rts));
     }
@@ -79,13 +79,26 @@ pub(crate) fn recall(services: &mut Services, op: OpId) -> bool {
     true
 }
 
-pub(crate) fn on_recalled(services: &mut Services, receiver: Rank, body: &[u8]) -> Result<(), Rejection> {
+/// Recalls every send that is under way in a context.
+pub(crate) fn recall_all(services: &mut Services, context: Context) {
+    let in_context = Vec::from_iter(services.ops.pending().filter(|(.., key)| key.context() == context));
+    for (op, ..) in in_context {
+        recall(services, op);
+    }
+}
+
+/// `revocation` gives the error of a context that has been revoked.
+pub(crate) fn on_recalled<'a>(
+    services: &mut Services,
+    receiver: Rank,
+    body: &[u8],
+    revocation: impl FnOnce(Context) -> Option<&'a Error>,
+) -> Result<(), Rejection> {
     let (rts, _): (ReadyToSend, _) = wire::split(body)?;
     let op = OpId(rts.send);
-    if services.ops.key_if(op, Activity::Send).is_none_or(|key| key.peer != receiver) {
-        return Err(Rejection::Malformed("it names no send to that rank"));
-    }
-    services.ops.set_error(op, Error::new(ErrorKind::Cancelled, "the send was cancelled"));
+    let key = services.ops.key_if(op, Activity::Send).filter(|key| key.peer == receiver);
+    let cause = revocation(key.ok_or(Rejection::Malformed("it names no send to that rank"))?.context()).cloned();
+    services.ops.set_error(op, cause.unwrap_or_else(|| Error::new(ErrorKind::Cancelled, "the send was cancelled")));
     services.post(receiver, wire::RELEASE, 0, bytemuck::bytes_of(&rts));
     Ok(())
 }

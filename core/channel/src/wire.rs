@@ -49,6 +49,12 @@ pub(crate) const PIECE: u8 = 240;
 pub(crate) const BLOCK: u8 = 241;
 /// About the right to update a segment through the adapter.
 pub(crate) const PERMIT: u8 = 242;
+/// The context in the word's high half is revoked, in the group whose first member is in its low half.
+pub(crate) const REVOKE: u8 = 243;
+/// A step of an agreement. The word is its context and its number there.
+pub(crate) const AGREE: u8 = 244;
+/// The sender has set up a partitioned send with the word's context and tag. The body says how its data will come.
+pub(crate) const PARTITIONS: u8 = 245;
 
 /// What a message costs its receiver beside its data, for the budget of unexpected messages.
 pub(crate) const ENVELOPE_BYTES: usize = 128;

@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use nemra_layout::Data;
 
 use crate::layout::Layout;
+use crate::neighbours::Neighbours;
 use crate::reduction::{Code, Operands, Reducer};
 
 // Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
@@ -25,10 +26,12 @@ pub(crate) enum Kind {
     Scatter,
     Allgather,
     AllToAll,
+    NeighbourAllgather,
+    NeighbourAllToAll,
 }
 
 impl Kind {
-    pub(crate) const ALL: [Self; 11] = {
+    pub(crate) const ALL: [Self; 13] = {
         use Kind::*;
         [
             Barrier,
@@ -42,6 +45,8 @@ impl Kind {
             Scatter,
             Allgather,
             AllToAll,
+            NeighbourAllgather,
+            NeighbourAllToAll,
         ]
     };
 
@@ -58,6 +63,8 @@ impl Kind {
             Self::Scatter => "scatter",
             Self::Allgather => "allgather",
             Self::AllToAll => "all-to-all",
+            Self::NeighbourAllgather => "neighbourhood allgather",
+            Self::NeighbourAllToAll => "neighbourhood all-to-all",
         }
     }
 }
@@ -69,6 +76,8 @@ pub(crate) struct Shape {
     pub(crate) in_place: bool,
     /// Whether the input has gaps, and whether the output has.
     pub(crate) has_gaps: [bool; 2],
+    /// If it runs between two sides of the group, the first rank of the second. Otherwise 0.
+    pub(crate) cut: u32,
     pub(crate) root: usize,
     /// The length of the buffer that is not divided among the members.
     pub(crate) len: usize,
@@ -96,9 +105,17 @@ pub(crate) struct Binding<'a> {
 #[derive(Clone, Copy)]
 pub struct Collective<'a> {
     pub(crate) shape: Shape,
-    /// Of the input and of the output, if either is divided.
-    pub(crate) layouts: Option<[Layout<'a>; 2]>,
+    /// Present if the input or the output is divided.
+    pub(crate) division: Option<Division<'a>>,
     pub(crate) binding: Binding<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Division<'a> {
+    /// Of the input and of the output.
+    pub(crate) layouts: [Layout<'a>; 2],
+    /// Whose blocks they are, if not all members'.
+    pub(crate) neighbours: Option<&'a Neighbours>,
 }
 
 const UNDIVIDED: Layout<'_> = Layout::Even(0);
@@ -106,11 +123,18 @@ const UNDIVIDED: Layout<'_> = Layout::Even(0);
 impl<'a> Collective<'a> {
     #[inline(always)]
     fn new(kind: Kind, root: usize, input: Option<*const u8>, output: *mut u8, len: usize) -> Self {
-        let shape =
-            Shape { kind, in_place: input.is_none(), has_gaps: [false; 2], root, len, operands: Operands::BYTES };
+        let shape = Shape {
+            kind,
+            in_place: input.is_none(),
+            has_gaps: [false; 2],
+            cut: 0,
+            root,
+            len,
+            operands: Operands::BYTES,
+        };
         let binding =
             Binding { input: input.unwrap_or(output), output, code: None, operation: 0, pack: None, unpack: None };
-        Self { shape, layouts: None, binding }
+        Self { shape, division: None, binding }
     }
 
     #[inline(always)]
@@ -122,7 +146,12 @@ impl<'a> Collective<'a> {
 
     #[inline(always)]
     fn divided(self, input: Layout<'a>, output: Layout<'a>) -> Self {
-        Self { layouts: Some([input, output]), ..self }
+        Self { division: Some(Division { layouts: [input, output], neighbours: None }), ..self }
+    }
+
+    #[inline(always)]
+    fn among(self, neighbours: &'a Neighbours, input: Layout<'a>, output: Layout<'a>) -> Self {
+        Self { division: Some(Division { layouts: [input, output], neighbours: Some(neighbours) }), ..self }
     }
 
     /// Ends at no member before all have started it.
@@ -194,6 +223,42 @@ impl<'a> Collective<'a> {
     pub fn all_to_all(input: Option<(*const u8, Layout<'a>)>, output: *mut u8, layout: Layout<'a>) -> Self {
         let (input, sent) = input.unzip();
         Self::new(Kind::AllToAll, 0, input, output, 0).divided(sent.unwrap_or(layout), layout)
+    }
+
+    /// Copies each member's `len` bytes to its block of the `output` of each of its destinations.
+    #[inline]
+    pub fn neighbour_allgather(
+        neighbours: &'a Neighbours,
+        input: *const u8,
+        len: usize,
+        output: *mut u8,
+        layout: Layout<'a>,
+    ) -> Self {
+        Self::new(Kind::NeighbourAllgather, 0, Some(input), output, len).among(neighbours, UNDIVIDED, layout)
+    }
+
+    /// Copies each block of a member's `input` to its block of that destination's `output`.
+    #[inline]
+    pub fn neighbour_all_to_all(
+        neighbours: &'a Neighbours,
+        input: *const u8,
+        sent: Layout<'a>,
+        output: *mut u8,
+        received: Layout<'a>,
+    ) -> Self {
+        Self::new(Kind::NeighbourAllToAll, 0, Some(input), output, 0).among(neighbours, sent, received)
+    }
+
+    /// Runs it between two sides of the group, the ranks below `cut` and the rest, as MPI does in an intercommunicator.
+    ///
+    /// What one side contributes, the other gets. A layout has a block for each member of the other side, but that of a
+    /// reduce-scatter for each of its own. The root's side takes no further part, so the other members there may name
+    /// any root of that side but themselves. Only a broadcast is in place, and there are no scans.
+    #[inline]
+    #[must_use]
+    pub fn across(mut self, cut: usize) -> Self {
+        self.shape.cut = cut.try_into().unwrap_or(u32::MAX);
+        self
     }
 
     /// Takes the input from `data`, which may have gaps, and not from the pointer that was given. Lengths and offsets then

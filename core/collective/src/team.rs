@@ -8,17 +8,32 @@ use nemra_base::{Error, ErrorKind, Rank, Result};
 use nemra_channel::{Context, Key};
 
 use crate::algorithms;
-use crate::collective::{Collective, Shape};
-use crate::layout::{Block, Layout};
+use crate::collective::{Collective, Division, Shape};
+use crate::layout::Block;
+use crate::neighbours::Neighbours;
 use crate::params::Params;
 use crate::schedule::Schedule;
 
 const CACHED: usize = 16;
-/// Collectives that run once take the tags below this in turn, and wrap. The rest are for persistent ones.
-const PERSISTENT_TAGS: u32 = 1 << 31;
+/// The two sequences of collectives that run once each take this many tags in turn, and wrap.
+const WRAPPING_TAGS: u32 = 1 << 30;
+/// From here on, tags are for persistent collectives.
+const PERSISTENT_TAGS: u32 = 2 * WRAPPING_TAGS;
 /// Every call takes this many tags, whatever it is and however it ends. So members that disagree about one call still
 /// agree about the next.
 const TAGS_PER_CALL: u32 = 4;
+
+// Public: `nemra` re-exports it, so its `pub` items and trait impls must stay.
+/// A group counts its collectives in three sequences. Members' calls pair up by their places in one of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sequence {
+    /// Collectives that run once, and the making of groups and segments.
+    Common,
+    /// Nonblocking collectives that never pair with blocking ones, as in MPI.
+    Apart,
+    /// The setting up of persistent collectives.
+    Persistent,
+}
 
 /// A call that consists of up to four collectives, such as the making of a group. Later calls may start before it ends.
 #[derive(Clone, Copy)]
@@ -41,12 +56,15 @@ impl Call {
 pub struct Round {
     /// Tells calls of several collectives from each other, and from a plain one, which has 0.
     pub(crate) purpose: u8,
+    /// For a plain one, the first tag of its sequence.
     tag: u32,
 }
 
 impl Round {
     /// A call that is one collective.
     pub const ONLY: Self = Self { purpose: 0, tag: 0 };
+    /// The same, in [`Sequence::Apart`].
+    pub const APART: Self = Self { purpose: 0, tag: WRAPPING_TAGS };
 }
 
 /// Where the members run.
@@ -70,7 +88,8 @@ pub struct Team {
     pub(crate) placement: Placement,
     /// Whether this member has refused a collective or found the members to disagree, which leaves messages over.
     pub(crate) has_failed: bool,
-    next_tag: u32,
+    /// For the common sequence and the one apart, each counted from its first.
+    next_tags: [u32; 2],
     /// For each call that has not ended, the tags that it may yet start rounds with.
     rounds_to_come: Vec<Range<u32>>,
     next_persistent_tag: u32,
@@ -81,18 +100,21 @@ pub struct Team {
 struct Cached {
     shape: Shape,
     layouts: Option<[(Option<usize>, Vec<Block>); 2]>,
+    neighbours: Option<Neighbours>,
     schedule: Rc<Schedule>,
 }
 
 impl Cached {
     #[inline(always)]
     fn serves(&self, collective: &Collective<'_>) -> bool {
-        self.shape == collective.shape && collective.layouts.as_ref().is_none_or(|layouts| self.has(layouts))
+        self.shape == collective.shape && collective.division.as_ref().is_none_or(|division| self.has(division))
     }
 
-    fn has(&self, layouts: &[Layout<'_>; 2]) -> bool {
+    fn has(&self, Division { layouts, neighbours }: &Division<'_>) -> bool {
         let mut pairs = self.layouts.iter().flatten().zip(layouts);
-        pairs.all(|((even, listed), layout)| *even == layout.even() && layout.listed().eq(listed.iter().copied()))
+        self.neighbours.as_ref().zip(*neighbours).is_none_or(|(known, given)| known.is(given))
+            && pairs
+                .all(|((even, listed), layout)| *even == layout.even() && layout.listed().eq(listed.iter().copied()))
     }
 }
 
@@ -106,7 +128,7 @@ impl Team {
             nodes,
             placement: Placement::Spread,
             has_failed: false,
-            next_tag: 0,
+            next_tags: [0; 2],
             rounds_to_come: Vec::new(),
             next_persistent_tag: PERSISTENT_TAGS,
             cache: Vec::new(),
@@ -125,22 +147,21 @@ impl Team {
     #[must_use]
     pub fn counting_from(self, count: u32) -> Self {
         Self {
-            next_tag: count.wrapping_mul(TAGS_PER_CALL) % PERSISTENT_TAGS,
+            next_tags: [count.wrapping_mul(TAGS_PER_CALL) % WRAPPING_TAGS; 2],
             next_persistent_tag: count | PERSISTENT_TAGS,
             ..self
         }
     }
 
-    /// A tag comes round again after 500 million calls. Its last user is long over by then: all members have started
+    /// A tag comes round again after 268 million calls. Its last user is long over by then: all members have started
     /// it, and it has moved whenever they did.
     #[inline(always)]
     pub(crate) fn take_tag(&mut self, round: Round) -> u32 {
         if round.purpose != Round::ONLY.purpose {
             return self.reach(round.tag);
         }
-        let tag = self.next_tag;
-        self.next_tag = (tag + TAGS_PER_CALL) % PERSISTENT_TAGS;
-        tag
+        let next = &mut self.next_tags[usize::from(round.tag != 0)];
+        round.tag + std::mem::replace(next, (*next + TAGS_PER_CALL) % WRAPPING_TAGS)
     }
 
     #[cold]
@@ -165,7 +186,8 @@ impl Team {
         if tag >= PERSISTENT_TAGS {
             return tag < self.next_persistent_tag;
         }
-        let is_past = self.next_tag.wrapping_sub(tag + 1) % PERSISTENT_TAGS < PERSISTENT_TAGS / 2;
+        let next = self.next_tags[(tag / WRAPPING_TAGS) as usize];
+        let is_past = next.wrapping_sub(tag + 1) % WRAPPING_TAGS < WRAPPING_TAGS / 2;
         is_past && !self.rounds_to_come.iter().any(|tags| tags.contains(&tag))
     }
 
@@ -194,9 +216,10 @@ impl Team {
             return Ok(());
         }
         let schedule = Rc::new(algorithms::build(self, collective, params).inspect_err(|_| self.has_failed = true)?);
-        let layouts = collective.layouts.map(|both| both.map(|layout| (layout.even(), layout.listed().collect())));
+        let layouts = collective.division.map(|it| it.layouts.map(|layout| (layout.even(), layout.listed().collect())));
+        let neighbours = collective.division.and_then(|it| it.neighbours.cloned());
         self.cache.truncate(CACHED - 1);
-        self.cache.insert(0, Cached { shape: collective.shape, layouts, schedule });
+        self.cache.insert(0, Cached { shape: collective.shape, layouts, neighbours, schedule });
         Ok(())
     }
 }

@@ -221,7 +221,6 @@ pub(crate) fn walk(node: &Node, origin: isize, range: Range<usize>, mut visitor:
 impl DataLayout {
     /// Gives the offset, position and length of each block within a range of positions, in order. The positions count
     /// from the range's start.
-    #[doc(hidden)]
     pub fn for_each_block(&self, range: Range<usize>, visit: &mut dyn FnMut(isize, usize, usize)) {
         let range = range.start..range.end.min(self.len);
         match &self.node {

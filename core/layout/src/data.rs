@@ -74,6 +74,45 @@ impl Data {
         // SAFETY: the caller vouches for the bytes.
         unsafe { self.fill(position, packed, Copier::PLAIN) }
     }
+
+    /// The `len` bytes from `position` on, as far as it has them.
+    #[inline]
+    pub fn part(&self, position: usize, len: usize) -> Self {
+        let mut part = self.clone();
+        part.advance(position);
+        part.len = part.len.min(len);
+        part
+    }
+
+    /// Copies it to the start of `to`, as far as both reach.
+    ///
+    /// # Safety
+    /// It must be readable, and `to` writable. They may overlap only if neither has gaps.
+    pub unsafe fn copy_to(&self, to: &Self) {
+        let len = self.len.min(to.len);
+        // SAFETY: the caller vouches for both, and the bounce buffer is written before it is read.
+        unsafe {
+            match (self.as_contiguous(), to.as_contiguous()) {
+                (Some(from), Some(to)) => from.as_ptr().copy_to(to.as_ptr(), len),
+                (Some(from), None) => to.copy_blocks::<false>(0, from),
+                (None, Some(to)) => self.copy_blocks::<true>(0, to),
+                _ if self.has_blocks_of(LONG_BLOCK) => {
+                    self.part(0, len).for_each_block(|position, block| to.copy_blocks::<false>(position, block));
+                }
+                _ if to.has_blocks_of(LONG_BLOCK) => {
+                    to.part(0, len).for_each_block(|position, block| self.copy_blocks::<true>(position, block));
+                }
+                _ => {
+                    let mut bounce = MaybeUninit::<[u8; BOUNCE]>::uninit();
+                    for position in (0..len).step_by(BOUNCE) {
+                        let piece = RawBuf::new(bounce.as_mut_ptr().cast(), BOUNCE.min(len - position));
+                        self.copy_blocks::<true>(position, piece);
+                        to.copy_blocks::<false>(position, piece);
+                    }
+                }
+            }
+        }
+    }
 }
 
 #[doc(hidden)]
@@ -99,15 +138,6 @@ impl Data {
     /// Whether it has no gaps, or its layout's blocks have at least this mean length.
     pub fn has_blocks_of(&self, len: usize) -> bool {
         self.node.as_ref().is_none_or(|node| node.len / node.blocks >= len)
-    }
-
-    /// The `len` bytes from `position` on, as far as it has them.
-    #[inline]
-    pub fn part(&self, position: usize, len: usize) -> Self {
-        let mut part = self.clone();
-        part.advance(position);
-        part.len = part.len.min(len);
-        part
     }
 
     /// Drops its first `len` bytes, or all if there are fewer.
@@ -158,36 +188,6 @@ impl Data {
             match self.as_contiguous().map(|memory| memory.skip(position).first(packed.len())) {
                 Some(memory) => memory.as_ptr().copy_to_nonoverlapping(packed.as_ptr(), memory.len()),
                 None => self.copy_blocks::<true>(position, packed),
-            }
-        }
-    }
-
-    /// Copies it to the start of `to`, as far as both reach.
-    ///
-    /// # Safety
-    /// It must be readable, and `to` writable. They may overlap only if neither has gaps.
-    pub unsafe fn copy_to(&self, to: &Self) {
-        let len = self.len.min(to.len);
-        // SAFETY: the caller vouches for both, and the bounce buffer is written before it is read.
-        unsafe {
-            match (self.as_contiguous(), to.as_contiguous()) {
-                (Some(from), Some(to)) => from.as_ptr().copy_to(to.as_ptr(), len),
-                (Some(from), None) => to.copy_blocks::<false>(0, from),
-                (None, Some(to)) => self.copy_blocks::<true>(0, to),
-                _ if self.has_blocks_of(LONG_BLOCK) => {
-                    self.part(0, len).for_each_block(|position, block| to.copy_blocks::<false>(position, block));
-                }
-                _ if to.has_blocks_of(LONG_BLOCK) => {
-                    to.part(0, len).for_each_block(|position, block| self.copy_blocks::<true>(position, block));
-                }
-                _ => {
-                    let mut bounce = MaybeUninit::<[u8; BOUNCE]>::uninit();
-                    for position in (0..len).step_by(BOUNCE) {
-                        let piece = RawBuf::new(bounce.as_mut_ptr().cast(), BOUNCE.min(len - position));
-                        self.copy_blocks::<true>(position, piece);
-                        to.copy_blocks::<false>(position, piece);
-                    }
-                }
             }
         }
     }

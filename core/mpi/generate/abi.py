@@ -13,7 +13,13 @@ class HandleKind:
     null: Numbers
     first: int
     predefined: Numbers = field(default_factory=dict)
+    fixed: Numbers = field(default_factory=dict)
     others: Numbers = field(default_factory=dict)
+
+    def named(self) -> Numbers:
+        """Those that programs can name."""
+        everything = self.null | self.fixed | self.predefined | self.others
+        return {name: value for name, value in everything.items() if name.startswith("MPI")}
 
 
 @dataclass(frozen=True)

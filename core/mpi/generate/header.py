@@ -1,6 +1,6 @@
-"""Fills the template of a binding's `mpi.h`."""
+"""Fills the template of a binding's header."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from string import Template
 
 from abi import Abi
@@ -12,23 +12,20 @@ def constants(abi: Abi) -> Iterator[str]:
         for name, value in table.items():
             yield f"#define {name} ({value})" if value < 0 else f"#define {name} {value}"
     for kind in abi.handles.values():
-        for name, value in (kind.null | kind.predefined | kind.others).items():
-            if name.startswith("MPI_"):
-                yield f"#define {name} " + (f"{value:#010x}" if kind.type == "int" else f"(({kind.type}){value:#010x})")
+        for name, value in kind.named().items():
+            yield f"#define {name} " + (f"{value:#010x}" if kind.type == "int" else f"(({kind.type}){value:#010x})")
 
 
-def prototypes(sections: dict[str, list[Procedure]]) -> Iterator[str]:
-    for heading, procedures in sections.items():
-        yield f"\n/* {heading} */"
-        for procedure in procedures:
-            signature = procedure.signature
-            yield f"NEMRA_MPI({signature.returns}, {procedure.name}, ({signature.parameters_in_c()}));"
+def prototypes(procedures: Iterable[Procedure]) -> str:
+    return "\n".join(
+        f"NEMRA_MPI({it.signature.returns}, {it.name}, ({it.signature.parameters_in_c()}));" for it in procedures
+    )
 
 
-def generate(template: str, abi: Abi, sections: dict[str, list[Procedure]]) -> str:
-    functions = callbacks([procedure for procedures in sections.values() for procedure in procedures])
+def generate(template: str, abi: Abi, procedures: list[Procedure]) -> str:
     return Template(template).substitute(
-        callbacks="\n".join(f"typedef {it.returns} {name}({it.parameters_in_c()});" for name, it in functions.items()),
+        callbacks="\n".join(f"typedef {it.returns} {name}({it.parameters_in_c()});" for name, it in callbacks()),
         constants="\n".join(constants(abi)),
-        procedures="\n".join(prototypes(sections)),
+        procedures=prototypes(it for it in procedures if not it.is_for_fortran),
+        conversions=prototypes(it for it in procedures if it.is_for_fortran),
     )

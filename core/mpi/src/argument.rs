@@ -53,6 +53,30 @@ pub enum Peer {
     Nobody,
 }
 
+/// The root of a collective.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Root {
+    /// It may be out of range.
+    Rank(isize),
+    /// `MPI_ROOT`
+    Here,
+    /// `MPI_PROC_NULL`
+    OnThisSide,
+}
+
+/// Where a file's view begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Displacement {
+    /// It may be negative.
+    Given(isize),
+    /// `MPI_DISPLACEMENT_CURRENT`
+    Current,
+}
+
+/// The array of a graph's weights, or `None` for `MPI_UNWEIGHTED`.
+#[derive(Clone, Copy)]
+pub struct Weights<A>(pub Option<A>);
+
 /// A message's tag.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tag {
@@ -78,6 +102,8 @@ pub struct Buffer(pub *mut u8);
 impl Buffer {
     /// `MPI_IN_PLACE`. No data can lie at the last address.
     pub const IN_PLACE: Self = Self(usize::MAX as *mut u8);
+    /// `MPI_BUFFER_AUTOMATIC`
+    pub const AUTOMATIC: Self = Self((usize::MAX - 1) as *mut u8);
 }
 
 /// A string that ends in a zero, or null.
@@ -308,6 +334,15 @@ impl<T: Copy> Out<T> {
         self.set_at(0, value)
     }
 
+    /// For a result that the program may decline with a null pointer.
+    pub(crate) fn set_if_wanted(self, value: T) {
+        let _ = self.is_wanted().then(|| self.set(value));
+    }
+
+    pub(crate) fn is_wanted(self) -> bool {
+        !self.start.is_null()
+    }
+
     /// Makes the value only if there is a place for it.
     #[inline(always)]
     pub(crate) fn set_with(self, make: impl FnOnce() -> Result<T>) -> Result<()> {
@@ -327,6 +362,14 @@ impl Out<u8> {
         let text = text.as_ref();
         let len = text.len().min(room.saturating_sub(1));
         self.fill(text[..len].iter().copied().chain([0])).map(|()| len)
+    }
+
+    /// Like `set_text`, where `len` has the room, which may be none. It gets the room that all of `text` needs.
+    pub(crate) fn set_counted_text(self, text: impl AsRef<[u8]>, len: InOut<isize>) -> Result<()> {
+        if let room @ 1.. = len.get()?.value() {
+            self.set_text(&text, room as usize)?;
+        }
+        len.set(text.as_ref().len() as isize + 1)
     }
 }
 

@@ -8,11 +8,11 @@ use nix::sys::pthread::{Pthread, pthread_self};
 use slab::Slab;
 
 use crate::argument::{Arg, Peer};
-use crate::callback::{CopyFunction, DeleteFunction};
-use crate::constants::ErrorClass::{MPI_ERR_KEYVAL, MPI_ERR_OTHER};
+use crate::callback::{CopyFunction, DeleteFunction, failure};
+use crate::constants::ErrorClass::MPI_ERR_KEYVAL;
 use crate::constants::{Flavor, Model};
-use crate::error::{Code, Error, Result, Source};
-use crate::handle::{Handle, KeyHandle, Object};
+use crate::error::{Code, Result};
+use crate::handle::{Handle, KeyHandle, Kind, Object};
 use crate::table::no_such_handle;
 use crate::threads;
 
@@ -26,24 +26,6 @@ pub enum AttributeValue {
     Flavor(Flavor),
     Model(Model),
     Code(Code),
-}
-
-/// The kind of object that a key is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Comm,
-    Datatype,
-    Window,
-}
-
-impl Kind {
-    pub(crate) fn of(object: Object) -> Self {
-        match object {
-            Object::Comm(_) => Self::Comm,
-            Object::Datatype(_) => Self::Datatype,
-            Object::Window(_) => Self::Window,
-        }
-    }
 }
 
 /// What the program has given for a key.
@@ -100,16 +82,16 @@ impl Attributes {
     }
 
     pub(crate) fn get(&self, object: Object, keyval: Arg<KeyHandle>) -> Result<Option<*mut c_void>> {
-        Ok(self.value(object, self.key(Kind::of(object), keyval)?))
+        Ok(self.value(object, self.key(object.kind(), keyval)?))
     }
 
     pub(crate) fn set(&self, object: Object, keyval: Arg<KeyHandle>, value: *mut c_void) -> Result<()> {
-        let key = self.key(Kind::of(object), keyval)?;
+        let key = self.key(object.kind(), keyval)?;
         self.holding(key, || self.delete_one(object, key).map(|()| self.add(object, key, value)))
     }
 
     pub(crate) fn delete(&self, object: Object, keyval: Arg<KeyHandle>) -> Result<()> {
-        self.delete_one(object, self.key(Kind::of(object), keyval)?)
+        self.delete_one(object, self.key(object.kind(), keyval)?)
     }
 
     /// Deletes an object's attributes, newest first, and its name.
@@ -212,7 +194,7 @@ impl Attributes {
             self.deleting.borrow_mut().push(own);
             let deleted = delete.call((object, Handle::at(key), state, value));
             self.deleting.borrow_mut().retain(|other| *other != own);
-            deleted.map_err(|code| refusal("delete", code))?;
+            deleted.map_err(|code| failure("an attribute's delete function", code))?;
         }
         self.forget(object, key);
         Ok(())
@@ -222,15 +204,11 @@ impl Attributes {
         let Some(value) = self.value(original, key) else { return Ok(()) };
         let KeyFunctions { copy: Some(copy), state, .. } = self.functions(key) else { return Ok(()) };
         self.holding(key, || {
-            let copied = copy.call((original, Handle::at(key), state, value)).map_err(|code| refusal("copy", code))?;
+            let copied = copy
+                .call((original, Handle::at(key), state, value))
+                .map_err(|code| failure("an attribute's copy function", code))?;
             copied.into_iter().for_each(|copied| self.add(duplicate, key, copied));
             Ok(())
         })
     }
-}
-
-fn refusal(what: &str, code: Code) -> Error {
-    let class = if let Code::Library(class, _) = code { class } else { MPI_ERR_OTHER };
-    let complaint = format!("an attribute's {what} function returned {code}");
-    Error::new(class, complaint).coming_from(Source::Callback(code))
 }

@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
+use slab::Slab;
+
 use crate::argument::Arg;
 use crate::constants::ErrorClass::{self, MPI_ERR_ARG, MPI_ERR_UNKNOWN};
 use crate::error::{self, Code, Result};
@@ -17,12 +19,12 @@ struct Added {
 pub(crate) struct Codes {
     /// With their serial numbers.
     recent: RefCell<VecDeque<(u32, String)>>,
-    added: RefCell<Vec<Added>>,
+    added: RefCell<Slab<Added>>,
 }
 
 impl Codes {
     pub(crate) const fn new() -> Self {
-        Self { recent: RefCell::new(VecDeque::new()), added: RefCell::new(Vec::new()) }
+        Self { recent: RefCell::new(VecDeque::new()), added: RefCell::new(Slab::new()) }
     }
 
     /// Makes a code of `class` whose text is `message`.
@@ -38,13 +40,32 @@ impl Codes {
 
     /// Adds a code of `class`, or else a class.
     pub(crate) fn add(&self, class: Option<Code>) -> Code {
-        let code = Code::Added(self.added.borrow().len() as u32 + 1);
-        self.added.borrow_mut().push(Added { class: class.unwrap_or(code), text: Vec::new() });
+        let code = Code::Added(self.added.borrow().vacant_key() as u32 + 1);
+        self.added.borrow_mut().insert(Added { class: class.unwrap_or(code), text: Vec::new() });
         code
     }
 
+    /// Removes what `add` has made: a class if `is_class`, and else a code. Nothing may be left that depends on it.
+    pub(crate) fn remove(&self, code: Arg<Code>, is_class: bool) -> Result<()> {
+        let (place, mut added) = (self.place(code)?, self.added.borrow_mut());
+        let complaint = if (added[place].class == code.value()) != is_class {
+            if is_class { "is a code, not a class" } else { "is a class, not a code" }
+        } else if added.iter().any(|(other, it)| other != place && it.class == code.value()) {
+            "still has codes"
+        } else if !added[place].text.is_empty() {
+            "still has a string"
+        } else {
+            added.remove(place);
+            return Ok(());
+        };
+        Err(code.error(MPI_ERR_ARG, complaint))
+    }
+
+    /// The highest class.
     pub(crate) fn last_used(&self) -> Code {
-        Code::Added(self.added.borrow().len() as u32)
+        let added = self.added.borrow();
+        let last = added.iter().rfind(|(place, it)| it.class == Code::Added(*place as u32 + 1));
+        last.map_or(Code::Added(0), |(_, it)| it.class)
     }
 
     pub(crate) fn class(&self, code: Arg<Code>) -> Result<Code> {
@@ -74,7 +95,7 @@ impl Codes {
     /// Where a code that the program has added lies.
     fn place(&self, code: Arg<Code>) -> Result<usize> {
         match code.value() {
-            Code::Added(number @ 1..) if number as usize <= self.added.borrow().len() => Ok(number as usize - 1),
+            Code::Added(number @ 1..) if self.added.borrow().contains(number as usize - 1) => Ok(number as usize - 1),
             _ => Err(code.error(MPI_ERR_ARG, "is not a known error code")),
         }
     }

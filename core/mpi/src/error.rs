@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use nemra::ErrorKind;
+use nemra_mpi_io as io;
 
 use crate::constants::ErrorClass::{self, *};
 use crate::handle::{HandlerHandle, Object};
@@ -65,6 +66,8 @@ pub(crate) enum Source {
     Callback(Code),
     /// The program wants a handler called with this code. Its call succeeds.
     Program(Code),
+    /// The tool interface has found a mistake. Its class is returned, and no handler is called.
+    Tool,
 }
 
 impl Error {
@@ -97,11 +100,38 @@ impl From<nemra::Error> for Error {
             ErrorKind::InvalidArgument => MPI_ERR_ARG,
             ErrorKind::OutOfBounds => MPI_ERR_RMA_RANGE,
             ErrorKind::Truncated => MPI_ERR_TRUNCATE,
-            ErrorKind::PeerFailed => MPI_ERR_PROC_ABORTED,
+            ErrorKind::PeerFailed => MPIX_ERR_PROC_FAILED,
+            ErrorKind::Revoked => MPIX_ERR_REVOKED,
             ErrorKind::Exhausted => MPI_ERR_NO_MEM,
             _ => MPI_ERR_OTHER,
         };
         Self::new(class, cause.to_string()).coming_from(Source::Nemra)
+    }
+}
+
+impl From<io::Error> for Error {
+    #[cold]
+    fn from(cause: io::Error) -> Self {
+        let (kind, message) = match cause {
+            io::Error::Nemra(cause) => return cause.into(),
+            io::Error::File(kind, message) => (kind, message),
+        };
+        let class = match kind {
+            io::ErrorKind::Access => MPI_ERR_ACCESS,
+            io::ErrorKind::AccessMode => MPI_ERR_AMODE,
+            io::ErrorKind::Argument => MPI_ERR_ARG,
+            io::ErrorKind::BadFile => MPI_ERR_BAD_FILE,
+            io::ErrorKind::FileExists => MPI_ERR_FILE_EXISTS,
+            io::ErrorKind::FileInUse => MPI_ERR_FILE_IN_USE,
+            io::ErrorKind::Io => MPI_ERR_IO,
+            io::ErrorKind::NoSpace => MPI_ERR_NO_SPACE,
+            io::ErrorKind::NoSuchFile => MPI_ERR_NO_SUCH_FILE,
+            io::ErrorKind::NotSame => MPI_ERR_NOT_SAME,
+            io::ErrorKind::Quota => MPI_ERR_QUOTA,
+            io::ErrorKind::ReadOnly => MPI_ERR_READ_ONLY,
+            io::ErrorKind::Unsupported => MPI_ERR_UNSUPPORTED_OPERATION,
+        };
+        Self::new(class, message).coming_from(Source::Nemra)
     }
 }
 
@@ -140,7 +170,24 @@ pub(crate) fn describe(class: ErrorClass) -> &'static str {
         MPI_ERR_CONVERSION => "a value cannot be converted",
         MPI_ERR_UNSUPPORTED_DATAREP => "unknown data representation",
         MPI_ERR_RMA_FLAVOR => "wrong kind of window",
-        MPI_ERR_PROC_ABORTED => "a peer has failed",
+        MPI_ERR_PROC_ABORTED | MPIX_ERR_PROC_FAILED => "a peer has failed",
+        MPIX_ERR_PROC_FAILED_PENDING => "a peer has failed, and the receive is still pending",
+        MPIX_ERR_REVOKED => "communicator revoked",
+        MPI_ERR_SESSION => "invalid session",
+        MPI_ERR_ERRHANDLER => "invalid error handler",
+        MPI_ERR_FILE => "invalid file handle",
+        MPI_ERR_IO => "input or output failed",
+        MPI_ERR_ACCESS => "permission denied",
+        MPI_ERR_AMODE => "invalid access mode",
+        MPI_ERR_BAD_FILE => "invalid file name",
+        MPI_ERR_FILE_EXISTS => "the file exists",
+        MPI_ERR_FILE_IN_USE => "the file is in use",
+        MPI_ERR_NO_SUCH_FILE => "no such file",
+        MPI_ERR_NO_SPACE => "not enough space",
+        MPI_ERR_QUOTA => "quota exceeded",
+        MPI_ERR_READ_ONLY => "read-only file or file system",
+        MPI_ERR_DUP_DATAREP => "the data representation exists",
+        MPI_ERR_NOT_SAME => "the members' arguments differ",
         _ => "error",
     }
 }

@@ -36,6 +36,12 @@ impl Grid {
         self.axes.iter().map(next).collect()
     }
 
+    /// The rank that lies `by` steps from `rank` along an axis, if any does.
+    pub(crate) fn shifted(&self, rank: usize, along: usize, by: isize) -> Option<usize> {
+        let here = self.coordinates(rank).into_iter().enumerate();
+        self.rank(here.map(|(axis, at)| at as isize + if axis == along { by } else { 0 }))
+    }
+
     pub(crate) fn rank(&self, coordinates: impl IntoIterator<Item = isize>) -> Option<usize> {
         self.axes.iter().zip(coordinates).try_fold(0, |rank, (axis, at)| Some(rank * axis.len + axis.place(at)?))
     }

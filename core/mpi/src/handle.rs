@@ -19,6 +19,8 @@ pub type CommHandle = Handle<PredefinedComm>;
 pub type TypeHandle = Handle<PredefinedType>;
 /// `MPI_Errhandler`
 pub type HandlerHandle = Handle<PredefinedHandler>;
+/// `MPI_File`
+pub type FileHandle = Handle<PredefinedFile>;
 /// `MPI_Group`
 pub type GroupHandle = Handle<PredefinedGroup>;
 /// `MPI_Info`
@@ -31,6 +33,16 @@ pub type MessageHandle = Handle<PredefinedMessage>;
 pub type OpHandle = Handle<PredefinedOp>;
 /// `MPI_Request`
 pub type RequestHandle = Handle<PredefinedRequest>;
+/// `MPI_Session`
+pub type SessionHandle = Handle<PredefinedSession>;
+/// `MPI_T_cvar_handle`
+pub type ControlHandle = Handle<PredefinedControl>;
+/// `MPI_T_enum`
+pub type EnumerationHandle = Handle<PredefinedEnumeration>;
+/// `MPI_T_pvar_handle`
+pub type CounterHandle = Handle<PredefinedCounter>;
+/// `MPI_T_pvar_session`
+pub type ExperimentHandle = Handle<PredefinedExperiment>;
 /// `MPI_Win`
 pub type WindowHandle = Handle<PredefinedWindow>;
 
@@ -54,11 +66,35 @@ impl<P> Handle<P> {
     }
 }
 
-/// An object that can have attributes and a name. A communicator or a window also has an error handler.
+/// An object that has attributes, an error handler, or both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs, reason = "each is its kind of handle")]
 pub enum Object {
     Comm(CommHandle),
     Datatype(TypeHandle),
     Window(WindowHandle),
+    File(FileHandle),
+    Session(SessionHandle),
+}
+
+/// The kind of object that a key or an error handler is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Comm,
+    Datatype,
+    Window,
+    File,
+    Session,
+}
+
+impl Object {
+    pub(crate) fn kind(self) -> Kind {
+        match self {
+            Self::Comm(_) => Kind::Comm,
+            Self::Datatype(_) => Kind::Datatype,
+            Self::Window(_) => Kind::Window,
+            Self::File(_) => Kind::File,
+            Self::Session(_) => Kind::Session,
+        }
+    }
 }

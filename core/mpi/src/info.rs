@@ -1,8 +1,15 @@
 //! Info objects. The library stores them for the program, and reads the hints that it knows.
 
 use std::cell::RefCell;
+use std::ffi::OsStr;
+use std::str::FromStr;
+
+use crate::constants::limits;
 
 pub(crate) const ALIGNMENT: &str = "mpi_minimum_memory_alignment";
+
+/// The memory that buffers may lie in. There is no support for a GPU's.
+pub(crate) const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
 
 /// Keys and values, in the order in which they were first set.
 #[derive(Clone, Default)]
@@ -11,6 +18,21 @@ pub(crate) struct Info(RefCell<Vec<(Vec<u8>, Vec<u8>)>>);
 impl Info {
     pub(crate) fn of(hints: impl IntoIterator<Item = (&'static str, String)>) -> Self {
         Self(RefCell::new(hints.into_iter().map(|(key, value)| (key.into(), value.into())).collect()))
+    }
+
+    /// How this process was started, as far as that is known without a job.
+    pub(crate) fn of_process() -> Self {
+        let text = |bytes: &OsStr| bytes.to_string_lossy().into_owned();
+        let mut words = std::env::args_os().map(|word| text(&word));
+        let facts = [
+            ("command", words.next()),
+            ("argv", Some(words.collect::<Vec<_>>().join(" "))),
+            ("host", nix::unistd::gethostname().ok().map(|host| text(&host))),
+            ("arch", Some(std::env::consts::ARCH.to_owned())),
+            ("wdir", std::env::current_dir().ok().map(|folder| text(folder.as_os_str()))),
+        ];
+        let fits = |value: &String| (1..limits::INFO_VALUE).contains(&value.len());
+        Self::of(facts.into_iter().filter_map(|(key, value)| Some((key, value.filter(fits)?))))
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -42,10 +64,14 @@ impl Info {
         self.get(key.as_bytes()).map(|value| String::from_utf8_lossy(&value).trim().to_owned())
     }
 
+    /// The value of a hint, if it is given and makes sense.
+    pub(crate) fn parsed<T: FromStr>(&self, key: &str) -> Option<T> {
+        self.hint(key)?.parse().ok()
+    }
+
     /// The alignment that is asked of new memory, or 1. As the standard says, it must be a power of two to count.
     pub(crate) fn alignment(&self) -> usize {
-        let asked = self.hint(ALIGNMENT).and_then(|text| text.parse::<usize>().ok());
-        asked.filter(|asked| asked.is_power_of_two()).unwrap_or(1)
+        self.parsed::<usize>(ALIGNMENT).filter(|asked| asked.is_power_of_two()).unwrap_or(1)
     }
 
     fn position(&self, key: &[u8]) -> Option<usize> {

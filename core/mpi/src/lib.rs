@@ -10,8 +10,9 @@
 //! |---|---|
 //! | The procedures | `calls` |
 //! | All state of a process | `library` |
-//! | Operations under way | `window`, `request`, `buffered` |
-//! | Objects | `comm`, `op`, `data`, `datatype`, `info`, `attribute`, `errhandler`, `codes`, `grid`, `table` |
+//! | Operations under way | `window`, `file`, `request` |
+//! | Communicators | `comm`, `session`, `buffered`, `topology`, `grid`, `hardware` |
+//! | Other objects | `op`, `data`, `datatype`, `info`, `attribute`, `errhandler`, `codes`, `tools`, `table` |
 //! | What bindings convert to | `argument`, `status`, `callback`, `memory`, `error`, `handle`, `constants`, `threads` |
 //!
 //! # The contract
@@ -34,23 +35,34 @@ mod data;
 mod datatype;
 mod errhandler;
 mod error;
+mod file;
 mod grid;
 pub mod handle;
+mod hardware;
 mod info;
 mod library;
 mod memory;
 mod op;
 mod request;
+mod session;
 mod status;
 mod table;
 mod threads;
+mod tools;
+mod topology;
 mod window;
 
-pub use argument::{Arg, Buffer, Choice, Darg, In, InOut, Out, Peer, Reader, Tag, Text, Unused, Writer};
+pub use argument::{
+    Arg, Buffer, Choice, Darg, Displacement, In, InOut, Out, Peer, Reader, Root, Tag, Text, Unused, Weights, Writer,
+};
 pub use attribute::AttributeValue;
-pub use callback::{Callback, CopyFunction, DeleteFunction, HandlerFunction, UserFunction};
+pub use callback::{
+    Callback, CancelFunction, ConversionFunction, CopyFunction, DeleteFunction, ExtentFunction, FreeFunction,
+    HandlerFunction, QueryFunction, UserFunction,
+};
 pub use datatype::Integer;
 pub use error::{Code, Error, Result};
-pub use library::{Entered, Library, Raised};
+pub use library::{Abi, Entered, Library, Raised};
+pub use nemra_mpi_io::Mode;
 pub use status::{Status, StatusLayout, Statuses};
 pub use threads::by_thread_level;

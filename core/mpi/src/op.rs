@@ -63,6 +63,11 @@ impl Reduction {
         builtin(op, datatype).and_then(|(op, scalar)| Reducer::builtin(op, scalar)).map(Self::Builtin)
     }
 
+    /// For a member that combines no element.
+    pub(crate) fn of_nothing() -> Self {
+        Self::builtin(MPI_BOR, MPI_BYTE).expect("bytes have a bitwise or")
+    }
+
     /// `op` on `count` elements of `datatype`.
     #[inline(always)]
     pub(crate) fn of(
@@ -104,7 +109,7 @@ impl Reduction {
         };
         // With no elements nothing is combined, and programs pass any type.
         let found = match count.min(datatype.size) {
-            0 => Self::builtin(MPI_BOR, MPI_BYTE),
+            0 => Some(Self::of_nothing()),
             _ => datatype.uniform.and_then(|basic| Self::builtin(predefined, basic)),
         };
         found.ok_or_else(|| undefined(op, datatype.uniform))

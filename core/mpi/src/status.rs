@@ -20,7 +20,8 @@ pub struct Status {
 }
 
 impl Status {
-    pub(crate) const EMPTY: Self = Self { source: Peer::Any, tag: Tag::Any, bytes: 0, is_cancelled: false };
+    /// That of an operation which receives nothing.
+    pub const EMPTY: Self = Self { source: Peer::Any, tag: Tag::Any, bytes: 0, is_cancelled: false };
     pub(crate) const FROM_NOBODY: Self = Self { source: Peer::Nobody, ..Self::EMPTY };
     pub(crate) const CANCELLED: Self = Self { is_cancelled: true, ..Self::EMPTY };
 }
@@ -40,6 +41,11 @@ pub struct StatusLayout {
     /// Writes the status at an index of an array.
     pub write: unsafe fn(*mut c_void, usize, Status),
     pub write_error: unsafe fn(*mut c_void, usize, Code),
+    pub error: unsafe fn(*const c_void) -> Code,
+    pub source: unsafe fn(*const c_void) -> Peer,
+    pub set_source: unsafe fn(*mut c_void, Peer),
+    pub tag: unsafe fn(*const c_void) -> Tag,
+    pub set_tag: unsafe fn(*mut c_void, Tag),
     pub bytes: unsafe fn(*const c_void) -> usize,
     pub set_bytes: unsafe fn(*mut c_void, usize),
     pub is_cancelled: unsafe fn(*const c_void) -> bool,
@@ -83,30 +89,32 @@ impl Statuses {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn report_successes(self, count: usize) {
+        if !self.start.is_null() {
+            (0..count).for_each(|index| self.report_error(index, Code::SUCCESS));
+        }
+    }
+
     /// The status of a request that is null or inactive.
     pub(crate) fn report_empty(self, index: usize) {
         self.report_at(index, Status::EMPTY);
         self.report_error(index, Code::SUCCESS);
     }
 
-    pub(crate) fn bytes(self) -> Result<usize> {
-        // SAFETY: by the contract, a status that is asked for its count has one.
-        self.given().map(|status| unsafe { (self.layout.bytes)(status) })
+    /// Reads one part.
+    pub(crate) fn get<T>(self, part: fn(&StatusLayout) -> unsafe fn(*const c_void) -> T) -> Result<T> {
+        // SAFETY: by the contract, a status that is asked for a part has it.
+        self.given().map(|status| unsafe { part(self.layout)(status) })
     }
 
-    pub(crate) fn set_bytes(self, bytes: usize) -> Result<()> {
+    pub(crate) fn set<T>(self, part: fn(&StatusLayout) -> unsafe fn(*mut c_void, T), value: T) -> Result<()> {
         // SAFETY: by the contract, it is writable.
-        self.given().map(|status| unsafe { (self.layout.set_bytes)(status, bytes) })
+        self.given().map(|status| unsafe { part(self.layout)(status, value) })
     }
 
-    pub(crate) fn is_cancelled(self) -> Result<bool> {
-        // SAFETY: by the contract, it is readable.
-        self.given().map(|status| unsafe { (self.layout.is_cancelled)(status) })
-    }
-
-    pub(crate) fn set_cancelled(self, is_cancelled: bool) -> Result<()> {
-        // SAFETY: by the contract, it is writable.
-        self.given().map(|status| unsafe { (self.layout.set_cancelled)(status, is_cancelled) })
+    pub(crate) fn set_error(self, code: Code) -> Result<()> {
+        self.given().map(|_| self.report_error(0, code))
     }
 
     fn given(self) -> Result<*mut c_void> {

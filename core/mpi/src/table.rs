@@ -56,6 +56,19 @@ impl<T, P: Copy> Table<T, P> {
         Some(unsafe { &*object })
     }
 
+    /// Puts another object in the place of one that is there.
+    pub(crate) fn replace(&self, handle: Handle<P>, object: Rc<T>) -> Option<Rc<T>> {
+        Some(std::mem::replace(self.objects.borrow_mut().get_mut(handle.place()?)?, object))
+    }
+
+    pub(crate) fn all(&self) -> Vec<Rc<T>> {
+        self.objects.borrow().iter().map(|(_, object)| object.clone()).collect()
+    }
+
+    pub(crate) fn retain(&self, keep: impl Fn(&T) -> bool) {
+        self.objects.borrow_mut().retain(|_, object| keep(object));
+    }
+
     pub(crate) fn remove(&self, handle: Handle<P>) -> Option<Rc<T>> {
         self.objects.borrow_mut().try_remove(handle.place()?)
     }

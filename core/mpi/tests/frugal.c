@@ -1,5 +1,6 @@
 /* No transfer of data with gaps takes much memory, nor does a long epoch. It takes two ranks, and a length in MB. */
 #include "check.h"
+#include "memory.h"
 
 enum { MOST_EXTRA_KIB = 8 << 10, BLOCK = 7, STRIDE = 8 };
 
@@ -8,24 +9,11 @@ static double *first, *second;
 static MPI_Datatype block;
 static MPI_Win win;
 
-static long kib(const char *field) {
-    char line[200];
-    long value = -1;
-    FILE *status = fopen("/proc/self/status", "r");
-    while (fgets(line, sizeof line, status))
-        if (strncmp(line, field, strlen(field)) == 0) value = atol(line + strlen(field) + 1);
-    fclose(status);
-    CHECK(value >= 0);
-    return value;
-}
-
 static void measure(const char *name, void (*transfer)(void)) {
-    FILE *peak = fopen("/proc/self/clear_refs", "w");
-    CHECK(peak && fputs("5", peak) >= 0 && fclose(peak) == 0);
-    long before = kib("VmRSS");
+    long before = reset_peak_kib();
     MPI_Barrier(WORLD), transfer(), MPI_Barrier(WORLD);
     long extra = kib("VmHWM") - before;
-    printf("rank %d: %s took %ld KiB\n", rank, name, extra);
+    fprintf(stderr, "rank %d: %s took %ld KiB\n", rank, name, extra);
     /* A reduction's schedule has steps for each piece, which take under a fiftieth of the data. */
     long schedule = strcmp(name, "allreduce") == 0 ? blocks * BLOCK * sizeof(double) / 50 >> 10 : 0;
     CHECK(extra <= MOST_EXTRA_KIB + schedule);

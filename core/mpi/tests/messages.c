@@ -15,7 +15,10 @@ static void a_status_describes_its_message(void) {
     MPI_Status_set_elements_x(&status, MPI_BYTE, huge);
     MPI_Status_set_cancelled(&status, 1);
     MPI_Get_elements_x(&status, MPI_BYTE, &back);
-    CHECK(back == huge && status.count_lo == 3 && status.count_hi_and_cancelled == 11);
+    CHECK(back == huge);
+#ifndef MPI_ABI
+    CHECK(status.count_lo == 3 && status.count_hi_and_cancelled == 11);
+#endif
     MPI_Sendrecv_replace(values, 3, MPI_INT, next, 0, previous, 0, WORLD, IGNORE);
     CHECK(values[0] == previous);
 }

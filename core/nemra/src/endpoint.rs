@@ -5,21 +5,23 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::os::fd::{AsRawFd, RawFd};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use nemra_base::{OpId, Settings};
-use nemra_channel::DONE;
+use nemra_channel::{Context, DONE};
 use nemra_collective::{Engine, Pace, Placement};
 use nemra_netmod::{Local, MOST_TRANSPORTS};
 use nemra_shm::Shm;
+use rustc_hash::FxHashMap;
 
 use crate::Error;
 use crate::background::{Alarm, Duty, Started};
+use crate::contexts::Contexts;
 use crate::fatal::without_unwinding;
+use crate::group::Roster;
 use crate::hang::Awaited;
 use crate::releases::Releases;
-use crate::split::Contexts;
 use crate::start::Cards;
 use crate::wait::WaitPolicy;
 
@@ -46,6 +48,8 @@ pub(crate) struct Endpoint {
     pub(crate) engine: Engine,
     pub(crate) alarm: Alarm,
     pub(crate) contexts: Contexts,
+    /// The open groups, by the context of their messages.
+    pub(crate) rosters: FxHashMap<Context, Weak<Roster>>,
     pub(crate) cards: Rc<RefCell<Cards>>,
     /// What this rank's node is like.
     pub(crate) placement: Placement,
@@ -63,7 +67,9 @@ pub(crate) struct Endpoint {
     last_blame: Option<Instant>,
     /// How many of the channel's failures the launcher and the error handler have been told of.
     failures_told: usize,
-    /// How many of them `Job::wait_until` has returned.
+    /// How many of the channel's revocations the groups have been told of.
+    revocations_told: usize,
+    /// How many of its failures `Job::wait_until` has returned.
     pub(crate) failures_returned: usize,
     /// The index of the request at which `Job::test_all` last stopped.
     pub(crate) last_unfinished: usize,
@@ -89,8 +95,9 @@ impl Endpoint {
         Self {
             engine: Engine::new(&nemra_collective::Params::read(settings), &mut channel),
             alarm: Alarm::new(duty, channel.rank()),
+            contexts: Contexts::new(channel.rank(), channel.size()),
+            rosters: FxHashMap::default(),
             channel,
-            contexts: Contexts::new(),
             cards,
             placement,
             is_attended,
@@ -102,6 +109,7 @@ impl Endpoint {
             error_handler: None,
             last_blame: None,
             failures_told: 0,
+            revocations_told: 0,
             failures_returned: 0,
             last_unfinished: 0,
             polls: 0,
@@ -331,6 +339,10 @@ impl Endpoint {
     }
 
     pub(crate) fn tell_failures(&mut self) {
+        while let Some(context) = self.channel.revoked().get(self.revocations_told) {
+            self.rosters.get(context).and_then(Weak::upgrade).inspect(|roster| roster.on_revoked());
+            self.revocations_told += 1;
+        }
         while let Some(cause) = self.channel.failures().get(self.failures_told).cloned() {
             self.blame(&cause);
             if let Some(handler) = &mut self.error_handler {

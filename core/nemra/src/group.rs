@@ -1,11 +1,11 @@
 //! Groups of ranks, and the translation between a group's ranks and the job's.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::fmt;
 use std::rc::{Rc, Weak};
 
 use nemra_base::Rank;
-use nemra_channel::{Context, Traffic};
+use nemra_channel::{Context, PIECES, Traffic};
 use nemra_collective::{Team, TeamId};
 use rustc_hash::FxHashMap;
 
@@ -36,7 +36,14 @@ pub(crate) struct Roster {
     pub(crate) rank: usize,
     /// Each member's rank in the job.
     pub(crate) ranks: Rc<[Rank]>,
-    /// Whether that is also its rank in the group.
+    /// How many of them a message may name: all, or none once this rank has heard that the group is revoked. So that
+    /// costs a message no test of its own.
+    reachable: Cell<usize>,
+    /// How many of the members' failures the program has acknowledged.
+    pub(crate) acknowledged: Cell<usize>,
+    /// Present if `ranks` are the other side of this group, whose context it uses.
+    whole: Option<Rc<Roster>>,
+    /// Whether each one's rank in the job is also that in the group.
     same_as_job: bool,
     positions: OnceCell<FxHashMap<Rank, usize>>,
     /// Made for the first collective, since finding out the nodes takes look-ups.
@@ -50,7 +57,39 @@ impl Roster {
         let channel = &mut endpoint.channel;
         let world = Self::of(Weak::new(), WORLD, channel.rank().index(), (0..channel.size()).map(Rank).collect());
         world.open(channel);
-        Rc::new(world)
+        world.publish(endpoint)
+    }
+
+    /// The members of `whole` on the other side of `cut` from this process, which keeps its rank within its own side.
+    pub(crate) fn other_side(whole: &Rc<Self>, cut: usize) -> Self {
+        let (low, high) = whole.ranks.split_at(cut);
+        let (rank, ranks) = if whole.rank < cut { (whole.rank, high) } else { (whole.rank - cut, low) };
+        let mut side = Self::of(Weak::new(), whole.context, rank, ranks.into());
+        side.whole = Some(whole.clone());
+        side
+    }
+
+    /// Makes it the roster that hears of its context's revocation.
+    pub(crate) fn publish(self, endpoint: &mut Endpoint) -> Rc<Self> {
+        if endpoint.channel.context_failure(self.context).is_some_and(|cause| cause.kind() == ErrorKind::Revoked) {
+            self.on_revoked();
+        }
+        let roster = Rc::new(self);
+        endpoint.rosters.insert(roster.context, Rc::downgrade(&roster));
+        roster
+    }
+
+    pub(crate) fn on_revoked(&self) {
+        self.reachable.set(0);
+    }
+
+    pub(crate) fn is_revoked(&self) -> bool {
+        self.reachable.get() == 0
+    }
+
+    /// The group with both sides, if this is one of them.
+    pub(crate) fn whole(&self) -> &Self {
+        self.whole.as_deref().unwrap_or(self)
     }
 
     /// The roster of `ranks`, if this process is one of them.
@@ -61,7 +100,8 @@ impl Roster {
 
     fn of(job: Weak<Inner>, context: Context, rank: usize, ranks: Rc<[Rank]>) -> Self {
         let same_as_job = ranks.iter().enumerate().all(|(position, rank)| position == rank.index());
-        Self { context, rank, ranks, same_as_job, positions: OnceCell::new(), team: OnceCell::new(), job }
+        let (reachable, (acknowledged, whole, positions, team)) = (ranks.len().into(), Default::default());
+        Self { context, rank, ranks, reachable, acknowledged, whole, same_as_job, positions, team, job }
     }
 
     #[inline(always)]
@@ -69,7 +109,7 @@ impl Roster {
         self.context == WORLD
     }
 
-    fn collective_context(&self) -> Context {
+    pub(crate) fn collective_context(&self) -> Context {
         Context(self.context.0 + 1)
     }
 
@@ -92,9 +132,20 @@ impl Roster {
     /// Makes the team, whose collectives take the tags from `first_tag` on.
     #[cold]
     pub(crate) fn enrol(&self, endpoint: &mut Endpoint, first_tag: u32) -> Result<TeamId> {
+        if self.whole.is_some() {
+            return Err(Error::invalid("one side of a group has no collectives; run them across the whole"));
+        }
         let team = Team::new(self.collective_context(), self.ranks.clone(), self.rank, endpoint.nodes()?);
         let team = team.on_node(endpoint.placement);
         Ok(*self.team.get_or_init(|| endpoint.engine.add_team(team.counting_from(first_tag))))
+    }
+
+    #[cold]
+    fn out_of_reach(&self, rank: usize) -> Error {
+        match self.is_revoked() {
+            true => Error::new(ErrorKind::Revoked, "a member has revoked the group; shrink it to go on"),
+            false => no_such_rank(rank, self.ranks.len()),
+        }
     }
 
     /// A rank of the job, as a rank of the group.
@@ -110,7 +161,8 @@ impl Drop for Roster {
     fn drop(&mut self) {
         let Some(job) = self.job.upgrade() else { return };
         let (messages, collectives, team) = (self.context, self.collective_context(), self.team.take());
-        job.release(move |Endpoint { channel, engine, .. }| {
+        job.release(move |Endpoint { channel, engine, rosters, .. }| {
+            rosters.remove(&messages);
             channel.forget_context(messages);
             match team {
                 Some(team) => engine.remove_team(channel, team),
@@ -143,6 +195,22 @@ impl Group<'_> {
     pub(crate) fn member(&self, rank: usize) -> Result<Rank> {
         self.roster.ranks.get(rank).copied().ok_or_else(|| no_such_rank(rank, self.size()))
     }
+
+    /// Whether a message may name `rank`: it is a member, and the group is not known to be revoked.
+    #[inline(always)]
+    pub(crate) fn reaches(&self, rank: usize) -> bool {
+        rank < self.roster.reachable.get()
+    }
+
+    /// Like `member`, for the other end of a message.
+    #[inline(always)]
+    pub(crate) fn peer(&self, rank: usize) -> Result<Rank> {
+        if !self.reaches(rank) {
+            return Err(self.roster.out_of_reach(rank));
+        }
+        // SAFETY: no more are reachable than there are.
+        Ok(unsafe { *self.roster.ranks.get_unchecked(rank) })
+    }
 }
 
 impl fmt::Debug for Group<'_> {
@@ -158,6 +226,9 @@ pub(crate) fn no_such_rank(rank: usize, size: usize) -> Error {
 
 /// Says what a context is, for the report of a hang.
 pub(crate) fn describe_context(context: Context) -> String {
+    if context == PIECES {
+        return "as a piece of a partitioned message".to_owned();
+    }
     let group = match Context(context.0 & !1) {
         WORLD => "the world".to_owned(),
         FORMING => "a subgroup that is being made".to_owned(),

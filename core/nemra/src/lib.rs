@@ -56,7 +56,8 @@
 //!
 //! # Failure
 //!
-//! When a peer dies, the operations that need it return an [`Error`] that names it. The other ranks can go on.
+//! When a peer dies, the operations that need it return an [`Error`] that names it. The other ranks can
+//! [go on](Group#going-on-after-a-failure).
 //!
 //! # Stability
 //!
@@ -69,6 +70,7 @@ mod background;
 mod buffer;
 mod call;
 mod collectives;
+mod contexts;
 mod endpoint;
 mod error;
 mod fatal;
@@ -84,6 +86,7 @@ mod misuse;
 mod persistent;
 mod plain;
 pub mod raw;
+mod recovery;
 mod registered;
 mod releases;
 mod request;
@@ -114,6 +117,7 @@ pub use job::Job;
 pub use messages::{ANY_SOURCE, ANY_TAG, MAX_TAG, Status};
 pub use persistent::Persistent;
 pub use plain::Plain;
+pub use recovery::Agreement;
 pub use registered::Registered;
 pub use request::{Pending, Receive, Request};
 pub use scope::{Scope, ScopedReceive};

@@ -196,12 +196,12 @@ impl<'job> Group<'job> {
 
     #[inline(always)]
     pub(crate) fn send_key(&self, to: usize, tag: u32) -> Result<Key> {
-        Ok(Key::new(self.roster.context, self.member(to)?, checked(tag)?))
+        Ok(Key::new(self.roster.context, self.peer(to)?, checked(tag)?))
     }
 
     #[inline(always)]
     pub(crate) fn receive_key(&self, from: Option<usize>, tag: Option<u32>) -> Result<Key> {
-        let source = from.map_or(Ok(Key::ANY_SOURCE), |from| self.member(from))?;
+        let source = from.map_or(Ok(Key::ANY_SOURCE), |from| self.peer(from))?;
         Ok(Key::new(self.roster.context, source, tag.map_or(Ok(Key::ANY_TAG), checked)?))
     }
 

@@ -109,7 +109,7 @@ impl Job {
 
     fn first_finished(&self, endpoint: &Endpoint, requests: &[impl Pending]) -> Option<usize> {
         let mut ops = requests.iter().map(|request| request.op(Of(&self.inner)));
-        ops.position(|op| op.is_some_and(|op| endpoint.channel.is_finished(op)))
+        ops.position(|op| op.is_some_and(|op| endpoint.channel.is_over(op)))
     }
 }
 

@@ -1,7 +1,4 @@
 //! Making groups from groups.
-//!
-//! The members propose contexts above any that they have had, and take the highest, so none is ever reused. Two threads
-//! that make groups at once may come to the same. The later finds it taken, and all its members try again.
 
 use std::hash::BuildHasher;
 use std::rc::Rc;
@@ -13,43 +10,8 @@ use nemra_reduce::{Op, Scalar};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::call::{OpenCall, Purpose};
-use crate::group::{FIRST_FREE, FORMING, Roster};
+use crate::group::{FORMING, Roster};
 use crate::{Error, ErrorKind, Group, Result};
-
-/// Which contexts this rank has had.
-pub(crate) struct Contexts {
-    /// Above all of them.
-    next: u32,
-    /// How many calls have made a proposal, and have not heard the outcome.
-    undecided: usize,
-    /// Those taken since there was last no such call.
-    recent: FxHashSet<u32>,
-}
-
-impl Contexts {
-    pub(crate) fn new() -> Self {
-        Self { next: FIRST_FREE.0, undecided: 0, recent: FxHashSet::default() }
-    }
-
-    /// `take` must follow. It skips `gap` groups.
-    fn propose(&mut self, gap: u32) -> u32 {
-        self.undecided += 1;
-        self.next.saturating_add(2 * gap)
-    }
-
-    /// Takes the highest proposal, unless another thread has.
-    fn take(&mut self, highest: Result<u32>) -> Result<Option<Context>> {
-        let is_free = highest.as_ref().is_ok_and(|&highest| self.recent.insert(highest));
-        self.undecided -= 1;
-        if self.undecided == 0 {
-            self.recent.clear();
-        }
-        let exhausted = || Error::new(ErrorKind::Exhausted, "a member has made two billion groups; reuse groups");
-        let highest = highest?;
-        self.next = self.next.max(highest.checked_add(2).ok_or_else(exhausted)?);
-        Ok(is_free.then_some(Context(highest)))
-    }
-}
 
 // How a try has gone at one member. The greatest counts.
 const OPENED: u32 = 0;
@@ -75,22 +37,22 @@ impl<'job> Group<'job> {
 
     /// A group for each colour, ordered by `key` and then by rank. A member that gives no colour gets no group.
     pub fn split(&self, colour: Option<u32>, key: i64) -> Result<Option<Self>> {
+        let call = OpenCall::begin(self, Purpose::Split)?;
         let (mine, mut all) = (colour.map_or(-1, i64::from), vec![[0i64; 2]; self.size()]);
         all[self.rank()] = [mine, key];
         let each = size_of::<[i64; 2]>();
         let gather = Collective::allgather(None, each, all.as_mut_ptr().cast(), Layout::Even(each));
-        let call = OpenCall::begin(self, Purpose::Split)?;
         // SAFETY: `all` has a block for each member, and outlives the call.
         unsafe { call.run(0, &gather) }?;
         let mut alike: Vec<_> = (0..self.size()).filter(|&rank| colour.is_some() && all[rank][0] == mine).collect();
         alike.sort_by_key(|&rank| all[rank][1]);
-        self.found(call, alike.into_iter().map(|rank| self.roster.ranks[rank]).collect())
+        self.found(call, alike.into_iter().map(|rank| self.roster.ranks[rank]).collect(), None)
     }
 
     /// A group for each node, in the order of this one.
     pub fn split_by_node(&self) -> Result<Self> {
         let (nodes, ranks) = (self.job.endpoint().nodes()?, &self.roster.ranks);
-        let home = nodes[ranks[self.rank()].index()];
+        let home = nodes[self.job.endpoint().channel.rank().index()];
         self.found_with(
             Purpose::SplitByNode,
             ranks.iter().copied().filter(|rank| nodes[rank.index()] == home).collect(),
@@ -101,11 +63,11 @@ impl<'job> Group<'job> {
     ///
     /// It needs no other member, so the survivors of a failure can use it to go on.
     pub fn subgroup(&self, ranks: &[usize]) -> Result<Self> {
-        self.form(ranks, None)
+        self.form(ranks, None, None)
     }
 
-    /// With a `tag`, it meets only calls on this group with that tag.
-    pub(crate) fn form(&self, ranks: &[usize], tag: Option<u32>) -> Result<Self> {
+    /// With a `tag`, it meets only calls on this group with that tag. It ends if the context `parent` is revoked.
+    pub(crate) fn form(&self, ranks: &[usize], tag: Option<u32>, parent: Option<Context>) -> Result<Self> {
         let members = ranks.iter().map(|&rank| self.member(rank)).collect::<Result<Rc<[_]>>>()?;
         let mut seen = FxHashSet::default();
         if let Some(twice) = ranks.iter().find(|&&rank| !seen.insert(rank)) {
@@ -119,34 +81,37 @@ impl<'job> Group<'job> {
             &mut self.job.endpoint(),
             FxBuildHasher.hash_one((&members, tag.map(|tag| (self.roster.context.0, tag)))) as u32,
         )?;
-        Self { job: self.job, roster: Rc::new(roster) }.found_with(Purpose::Subgroup, members.clone()).map_err(
-            |error| {
-                let endpoint = self.job.endpoint();
-                members.iter().find_map(|&member| endpoint.channel.failure(member).cloned()).map_or(error, Error)
-            },
-        )
+        let forming = Self { job: self.job, roster: Rc::new(roster) };
+        let found = forming.found(OpenCall::begin(&forming, Purpose::Subgroup)?, members.clone(), parent);
+        found.map(|group| group.expect("this rank is a member")).map_err(|error| {
+            let channel = &self.job.endpoint().channel;
+            let death = || members.iter().find_map(|&member| channel.failure(member));
+            parent.and_then(|parent| channel.context_failure(parent)).or_else(death).cloned().map_or(error, Error)
+        })
     }
 
     pub(crate) fn found_with(&self, purpose: Purpose, members: Rc<[Rank]>) -> Result<Self> {
-        Ok(self.found(OpenCall::begin(self, purpose)?, members)?.expect("this rank is a member"))
+        Ok(self.found(OpenCall::begin(self, purpose)?, members, None)?.expect("this rank is a member"))
     }
 
     /// Agrees on contexts with all of this group, in rounds 1 and 2, and opens them if this rank is among `members`.
-    fn found(&self, mut call: OpenCall<'job>, members: Rc<[Rank]>) -> Result<Option<Self>> {
+    fn found(&self, mut call: OpenCall<'job>, members: Rc<[Rank]>, parent: Option<Context>) -> Result<Option<Self>> {
         let mut gap = 0;
         loop {
             let proposal = self.job.endpoint().contexts.propose(gap);
-            let highest = greatest(&call, 1, proposal);
+            let highest = greatest(&call, 1, proposal, parent);
             let context = self.job.endpoint().contexts.take(highest);
             let roster =
                 context.clone().ok().flatten().and_then(|context| Roster::new(self.job, context, members.clone()));
             roster.iter().for_each(|roster| roster.open(&mut self.job.endpoint().channel));
             // Nobody may use the group before all have opened it: a rank that failed could not drop its messages.
-            let worst =
-                greatest(&call, 2, context.as_ref().map_or(FAILED, |it| if it.is_some() { OPENED } else { TAKEN }));
+            let own = context.as_ref().map_or(FAILED, |it| if it.is_some() { OPENED } else { TAKEN });
+            let worst = greatest(&call, 2, own, parent);
             context?;
             let cause = match worst {
-                Ok(OPENED) => return Ok(roster.map(|roster| Self { job: self.job, roster: Rc::new(roster) })),
+                Ok(OPENED) => {
+                    return Ok(roster.map(|it| Self { job: self.job, roster: it.publish(&mut self.job.endpoint()) }));
+                }
                 Ok(TAKEN) => {
                     // So that the two calls do not meet again. The highest of many random gaps would be no random one.
                     gap = if self.rank() == 0 { u32::from(nemra_base::nonce()[0] % 16) } else { 0 };
@@ -162,9 +127,9 @@ impl<'job> Group<'job> {
     }
 }
 
-fn greatest(call: &OpenCall<'_>, round: u8, mut value: u32) -> Result<u32> {
+fn greatest(call: &OpenCall<'_>, round: u8, mut value: u32, parent: Option<Context>) -> Result<u32> {
     let max = Reducer::builtin(Op::Max, Scalar::U32).expect("integers have a maximum");
     let reduce = Collective::allreduce(None, (&raw mut value).cast(), size_of_val(&value), max);
     // SAFETY: `value` outlives the call.
-    unsafe { call.run(round, &reduce) }.map(|()| value)
+    unsafe { call.run_while_open(round, &reduce, parent) }.map(|()| value)
 }

@@ -62,7 +62,7 @@ impl Inner {
         loop {
             match self.take_steps(steps.as_mut()) {
                 Ok(output) => return output,
-                Err(Blocked::Op(op)) => self.await_end(op),
+                Err(Blocked::Op(op)) => self.await_end(op, |channel| channel.fail_if_interrupted(op)),
                 Err(_) => unreachable!("only futures wait for anything else"),
             }
         }

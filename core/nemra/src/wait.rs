@@ -196,24 +196,25 @@ impl Inner {
 
     /// Waits for one operation, and returns false if `timeout` passes first.
     pub(crate) fn wait_for(&self, op: OpId, timeout: Duration) -> bool {
-        self.wait_until(Some(timeout), |endpoint, _| endpoint.channel.is_finished(op))
+        self.wait_until(Some(timeout), |endpoint, _| endpoint.channel.is_over(op))
     }
 
     /// Waits for one operation. It fails if it is a receive that nobody is left to match.
+    /// `is_interrupted` may end the wait before that.
     #[inline(always)]
-    pub(crate) fn await_end(&self, op: OpId) {
+    pub(crate) fn await_end(&self, op: OpId, is_interrupted: impl Fn(&mut Channel) -> bool) {
         self.wait_until(None, move |endpoint, phase| {
             if phase == Phase::Stuck {
                 endpoint.channel.check_hopeless([op]);
             }
-            endpoint.channel.is_finished(op)
+            endpoint.channel.is_finished(op) || is_interrupted(&mut endpoint.channel)
         });
     }
 
-    /// Like `await_end`, and collects it.
+    /// Waits for one operation and collects it. A receive that a death interrupts fails.
     #[inline(always)]
     pub(crate) fn complete(&self, op: OpId) -> (Status, Result<()>) {
-        self.await_end(op);
+        self.await_end(op, move |channel| channel.fail_if_interrupted(op));
         let mut endpoint = self.endpoint();
         let Completion { status, result } = endpoint.channel.collect(op);
         (status, result.map_err(|cause| endpoint.error(cause)))

@@ -52,6 +52,51 @@ fn survivors_of_a_kill_at_a_random_moment_get_its_error_and_go_on() {
     (0..4).for_each(|_| survive_a_kill());
 }
 
+#[test]
+fn survivors_of_two_kills_shrink_until_a_sum_succeeds() {
+    for _ in 0..3 {
+        let delays = [(); 2].map(|()| Duration::from_micros(fastrand::u64(0..10_000)));
+        ranks(5).doomed(0).doomed(3).run(|job| {
+            let mut group = job.world().shrink().unwrap();
+            if let Some(&delay) = [0, 3].iter().position(|&rank| rank == job.rank()).map(|which| &delays[which]) {
+                std::thread::spawn(move || {
+                    std::thread::sleep(delay);
+                    die()
+                });
+            }
+            loop {
+                let mut sum = vec![job.rank() as u64; 20_000];
+                let outcome = group.allreduce(&mut sum, Sum);
+                if outcome.is_err() {
+                    group.revoke();
+                }
+                if group.agree(outcome.is_ok().into()).unwrap().flags() == 0 {
+                    group = group.shrink().unwrap();
+                } else if group.size() == 3 {
+                    return assert!(sum.iter().all(|&element| element == 1 + 2 + 4));
+                }
+            }
+        });
+    }
+}
+
+#[test]
+fn a_revocation_ends_a_receive_from_a_live_member_and_spares_other_groups() {
+    ranks(3).run(|job| {
+        let (world, group) = (job.world(), job.world().duplicate().unwrap());
+        if job.rank() == 1 {
+            group.revoke();
+        }
+        assert_eq!(group.recv::<u8>(1, 0, &mut []).unwrap_err().kind(), nemra::ErrorKind::Revoked);
+        assert!(group.is_revoked() && !world.is_revoked());
+        assert_eq!(group.barrier().unwrap_err().kind(), nemra::ErrorKind::Revoked);
+        let agreement = group.agree(!(1 << job.rank())).unwrap();
+        assert_eq!((agreement.flags(), agreement.failed()), (!0b111, &[][..]));
+        world.barrier().unwrap();
+        group.shrink().unwrap().barrier().unwrap();
+    });
+}
+
 /// Each call kills once in each of three layouts.
 #[test]
 #[ignore = "takes minutes"]

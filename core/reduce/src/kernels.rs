@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use nemra_base::{Copier, RawBuf, prefetch_for_write};
 
 use super::long_double::LongDouble;
+use super::quadruple::Quadruple;
 use super::{Op, Scalar};
 
 /// The code for one operation on one type. It leaves alone the bytes after the last whole element.
@@ -145,6 +146,7 @@ pub fn kernel(op: Op, scalar: Scalar) -> Option<Kernel> {
         Scalar::U32 => integer!(u32),
         Scalar::I64 => integer!(i64),
         Scalar::U64 => integer!(u64),
+        Scalar::I128 => integer!(i128),
         Scalar::F32 => float!(f32),
         Scalar::F64 => float!(f64),
         Scalar::ComplexF32 => complex!(f32),
@@ -160,6 +162,8 @@ pub fn kernel(op: Op, scalar: Scalar) -> Option<Kernel> {
         Scalar::LongDouble => float!(LongDouble),
         Scalar::ComplexLongDouble => complex!(LongDouble),
         Scalar::IndexedLongDouble => indexed!(LongDouble, i32),
+        Scalar::F128 => float!(Quadruple),
+        Scalar::ComplexF128 => complex!(Quadruple),
     }
 }
 
@@ -291,6 +295,17 @@ mod tests {
         assert_eq!(best(Op::Min), [(5, 1), (1, 9), (7, 2), (3, 8)].repeat(5));
         assert_eq!(best(Op::Max), [(5, 1), (2, 0), (7, 2), (4, 0)].repeat(5));
         assert!((0..).map_while(Scalar::from_code).all(|scalar| WHOLE_ELEMENTS.is_multiple_of(scalar.size())));
+    }
+
+    #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn quadruples_keep_bits_that_a_double_would_lose() {
+        const ONE: u128 = 0x3fff << 112;
+        let (tiny, two, minus_one) = ((0x3fff - 100) << 112, 0x4000u128 << 112, ONE | 1 << 127);
+        assert_eq!(folded(Op::Sum, Scalar::F128, &[ONE; 5], &[tiny; 5]), [ONE | 1 << 12; 5]);
+        assert_eq!(folded(Op::Product, Scalar::F128, &[two], &[minus_one]), [two | 1 << 127]);
+        assert_eq!(folded(Op::Min, Scalar::F128, &[tiny, two], &[minus_one, ONE]), [minus_one, ONE]);
+        assert_eq!(folded(Op::Product, Scalar::ComplexF128, &[[0, ONE]], &[[0, ONE]]), [[minus_one, 0]]);
     }
 
     #[test]

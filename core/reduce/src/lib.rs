@@ -4,6 +4,7 @@
 
 mod kernels;
 mod long_double;
+mod quadruple;
 
 pub use kernels::{Kernel, kernel};
 
@@ -92,6 +93,12 @@ coded! {
         F32IndexedByF32,
         /// An `f64` and an `f64` index.
         F64IndexedByF64,
+        /// `i128`
+        I128,
+        /// A number of quadruple precision, as Fortran's `REAL*16`. It has arithmetic only on x86-64.
+        F128,
+        /// A complex number of two of those.
+        ComplexF128,
     }
 }
 
@@ -134,9 +141,9 @@ impl Scalar {
             Self::I64 | Self::U64 | Self::F64 => 8,
             Self::ComplexF32 | Self::IndexedI32 | Self::IndexedF32 | Self::F32IndexedByF32 => 8,
             Self::IndexedI64 | Self::IndexedF64 => 12,
-            Self::LongDouble | Self::ComplexF64 | Self::F64IndexedByF64 => 16,
+            Self::LongDouble | Self::ComplexF64 | Self::F64IndexedByF64 | Self::I128 | Self::F128 => 16,
             Self::IndexedLongDouble => 20,
-            Self::ComplexLongDouble => 32,
+            Self::ComplexLongDouble | Self::ComplexF128 => 32,
         }
     }
 }

@@ -8,7 +8,9 @@ mod gaps;
 mod lending;
 mod memory;
 mod operations;
+mod partitioned;
 mod receives;
+mod recovery;
 mod report;
 mod sends;
 
@@ -275,6 +277,7 @@ impl<L: Local> Channel<L> {
             Routing::Unchanged => {}
             Routing::Up => {
                 protocols.failures.tell_deaths(&mut protocols.services, peer);
+                protocols.revocations.tell_all(&mut protocols.services, peer);
                 protocols.shutdown.tell(&mut protocols.services, peer);
             }
             Routing::PeerDead(cause) => protocols.fail_peer(peer, cause),

@@ -115,6 +115,7 @@ impl<L: Local> Channel<L> {
         let failed = self.failures().iter().find(|cause| cause.peer().is_some_and(|peer| members.contains(&peer)));
         let failed = failed.filter(|_| traffic == Traffic::Collectives).cloned();
         self.protocols.receives.open_context(context, members, traffic);
+        self.protocols.apply_revocation(context);
         if let Some(cause) = failed {
             self.close_context(context, cause);
         }

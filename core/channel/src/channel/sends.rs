@@ -69,8 +69,11 @@ impl<L: Local> Channel<L> {
     /// Tries to cancel `op`, if it is a send. It then ends with [`ErrorKind::Cancelled`], unless its data has left or a
     /// receive has matched it. Either way it no longer waits for a receive.
     pub fn recall(&mut self, op: OpId) {
+        let is_to_self =
+            self.protocols.services.ops.key_if(op, Activity::Send).is_some_and(|key| key.peer == self.rank());
         if rendezvous::recall(&mut self.protocols.services, op) {
-            self.progress();
+            // With no other rank to ask, programs expect the outcome at once.
+            while self.progress() && is_to_self && !self.is_finished(op) {}
         }
     }
 

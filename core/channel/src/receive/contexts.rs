@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
-use nemra_base::{Error, Rank};
+use nemra_base::{Error, ErrorKind, Rank};
 
 use crate::matching::Context;
 
@@ -19,7 +19,7 @@ pub enum Traffic {
 struct Entry {
     members: Rc<[Rank]>,
     traffic: Traffic,
-    /// Failures that no wildcard receive has reported.
+    /// Failures that no wildcard receive has reported, or that the program has not acknowledged.
     unreported: VecDeque<Error>,
     closed: Option<Error>,
 }
@@ -33,9 +33,10 @@ impl Contexts {
         self.0.insert(context, Entry { members, traffic, unreported: VecDeque::new(), closed: None });
     }
 
-    /// Returns whether it was open.
+    /// Returns whether that has changed anything. A revocation replaces any earlier cause.
     pub(super) fn close(&mut self, context: Context, cause: &Error) -> bool {
-        let Some(entry) = self.0.get_mut(&context).filter(|entry| entry.closed.is_none()) else { return false };
+        let is_news = |entry: &&mut Entry| entry.closed.is_none() || cause.kind() == ErrorKind::Revoked;
+        let Some(entry) = self.0.get_mut(&context).filter(is_news) else { return false };
         entry.closed = Some(cause.clone());
         true
     }
@@ -63,8 +64,8 @@ impl Contexts {
         self.0.entry(context).and_modify(|entry| entry.unreported.push_back(cause.clone()));
     }
 
-    pub(super) fn has_unreported(&self, context: Context) -> bool {
-        self.0.get(&context).is_some_and(|entry| !entry.unreported.is_empty())
+    pub(super) fn first_unreported(&self, context: Context) -> Option<&Error> {
+        self.0.get(&context)?.unreported.front()
     }
 
     pub(super) fn take_unreported(&mut self, context: Context) -> Option<Error> {

@@ -35,6 +35,8 @@ pub(crate) struct Receives {
     all_closed: Option<Error>,
     /// A rank has failed or left, or a context is closed. Until then, a receive need not look for a reason to fail.
     needs_checks: bool,
+    /// A death leaves wildcard receives posted, and interrupts them until the program acknowledges it.
+    pub(crate) awaits_acknowledgements: bool,
 }
 
 /// What the program does.
@@ -42,7 +44,15 @@ impl Receives {
     pub(crate) fn new(size: u32, params: &Params) -> Self {
         let (posted, matched, contexts) = Default::default();
         let unexpected = UnexpectedMessages::new(size, params);
-        Self { posted, unexpected, matched, contexts, all_closed: None, needs_checks: false }
+        Self {
+            posted,
+            unexpected,
+            matched,
+            contexts,
+            all_closed: None,
+            needs_checks: false,
+            awaits_acknowledgements: false,
+        }
     }
 
     /// # Safety
@@ -89,7 +99,7 @@ impl Receives {
         let failure = if key.peer != Key::ANY_SOURCE {
             services.peers.want(key.peer);
             services.peers.absence(key.peer).cloned()
-        } else if self.needs_checks {
+        } else if self.needs_checks && !self.awaits_acknowledgements {
             self.contexts.take_unreported(key.context())
         } else {
             None
@@ -97,17 +107,40 @@ impl Receives {
         failure.map_or(Ok(()), Err)
     }
 
+    /// Like `expect`, for a probe, which an interruption fails.
+    fn expect_now(&mut self, services: &mut Services, key: Key) -> Result<()> {
+        self.expect(services, key)?;
+        self.unacknowledged(key).cloned().map_or(Ok(()), Err)
+    }
+
+    fn unacknowledged(&self, key: Key) -> Option<&Error> {
+        let is_concerned = self.awaits_acknowledgements && key.peer == Key::ANY_SOURCE;
+        is_concerned.then(|| self.contexts.first_unreported(key.context()))?
+    }
+
+    /// The death that interrupts `op`, if that is a wildcard receive which no message has matched.
+    #[inline(always)]
+    pub(crate) fn interruption(&self, ops: &Ops, op: OpId) -> Option<&Error> {
+        if self.needs_checks { self.find_interruption(ops, op) } else { None }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn find_interruption(&self, ops: &Ops, op: OpId) -> Option<&Error> {
+        self.unacknowledged(ops.key_if(op, Activity::Posted)?)
+    }
+
     pub(crate) fn probe(&mut self, services: &mut Services, key: Key) -> Result<Option<Status>> {
         match self.unexpected.peek(key) {
             Some((found, message)) => Ok(Some(message.status(found))),
-            None => self.expect(services, key).map(|()| None),
+            None => self.expect_now(services, key).map(|()| None),
         }
     }
 
     /// Whether `probe` would give a message or an error. Unlike that, it reports no failure.
     pub(crate) fn can_answer(&mut self, services: &Services, key: Key) -> bool {
         let has_failed = || match key.peer {
-            Key::ANY_SOURCE => self.contexts.has_unreported(key.context()),
+            Key::ANY_SOURCE => self.contexts.first_unreported(key.context()).is_some(),
             peer => services.peers.absence(peer).is_some(),
         };
         let has_error = self.needs_checks && (self.context_failure(key.context()).is_some() || has_failed());
@@ -117,7 +150,7 @@ impl Receives {
     /// Like `probe`, and takes the message out of the queue.
     pub(crate) fn match_one(&mut self, services: &mut Services, key: Key) -> Result<Option<(Matched, Status)>> {
         let Some((found, message)) = self.unexpected.take(services, key) else {
-            return self.expect(services, key).map(|()| None);
+            return self.expect_now(services, key).map(|()| None);
         };
         let status = message.status(found);
         Ok(Some((Matched(self.matched.insert((found, message))), status)))
@@ -147,7 +180,7 @@ impl Receives {
     pub(crate) fn discard(&mut self, services: &mut Services, key: Key) -> Option<Status> {
         let (found, message) = self.unexpected.take(services, key)?;
         let status = message.status(found);
-        message.discard(services, found.peer);
+        self.throw_away(services, found, message);
         Some(status)
     }
 
@@ -258,8 +291,17 @@ impl Receives {
         if self.context_failure(key.context()).is_none() {
             return self.unexpected.push(services, key, message);
         }
-        message.discard(services, key.peer);
+        self.throw_away(services, key, message);
         Ok(())
+    }
+
+    /// Drops a message and lets its sender go on. In a revoked context, a send that waits for it fails.
+    #[cold]
+    fn throw_away(&self, services: &mut Services, key: Key, message: Message) {
+        match message {
+            Message::Announced(it) if self.revocation(key.context()).is_some() => it.confirm_recall(services, key.peer),
+            _ => message.discard(services, key.peer),
+        }
     }
 }
 
@@ -295,8 +337,21 @@ impl Receives {
         if self.needs_checks { self.all_closed.as_ref().or_else(|| self.contexts.failure(context)) } else { None }
     }
 
+    /// The error of a context that has been revoked.
+    pub(crate) fn revocation(&self, context: Context) -> Option<&Error> {
+        self.contexts.failure(context).filter(|cause| cause.kind() == ErrorKind::Revoked)
+    }
+
     pub(crate) fn knows_context(&self, context: Context) -> bool {
         self.contexts.members(context).is_some()
+    }
+
+    pub(crate) fn members(&self, context: Context) -> Option<&[Rank]> {
+        self.contexts.members(context)
+    }
+
+    pub(crate) fn forget_unreported(&mut self, context: Context) {
+        while self.contexts.take_unreported(context).is_some() {}
     }
 
     pub(crate) fn forget_context(&mut self, context: Context) {
@@ -319,7 +374,7 @@ impl Receives {
             let is_wildcard = |key: Key| key.context() == context && key.peer == Key::ANY_SOURCE;
             if traffic == Traffic::Collectives {
                 self.close_context(services, context, cause);
-            } else if !self.fail_all(&mut services.ops, cause, is_wildcard) {
+            } else if self.awaits_acknowledgements || !self.fail_all(&mut services.ops, cause, is_wildcard) {
                 self.contexts.keep_unreported(context, cause);
             }
         }

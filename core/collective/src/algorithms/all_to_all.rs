@@ -1,6 +1,6 @@
 //! All-to-all. Blocks are by rank.
 
-use super::{MOST_STAGED, distances};
+use super::distances;
 use crate::params::{AllToAll, Params};
 use crate::schedule::{Builder, Span};
 
@@ -8,6 +8,8 @@ use crate::schedule::{Builder, Span};
 const SHORT_BLOCK: usize = 256;
 /// How many exchanges are under way at once.
 const WINDOW: usize = 16;
+/// The scratch memory of an exchange in place.
+const PIECE: usize = 2 << 20;
 
 pub(super) fn build(plan: &mut Builder<'_>, params: &Params, me: usize, inputs: &[Span], outputs: &[Span], even: bool) {
     let forward = match params.coll_all_to_all {
@@ -48,7 +50,7 @@ fn pairwise(plan: &mut Builder<'_>, me: usize, inputs: &[Span], outputs: &[Span]
 
 /// A long block travels in pieces. The last is shorter and may be empty, so that blocks of different lengths never agree.
 fn pieces(block: Span) -> impl Iterator<Item = Span> {
-    (0..=block.len).step_by(MOST_STAGED).map(move |start| block.part(start..block.len.min(start + MOST_STAGED)))
+    (0..=block.len).step_by(PIECE).map(move |start| block.part(start..block.len.min(start + PIECE)))
 }
 
 /// In place: one exchange at a time, which takes room for only one piece.

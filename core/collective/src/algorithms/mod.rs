@@ -3,6 +3,7 @@
 //! Every choice depends only on what all members know alike, so that their schedules fit together.
 #![forbid(unsafe_code)]
 
+mod across;
 mod all_to_all;
 mod allgather;
 mod allreduce;
@@ -10,6 +11,7 @@ mod barrier;
 mod broadcast;
 mod gather;
 mod halving;
+mod neighbourhood;
 mod party;
 mod reduce;
 mod reduce_scatter;
@@ -41,7 +43,7 @@ const SHARED_PIECE: usize = 16 << 10;
 
 /// Checks the arguments, and builds the schedule.
 pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -> Result<Schedule> {
-    let Shape { kind, in_place, root, len, operands, .. } = collective.shape;
+    let Shape { kind, in_place, cut, root, len, operands, .. } = collective.shape;
     let (size, me) = (team.members.len(), team.me);
     let check = Check(collective.shape);
     if root >= size {
@@ -52,9 +54,9 @@ pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -
 
     let source = if in_place { Area::Output } else { Area::Input };
     let (input, output) = (Span { area: source, offset: 0, len }, Span { area: Area::Output, offset: 0, len });
-    let [sent, received] = collective.layouts.unwrap_or([Layout::Even(0); 2]);
-    let inputs = || check.blocks(sent, source, size);
-    let outputs = || check.blocks(received, Area::Output, size);
+    let [sent, received] = collective.division.map_or([Layout::Even(0); 2], |division| division.layouts);
+    let buffers = Buffers { check: &check, input, output, sent, received };
+    let (inputs, outputs) = (|| buffers.inputs(size), || buffers.outputs(size));
     // A member's own bytes, which it copies to or from its `block`.
     let own =
         |span: Span, block: Span| if in_place { Ok(block) } else { check.own(span.len, block.len).map(|()| span) };
@@ -66,6 +68,12 @@ pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -
     let lens_of = |blocks: &[Span]| blocks.iter().map(|block| block.len).collect();
     let mut shared_lens = vec![len];
     match kind {
+        _ if cut != 0 && kind != Kind::Barrier => return across::build(builder, team, params, buffers),
+        Kind::NeighbourAllgather | Kind::NeighbourAllToAll => {
+            let neighbours = collective.division.and_then(|division| division.neighbours);
+            neighbourhood::build(plan, team, neighbours.expect("its constructor takes them"), buffers)?;
+            shared_lens.clear();
+        }
         _ if star::suits(team, collective.shape, params) => star::build(plan, me, size, input, output),
         Kind::Barrier => barrier::build(plan, params, &party),
         Kind::Broadcast => broadcast::build(plan, params, &party, root, output),
@@ -118,6 +126,26 @@ fn slabs(plan: &Builder<'_>, len: usize, pieces: usize) -> impl Iterator<Item = 
 /// 1, 2, 4 and so on, below `limit`.
 fn distances(limit: usize) -> impl Iterator<Item = usize> {
     (0..).map(|round| 1 << round).take_while(move |&distance| distance < limit)
+}
+
+/// A collective's memory, for the algorithms whose blocks are not one for each member.
+#[derive(Clone, Copy)]
+struct Buffers<'a> {
+    check: &'a Check,
+    input: Span,
+    output: Span,
+    sent: Layout<'a>,
+    received: Layout<'a>,
+}
+
+impl Buffers<'_> {
+    fn inputs(self, count: usize) -> Result<Vec<Span>> {
+        self.check.blocks(self.sent, self.input.area, count)
+    }
+
+    fn outputs(self, count: usize) -> Result<Vec<Span>> {
+        self.check.blocks(self.received, Area::Output, count)
+    }
 }
 
 struct Check(Shape);

@@ -21,11 +21,16 @@ pub(super) struct Party {
 impl Party {
     /// All members. Unless it may `reorder` them, only neighbours in rank count as sharing a node.
     pub(super) fn of(team: &Team, by_node: bool, reorder: bool) -> Self {
-        let size = team.members.len();
+        Self::among(team, 0..team.members.len(), by_node, reorder)
+    }
+
+    /// Like `of`, for some `members`, of which this rank is one.
+    pub(super) fn among(team: &Team, members: Range<usize>, by_node: bool, reorder: bool) -> Self {
+        let size = members.len();
         let node = |rank: usize| team.nodes[team.members[rank].index()];
-        let mut ranks: Vec<_> = (0..size).collect();
+        let mut ranks: Vec<_> = members.clone().collect();
         if by_node && reorder {
-            let firsts: HashMap<_, _> = (0..size).rev().map(|rank| (node(rank), rank)).collect();
+            let firsts: HashMap<_, _> = members.rev().map(|rank| (node(rank), rank)).collect();
             ranks.sort_by_cached_key(|&rank| firsts[&node(rank)]);
         }
         let starts_node = |&seat: &usize| seat % size == 0 || node(ranks[seat - 1]) != node(ranks[seat]);

@@ -17,7 +17,7 @@ use crate::collective::Collective;
 use crate::params::Params;
 use crate::run::{self, Driver, Line, Pace, Run};
 use crate::schedule::LINE;
-use crate::team::{Call, Round, Team};
+use crate::team::{Call, Round, Sequence, Team};
 use crate::transfers::{Transfer, Transfers};
 
 /// The most scratch memory that is kept for later collectives.
@@ -108,16 +108,23 @@ impl Engine {
         }
     }
 
+    /// Cancels the receives that a team's collectives have posted, so that those fail.
+    #[cold]
+    pub fn interrupt(&mut self, channel: &mut Channel<impl Local>, team: TeamId) {
+        let runs = Vec::from_iter(self.entries.iter().filter(|(_, entry)| entry.team.0 == team.0).map(|(id, _)| id));
+        runs.into_iter().for_each(|id| self.stop_receiving(channel, id));
+    }
+
     /// Passes over a call that this member will not take part in. Members that need it for that call get an error.
     #[cold]
-    pub fn refuse(&mut self, team: TeamId, persistent: bool) {
+    pub fn refuse(&mut self, team: TeamId, sequence: Sequence) {
         let team = &mut self.teams[team.0].0;
         team.has_failed = true;
-        if persistent {
+        match sequence {
+            Sequence::Common => drop(team.take_tag(Round::ONLY)),
+            Sequence::Apart => drop(team.take_tag(Round::APART)),
             // If there is none left, the other members have refused too.
-            let _ = team.take_persistent_tag();
-        } else {
-            team.take_tag(Round::ONLY);
+            Sequence::Persistent => drop(team.take_persistent_tag()),
         }
     }
 

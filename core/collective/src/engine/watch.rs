@@ -38,6 +38,8 @@ pub(super) struct Watch {
     /// The runs by their keys with this rank, as of the last `index_runs`.
     runs: FxHashMap<Key, usize>,
     sweep_credit: usize,
+    /// How many groups are being made that other members may use before this rank knows their contexts.
+    expected_teams: usize,
     has_warned: bool,
 }
 
@@ -45,7 +47,14 @@ impl Watch {
     pub(super) fn new() -> Self {
         // With room, so that a peer that is merely late makes a warm rank allocate nothing.
         let runs = FxHashMap::with_capacity_and_hasher(32, Default::default());
-        Self { next_look: None, questions: Vec::with_capacity(32), runs, sweep_credit: 0, has_warned: false }
+        Self {
+            next_look: None,
+            questions: Vec::with_capacity(32),
+            runs,
+            sweep_credit: 0,
+            expected_teams: 0,
+            has_warned: false,
+        }
     }
 }
 
@@ -75,6 +84,11 @@ impl Engine {
                 self.sweep(channel);
             }
         });
+    }
+
+    /// Notes the start or the end of a time in which a context that this rank does not know may yet become its own.
+    pub fn expect_team(&mut self, is_expected: bool) {
+        self.watch.expected_teams = self.watch.expected_teams.strict_add_signed(if is_expected { 1 } else { -1 });
     }
 
     /// Drops the messages of collectives that are over at this rank. Their senders get an error if they still wait.
@@ -193,7 +207,7 @@ impl Engine {
         match (self.team_of(channel, key), run) {
             (_, Some(id)) if self.entries[id].run.is_void => Standing::Void,
             (_, Some(id)) => Standing::Running(id),
-            (None, _) if channel.knows_context(key.context()) => Standing::NotReached,
+            (None, _) if channel.knows_context(key.context()) || self.watch.expected_teams > 0 => Standing::NotReached,
             (Some(team), _) if !team.has_reached(key.tag()) => Standing::NotReached,
             _ => Standing::Over,
         }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use nemra_base::{ErrorKind, Rank};
-use nemra_collective::{Collective, Pace};
+use nemra_collective::{Collective, Pace, Sequence};
 use nemra_netmod_sim::Config;
 use nemra_reduce::Scalar;
 
@@ -66,7 +66,7 @@ fn members_that_disagree_never_succeed_with_wrong_data_and_the_next_collective_i
             (true, _) => Collective::broadcast((odd + 1) % size, address(&mut values[rank]), 8 * count),
         });
         if let Some(mut refuser) = refuser {
-            refuser.engine.refuse(refuser.team, false);
+            refuser.engine.refuse(refuser.team, Sequence::Common);
             world.members[odd] = Some(refuser);
         }
         assert!(world.finish(ops).0.iter().all(Result::is_err), "seed {seed}");

@@ -3,8 +3,12 @@
 mod costs;
 mod direct;
 mod faults;
+mod neighbours;
+mod partitions;
 mod protocol;
+mod recovery;
 mod reference;
+mod sides;
 mod world;
 
 use nemra_collective::{Collective, Reducer};

@@ -3,12 +3,12 @@
 use std::ffi::c_void;
 
 use crate::argument::{Arg, InOut, Out, Peer, Text};
-use crate::attribute::{AttributeValue, KeyFunctions, Kind};
+use crate::attribute::{AttributeValue, KeyFunctions};
 use crate::callback::{CopyFunction, DeleteFunction};
 use crate::constants::PredefinedKey::*;
-use crate::constants::limits;
+use crate::constants::{PredefinedType, limits};
 use crate::error::Result;
-use crate::handle::{CommHandle, Handle, KeyHandle, Object, TypeHandle, WindowHandle};
+use crate::handle::{CommHandle, Handle, KeyHandle, Kind, Object, TypeHandle, WindowHandle};
 use crate::library::Library;
 
 macro_rules! procedures {
@@ -57,7 +57,8 @@ macro_rules! procedures {
             }
 
             pub fn $get_name(&self, object: Arg<$handle>, name: Out<u8>, resultlen: Out<usize>) -> Result<()> {
-                resultlen.set(name.set_text(self.name(self.$check(object)?), limits::OBJECT_NAME)?)
+                let object = if object.value() == Handle::Null { Object::$kind(Handle::Null) } else { self.$check(object)? };
+                resultlen.set(name.set_text(self.name(object), limits::OBJECT_NAME)?)
             }
         )*}
     };
@@ -109,7 +110,12 @@ impl Library {
         self.attributes.name(object).unwrap_or_else(|| match object {
             Object::Comm(CommHandle::WORLD) => "MPI_COMM_WORLD".into(),
             Object::Comm(CommHandle::SELF) => "MPI_COMM_SELF".into(),
+            // It has two names, and programs expect this one.
+            Object::Datatype(Handle::Predefined(PredefinedType::MPI_C_FLOAT_COMPLEX)) => "MPI_C_COMPLEX".into(),
             Object::Datatype(Handle::Predefined(name)) => format!("{name:?}").into(),
+            Object::Comm(Handle::Null) => "MPI_COMM_NULL".into(),
+            Object::Datatype(Handle::Null) => "MPI_DATATYPE_NULL".into(),
+            Object::Window(Handle::Null) => "MPI_WIN_NULL".into(),
             _ => Vec::new(),
         })
     }

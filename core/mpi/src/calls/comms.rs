@@ -1,18 +1,20 @@
-//! Communicators.
+//! Asking about communicators, duplicating them and freeing them.
+
+use std::rc::Rc;
 
 use nemra::raw;
 
 use super::groups::compare;
-use crate::argument::{Arg, Choice, InOut, Int, Out, Tag};
-use crate::comm::Comm;
-use crate::constants::Comparison::{self, MPI_CONGRUENT, MPI_IDENT};
-use crate::constants::ErrorClass::{MPI_ERR_ARG, MPI_ERR_COMM, MPI_ERR_OTHER};
-use crate::constants::SplitType;
+use crate::argument::{Arg, InOut, Out};
+use crate::comm::{Blueprint, Comm};
+use crate::constants::Comparison::{self, MPI_CONGRUENT, MPI_IDENT, MPI_UNEQUAL};
+use crate::constants::ErrorClass::{MPI_ERR_COMM, MPIX_ERR_PROC_FAILED};
 use crate::error::{Error, Result};
-use crate::handle::{CommHandle, GroupHandle, Handle, InfoHandle, Object};
+use crate::handle::{CommHandle, GroupHandle, Handle, InfoHandle, Object, RequestHandle};
 use crate::info::Info;
 use crate::library::Library;
-use crate::window;
+use crate::request::Then;
+use crate::topology::Topology;
 
 impl Library {
     pub fn comm_rank(&self, comm: Arg<CommHandle>, rank: Out<usize>) -> Result<()> {
@@ -20,24 +22,26 @@ impl Library {
     }
 
     pub fn comm_size(&self, comm: Arg<CommHandle>, size: Out<usize>) -> Result<()> {
-        size.set(self.comm(&comm)?.group.size())
+        size.set(self.comm(&comm)?.local().len())
     }
 
     pub fn comm_group(&self, comm: Arg<CommHandle>, group: Out<GroupHandle>) -> Result<()> {
-        group.set_with(|| Ok(self.add_group(self.members(&self.comm(&comm)?.group)?)))
+        let comm = self.comm(&comm)?;
+        group.set_with(|| Ok(self.add_group(self.local_members(comm)?, &comm.session)))
     }
 
     pub fn comm_compare(&self, comm1: Arg<CommHandle>, comm2: Arg<CommHandle>, result: Out<Comparison>) -> Result<()> {
-        result.set(
-            match compare(&self.members(&self.comm(&comm1)?.group)?, &self.members(&self.comm(&comm2)?.group)?) {
-                MPI_IDENT if comm1.value() != comm2.value() => MPI_CONGRUENT,
-                other => other,
-            },
-        )
+        let (first, second) = (self.comm(&comm1)?, self.comm(&comm2)?);
+        let local = compare(&self.local_members(first)?, &self.local_members(second)?);
+        result.set(match local.max(compare(&self.members(&first.group)?, &self.members(&second.group)?)) {
+            _ if first.is_inter() != second.is_inter() => MPI_UNEQUAL,
+            MPI_IDENT if comm1.value() != comm2.value() => MPI_CONGRUENT,
+            other => other,
+        })
     }
 
     pub fn comm_dup(&self, comm: Arg<CommHandle>, newcomm: Out<CommHandle>) -> Result<()> {
-        self.construct_comm(comm, newcomm, |_| Ok(()), |comm, ()| self.duplicate(comm))
+        self.comm_dup_with_info(comm, comm.holding(Handle::Null), newcomm)
     }
 
     pub fn comm_dup_with_info(
@@ -46,102 +50,99 @@ impl Library {
         info: Arg<InfoHandle>,
         newcomm: Out<CommHandle>,
     ) -> Result<()> {
-        self.construct_comm(comm, newcomm, |_| self.hints(info), |comm, _| self.duplicate(comm))
-    }
-
-    fn duplicate(&self, comm: &Comm) -> Result<CommHandle> {
-        let handle = self.derive_comm(comm, Some(comm.group.duplicate()?), comm.grid.clone());
-        let copied = self.attributes.copy_all(Object::Comm(comm.handle), Object::Comm(handle));
-        copied.map(|()| handle).inspect_err(|_| drop(self.comms.remove(handle)))
-    }
-
-    pub fn comm_create(&self, comm: Arg<CommHandle>, group: Arg<GroupHandle>, newcomm: Out<CommHandle>) -> Result<()> {
-        let make = |comm: &Comm, ranks: Vec<usize>| {
-            // Members may give different groups, which do not overlap. So the first member names each.
-            let position = ranks.iter().position(|&rank| rank == comm.group.rank());
-            let group = comm.group.split(position.map(|_| ranks[0] as u32), position.unwrap_or(0) as i64)?;
-            Ok(self.derive_comm(comm, group, None))
+        let make = |comm: &Comm, hints: Rc<Info>| {
+            let plan =
+                comm.part(comm.all.duplicate()?).map(|plan| Blueprint { topology: comm.topology.clone(), ..plan });
+            self.with_attributes(comm, self.with_hints(self.add_comm(plan)?, &hints))
         };
-        self.construct_comm(comm, newcomm, |comm| self.ranks_in(group, &comm.group), make)
+        self.construct_comm(comm, newcomm, |_| self.hints(info), make)
     }
 
-    pub fn comm_create_group(
-        &self,
+    pub fn comm_idup(
+        &'static self,
         comm: Arg<CommHandle>,
-        group: Arg<GroupHandle>,
-        tag: Arg<Tag>,
         newcomm: Out<CommHandle>,
+        request: Out<RequestHandle>,
     ) -> Result<()> {
-        let comm = self.comm(&comm)?;
-        let ranks = self.ranks_in(group, &comm.group)?;
-        let checked = tag.given().and(newcomm.check());
-        if !ranks.contains(&comm.group.rank()) {
-            return checked.and_then(|()| newcomm.set(Handle::Null));
-        }
-        // A member that refuses still takes part, so that the others get an error and do not meet its next call.
-        let (subgroup, mut refusals) =
-            (raw::subgroup(&comm.group, &ranks, tag.given().unwrap_or(0))?, [u32::from(checked.is_err())]);
-        subgroup.allreduce(&mut refusals, nemra::Sum)?;
-        checked?;
-        match refusals {
-            [0] => newcomm.set(self.derive_comm(comm, Some(subgroup), None)),
-            _ => Err(Error::new(MPI_ERR_OTHER, "another member has refused the call for its arguments")),
-        }
+        self.comm_idup_with_info(comm, comm.holding(Handle::Null), newcomm, request)
     }
 
-    pub fn comm_split(
-        &self,
+    pub fn comm_idup_with_info(
+        &'static self,
         comm: Arg<CommHandle>,
-        color: Arg<Option<isize>>,
-        key: Int,
-        newcomm: Out<CommHandle>,
-    ) -> Result<()> {
-        let colour = |_: &Comm| color.value().map(|given| color.holding(given).natural(MPI_ERR_ARG)).transpose();
-        self.construct_comm(comm, newcomm, colour, |comm, colour| {
-            let group = comm.group.split(colour.map(|colour| colour as u32), key.value() as i64)?;
-            Ok(self.derive_comm(comm, group, None))
-        })
-    }
-
-    pub fn comm_split_type(
-        &self,
-        comm: Arg<CommHandle>,
-        split_type: Arg<Option<Choice<SplitType>>>,
-        key: Int,
         info: Arg<InfoHandle>,
         newcomm: Out<CommHandle>,
+        request: Out<RequestHandle>,
     ) -> Result<()> {
-        let joins = |_: &Comm| {
-            let check = |given| split_type.holding(given).chosen(MPI_ERR_ARG, "MPI_COMM_TYPE_SHARED or MPI_UNDEFINED");
-            let joins = split_type.value().map(check).transpose()?.is_some();
-            self.hints(info).map(|_| joins)
+        let make = |comm: &Comm, hints: Rc<Info>| {
+            let forming = raw::iduplicate(&comm.all)?;
+            let handle = self.with_attributes(comm, self.with_hints(self.add_stand_in(comm), &hints))?;
+            request.set(self.complete_later(comm, handle, forming, comm.topology.clone())).map(|()| handle)
         };
-        self.construct_comm(comm, newcomm, joins, |comm, joins| {
-            let node = comm.group.split_by_node()?;
-            let island = if window::shares_memory(&node)? { 0 } else { node.rank() as u32 };
-            Ok(self.derive_comm(comm, node.split(joins.then_some(island), key.value() as i64)?, None))
-        })
+        self.construct_comm(comm, newcomm, |_| request.check().and(self.hints(info)), make)
+    }
+
+    /// The handle of a communicator that is still being made from `parent`.
+    pub(super) fn add_stand_in(&self, parent: &Comm) -> CommHandle {
+        self.comms.insert(parent.stand_in(self.comms.next_handle()))
+    }
+
+    /// A request that puts the real communicator in the place of a stand-in.
+    pub(super) fn complete_later(
+        &'static self,
+        parent: &Comm,
+        handle: CommHandle,
+        forming: raw::Forming<'static>,
+        topology: Option<Rc<Topology>>,
+    ) -> RequestHandle {
+        let (watch, stand_in) = (forming.watch(), self.comms.find(handle).expect("it was just added"));
+        let finish = move || {
+            let one_sided = || Error::new(MPIX_ERR_PROC_FAILED, "all members of the other side have failed");
+            let plan = forming.wait().map_err(Error::from).and_then(|all| stand_in.part(all).ok_or_else(one_sided));
+            if self.comms.find(handle).is_some_and(|current| Rc::ptr_eq(&current, &stand_in)) {
+                let plan = plan.inspect_err(|_| self.discard_comm(handle))?;
+                self.comms.replace(handle, Comm::new(handle, Blueprint { topology, ..plan })?);
+                self.with_hints(handle, &stand_in.hints());
+            }
+            Ok(())
+        };
+        self.requests.insert_compound(Some(parent), Then::new(vec![watch], finish))
+    }
+
+    fn discard_comm(&self, handle: CommHandle) {
+        drop((self.attributes.delete_all(Object::Comm(handle)), self.comms.remove(handle)));
+    }
+
+    /// Gives a new communicator the attributes of its `original`, or else frees it.
+    fn with_attributes(&self, original: &Comm, handle: CommHandle) -> Result<CommHandle> {
+        let copied = self.attributes.copy_all(Object::Comm(original.handle), Object::Comm(handle));
+        copied.map(|()| handle).inspect_err(|_| self.discard_comm(handle))
+    }
+
+    /// Gives a new communicator its hints, unless it is the null one.
+    pub(super) fn with_hints(&self, handle: CommHandle, hints: &Info) -> CommHandle {
+        self.comms.find(handle).inspect(|comm| comm.read_hints(hints));
+        handle
     }
 
     pub fn comm_free(&self, comm: InOut<CommHandle>) -> Result<()> {
         let found = self.comms.get(comm.get()?)?;
-        let freed = match found.handle {
+        let free = || match found.handle {
             CommHandle::WORLD | CommHandle::SELF => {
                 Err(comm.get()?.error(MPI_ERR_COMM, "is predefined, and cannot be freed"))
             }
-            handle => self.attributes.delete_all(Object::Comm(handle)).and_then(|()| self.comms.free(comm)).map(drop),
+            handle => {
+                self.attributes.delete_all(Object::Comm(handle))?;
+                found.buffered.detach().and(self.comms.free(comm)).map(drop)
+            }
         };
-        freed.map_err(|error| found.own(error))
+        free().map_err(|error| found.own(error))
     }
 
     pub fn comm_disconnect(&self, comm: InOut<CommHandle>) -> Result<()> {
-        self.comm(&comm.get()?)?.group.barrier()?;
+        let found = self.comms.get(comm.get()?)?;
+        found.all.barrier().map_err(|cause| found.own(cause.into()))?;
         self.comm_free(comm)
-    }
-
-    pub fn comm_test_inter(&self, comm: Arg<CommHandle>, flag: Out<bool>) -> Result<()> {
-        self.comm(&comm)?;
-        flag.set(false)
     }
 
     pub fn comm_get_parent(&self, parent: Out<CommHandle>) -> Result<()> {
@@ -149,11 +150,11 @@ impl Library {
     }
 
     pub fn comm_set_info(&self, comm: Arg<CommHandle>, info: Arg<InfoHandle>) -> Result<()> {
-        self.comm(&comm)?;
-        self.hints(info).map(drop)
+        let comm = self.comm(&comm)?;
+        self.hints(info).map(|hints| comm.read_hints(&hints))
     }
 
     pub fn comm_get_info(&self, comm: Arg<CommHandle>, info_used: Out<InfoHandle>) -> Result<()> {
-        info_used.set_with(|| self.comm(&comm).map(|_| self.infos.insert(Info::default())))
+        info_used.set_with(|| Ok(self.infos.insert(self.comm(&comm)?.hints())))
     }
 }

@@ -1,112 +1,106 @@
-//! Starting, ending, memory, and facts about the library.
+//! Memory, time, and facts about the library.
 
 use std::ffi::c_void;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use nemra::{Builder, raw};
-use nix::sys::pthread::{Pthread, pthread_self};
 use nix::time::ClockId;
 
-use crate::argument::{Arg, Buffer, Choice, Int, Out, Unused};
-use crate::constants::ErrorClass::{MPI_ERR_ARG, MPI_ERR_BASE, MPI_ERR_OTHER};
-use crate::constants::PredefinedHandler::MPI_ERRORS_ARE_FATAL;
-use crate::constants::ThreadLevel::{self, *};
+use crate::argument::{Arg, Buffer, Int, Out, Unused};
+use crate::constants::ErrorClass::{MPI_ERR_ABI, MPI_ERR_ARG, MPI_ERR_BASE, MPI_ERR_OTHER};
 use crate::constants::{VERSION, limits};
 use crate::error::{Error, Result};
-use crate::handle::{CommHandle, Handle, InfoHandle, Object};
+use crate::handle::InfoHandle;
+use crate::hardware::RESOURCES;
+use crate::info::Info;
 use crate::library::Library;
-use crate::threads;
+
+/// The sizes of Fortran's default kinds, as every compiler for Linux has them.
+const FORTRAN_SIZES: [(&str, usize); 4] =
+    [("mpi_logical_size", 4), ("mpi_integer_size", 4), ("mpi_real_size", 4), ("mpi_double_precision_size", 8)];
+/// The optional Fortran types, and whether they can be reduced.
+const FORTRAN_TYPES: [(&str, bool); 19] = [
+    ("mpi_logical1_supported", true),
+    ("mpi_logical2_supported", true),
+    ("mpi_logical4_supported", true),
+    ("mpi_logical8_supported", true),
+    ("mpi_logical16_supported", true),
+    ("mpi_integer1_supported", true),
+    ("mpi_integer2_supported", true),
+    ("mpi_integer4_supported", true),
+    ("mpi_integer8_supported", true),
+    ("mpi_integer16_supported", true),
+    ("mpi_real2_supported", false),
+    ("mpi_real4_supported", true),
+    ("mpi_real8_supported", true),
+    ("mpi_real16_supported", true),
+    ("mpi_complex4_supported", false),
+    ("mpi_complex8_supported", true),
+    ("mpi_complex16_supported", true),
+    ("mpi_complex32_supported", true),
+    ("mpi_double_complex_supported", true),
+];
+
+fn fortran_is_fixed() -> Error {
+    Error::new(MPI_ERR_ABI, "the library knows Fortran's types already, and they cannot be set again")
+}
 
 impl Library {
-    pub fn init(&self, _argc: Unused, _argv: Unused) -> Result<()> {
-        self.start_up(MPI_THREAD_SINGLE)
+    /// It is -1 unless this is the standard's ABI.
+    pub fn abi_get_version(&self, abi_major: Out<isize>, abi_minor: Out<isize>) -> Result<()> {
+        let [major, minor] = self.abi.version.map_or([-1; 2], |version| version.map(|part| part as isize));
+        abi_major.set(major).and(abi_minor.set(minor))
     }
 
-    pub fn init_thread(
+    pub fn abi_get_info(&self, info: Out<InfoHandle>) -> Result<()> {
+        let sizes =
+            ["mpi_aint_size", "mpi_count_size", "mpi_offset_size"].map(|key| (key, size_of::<isize>().to_string()));
+        info.set_with(|| Ok(self.infos.insert(Info::of(sizes))))
+    }
+
+    pub fn abi_get_fortran_info(&self, info: Out<InfoHandle>) -> Result<()> {
+        let sizes = FORTRAN_SIZES.map(|(key, size)| (key, size.to_string()));
+        let types = FORTRAN_TYPES.map(|(key, is_supported)| (key, is_supported.to_string()));
+        info.set_with(|| Ok(self.infos.insert(Info::of(sizes.into_iter().chain(types)))))
+    }
+
+    pub fn abi_set_fortran_info(&self, _info: Unused) -> Result<()> {
+        Err(fortran_is_fixed())
+    }
+
+    pub fn abi_get_fortran_booleans(
         &self,
-        _argc: Unused,
-        _argv: Unused,
-        required: Arg<Choice<ThreadLevel>>,
-        provided: Out<ThreadLevel>,
+        logical_size: Int,
+        logical_true: Arg<Buffer>,
+        logical_false: Arg<Buffer>,
+        is_set: Out<bool>,
     ) -> Result<()> {
-        let level = match required.value() {
-            Ok(level) => level,
-            Err(..0) => MPI_THREAD_SINGLE,
-            Err(_) => MPI_THREAD_MULTIPLE,
-        };
-        provided.set_with(|| self.start_up(level).map(|()| level))
+        let len = logical_size.below(size_of::<u128>() + 1, MPI_ERR_ARG)?;
+        logical_true.bytes_mut(len)?.copy_from_slice(&1u128.to_le_bytes()[..len]);
+        logical_false.bytes_mut(len)?.fill(0);
+        is_set.set(true)
     }
 
-    fn start_up(&self, level: ThreadLevel) -> Result<()> {
-        if self.started.get().is_some() {
-            return Err(Error::new(MPI_ERR_OTHER, "MPI can be initialised only once in a process"));
-        }
-        let callers = match level {
-            MPI_THREAD_SINGLE | MPI_THREAD_FUNNELED => raw::ThreadLevel::Single,
-            MPI_THREAD_SERIALIZED => raw::ThreadLevel::Serialized,
-            MPI_THREAD_MULTIPLE => raw::ThreadLevel::Multiple,
-        };
-        // SAFETY: this call and all later ones enter the gate. Its closures use only this library's state, and
-        // reductions enter for that.
-        let (job, gate) = unsafe { raw::init(Builder::new(), callers) }?;
-        gate.into_iter().for_each(threads::install);
-        // In a box, since Valgrind would see the optimised code test a part that `None` leaves unset.
-        let _turn = threads::enter().map(Box::new);
-        self.job.set(Some(Box::leak(Box::new(job)).into()));
-        let job = self.job()?;
-        if job.bootstrap().is_some() {
-            buffer_output_by_line();
-        }
-        // In this order, they get the handles `WORLD` and `SELF`.
-        self.add_comm(job.world(), Handle::Predefined(MPI_ERRORS_ARE_FATAL), None);
-        self.add_comm(job.world().subgroup(&[job.rank()])?, Handle::Predefined(MPI_ERRORS_ARE_FATAL), None);
-        self.started.get_or_init(|| (level, pthread_self()));
-        Ok(())
+    pub fn abi_set_fortran_booleans(
+        &self,
+        _logical_size: Unused,
+        _logical_true: Unused,
+        _logical_false: Unused,
+    ) -> Result<()> {
+        Err(fortran_is_fixed())
     }
 
-    pub fn finalize(&self) -> Result<()> {
-        self.job()?;
-        // Libraries hang their own clean-up on these, and may still communicate in it.
-        self.attributes.delete_all(Object::Comm(CommHandle::SELF))?;
-        self.attributes.delete_all(Object::Comm(CommHandle::WORLD))?;
-        self.buffered.detach()?;
-        // Peers may still probe, test or cancel receives that name this rank, which would fail once it is leaving.
-        drop(self.job()?.world().barrier());
-        drop(self.messages.take_all());
-        self.requests.let_go_of_all();
-        // Peers may use a window that was not freed until they leave too.
-        std::mem::forget(self.windows.take_all());
-        drop(self.comms.take_all());
-        let job = self.job.take().ok_or_else(|| self.not_running())?;
-        self.is_finalized.store(true, SeqCst);
-        // SAFETY: `start_up` leaked this box, and nothing that borrows from it can be reached any more.
-        Ok(unsafe { Box::from_raw(job.as_ptr()) }.shutdown()?)
+    /// No buffer may lie in a GPU's memory.
+    pub fn gpu_query_support(&self, _gpu_type: Unused, is_supported: Out<bool>) -> Result<()> {
+        is_supported.set(self.supports_gpus())
     }
 
-    pub fn abort(&self, _comm: Unused, errorcode: Int) -> Result<()> {
-        self.end_job(errorcode.value() as i32, &format!("MPI_Abort was called with the code {}", errorcode.value()))
+    pub fn supports_gpus(&self) -> bool {
+        false
     }
 
-    pub fn initialized(&self, flag: Out<bool>) -> Result<()> {
-        flag.set(self.started.get().is_some())
-    }
-
-    pub fn finalized(&self, flag: Out<bool>) -> Result<()> {
-        flag.set(self.is_finalized.load(SeqCst))
-    }
-
-    pub fn query_thread(&self, provided: Out<ThreadLevel>) -> Result<()> {
-        provided.set(self.threads()?.0)
-    }
-
-    pub fn is_thread_main(&self, flag: Out<bool>) -> Result<()> {
-        flag.set(self.threads()?.1 == pthread_self())
-    }
-
-    fn threads(&self) -> Result<(ThreadLevel, Pthread)> {
-        self.started.get().copied().ok_or_else(|| self.not_running())
+    pub fn get_hw_resource_info(&self, hw_info: Out<InfoHandle>) -> Result<()> {
+        let confined = RESOURCES.map(|resource| (resource.name, resource.own().is_some().to_string()));
+        hw_info.set_with(|| Ok(self.infos.insert(Info::of(confined))))
     }
 
     pub fn get_version(&self, version: Out<usize>, subversion: Out<usize>) -> Result<()> {
@@ -116,7 +110,7 @@ impl Library {
 
     pub fn get_library_version(&self, version: Out<u8>, resultlen: Out<usize>) -> Result<()> {
         let verbs = if cfg!(feature = "verbs") { "with" } else { "without" };
-        let text = format!("nemra {}, {} ABI, built {verbs} verbs", env!("CARGO_PKG_VERSION"), self.abi);
+        let text = format!("nemra {}, {} ABI, built {verbs} verbs", env!("CARGO_PKG_VERSION"), self.abi.name);
         resultlen.set(version.set_text(text, limits::LIBRARY_VERSION)?)
     }
 
@@ -147,27 +141,5 @@ impl Library {
     pub fn free_mem(&self, base: Arg<Buffer>) -> Result<()> {
         let is_known = self.allocations.free(base.start()) || base.start().is_null();
         if is_known { Ok(()) } else { Err(base.error(MPI_ERR_BASE, "is not from MPI_Alloc_mem, or has been freed")) }
-    }
-}
-
-/// A launcher makes standard output a pipe, for which C's library holds whole blocks back. A crash would lose them, and
-/// a terminal would show them only at the end.
-fn buffer_output_by_line() {
-    const SIZE: usize = 16 << 10;
-    /// Keeps the buffer reachable for leak checkers, once C's library has let go of it at exit.
-    static BUFFER: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-        fn __fbufsize(stream: *mut libc::FILE) -> usize;
-    }
-    // SAFETY: the stream is C's own, and its new buffer is never freed.
-    unsafe {
-        // A size of one means that the program has turned buffering off.
-        if __fbufsize(stdout) != 1 {
-            libc::fflush(stdout);
-            // Without a new buffer, glibc would go on filling a block that it has begun.
-            BUFFER.store(libc::malloc(SIZE), SeqCst);
-            libc::setvbuf(stdout, BUFFER.load(SeqCst).cast(), libc::_IOLBF, SIZE);
-        }
     }
 }

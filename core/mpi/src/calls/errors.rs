@@ -5,8 +5,47 @@ use crate::callback::HandlerFunction;
 use crate::constants::ErrorClass::MPI_ERR_OTHER;
 use crate::constants::limits;
 use crate::error::{Code, Error, Result, Source};
-use crate::handle::{CommHandle, Handle, HandlerHandle, WindowHandle};
+use crate::handle::{CommHandle, FileHandle, Handle, HandlerHandle, Kind, SessionHandle, WindowHandle};
 use crate::library::Library;
+
+/// The procedures of each kind of object that has a handler. The closure finds that.
+macro_rules! procedures {
+    ($($kind:ident($handle:ty): $create:ident $set:ident $get:ident $call:ident, |$this:ident, $object:ident| $handler:expr;)*) => {
+        impl Library {$(
+            pub fn $create(&self, function: Arg<Option<HandlerFunction>>, errhandler: Out<HandlerHandle>) -> Result<()> {
+                errhandler.set(self.handlers.create(Kind::$kind, function.function()?))
+            }
+
+            pub fn $set(&self, $object: Arg<$handle>, errhandler: Arg<HandlerHandle>) -> Result<()> {
+                let $this = self;
+                $handler.set(self.handlers.suited(Kind::$kind, errhandler)?);
+                Ok(())
+            }
+
+            pub fn $get(&self, $object: Arg<$handle>, errhandler: Out<HandlerHandle>) -> Result<()> {
+                let $this = self;
+                errhandler.set($handler.get())
+            }
+
+            pub fn $call(&self, $object: Arg<$handle>, errorcode: Arg<Code>) -> Result<()> {
+                let $this = self;
+                $handler.get();
+                Err(self.raised_by_program(errorcode))
+            }
+        )*}
+    };
+}
+
+procedures! {
+    Comm(CommHandle): comm_create_errhandler comm_set_errhandler comm_get_errhandler comm_call_errhandler,
+        |library, comm| library.comm(&comm)?.errhandler;
+    Window(WindowHandle): win_create_errhandler win_set_errhandler win_get_errhandler win_call_errhandler,
+        |library, win| library.window(&win)?.errhandler;
+    Session(SessionHandle): session_create_errhandler session_set_errhandler session_get_errhandler session_call_errhandler,
+        |library, session| library.sessions.borrow(&session)?.errhandler;
+    File(FileHandle): file_create_errhandler file_set_errhandler file_get_errhandler file_call_errhandler,
+        |library, file| if file.value() == Handle::Null { &library.file_handler } else { &library.files.borrow(&file)?.errhandler };
+}
 
 impl Library {
     pub fn error_class(&self, errorcode: Arg<Code>, errorclass: Out<Code>) -> Result<()> {
@@ -29,46 +68,16 @@ impl Library {
         self.codes.set_text(errorcode, string.bytes()?)
     }
 
-    pub fn comm_create_errhandler(
-        &self,
-        function: Arg<Option<HandlerFunction>>,
-        errhandler: Out<HandlerHandle>,
-    ) -> Result<()> {
-        errhandler.set(self.handlers.create(function.function()?))
+    pub fn remove_error_class(&self, errorclass: Arg<Code>) -> Result<()> {
+        self.codes.remove(errorclass, true)
     }
 
-    pub fn comm_set_errhandler(&self, comm: Arg<CommHandle>, errhandler: Arg<HandlerHandle>) -> Result<()> {
-        self.comm(&comm)?.errhandler.set(self.handlers.checked(errhandler)?);
-        Ok(())
+    pub fn remove_error_code(&self, errorcode: Arg<Code>) -> Result<()> {
+        self.codes.remove(errorcode, false)
     }
 
-    pub fn comm_get_errhandler(&self, comm: Arg<CommHandle>, errhandler: Out<HandlerHandle>) -> Result<()> {
-        errhandler.set(self.comm(&comm)?.errhandler.get())
-    }
-
-    pub fn comm_call_errhandler(&self, comm: Arg<CommHandle>, errorcode: Arg<Code>) -> Result<()> {
-        self.comm(&comm).and_then(|_| Err(self.raised_by_program(errorcode)))
-    }
-
-    pub fn win_create_errhandler(
-        &self,
-        function: Arg<Option<HandlerFunction>>,
-        errhandler: Out<HandlerHandle>,
-    ) -> Result<()> {
-        self.comm_create_errhandler(function, errhandler)
-    }
-
-    pub fn win_set_errhandler(&self, win: Arg<WindowHandle>, errhandler: Arg<HandlerHandle>) -> Result<()> {
-        self.window(&win)?.errhandler.set(self.handlers.checked(errhandler)?);
-        Ok(())
-    }
-
-    pub fn win_get_errhandler(&self, win: Arg<WindowHandle>, errhandler: Out<HandlerHandle>) -> Result<()> {
-        errhandler.set(self.window(&win)?.errhandler.get())
-    }
-
-    pub fn win_call_errhandler(&self, win: Arg<WindowHandle>, errorcode: Arg<Code>) -> Result<()> {
-        self.window(&win).and_then(|_| Err(self.raised_by_program(errorcode)))
+    pub fn remove_error_string(&self, errorcode: Arg<Code>) -> Result<()> {
+        self.codes.set_text(errorcode, &[])
     }
 
     pub fn errhandler_free(&self, errhandler: InOut<HandlerHandle>) -> Result<()> {

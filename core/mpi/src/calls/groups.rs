@@ -166,7 +166,8 @@ impl Library {
         newgroup: Out<GroupHandle>,
         choose: impl FnOnce(&[usize]) -> Result<Vec<usize>>,
     ) -> Result<()> {
-        let members = choose(&self.group(group)?)?;
-        newgroup.set_with(|| Ok(self.add_group(members)))
+        let group = self.group(group)?;
+        let members = choose(&group)?;
+        newgroup.set_with(|| Ok(self.add_group(members, &group.session)))
     }
 }

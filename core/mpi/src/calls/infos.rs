@@ -1,6 +1,6 @@
 //! Info objects.
 
-use crate::argument::{Arg, InOut, Int, Out, Text};
+use crate::argument::{Arg, Buffer, InOut, Int, Out, Text, Unused};
 use crate::constants::ErrorClass::{self, MPI_ERR_ARG, MPI_ERR_INFO_KEY, MPI_ERR_INFO_NOKEY, MPI_ERR_INFO_VALUE};
 use crate::constants::limits;
 use crate::error::Result;
@@ -21,6 +21,24 @@ fn checked_key<'call>(key: Arg<Text>) -> Result<&'call [u8]> {
 impl Library {
     pub fn info_create(&self, info: Out<InfoHandle>) -> Result<()> {
         info.set_with(|| Ok(self.infos.insert(Info::default())))
+    }
+
+    pub fn info_create_env(&self, _argc: Unused, _argv: Unused, info: Out<InfoHandle>) -> Result<()> {
+        info.set_with(|| Ok(self.infos.insert(Info::of_process())))
+    }
+
+    /// The value is the bytes in hexadecimal.
+    pub fn info_set_hex(
+        &self,
+        info: Arg<InfoHandle>,
+        key: Arg<Text>,
+        value: Arg<Buffer>,
+        value_size: Int,
+    ) -> Result<()> {
+        let bytes = value.bytes(value_size.below(limits::INFO_VALUE / 2 + 1, MPI_ERR_INFO_VALUE)?)?;
+        let text = String::from_iter(bytes.iter().map(|byte| format!("{byte:02X}")));
+        self.infos.get(info)?.set(checked_key(key)?, text.as_bytes());
+        Ok(())
     }
 
     pub fn info_dup(&self, info: Arg<InfoHandle>, newinfo: Out<InfoHandle>) -> Result<()> {
@@ -61,11 +79,7 @@ impl Library {
         value: Out<u8>,
         flag: Out<bool>,
     ) -> Result<()> {
-        let Some(text) = self.look_up(info, key, flag)? else { return Ok(()) };
-        if let room @ 1.. = buflen.get()?.value() {
-            value.set_text(&text, room as usize)?;
-        }
-        buflen.set(text.len() as isize + 1)
+        self.look_up(info, key, flag)?.map_or(Ok(()), |text| value.set_counted_text(text, buflen))
     }
 
     pub fn info_get_valuelen(

@@ -1,17 +1,17 @@
 //! Sends and receives of any kind. `plain` has short paths for the common ones.
 
-use std::ffi::c_void;
-
 use nemra::raw;
 
 use crate::argument::{Arg, Buffer, Int, Out, Peer, Tag};
 use crate::comm::Comm;
-use crate::constants::ErrorClass::{MPI_ERR_ARG, MPI_ERR_BUFFER};
+use crate::constants::ErrorClass::MPI_ERR_ARG;
+use crate::constants::PredefinedHandler::{MPI_ERRORS_ABORT, MPI_ERRORS_ARE_FATAL};
 use crate::data::{Buffers, Data, Region};
+use crate::datatype::scaled;
 use crate::error::{Error, Result};
-use crate::handle::{CommHandle, RequestHandle, TypeHandle};
+use crate::handle::{CommHandle, Handle, InfoHandle, RequestHandle, TypeHandle};
 use crate::library::Library;
-use crate::request::{self, FINISHED, FROM_NOBODY, Outcome, Request, Work};
+use crate::request::{self, Exchange, FINISHED, FROM_NOBODY, Outcome, Request, Work};
 use crate::status::{Status, Statuses};
 
 /// The arguments that all sends and receives share.
@@ -61,7 +61,7 @@ impl Message<'_> {
             match mode {
                 Mode::Standard => Ok(raw::data::send(group, to, tag, data)?),
                 Mode::Synchronous => Ok(raw::data::ssend(group, to, tag, data)?),
-                Mode::Buffered => self.library.buffered.send(self.library.job()?, self.comm, to, tag, data),
+                Mode::Buffered => self.library.buffer_for(self.comm).send(self.library.job()?, group, to, tag, data),
             }
         }
     }
@@ -84,7 +84,8 @@ impl Message<'_> {
             Some((to, tag)) if mode == Mode::Buffered => {
                 let (library, comm) = (self.library, self.comm.keep());
                 // SAFETY: by the contract, the buffer is readable at each start.
-                let send = move || unsafe { library.buffered.send(library.job()?, &comm, to, tag, &data) };
+                let send =
+                    move || unsafe { library.buffer_for(&comm).send(library.job()?, &comm.group, to, tag, &data) };
                 Work::Immediate(Box::new(move || (Status::EMPTY, send())))
             }
             Some((to, tag)) => {
@@ -115,9 +116,15 @@ impl Message<'_> {
     fn irecv_any(self) -> Result<RequestHandle> {
         let data = self.data()?;
         let Some((from, tag)) = self.comm.pattern(self.peer, self.tag)? else { return Ok(FROM_NOBODY) };
+        let is_fatal =
+            matches!(self.comm.errhandler.get(), Handle::Predefined(MPI_ERRORS_ARE_FATAL | MPI_ERRORS_ABORT));
         // SAFETY: as in `isend_as`.
         let started = unsafe { raw::data::irecv(&self.comm.group, from, tag, &data) }?;
-        Ok(self.library.requests.insert(Request::receive(self.comm, started)))
+        // The short way to wait for a receive cannot leave it active when a death interrupts it.
+        Ok(self.library.requests.insert(match from.is_some() || is_fatal {
+            true => Request::receive(self.comm, started),
+            false => Request::task(self.comm, Work::Once(Some(started)), Buffers::NONE, true),
+        }))
     }
 
     fn recv_init(self) -> Result<RequestHandle> {
@@ -130,6 +137,37 @@ impl Message<'_> {
             }
         };
         Ok(self.persistent(work, true))
+    }
+
+    /// `count` is that of one partition.
+    fn partitioned(self, partitions: Int, receives: bool) -> Result<RequestHandle> {
+        let (partitions, count) = (partitions.natural(MPI_ERR_ARG)?, self.region.count);
+        let total = count.holding(scaled(count.count()? as isize, partitions as isize)?);
+        let data = Self { region: Region { count: total, ..self.region }, ..self }.data()?;
+        let (init, status) = match receives {
+            true => (raw::precv_init as unsafe fn(_, _, _, _, _) -> _, Status::FROM_NOBODY),
+            false => (raw::psend_init as _, Status::EMPTY),
+        };
+        let work = match self.address()? {
+            None => Work::Immediate(Box::new(move || (status, Ok(())))),
+            // SAFETY: as in `isend_as`.
+            Some((peer, tag)) => Work::Persistent(unsafe { init(&self.comm.group, peer, tag, &data, partitions) }?),
+        };
+        Ok(self.persistent(work, receives))
+    }
+
+    /// Like `exchange`, and it sends the `copy` if there is one.
+    fn start_exchange(self, copy: Option<Data>, incoming: Self) -> Result<RequestHandle> {
+        let (address, data) = (self.address()?, copy.as_ref().map_or_else(|| self.data(), |copy| Ok(copy.to_raw()))?);
+        let (pattern, into, group) =
+            (self.comm.pattern(incoming.peer, incoming.tag)?, incoming.data()?, &self.comm.group);
+        // SAFETY: as in `isend_as`, and the request keeps the copy.
+        let requests = unsafe {
+            let receive = pattern.map(|(from, tag)| raw::data::irecv(group, from, tag, &into)).transpose()?;
+            let send = address.map(|(to, tag)| raw::data::isend(group, to, tag, &data)).transpose();
+            [send.inspect_err(|_| receive.iter().for_each(|receive| drop(receive.cancel())))?, receive]
+        };
+        Ok(self.library.requests.insert_compound(Some(self.comm), Exchange { requests: requests.into(), _copy: copy }))
     }
 
     /// Sends `data` in place of this message's buffer, while it receives `incoming`.
@@ -281,16 +319,77 @@ impl Library {
         outgoing.exchange(&copy.to_raw(), Message { peer: source, tag: recvtag, ..outgoing }, status)
     }
 
-    pub fn buffer_attach(&self, buffer: Arg<Buffer>, size: Int) -> Result<()> {
-        if self.buffered.attach(buffer.start(), size.natural(MPI_ERR_ARG)?) {
-            return Ok(());
-        }
-        Err(buffer.error(MPI_ERR_BUFFER, "cannot be attached before the last one is detached"))
+    pub fn isendrecv(
+        &'static self,
+        sendbuf: Arg<Buffer>,
+        sendcount: Int,
+        sendtype: Arg<TypeHandle>,
+        dest: Arg<Peer>,
+        sendtag: Arg<Tag>,
+        recvbuf: Arg<Buffer>,
+        recvcount: Int,
+        recvtype: Arg<TypeHandle>,
+        source: Arg<Peer>,
+        recvtag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        request: Out<RequestHandle>,
+    ) -> Result<()> {
+        let outgoing = self.message(Region::new(sendbuf, sendcount, sendtype), dest, sendtag, &comm)?;
+        let incoming = self.message(Region::new(recvbuf, recvcount, recvtype), source, recvtag, &comm)?;
+        request.set_with(|| outgoing.start_exchange(None, incoming))
     }
 
-    pub fn buffer_detach(&self, buffer_addr: Out<*mut c_void>, size: Out<usize>) -> Result<()> {
-        let (address, len) = self.buffered.detach()?;
-        buffer_addr.set(address.cast()).and(size.set(len))
+    pub fn isendrecv_replace(
+        &'static self,
+        buf: Arg<Buffer>,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        dest: Arg<Peer>,
+        sendtag: Arg<Tag>,
+        source: Arg<Peer>,
+        recvtag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        request: Out<RequestHandle>,
+    ) -> Result<()> {
+        let outgoing = self.message(Region::new(buf, count, datatype), dest, sendtag, &comm)?;
+        let incoming = Message { peer: source, tag: recvtag, ..outgoing };
+        request.set_with(|| outgoing.start_exchange(Some(outgoing.region.copy(&self.types)?), incoming))
+    }
+
+    pub fn psend_init(
+        &'static self,
+        buf: Arg<Buffer>,
+        partitions: Int,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        dest: Arg<Peer>,
+        tag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        info: Arg<InfoHandle>,
+        request: Out<RequestHandle>,
+    ) -> Result<()> {
+        self.hints(info)?;
+        request.set_with(|| {
+            self.message(Region::new(buf, count, datatype), dest, tag, &comm)?.partitioned(partitions, false)
+        })
+    }
+
+    pub fn precv_init(
+        &'static self,
+        buf: Arg<Buffer>,
+        partitions: Int,
+        count: Int,
+        datatype: Arg<TypeHandle>,
+        source: Arg<Peer>,
+        tag: Arg<Tag>,
+        comm: Arg<CommHandle>,
+        info: Arg<InfoHandle>,
+        request: Out<RequestHandle>,
+    ) -> Result<()> {
+        self.hints(info)?;
+        request.set_with(|| {
+            self.message(Region::new(buf, count, datatype), source, tag, &comm)?.partitioned(partitions, true)
+        })
     }
 
     #[inline(always)]

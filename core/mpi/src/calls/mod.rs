@@ -3,18 +3,29 @@
 #![allow(clippy::too_many_arguments, reason = "the standard sets them")]
 
 mod attributes;
+mod buffers;
 mod collectives;
 mod comms;
 mod datatypes;
 mod environment;
 mod errors;
+mod files;
+mod graphs;
 mod groups;
 mod infos;
+mod intercomms;
+mod life;
 mod messages;
 mod ops;
+mod partitions;
 mod plain;
 mod probe;
+mod recovery;
+mod sessions;
+mod splitting;
 mod statuses;
+mod tools;
 mod topology;
+mod unsupported;
 mod waits;
 mod windows;

@@ -36,7 +36,7 @@ impl<'call> Plain<'call> {
         // Settled here, where it is a rare branch, so that nemra's own check for null folds away.
         let start = if start as isize > 0 { start } else { std::ptr::dangling_mut() };
         let (peer, tag) = (peer as usize, tag.try_into().ok()?);
-        (peer < comm.group.size()).then_some(Self { start, len, peer, tag, comm })
+        raw::reaches(&comm.group, peer).then_some(Self { start, len, peer, tag, comm })
     }
 }
 

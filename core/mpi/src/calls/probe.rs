@@ -119,8 +119,13 @@ impl Library {
         }
         let data = region.raw(&self.types)?;
         let (matched, comm) = Rc::into_inner(self.messages.free(message)?).expect("only the table keeps a message");
+        let is_own = !comm.is_inter() && matched.status().source() == comm.group.rank();
         // SAFETY: by the contract, the buffer stays until the request has finished.
         let started = unsafe { matched.irecv(&data) };
+        // It needs no other rank. Other libraries copy it at once, and programs free the buffers on that assumption.
+        if is_own {
+            started.watch().wait();
+        }
         Ok(Some(Request::receive(&comm, started)))
     }
 }

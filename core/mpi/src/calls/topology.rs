@@ -1,15 +1,18 @@
 //! Cartesian topologies. Ranks are never reordered.
 
 use crate::argument::{Arg, In, InOut, Int, Out, Peer, Unused};
-use crate::comm::Comm;
+use crate::comm::{Blueprint, Comm};
+use crate::constants;
 use crate::constants::ErrorClass::{MPI_ERR_ARG, MPI_ERR_DIMS, MPI_ERR_TOPOLOGY};
-use crate::constants::Topology;
+use crate::constants::Topology::{MPI_CART, MPI_DIST_GRAPH, MPI_GRAPH};
 use crate::error::Result;
 use crate::grid::{Axis, Grid, balanced};
 use crate::handle::CommHandle;
 use crate::library::Library;
+use crate::topology::{Shape, Topology};
 
 fn new_grid(comm: &Comm, ndims: Int, dims: In<isize>, periods: In<bool>) -> Result<Grid> {
+    comm.check_intra()?;
     let lens = dims.each(ndims.natural(MPI_ERR_DIMS)?, |len| len.natural(MPI_ERR_DIMS))?;
     let axes = lens.iter().zip(periods.values(lens.len())?).map(|(&len, periodic)| Axis { len, periodic });
     let (grid, size) = (Grid { axes: axes.collect() }, comm.group.size());
@@ -18,6 +21,10 @@ fn new_grid(comm: &Comm, ndims: Int, dims: In<isize>, periods: In<bool>) -> Resu
         needed if needed > size => Err(dims.error(MPI_ERR_ARG, format_args!("needs {needed} ranks of {size}"))),
         _ => Ok(grid),
     }
+}
+
+fn on_grid(parent: &Comm, group: nemra::Group<'static>, grid: Grid) -> Blueprint {
+    Blueprint { topology: Some(Topology::grid(grid, group.rank())), ..parent.heir(group) }
 }
 
 impl Library {
@@ -43,7 +50,7 @@ impl Library {
     ) -> Result<()> {
         let make = |comm: &Comm, grid: Grid| {
             let group = comm.group.split((comm.group.rank() < grid.size()).then_some(0), 0)?;
-            Ok(self.derive_comm(comm, group, Some(grid)))
+            self.add_comm(group.map(|group| on_grid(comm, group, grid)))
         };
         self.construct_comm(comm, newcomm, |comm| new_grid(comm, ndims, dims, periods), make)
     }
@@ -71,12 +78,16 @@ impl Library {
             Ok((colour as u32, Grid { axes: kept }))
         };
         self.construct_comm(comm, newcomm, slice, |comm, (colour, grid)| {
-            Ok(self.derive_comm(comm, comm.group.split(Some(colour), 0)?, Some(grid)))
+            self.add_comm(comm.group.split(Some(colour), 0)?.map(|group| on_grid(comm, group, grid)))
         })
     }
 
-    pub fn topo_test(&self, comm: Arg<CommHandle>, status: Out<Option<Topology>>) -> Result<()> {
-        status.set(self.comm(&comm)?.grid.as_ref().map(|_| Topology::MPI_CART))
+    pub fn topo_test(&self, comm: Arg<CommHandle>, status: Out<Option<constants::Topology>>) -> Result<()> {
+        status.set(self.comm(&comm)?.topology.as_ref().map(|topology| match topology.shape {
+            Shape::Grid(_) => MPI_CART,
+            Shape::Graph(_) => MPI_GRAPH,
+            Shape::Distributed(_) => MPI_DIST_GRAPH,
+        }))
     }
 
     pub fn cartdim_get(&self, comm: Arg<CommHandle>, ndims: Out<usize>) -> Result<()> {
@@ -117,16 +128,17 @@ impl Library {
         rank_dest: Out<Peer>,
     ) -> Result<()> {
         let (comm, grid) = self.grid(&comm)?;
-        let (along, here) = (direction.below(grid.axes.len(), MPI_ERR_ARG)?, grid.coordinates(comm.group.rank()));
-        let shifted = |by: isize| {
-            let there = here.iter().enumerate().map(|(axis, &at)| at as isize + if axis == along { by } else { 0 });
-            grid.rank(there).map_or(Peer::Nobody, |rank| Peer::Rank(rank as isize))
-        };
+        let along = direction.below(grid.axes.len(), MPI_ERR_ARG)?;
+        let shifted =
+            |by| grid.shifted(comm.group.rank(), along, by).map_or(Peer::Nobody, |it| Peer::Rank(it as isize));
         rank_source.set(shifted(-disp.value())).and(rank_dest.set(shifted(disp.value())))
     }
 
     fn grid<'call>(&self, comm: &'call Arg<CommHandle>) -> Result<(&'call Comm, &'call Grid)> {
         let found = self.comm(comm)?;
-        Ok((found, found.grid.as_ref().ok_or_else(|| comm.error(MPI_ERR_TOPOLOGY, "has no Cartesian topology"))?))
+        match found.topology.as_deref() {
+            Some(Topology { shape: Shape::Grid(grid), .. }) => Ok((found, grid)),
+            _ => Err(comm.error(MPI_ERR_TOPOLOGY, "has no Cartesian topology")),
+        }
     }
 }

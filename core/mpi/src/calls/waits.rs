@@ -1,11 +1,16 @@
 //! Starting, waiting for, testing and freeing requests.
 
+use std::ffi::c_void;
+
+use nemra::Job;
+
 use crate::argument::{Arg, In, InOut, Int, Out};
+use crate::callback::{CancelFunction, FreeFunction, QueryFunction};
 use crate::constants::ErrorClass::{MPI_ERR_IN_STATUS, MPI_ERR_REQUEST};
-use crate::error::{self, Code, Error, Result};
+use crate::error::{self, Code, Error, Result, Source};
 use crate::handle::{Handle, RequestHandle};
 use crate::library::Library;
-use crate::request::{FINISHED, State, Waited};
+use crate::request::{FINISHED, Generalised, State, Waited, is_still_pending};
 use crate::status::Statuses;
 
 type Handles = InOut<RequestHandle>;
@@ -22,11 +27,12 @@ impl Library {
     }
 
     pub fn request_free(&self, request: Handles) -> Result<()> {
-        match request.get()?.value() {
-            Handle::Predefined(_) => self.job()?.flush(),
-            _ => self.requests.free(request.get()?)?,
+        let handle = request.get()?;
+        self.requests.state(handle).and_then(|_| request.set(Handle::Null))?;
+        match handle.value() {
+            Handle::Predefined(_) => self.job().map(Job::flush),
+            _ => self.requests.free(handle),
         }
-        request.set(Handle::Null)
     }
 
     pub fn cancel(&self, request: In<RequestHandle>) -> Result<()> {
@@ -53,11 +59,15 @@ impl Library {
             index += 1;
         }
         self.job()?.flush();
+        // The standard leaves the error fields alone on success, but programs that were written for MPICH read them.
+        if failure.is_none() {
+            statuses.report_successes(count);
+        }
         failure.map_or(Ok(()), Err)
     }
 
     pub fn waitany(&self, count: Int, requests: Handles, index: Out<Option<usize>>, status: Statuses) -> Result<()> {
-        self.complete_any(self.finished(count, requests, 1, true)?, requests, index, status)
+        self.complete_any(self.finished(count, requests.input(), 1, true)?, requests, index, status)
     }
 
     pub fn waitsome(
@@ -68,7 +78,13 @@ impl Library {
         indices: Out<usize>,
         statuses: Statuses,
     ) -> Result<()> {
-        self.complete_some(self.finished(incount, requests, usize::MAX, true)?, requests, outcount, indices, statuses)
+        self.complete_some(
+            self.finished(incount, requests.input(), usize::MAX, true)?,
+            requests,
+            outcount,
+            indices,
+            statuses,
+        )
     }
 
     #[inline]
@@ -79,7 +95,8 @@ impl Library {
         }
         let is_done = self.requests.state(handle)? != State::Running;
         flag.set(is_done)?;
-        if is_done { self.complete_one(request, 0, status) } else { Ok(()) }
+        let result = if is_done { self.complete_one(request, 0, status) } else { Ok(()) };
+        if is_still_pending(&result) { flag.set(false).and(result) } else { result }
     }
 
     #[inline]
@@ -104,9 +121,10 @@ impl Library {
         flag: Out<bool>,
         status: Statuses,
     ) -> Result<()> {
-        let found = self.finished(count, requests, 1, false)?;
+        let found = self.finished(count, requests.input(), 1, false)?;
         flag.set(found.as_ref().is_none_or(|found| !found.is_empty()))?;
-        self.complete_any(found, requests, index, status)
+        let result = self.complete_any(found, requests, index, status);
+        if is_still_pending(&result) { flag.set(false).and(result) } else { result }
     }
 
     pub fn testsome(
@@ -117,7 +135,13 @@ impl Library {
         indices: Out<usize>,
         statuses: Statuses,
     ) -> Result<()> {
-        self.complete_some(self.finished(incount, requests, usize::MAX, false)?, requests, outcount, indices, statuses)
+        self.complete_some(
+            self.finished(incount, requests.input(), usize::MAX, false)?,
+            requests,
+            outcount,
+            indices,
+            statuses,
+        )
     }
 
     pub fn request_get_status(&self, request: Arg<RequestHandle>, flag: Out<bool>, status: Statuses) -> Result<()> {
@@ -129,6 +153,86 @@ impl Library {
             State::Finished => status.report(self.requests.peek(request)?),
         }
         flag.set(state != State::Running)
+    }
+
+    pub fn request_get_status_all(
+        &self,
+        count: Int,
+        requests: In<RequestHandle>,
+        flag: Out<bool>,
+        statuses: Statuses,
+    ) -> Result<()> {
+        self.job()?.progress();
+        let states = requests.each(count.count()?, |request| self.requests.state(request))?;
+        let are_done = !states.contains(&State::Running);
+        flag.set(are_done)?;
+        for (index, state) in states.into_iter().enumerate().filter(|_| are_done) {
+            match state {
+                State::Idle => statuses.report_empty(index),
+                _ => statuses.report_at(index, self.requests.peek(requests.get_at(index)?)?),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn request_get_status_any(
+        &self,
+        count: Int,
+        requests: In<RequestHandle>,
+        index: Out<Option<usize>>,
+        flag: Out<bool>,
+        status: Statuses,
+    ) -> Result<()> {
+        let found = self.peek_at(self.finished(count, requests, 1, false)?, requests, status)?;
+        if found.is_none() {
+            status.report_empty(0);
+        }
+        flag.set(found.as_ref().is_none_or(|found| !found.is_empty()))?;
+        index.set(found.and_then(|found| found.first().copied()))
+    }
+
+    pub fn request_get_status_some(
+        &self,
+        incount: Int,
+        requests: In<RequestHandle>,
+        outcount: Out<Option<usize>>,
+        indices: Out<usize>,
+        statuses: Statuses,
+    ) -> Result<()> {
+        let found = self.peek_at(self.finished(incount, requests, usize::MAX, false)?, requests, statuses)?;
+        outcount.set(found.as_ref().map(Vec::len))?;
+        indices.fill(found.into_iter().flatten())
+    }
+
+    pub fn grequest_start(
+        &self,
+        query_fn: Arg<Option<QueryFunction>>,
+        free_fn: Arg<Option<FreeFunction>>,
+        cancel_fn: Arg<Option<CancelFunction>>,
+        extra_state: Arg<*mut c_void>,
+        request: Out<RequestHandle>,
+    ) -> Result<()> {
+        let (query, free, cancel, state) = (query_fn.value(), free_fn.value(), cancel_fn.value(), extra_state.value());
+        let (world, is_complete, is_freed) = (self.job()?.world(), false.into(), false.into());
+        let operation = Generalised { query, free, cancel, state, world, is_complete, is_freed };
+        request.set_with(|| Ok(self.requests.insert_compound(None, operation)))
+    }
+
+    pub fn grequest_complete(&self, request: Arg<RequestHandle>) -> Result<()> {
+        self.requests.complete_generalised(request)
+    }
+
+    /// Reports the statuses of the requests that were `found`.
+    fn peek_at(
+        &self,
+        found: Option<Vec<usize>>,
+        requests: In<RequestHandle>,
+        statuses: Statuses,
+    ) -> Result<Option<Vec<usize>>> {
+        for (nth, &index) in found.iter().flatten().enumerate() {
+            statuses.report_at(nth, self.requests.peek(requests.get_at(index)?)?);
+        }
+        Ok(found)
     }
 
     /// Waits for the request at `index`, reports its status as the `nth`, and nulls its handle unless it is persistent.
@@ -190,11 +294,15 @@ impl Library {
             return earlier;
         };
         error.message = format!("request {index}: {}: {}", error::describe(error.class), error.message);
-        statuses.report_error(nth, self.codes.record(error.class, error.message.clone()));
+        let code = match std::mem::replace(&mut error.source, Source::Nemra) {
+            Source::Callback(code) => code,
+            _ => self.codes.record(error.class, error.message.clone()),
+        };
+        statuses.report_error(nth, code);
         if earlier.is_some() {
             return earlier;
         }
-        (0..nth).for_each(|before| statuses.report_error(before, Code::SUCCESS));
+        statuses.report_successes(nth);
         if error.class != MPI_ERR_REQUEST {
             error.class = MPI_ERR_IN_STATUS;
         }
@@ -203,7 +311,13 @@ impl Library {
 
     /// Finds up to `most` finished requests, after waiting for one if `block`. It is `None` if none is active.
     #[inline]
-    fn finished(&self, count: Int, requests: Handles, most: usize, block: bool) -> Result<Option<Vec<usize>>> {
+    fn finished(
+        &self,
+        count: Int,
+        requests: In<RequestHandle>,
+        most: usize,
+        block: bool,
+    ) -> Result<Option<Vec<usize>>> {
         let (job, count) = (self.job()?, count.count()?);
         if !block || most > 1 {
             job.progress();
@@ -211,7 +325,7 @@ impl Library {
         loop {
             let (mut found, mut is_running) = (Vec::new(), false);
             for index in 0..count {
-                match self.requests.state(requests.input().get_at(index)?)? {
+                match self.requests.state(requests.get_at(index)?)? {
                     State::Idle => {}
                     State::Running => is_running = true,
                     State::Finished => found.push(index),
@@ -223,7 +337,7 @@ impl Library {
             if !found.is_empty() || !is_running || !block {
                 return Ok((is_running || !found.is_empty()).then_some(found));
             }
-            self.requests.wait_for_any(job, &requests.input().values(count)?);
+            self.requests.wait_for_any(job, &requests.values(count)?);
         }
     }
 

@@ -6,7 +6,7 @@ use crate::constants::PredefinedType::{self, *};
 use crate::error::{Error, Result};
 
 /// The size of a basic element.
-pub(super) fn size_of(name: PredefinedType) -> usize {
+pub(crate) fn size_of(name: PredefinedType) -> usize {
     match name {
         MPI_LONG | MPI_UNSIGNED_LONG => 4,
         MPI_WCHAR => 2,
@@ -14,7 +14,7 @@ pub(super) fn size_of(name: PredefinedType) -> usize {
     }
 }
 
-pub(super) fn native_size(name: PredefinedType) -> usize {
+pub(crate) fn native_size(name: PredefinedType) -> usize {
     name.plain_size().expect("a basic element has no gaps")
 }
 
@@ -66,7 +66,8 @@ impl Conversion {
     /// Whether it is x86's `long double`, of 80 bits. Elsewhere, that has the external format's 128.
     fn is_extended(self) -> bool {
         const { assert!(cfg!(target_endian = "little")) };
-        cfg!(target_arch = "x86_64") && self.native == 16
+        cfg!(target_arch = "x86_64")
+            && matches!(self.name, MPI_LONG_DOUBLE | MPI_C_LONG_DOUBLE_COMPLEX | MPI_CXX_LONG_DOUBLE_COMPLEX)
     }
 
     fn mask(self, bytes: usize) -> u128 {

@@ -2,13 +2,14 @@
 
 mod external;
 mod predefined;
+mod stored;
 mod tree;
 mod walk;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-pub(crate) use self::external::Conversion;
+pub(crate) use self::external::{Conversion, native_size, size_of as external_size};
 pub(crate) use self::predefined::Class;
 pub use self::tree::Integer;
 pub(crate) use self::tree::{Datatype, Part, Recipe, scaled, too_large};
@@ -23,11 +24,20 @@ pub(crate) struct Datatypes {
     pub(crate) derived: Table<Datatype, PredefinedType>,
     /// Each is made when it is first needed as a tree.
     predefined: [OnceCell<Rc<Datatype>>; PredefinedType::ALL.len()],
+    /// Those that stand for Fortran's kinds of number.
+    pub(crate) of_kinds: RefCell<Vec<(Rc<Datatype>, TypeHandle)>>,
 }
 
 impl Datatypes {
     pub(crate) const fn new() -> Self {
-        Self { derived: Table::new("a datatype", MPI_ERR_TYPE), predefined: [const { OnceCell::new() }; _] }
+        let derived = Table::new("a datatype", MPI_ERR_TYPE);
+        Self { derived, predefined: [const { OnceCell::new() }; _], of_kinds: RefCell::new(Vec::new()) }
+    }
+
+    /// A handle for the program, which is new unless the datatype is predefined.
+    pub(crate) fn hand_out(&self, datatype: &Rc<Datatype>) -> TypeHandle {
+        let of_kind = self.of_kinds.borrow().iter().find(|(known, _)| Rc::ptr_eq(known, datatype)).map(|it| it.1);
+        datatype.name.map(Handle::Predefined).or(of_kind).unwrap_or_else(|| self.derived.insert(datatype.clone()))
     }
 
     pub(crate) fn find(&self, handle: TypeHandle) -> Option<Rc<Datatype>> {
@@ -44,7 +54,7 @@ impl Datatypes {
         if datatype.committed.get() { Ok(datatype) } else { Err(uncommitted()) }
     }
 
-    fn named(&self, name: PredefinedType) -> Rc<Datatype> {
+    pub(crate) fn named(&self, name: PredefinedType) -> Rc<Datatype> {
         let make = || match name.class() {
             Class::Pair(value, index) => Rc::new(Datatype::pair(name, self.named(value), self.named(index))),
             _ => Rc::new(Datatype::basic(name)),

@@ -33,7 +33,7 @@ static TABLES: ([Facts; PredefinedType::ALL.len()], [u8; 256]) = {
     let (mut facts, mut sizes, mut next) = ([Facts { class: Class::Text, scalar: None }; _], [HAS_GAP; _], 0);
     while next < facts.len() {
         let (class, plain_size) = describe(PredefinedType::ALL[next]);
-        facts[next] = Facts { class, scalar: scalar(class, plain_size) };
+        facts[next] = Facts { class, scalar: scalar(PredefinedType::ALL[next], class, plain_size) };
         if let Some(size) = plain_size {
             sizes[next] = size;
         }
@@ -61,12 +61,18 @@ const fn describe(datatype: PredefinedType) -> (Class, Option<u8>) {
         MPI_UNSIGNED_LONG | MPI_UNSIGNED_LONG_LONG | MPI_UINT64_T => (Unsigned, Some(8)),
         MPI_FLOAT | MPI_REAL | MPI_REAL4 => (Real, Some(4)),
         MPI_DOUBLE | MPI_REAL8 | MPI_DOUBLE_PRECISION => (Real, Some(8)),
-        MPI_LONG_DOUBLE => (Real, Some(16)),
-        MPI_C_BOOL | MPI_CXX_BOOL => (Logical, Some(1)),
+        MPI_INTEGER16 => (Signed, Some(16)),
+        MPI_REAL2 | MPIX_C_FLOAT16 | MPIX_BFLOAT16 => (Real, Some(2)),
+        MPI_COMPLEX4 => (Complex, Some(4)),
+        MPI_LONG_DOUBLE | MPI_REAL16 => (Real, Some(16)),
+        MPI_C_BOOL | MPI_CXX_BOOL | MPI_LOGICAL1 => (Logical, Some(1)),
         MPI_C_FLOAT_COMPLEX | MPI_CXX_FLOAT_COMPLEX | MPI_COMPLEX | MPI_COMPLEX8 => (Complex, Some(8)),
         MPI_C_DOUBLE_COMPLEX | MPI_CXX_DOUBLE_COMPLEX | MPI_COMPLEX16 | MPI_DOUBLE_COMPLEX => (Complex, Some(16)),
-        MPI_C_LONG_DOUBLE_COMPLEX | MPI_CXX_LONG_DOUBLE_COMPLEX => (Complex, Some(32)),
-        MPI_LOGICAL => (Logical, Some(4)),
+        MPI_C_LONG_DOUBLE_COMPLEX | MPI_CXX_LONG_DOUBLE_COMPLEX | MPI_COMPLEX32 => (Complex, Some(32)),
+        MPI_LOGICAL2 => (Logical, Some(2)),
+        MPI_LOGICAL | MPI_LOGICAL4 => (Logical, Some(4)),
+        MPI_LOGICAL8 => (Logical, Some(8)),
+        MPI_LOGICAL16 => (Logical, Some(16)),
         MPI_2INT => (Pair(MPI_INT, MPI_INT), Some(8)),
         MPI_2INTEGER => (Pair(MPI_INTEGER, MPI_INTEGER), Some(8)),
         MPI_2REAL => (Pair(MPI_REAL, MPI_REAL), Some(8)),
@@ -79,18 +85,23 @@ const fn describe(datatype: PredefinedType) -> (Class, Option<u8>) {
     }
 }
 
-const fn scalar(class: Class, plain_size: Option<u8>) -> Option<Scalar> {
+const fn scalar(datatype: PredefinedType, class: Class, plain_size: Option<u8>) -> Option<Scalar> {
     use Class::*;
     Some(match (class, plain_size) {
+        _ if matches!(datatype, MPI_REAL16) => Scalar::F128,
+        _ if matches!(datatype, MPI_COMPLEX32) => Scalar::ComplexF128,
+        // Numbers of half precision can be moved, but have no arithmetic.
+        (Real, Some(2)) | (Complex, Some(4)) => return None,
+        (Signed | Logical, Some(16)) => Scalar::I128,
         (Real, Some(8)) => Scalar::F64,
         (Real, Some(4)) => Scalar::F32,
         (Signed, Some(8)) => Scalar::I64,
         (Signed, Some(4)) => Scalar::I32,
         (Signed, Some(2)) => Scalar::I16,
         (Signed, Some(1)) => Scalar::I8,
-        (Unsigned, Some(8)) => Scalar::U64,
+        (Unsigned | Logical, Some(8)) => Scalar::U64,
         (Unsigned | Logical, Some(4)) => Scalar::U32,
-        (Unsigned, Some(2)) => Scalar::U16,
+        (Unsigned | Logical, Some(2)) => Scalar::U16,
         (Unsigned | Logical | Byte | Text, Some(1)) => Scalar::U8,
         (Text, Some(4)) => Scalar::U32,
         (Real, _) => Scalar::LongDouble,

@@ -43,6 +43,8 @@ pub(crate) struct Recipe {
     pub(crate) integers: Vec<Integer>,
     pub(crate) addresses: Vec<isize>,
     pub(crate) datatypes: Vec<Rc<Datatype>>,
+    /// It was the large-count form.
+    pub(crate) is_large: bool,
 }
 
 impl Default for Recipe {
@@ -52,12 +54,13 @@ impl Default for Recipe {
             integers: Vec::new(),
             addresses: Vec::new(),
             datatypes: Vec::new(),
+            is_large: false,
         }
     }
 }
 
 /// One of the integers that a datatype was made with.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each is its type")]
 pub enum Integer {
     Number(isize),
@@ -102,7 +105,7 @@ pub(crate) struct Datatype {
     pub(crate) lb: isize,
     pub(crate) ub: isize,
     /// Whether each bound was set by the program. Such a bound overrides those of plain data beside it.
-    marked: [bool; 2],
+    pub(super) marked: [bool; 2],
     pub(crate) true_lb: isize,
     pub(crate) true_ub: isize,
     align: usize,
@@ -191,6 +194,16 @@ impl Datatype {
 
     pub(crate) fn resized(self, lb: isize, extent: isize) -> Result<Self> {
         Ok(Self { lb, ub: lb.checked_add(extent).ok_or_else(too_large)?, marked: [true; 2], ..self })
+    }
+
+    /// Whether it is one of the standard's, which have the same handle wherever they turn up and are never freed.
+    pub(crate) fn is_predefined(&self) -> bool {
+        use Combiner::*;
+        self.name.is_some()
+            || matches!(
+                self.recipe.combiner,
+                MPI_COMBINER_F90_REAL | MPI_COMBINER_F90_COMPLEX | MPI_COMBINER_F90_INTEGER
+            )
     }
 
     pub(crate) fn extent(&self) -> isize {

@@ -1,10 +1,15 @@
 //! The life of one request.
 
+use std::any::Any;
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use nemra::{ErrorKind, raw};
 
+use super::compound::Operation;
+use super::generalised::Generalised;
 use crate::comm::Comm;
+use crate::constants::ErrorClass::MPIX_ERR_PROC_FAILED_PENDING;
 use crate::data::Buffers;
 use crate::error::{Error, Result};
 use crate::handle::{CommHandle, Object};
@@ -23,6 +28,31 @@ pub(super) enum Kind {
     Silent(raw::Request<'static>),
     Receive(raw::Request<'static>),
     Task(Box<Task>),
+    Compound(Rc<Compound>),
+}
+
+/// It is shared, so that it can be waited for while it stays in the table.
+pub(super) struct Compound {
+    pub(super) operation: Box<dyn Operation>,
+    /// As for a task.
+    pub(super) settled: RefCell<Option<Outcome>>,
+}
+
+impl Compound {
+    pub(super) fn generalised(&self) -> Option<&Generalised> {
+        (&*self.operation as &dyn Any).downcast_ref()
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.settled.borrow().is_some() || self.operation.is_finished()
+    }
+
+    pub(super) fn finish(&self) -> Outcome {
+        self.settled.take().unwrap_or_else(|| {
+            self.operation.wait();
+            self.operation.outcome()
+        })
+    }
 }
 
 /// An operation that is persistent, or needs something kept.
@@ -53,12 +83,17 @@ pub(crate) fn received((status, result): (nemra::Status, nemra::Result<()>)) -> 
 
 /// Translates what nemra says of any other operation.
 #[inline(always)]
-fn ended(result: nemra::Result<()>) -> Outcome {
+pub(super) fn ended(result: nemra::Result<()>) -> Outcome {
     match result {
         Ok(()) => (Status::EMPTY, Ok(())),
         Err(cause) if cause.kind() == ErrorKind::Cancelled => (Status::CANCELLED, Ok(())),
         Err(cause) => (Status::EMPTY, Err(cause.into())),
     }
+}
+
+/// Waits for a receive from any source, and gives the death that interrupts it. The request then stays active.
+fn interruption(request: &raw::Request<'static>) -> Option<Error> {
+    request.wait_or_interruption().map(|cause| Error::new(MPIX_ERR_PROC_FAILED_PENDING, cause.to_string()))
 }
 
 impl Task {
@@ -74,6 +109,10 @@ impl Task {
     #[inline(always)]
     pub(super) fn is_active(&self) -> bool {
         self.pending().is_some() || self.settled.is_some()
+    }
+
+    pub(super) fn operation(&self) -> Option<&raw::Persistent<'static>> {
+        if let Work::Persistent(persistent) = &self.work { Some(persistent) } else { None }
     }
 
     /// Starts a persistent one that is not active.
@@ -101,6 +140,9 @@ impl Task {
 
     #[inline(never)]
     fn finish_any(&mut self) -> Outcome {
+        if let Some(error) = self.pending().and_then(interruption) {
+            return (Status::EMPTY, Err(error));
+        }
         let outcome = match &mut self.work {
             Work::Persistent(persistent) if persistent.is_active() => Some(persistent.wait()),
             Work::Once(request) => request.take().map(raw::Request::wait),
@@ -132,11 +174,25 @@ impl Request {
         Self { kind: Kind::Silent(request), comm }
     }
 
+    pub(super) fn compound(comm: Option<&Comm>, operation: impl Operation) -> Self {
+        let compound = Compound { operation: Box::new(operation), settled: RefCell::new(None) };
+        Self { kind: Kind::Compound(Rc::new(compound)), comm: comm.and_then(Comm::share) }
+    }
+
+    /// An operation that must end before it does, if it has one.
+    pub(super) fn watch(&self) -> Option<raw::Watch<'static>> {
+        match &self.kind {
+            Kind::Compound(compound) => compound.operation.watch(),
+            _ => self.pending().map(raw::Request::watch),
+        }
+    }
+
     /// The operation, unless there is none to wait for.
-    pub(crate) fn pending(&self) -> Option<&raw::Request<'static>> {
+    fn pending(&self) -> Option<&raw::Request<'static>> {
         match &self.kind {
             Kind::Silent(request) | Kind::Receive(request) => Some(request),
             Kind::Task(task) => task.pending(),
+            Kind::Compound(_) => None,
         }
     }
 
@@ -145,7 +201,14 @@ impl Request {
     }
 
     pub(crate) fn is_finished(&self) -> bool {
-        self.pending().is_none_or(raw::Request::is_finished)
+        match &self.kind {
+            Kind::Compound(compound) => compound.is_finished(),
+            _ => self.pending().is_none_or(raw::Request::is_finished),
+        }
+    }
+
+    pub(super) fn as_task(&self) -> Option<&Task> {
+        if let Kind::Task(task) = &self.kind { Some(task) } else { None }
     }
 
     #[inline(always)]
@@ -154,6 +217,10 @@ impl Request {
             Kind::Task(task) if !matches!(task.work, Work::Once(_)) => Some(task),
             _ => None,
         }
+    }
+
+    pub(super) fn interruption(&self) -> Option<Error> {
+        self.pending().and_then(interruption).map(|error| owned(error, self.comm.as_deref()))
     }
 
     /// Gives the status of a request that has finished, and keeps its outcome for the wait that is still to come.
@@ -170,6 +237,7 @@ impl Request {
             Kind::Silent(request) => ended(request.wait().1),
             Kind::Receive(request) => received(request.wait()),
             Kind::Task(task) => finish_task(task),
+            Kind::Compound(compound) => compound.finish(),
         };
         (status, result.map_err(|error| owned(error, self.comm.as_deref())))
     }
@@ -179,6 +247,7 @@ impl Request {
         let receives = matches!(self.kind, Kind::Receive(_));
         let task = match self.kind {
             Kind::Task(task) => task,
+            Kind::Compound(_) => unreachable!("the table sees to those itself"),
             Kind::Silent(request) | Kind::Receive(request) => {
                 Box::new(Task { work: Work::Once(Some(request)), buffers: Buffers::NONE, receives, settled: None })
             }
@@ -222,6 +291,7 @@ fn finish_task(mut task: Box<Task>) -> Outcome {
 #[cold]
 pub(crate) fn owned(error: Error, comm: Option<&Comm>) -> Error {
     match comm {
+        _ if error.0.owner.is_some() => error,
         Some(comm) => comm.own(error),
         None => error.owned_by(Object::Comm(CommHandle::WORLD), None),
     }

@@ -3,20 +3,26 @@
 //! It is borrowed only within the methods here. A request that is waited for is taken out of it for that time, unless
 //! another thread might cancel it.
 
+mod compound;
+mod generalised;
 mod life;
 mod slots;
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
+use std::rc::Rc;
+use std::time::Duration;
 
 use nemra::{Job, raw};
 
+pub(crate) use self::compound::{Exchange, FileAccess, Operation, Then};
+pub(crate) use self::generalised::Generalised;
+use self::life::{Compound, Kind, Task, owned};
 pub(crate) use self::life::{Outcome, Request, Work, received};
-use self::life::{Task, owned};
 use self::slots::Slots;
 use crate::argument::Arg;
 use crate::comm::Comm;
-use crate::constants::ErrorClass::MPI_ERR_REQUEST;
+use crate::constants::ErrorClass::{MPI_ERR_REQUEST, MPIX_ERR_PROC_FAILED_PENDING};
 use crate::constants::PredefinedRequest::{Finished, FromNobody};
 use crate::error::{Error, Result};
 use crate::handle::{Handle, RequestHandle};
@@ -26,6 +32,9 @@ use crate::threads::is_threaded;
 
 pub(crate) const FINISHED: RequestHandle = Handle::Predefined(Finished);
 pub(crate) const FROM_NOBODY: RequestHandle = Handle::Predefined(FromNobody);
+
+/// How often a wait for any of several requests looks at those that nemra does not carry.
+const LOOK_EVERY: Duration = Duration::from_micros(100);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum State {
@@ -39,16 +48,17 @@ pub(crate) enum State {
 pub(crate) enum Waited {
     /// It was idle.
     Nothing,
-    /// It is persistent, and can be started again.
+    /// It is persistent, and can be started again; or it is still pending.
     Kept(Outcome),
     Freed(Outcome),
 }
 
-pub(crate) struct Requests(RefCell<Slots>);
+/// Beside the table are compound requests that the program has freed, until they have finished.
+pub(crate) struct Requests(RefCell<Slots>, RefCell<Vec<Rc<Compound>>>);
 
 impl Requests {
     pub(crate) const fn new() -> Self {
-        Self(RefCell::new(Slots::new()))
+        Self(RefCell::new(Slots::new()), RefCell::new(Vec::new()))
     }
 
     #[inline(always)]
@@ -62,6 +72,36 @@ impl Requests {
     #[inline(always)]
     pub(crate) fn insert_silent(&self, comm: &Comm, request: raw::Request<'static>) -> RequestHandle {
         if request.succeeded_at_once() { FINISHED } else { self.insert(Request::silent(comm, request)) }
+    }
+
+    pub(crate) fn insert_compound(&self, comm: Option<&Comm>, operation: impl Operation) -> RequestHandle {
+        self.insert(Request::compound(comm, operation))
+    }
+
+    fn compound(&self, handle: RequestHandle) -> Option<Rc<Compound>> {
+        let slots = self.0.borrow();
+        if let Kind::Compound(compound) = &slots.get(handle.place()?)?.kind { Some(compound.clone()) } else { None }
+    }
+
+    /// Runs `act`, which must not wait, on a persistent operation. It is `None` for one with `MPI_PROC_NULL`.
+    pub(crate) fn partitioned<R>(
+        &self,
+        handle: Arg<RequestHandle>,
+        act: impl FnOnce(&raw::Persistent<'static>) -> nemra::Result<R>,
+    ) -> Result<Option<R>> {
+        let slots = self.0.borrow();
+        let task = handle.value().place().and_then(|key| slots.get(key)?.as_task());
+        let outcome =
+            task.ok_or_else(|| handle.error(MPI_ERR_REQUEST, "is not a partitioned request"))?.operation().map(act);
+        outcome.transpose().map_err(|cause| self.owned(handle.value(), cause.into()))
+    }
+
+    pub(crate) fn complete_generalised(&self, handle: Arg<RequestHandle>) -> Result<()> {
+        let compound = self.compound(handle.value());
+        let found = compound.as_deref().and_then(Compound::generalised).filter(|it| !it.is_complete.replace(true));
+        let found =
+            found.ok_or_else(|| handle.error(MPI_ERR_REQUEST, "is not a generalised request that is under way"))?;
+        if found.is_freed.get() { self.free(handle) } else { Ok(()) }
     }
 
     pub(crate) fn state(&self, handle: Arg<RequestHandle>) -> Result<State> {
@@ -117,6 +157,9 @@ impl Requests {
         if let Handle::Predefined(_) = handle.value() {
             return Ok(());
         }
+        if let Some(compound) = self.compound(handle.value()) {
+            return compound.operation.cancel();
+        }
         let (key, request) = self.take_out(handle)?;
         let result = request.cancel();
         self.0.borrow_mut().put_back(key, request);
@@ -125,16 +168,33 @@ impl Requests {
 
     /// Frees a handle, and lets its operation run on.
     pub(crate) fn free(&self, handle: Arg<RequestHandle>) -> Result<()> {
+        let compound = self.compound(handle.value());
+        let generalised = compound.as_deref().and_then(Compound::generalised);
+        if let Some(generalised) = generalised.filter(|it| !it.is_finished()) {
+            generalised.is_freed.set(true);
+            return Ok(());
+        }
         let (key, request) = self.take_out(handle)?;
         self.0.borrow_mut().free(key);
-        request.let_go();
+        match (generalised, &compound) {
+            (Some(generalised), _) => return generalised.free(),
+            (_, Some(compound)) if compound.settled.borrow().is_some() => {}
+            (_, Some(compound)) if compound.is_finished() => compound.operation.end_unheard(),
+            (_, Some(compound)) => self.1.borrow_mut().push(compound.clone()),
+            _ => request.let_go(),
+        }
+        self.1.borrow_mut().retain(|compound| compound.operation.watch().is_some());
         Ok(())
     }
 
     /// Lets all requests run on through the shutdown.
     pub(crate) fn let_go_of_all(&self) {
-        let requests = self.0.borrow_mut().take_all();
-        requests.for_each(Request::let_go);
+        let (requests, mut compounds) = (self.0.borrow_mut().take_all(), self.1.take());
+        for request in requests {
+            if let Kind::Compound(compound) = request.kind { compounds.push(compound) } else { request.let_go() }
+        }
+        // Their operations may use memory that they own.
+        compounds.into_iter().filter(|compound| compound.operation.watch().is_some()).for_each(std::mem::forget);
     }
 
     /// Frees a request that has succeeded and leaves nothing to do, and gives its status. It may always give `None`.
@@ -180,14 +240,27 @@ impl Requests {
             FROM_NOBODY => return Ok(Waited::Freed((Status::FROM_NOBODY, Ok(())))),
             _ => {}
         }
+        if let Some(compound) = self.compound(handle.value()) {
+            compound.settled.replace(Some(compound.finish()));
+        }
         let (key, request) = self.take_out(handle)?;
+        if let Some(error) = request.interruption() {
+            self.0.borrow_mut().put_back(key, request);
+            return Ok(Waited::Kept((Status::EMPTY, Err(error))));
+        }
         self.0.borrow_mut().free(key);
         Ok(Waited::Freed(request.finish()))
     }
 
-    /// Waits until one of `handles` has finished, and leaves it in the table.
+    /// Waits until one of `handles` may have finished, and leaves it in the table.
     pub(crate) fn wait_for_any(&self, job: &Job, handles: &[RequestHandle]) {
-        job.wait_any(&Vec::from_iter(handles.iter().filter_map(|handle| self.watch(handle.place()?))), None);
+        let watches = Vec::from_iter(handles.iter().filter_map(|handle| self.watch(handle.place()?)));
+        let is_elsewhere =
+            |handle: &RequestHandle| self.compound(*handle).is_some_and(|it| it.operation.watch().is_none());
+        match handles.iter().any(is_elsewhere).then_some(LOOK_EVERY) {
+            timeout @ Some(_) if watches.is_empty() => drop(job.wait_until(timeout, || false)),
+            timeout => drop(job.wait_any(&watches, timeout)),
+        }
     }
 
     #[inline(never)]
@@ -196,7 +269,7 @@ impl Requests {
     }
 
     fn watch(&self, key: usize) -> Option<raw::Watch<'static>> {
-        self.0.borrow().get(key)?.pending().map(raw::Request::watch)
+        self.0.borrow().get(key)?.watch()
     }
 
     /// The status of a request that has finished. It stays active.
@@ -206,7 +279,19 @@ impl Requests {
             FROM_NOBODY => return Ok(Status::FROM_NOBODY),
             _ => {}
         }
+        if let Some(compound) = self.compound(handle.value()) {
+            let (status, result) = compound.generalised().map_or_else(|| compound.finish(), Generalised::query);
+            if compound.generalised().is_some() {
+                return result.map(|()| status).map_err(|error| self.owned(handle.value(), error));
+            }
+            compound.settled.replace(Some((status, result)));
+            return Ok(status);
+        }
         let (key, request) = self.take_out(handle)?;
+        if let Some(error) = request.interruption() {
+            self.0.borrow_mut().put_back(key, request);
+            return Err(error);
+        }
         let (request, status) = request.settle();
         self.0.borrow_mut().put_back(key, request);
         Ok(status)
@@ -217,6 +302,11 @@ impl Requests {
         let taken = handle.value().place().and_then(|key| Some((key, self.0.borrow_mut().take_out(key)?)));
         taken.ok_or_else(|| unknown(handle))
     }
+}
+
+/// Whether a wait has only been interrupted.
+pub(crate) fn is_still_pending(result: &Result<()>) -> bool {
+    result.as_ref().is_err_and(|error| error.0.class == MPIX_ERR_PROC_FAILED_PENDING)
 }
 
 fn state_of(request: &Request) -> State {

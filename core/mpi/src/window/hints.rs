@@ -38,7 +38,8 @@ impl Hints {
 
     pub(crate) fn report(&self) -> Info {
         let alignment = (self.alignment > 1).then(|| (info::ALIGNMENT, self.alignment.to_string()));
-        Info::of(DEFAULTS.map(|(key, _)| key).into_iter().zip(self.values.clone()).chain(alignment))
+        let kinds = (info::MEMORY_KINDS.0, info::MEMORY_KINDS.1.to_owned());
+        Info::of(DEFAULTS.map(|(key, _)| key).into_iter().zip(self.values.clone()).chain(alignment).chain([kinds]))
     }
 
     /// Takes the first `count` hints from `info`, and ignores values that mean nothing.

@@ -29,7 +29,7 @@ pub(crate) struct Window {
     pub(super) segment: Segment<'static>,
     /// Its own, for the signals between origins and targets.
     pub(crate) group: Group<'static>,
-    pub(super) comm: Rc<Comm>,
+    pub(crate) comm: Rc<Comm>,
     pub(super) parts: Vec<Part>,
     pub(super) direct: Direct,
     pub(crate) base: *mut u8,

@@ -160,7 +160,8 @@ impl<'job> Group<'job> {
     /// A call whose arguments are wrong still takes its turn, so that the next does not meet the others' current one.
     #[inline(always)]
     fn checked<'a>(&self, described: Result<Collective<'a>>, persistent: bool) -> Result<Collective<'a>> {
-        described.inspect_err(|_| raw::refuse_collective(self, persistent))
+        let sequence = if persistent { raw::Sequence::Persistent } else { raw::Sequence::Common };
+        described.inspect_err(|_| raw::refuse_collective(self, sequence))
     }
 
     collectives! {

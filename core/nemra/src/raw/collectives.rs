@@ -4,7 +4,7 @@ use std::any::Any;
 
 use nemra_base::OpId;
 use nemra_channel::DONE;
-use nemra_collective::{Collective, Pace, Reducer, Round};
+use nemra_collective::{Collective, Pace, Reducer, Round, Sequence};
 
 use super::{Persistent, Request};
 use crate::background::Started;
@@ -55,6 +55,16 @@ pub unsafe fn icollective<'job>(group: &Group<'job>, collective: &Collective<'_>
     unsafe { start_round(group, collective, Round::ONLY, None) }
 }
 
+/// Like [`icollective`], in [`Sequence::Apart`].
+///
+/// # Safety
+/// As for that.
+#[inline]
+pub unsafe fn icollective_apart<'job>(group: &Group<'job>, collective: &Collective<'_>) -> Result<Request<'job>> {
+    // SAFETY: the caller keeps the contract.
+    unsafe { start_round(group, collective, Round::APART, None) }
+}
+
 /// Sets up a persistent collective. Its layouts are copied.
 ///
 /// # Safety
@@ -64,17 +74,16 @@ pub unsafe fn collective_init<'job>(group: &Group<'job>, collective: &Collective
     unsafe { Persistent::collective(group, collective, None) }
 }
 
-/// Passes over the group's next collective, or the making of its next group or segment, whose arguments the binding
-/// has found wrong. With `persistent`, it is the next that [`collective_init`] would set up.
+/// Passes over the group's next call in `sequence`, whose arguments the binding has found wrong.
 ///
 /// Members that need this one for it get an error, and the group's later collectives are not disturbed. An error from
 /// nemra's own calls has the same effect already.
 #[cold]
-pub fn refuse_collective(group: &Group<'_>, persistent: bool) {
+pub fn refuse_collective(group: &Group<'_>, sequence: Sequence) {
     let mut endpoint = group.job.endpoint();
     // Without a team, this rank can start no collective on the group at all.
     if let Ok(team) = group.roster.team(&mut endpoint) {
-        endpoint.engine.refuse(team, persistent);
+        endpoint.engine.refuse(team, sequence);
     }
 }
 

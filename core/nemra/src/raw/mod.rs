@@ -8,21 +8,27 @@
 
 mod collectives;
 pub mod data;
+mod groups;
 mod message;
+mod partitioned;
 mod persistent;
+mod recovery;
 mod request;
 mod segments;
 mod threads;
 
 pub(crate) use collectives::{Keep, run_round, start_round};
-pub use collectives::{collective, collective_init, icollective, reduce_local, refuse_collective};
+pub use collectives::{collective, collective_init, icollective, icollective_apart, reduce_local, refuse_collective};
+pub use groups::{Forming, iduplicate, ishrink, other_side, reaches, subgroup};
 pub use message::{Message, mprobe};
 use nemra_base::{RawBuf, limits};
 pub use nemra_channel::Action;
-pub use nemra_collective::{Block, Collective, Combine, Hook, Layout, Reducer};
+pub use nemra_collective::{Block, Collective, Combine, Hook, Layout, Neighbours, Reducer, Sequence};
 pub use nemra_layout::{Data, DataLayout};
 pub use nemra_reduce::{Op, Scalar};
+pub use partitioned::{precv_init, psend_init};
 pub use persistent::{Persistent, recv_init, send_init, ssend_init};
+pub use recovery::{Agreeing, acknowledge_failures, await_acknowledgements, failed_members, iagree};
 pub(crate) use request::Origin;
 pub use request::{Request, Watch};
 pub use segments::{
@@ -33,11 +39,6 @@ pub use threads::{Gate, ThreadLevel, init, init_serialized, wait_for_threads};
 use crate::background::Started;
 pub use crate::threads::Turn;
 use crate::{Error, Group, Pod, Result, Status};
-
-/// Like [`Group::subgroup`], for threads that may make several of the same ranks at once. Those differ in `group` or `tag`.
-pub fn subgroup<'job>(group: &Group<'job>, ranks: &[usize], tag: u32) -> Result<Group<'job>> {
-    group.form(ranks, Some(tag))
-}
 
 /// `len` zeroed elements, for a copy whose size a user sets. Like nemra's own allocations, it raises a soft limit that
 /// is in the way, and otherwise fails with an error that names the limit.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nemra_base::{OpId, RawBuf};
-use nemra_channel::Key;
+use nemra_channel::{Key, Partitioned};
 use nemra_collective::{Collective, Pace, Prepared};
 use nemra_layout::Data;
 
@@ -20,13 +20,15 @@ pub(super) enum Plan<'job> {
     SendSynchronous(Key, Data),
     Receive(Key, Data, Group<'job>, Option<usize>),
     Collective(Prepared),
+    /// A receive has its source and tag.
+    Partitioned(Partitioned, Option<Status>),
 }
 
 /// An operation that can be started many times. It is *active* from a `start` until the next `wait`.
 #[must_use]
 pub struct Persistent<'job> {
     pub(crate) job: &'job Inner,
-    plan: Plan<'job>,
+    pub(super) plan: Plan<'job>,
     pub(crate) active: Option<Request<'job>>,
 }
 
@@ -112,6 +114,11 @@ impl<'job> Persistent<'job> {
         self.check_inactive()?;
         let endpoint = &mut *self.job.endpoint();
         let Endpoint { channel, engine, .. } = endpoint;
+        if let Plan::Send(key, _) | Plan::SendData(key, _) | Plan::SendSynchronous(key, _) = &self.plan
+            && let Some(cause) = channel.context_failure(key.context())
+        {
+            return Err(Error(cause.clone()));
+        }
         // SAFETY: whoever made the plan keeps the contract for each start.
         let (op, started, origin) = unsafe {
             match &self.plan {
@@ -128,6 +135,7 @@ impl<'job> Persistent<'job> {
                     (op, Started::Other, Origin::of(group, *from))
                 }
                 Plan::Collective(prepared) => (engine.restart(channel, *prepared), Started::Other, Origin::None),
+                Plan::Partitioned(side, _) => (channel.start_partitioned(*side), Started::Other, Origin::None),
             }
         };
         self.active = Some(Request::with_origin(self.job, endpoint.started(op, started), origin));
@@ -157,8 +165,12 @@ impl<'job> Persistent<'job> {
             engine.advance(channel, Pace::Direct);
         }
         let outcome = self.active.as_mut().map_or((Status::default(), Ok(())), Request::finish);
-        self.active = None;
-        outcome
+        match (self.active.take(), &self.plan) {
+            (Some(_), &Plan::Partitioned(side, Some(status))) => {
+                (Status { bytes: self.job.endpoint().channel.partitioned_len(side), ..status }, outcome.1)
+            }
+            _ => outcome,
+        }
     }
 
     /// As [`Request::cancel`]; false if it is not active.
@@ -179,8 +191,12 @@ impl<'job> Persistent<'job> {
 
 impl Drop for Persistent<'_> {
     fn drop(&mut self) {
-        if let Plan::Collective(prepared) = self.plan {
-            self.job.release(move |Endpoint { channel, engine, .. }| engine.release(channel, prepared));
+        match self.plan {
+            Plan::Collective(prepared) => {
+                self.job.release(move |Endpoint { channel, engine, .. }| engine.release(channel, prepared));
+            }
+            Plan::Partitioned(side, _) => self.job.release(move |endpoint| endpoint.channel.release_partitioned(side)),
+            _ => {}
         }
     }
 }

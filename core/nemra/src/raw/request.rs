@@ -79,6 +79,10 @@ impl<'job> Request<'job> {
         self.job
     }
 
+    pub(crate) fn id(&self) -> OpId {
+        self.op
+    }
+
     #[inline(always)]
     pub(crate) fn blocked(&self) -> Blocked {
         Blocked::Op(self.op)
@@ -87,12 +91,22 @@ impl<'job> Request<'job> {
     /// Whether the operation has finished, with no progress made.
     #[inline]
     pub fn is_finished(&self) -> bool {
-        self.job.endpoint().channel.is_finished(self.op)
+        self.job.endpoint().channel.is_over(self.op)
     }
 
     /// Waits for the operation, and returns false if `timeout` passes first.
     pub fn wait_for(&self, timeout: Duration) -> bool {
         self.job.wait_for(self.op, timeout)
+    }
+
+    /// Waits for a receive from any source. If a death [interrupts](super::await_acknowledgements) that, it gives the
+    /// death, and the receive stays posted. For any other operation it gives `None` at once.
+    #[inline]
+    pub fn wait_or_interruption(&self) -> Option<Error> {
+        let (Origin::World | Origin::Member(_)) = self.origin else { return None };
+        self.watch().wait();
+        let mut endpoint = self.job.endpoint();
+        endpoint.channel.interruption(self.op).cloned().map(|cause| endpoint.error(cause))
     }
 
     /// Waits for the operation. The status is a receive's, also if its message was truncated, and otherwise empty.
@@ -237,9 +251,14 @@ pub struct Watch<'job> {
 }
 
 impl Watch<'_> {
+    /// Whether the operation has finished, with no progress made.
+    pub fn is_finished(self) -> bool {
+        self.job.endpoint().channel.is_over(self.op)
+    }
+
     /// Waits until the operation has finished. The request's own `wait` then returns at once.
     pub fn wait(self) {
-        self.job.await_end(self.op);
+        self.job.await_end(self.op, move |channel| channel.interruption(self.op).is_some());
     }
 }
 

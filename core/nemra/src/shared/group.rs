@@ -7,7 +7,7 @@ use bytemuck::Pod;
 
 use super::bound::{Bound, Inside};
 use super::{Persistent, Receive, Request, Task};
-use crate::{Buffer, BufferError, BufferMut, Plain, Result, Status, View, ViewMut, raw};
+use crate::{Agreement, Buffer, BufferError, BufferMut, Plain, Result, Status, View, ViewMut, raw};
 
 /// A [`crate::Group`] for any thread. A clone is another handle to the same group.
 #[derive(Clone)]
@@ -65,7 +65,27 @@ impl Group {
 
     /// As [`crate::Group::subgroup`]. Threads that make subgroups of the same ranks at once give different tags.
     pub fn subgroup(&self, ranks: &[usize], tag: u32) -> Result<Self> {
-        self.bound.with(|group, inside| Ok(Self::new(inside, raw::subgroup(group, ranks, tag)?)))
+        self.bound.with(|group, inside| Ok(Self::new(inside, raw::subgroup(group, ranks, tag, None)?)))
+    }
+
+    /// As [`crate::Group::revoke`].
+    pub fn revoke(&self) {
+        self.bound.with(|group, _| group.revoke());
+    }
+
+    /// As [`crate::Group::is_revoked`].
+    pub fn is_revoked(&self) -> bool {
+        self.bound.with(|group, _| group.is_revoked())
+    }
+
+    /// As [`crate::Group::agree`].
+    pub fn agree(&self, flags: u32) -> Result<Agreement> {
+        self.bound.with(|group, _| group.agree(flags))
+    }
+
+    /// As [`crate::Group::shrink`].
+    pub fn shrink(&self) -> Result<Self> {
+        self.bound.with(|group, inside| Ok(Self::new(inside, group.shrink()?)))
     }
 
     /// As [`crate::Group::send`].

@@ -2,7 +2,7 @@
 
 use std::ptr::from_ref;
 
-use nemra::raw::{self, Collective};
+use nemra::raw::{self, Collective, Sequence};
 
 use crate::argument::{Arg, Out};
 use crate::comm::Comm;
@@ -40,7 +40,11 @@ impl Call<'_> {
     ) -> Result<()> {
         library.taking_part(
             comm,
-            matches!(form, Form::Persistent(_)),
+            match form {
+                Form::Blocking => Sequence::Common,
+                Form::Nonblocking(_) => Sequence::Apart,
+                Form::Persistent(_) => Sequence::Persistent,
+            },
             #[inline(always)]
             || describe(Call { library, comm: library.comm(&comm)?, form }),
         )
@@ -55,7 +59,7 @@ impl Call<'_> {
     /// `collective` must use no memory and no callback but those of `buffers`.
     #[inline(always)]
     pub(super) unsafe fn run(self, collective: &Collective<'_>, buffers: Buffers) -> Result<()> {
-        let (input, output) = (&buffers.input, &buffers.output);
+        let (input, output, collective) = (&buffers.input, &buffers.output, &collective.across(self.comm.cut as usize));
         if input.start == output.start && input.len > 0 && output.len > 0 {
             return Err(Error::new(MPI_ERR_BUFFER, "arguments `sendbuf` and `recvbuf` are the same; use MPI_IN_PLACE"));
         }
@@ -86,7 +90,7 @@ impl Call<'_> {
     unsafe fn run_in_form(self, collective: &Collective<'_>, buffers: Buffers) -> Result<()> {
         match self.form {
             // SAFETY: it uses only the buffers, which outlive the call. By the contract, they do not overlap.
-            Form::Blocking => Ok(unsafe { raw::collective(&self.comm.group, collective) }?),
+            Form::Blocking => Ok(unsafe { raw::collective(&self.comm.all, collective) }?),
             // SAFETY: the caller vouches for `collective`.
             Form::Nonblocking(request) => request.set_with(|| unsafe { self.start(collective, buffers) }),
             // SAFETY: as above.
@@ -99,7 +103,7 @@ impl Call<'_> {
     unsafe fn start(self, collective: &Collective<'_>, buffers: Buffers) -> Result<RequestHandle> {
         // SAFETY: the request keeps the library's buffers, and the contract covers the program's, and that they
         // do not overlap.
-        let started = unsafe { raw::icollective(&self.comm.group, collective) }?;
+        let started = unsafe { raw::icollective_apart(&self.comm.all, collective) }?;
         if buffers.is_plain() {
             return Ok(self.library.requests.insert_silent(self.comm, started));
         }
@@ -110,7 +114,7 @@ impl Call<'_> {
     /// As for `run`.
     unsafe fn prepare(self, collective: &Collective<'_>, buffers: Buffers) -> Result<RequestHandle> {
         // SAFETY: as in `start`.
-        let prepared = unsafe { raw::collective_init(&self.comm.group, collective) }?;
+        let prepared = unsafe { raw::collective_init(&self.comm.all, collective) }?;
         Ok(self.library.requests.insert(Request::task(self.comm, Work::Persistent(prepared), buffers, false)))
     }
 }

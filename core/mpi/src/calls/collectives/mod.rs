@@ -27,6 +27,8 @@ macro_rules! collectives {
     };
 }
 
+mod division;
 mod form;
 mod movement;
+mod neighbourhood;
 mod reductions;

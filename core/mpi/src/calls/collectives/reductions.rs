@@ -3,7 +3,8 @@
 use nemra::raw::{Collective, Layout};
 
 use super::form::{Call, Form};
-use crate::argument::{Arg, Buffer, In, Int, Out};
+use crate::argument::{Arg, Buffer, In, Int, Out, Root};
+use crate::comm::Role;
 use crate::data::{Buffers, Data, Region};
 use crate::error::Result;
 use crate::handle::{CommHandle, InfoHandle, OpHandle, RequestHandle, TypeHandle};
@@ -56,13 +57,20 @@ collectives! {
     }
 
     reduce ireduce reduce_init(
-        sendbuf: Arg<Buffer>, recvbuf: Arg<Buffer>, count: Int, datatype: Arg<TypeHandle>, op: Arg<OpHandle>, root: Int,
+        sendbuf: Arg<Buffer>, recvbuf: Arg<Buffer>, count: Int, datatype: Arg<TypeHandle>, op: Arg<OpHandle>,
+        root: Arg<Root>,
     ) |call| {
-        let reduction = call.library.reduction(op, datatype, count.count()?)?;
-        let (root, is_root) = call.comm.root(root)?;
-        let buffers = match is_root {
-            true => operands(call, sendbuf, Region::new(recvbuf, count, datatype), &reduction)?,
-            false => contribution(call, Region::new(sendbuf, count, datatype), &reduction)?,
+        let Role { root, is_root, has_share } = call.comm.role(root)?;
+        let reduction = match is_root || has_share {
+            true => call.library.reduction(op, datatype, count.count()?)?,
+            false => Reduction::of_nothing(),
+        };
+        let result = Region::new(recvbuf, count, datatype);
+        let buffers = match (is_root, has_share) {
+            (true, true) => operands(call, sendbuf, result, &reduction)?,
+            (false, true) => contribution(call, Region::new(sendbuf, count, datatype), &reduction)?,
+            (true, false) => Buffers { combine: reduction.keep(), ..Buffers::new(Data::NONE, result.data(call.types())?) },
+            (false, false) => Buffers::NONE,
         };
         let (output, len) = (buffers.output.start, buffers.input.len.max(buffers.output.len));
         let collective = Collective::reduce(root, buffers.source(), output, len, reduction.reducer());
@@ -73,6 +81,7 @@ collectives! {
     scan iscan scan_init(
         sendbuf: Arg<Buffer>, recvbuf: Arg<Buffer>, count: Int, datatype: Arg<TypeHandle>, op: Arg<OpHandle>,
     ) |call| {
+        call.comm.check_intra()?;
         let reduction = call.library.reduction(op, datatype, count.count()?)?;
         let buffers = operands(call, sendbuf, Region::new(recvbuf, count, datatype), &reduction)?;
         let Data { start, len, .. } = buffers.output;
@@ -84,6 +93,7 @@ collectives! {
     exscan iexscan exscan_init(
         sendbuf: Arg<Buffer>, recvbuf: Arg<Buffer>, count: Int, datatype: Arg<TypeHandle>, op: Arg<OpHandle>,
     ) |call| {
+        call.comm.check_intra()?;
         let reduction = call.library.reduction(op, datatype, count.count()?)?;
         let buffers = match sendbuf.unless_in_place() {
             Some(sendbuf) if call.comm.group.rank() == 0 => {
@@ -103,17 +113,18 @@ collectives! {
         let each = recvcount.count()?;
         let datatype = datatype.counted(each);
         let layout = Layout::Even(each.saturating_mul(call.types().get(datatype)?.size));
-        let shares = (layout, each.saturating_mul(call.comm.group.size()), each);
+        let shares = (layout, each.saturating_mul(call.comm.local().len()), each);
         reduce_scatter(call, (sendbuf, recvbuf), shares, datatype, op)
     }
 
     reduce_scatter ireduce_scatter reduce_scatter_init(
         sendbuf: Arg<Buffer>, recvbuf: Arg<Buffer>, recvcounts: In<isize>, datatype: Arg<TypeHandle>, op: Arg<OpHandle>,
     ) |call| {
-        let counts = &recvcounts.each(call.comm.group.size(), Int::count)?;
-        let datatype = datatype.counted(counts.iter().sum());
+        let counts = &recvcounts.each(call.comm.local().len(), Int::count)?;
+        let total = counts.iter().copied().fold(0, usize::saturating_add);
+        let datatype = datatype.counted(total);
         let layout = Layout::Counts { counts, size: call.types().get(datatype)?.size };
-        let shares = (layout, counts.iter().sum(), counts[call.comm.group.rank()]);
+        let shares = (layout, total, counts[call.comm.group.rank()]);
         reduce_scatter(call, (sendbuf, recvbuf), shares, datatype, op)
     }
 }

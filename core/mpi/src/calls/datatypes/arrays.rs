@@ -61,13 +61,14 @@ fn distributed(
         (MPI_DISTRIBUTE_CYCLIC, Darg::Default) => 1,
         (how, Darg::Given(len)) => {
             let given = darg.holding(len);
-            if how == MPI_DISTRIBUTE_BLOCK && given.positive(MPI_ERR_ARG)? * processes < size {
+            if how == MPI_DISTRIBUTE_BLOCK && given.positive(MPI_ERR_ARG)?.saturating_mul(processes) < size {
                 return Err(given.is_not(MPI_ERR_ARG, "enough for the blocks to cover their dimension"));
             }
             given.positive(MPI_ERR_ARG)?
         }
     };
-    Ok(Selection { size, start: position * len, len, period: processes * len })
+    let period = scaled(processes as isize, len as isize)? as usize;
+    Ok(Selection { size, start: position * len, len, period })
 }
 
 impl Library {
@@ -80,6 +81,7 @@ impl Library {
         order: Arg<Choice<Order>>,
         oldtype: Arg<TypeHandle>,
         newtype: Out<TypeHandle>,
+        is_large: bool,
     ) -> Result<()> {
         let (n, old) = (ndims.positive(MPI_ERR_ARG)?, self.types.get(oldtype)?);
         let dimensions = (0..n).map(|axis| {
@@ -93,7 +95,7 @@ impl Library {
         let integers = [&[ndims.value()][..], &sizes.values(n)?, &subsizes.values(n)?, &starts.values(n)?];
         let mut recipe = recipe(MPI_COMBINER_SUBARRAY, &integers, &[], old);
         recipe.integers.push(Integer::Order(order));
-        self.publish(layout, recipe, newtype)
+        self.publish(layout, recipe, newtype, is_large)
     }
 
     pub fn type_create_darray(
@@ -108,6 +110,7 @@ impl Library {
         order: Arg<Choice<Order>>,
         oldtype: Arg<TypeHandle>,
         newtype: Out<TypeHandle>,
+        is_large: bool,
     ) -> Result<()> {
         let (n, old, mut below) = (ndims.positive(MPI_ERR_ARG)?, self.types.get(oldtype)?, size.positive(MPI_ERR_ARG)?);
         let (me, grid) = (rank.below(below, MPI_ERR_RANK)?, psizes.each(n, |len| len.positive(MPI_ERR_ARG))?);
@@ -128,6 +131,6 @@ impl Library {
         recipe.integers.extend(dargs.values(n)?.into_iter().map(Integer::Darg));
         recipe.integers.extend(numbers(&[&psizes.values(n)?]));
         recipe.integers.push(Integer::Order(order));
-        self.publish(layout, recipe, newtype)
+        self.publish(layout, recipe, newtype, is_large)
     }
 }

@@ -14,14 +14,20 @@ use crate::memory::ensure_memory;
 
 /// The recipe of a datatype that is made from one other.
 pub(super) fn recipe(combiner: Combiner, integers: &[&[isize]], addresses: &[isize], old: Rc<Datatype>) -> Recipe {
-    Recipe { combiner, integers: numbers(integers), addresses: addresses.to_vec(), datatypes: vec![old] }
+    Recipe {
+        combiner,
+        integers: numbers(integers),
+        addresses: addresses.to_vec(),
+        datatypes: vec![old],
+        is_large: false,
+    }
 }
 
 pub(super) fn numbers(lists: &[&[isize]]) -> Vec<Integer> {
     lists.iter().copied().flatten().copied().map(Integer::Number).collect()
 }
 
-fn repeated(len: usize, element: &Rc<Datatype>) -> Result<Datatype> {
+pub(super) fn repeated(len: usize, element: &Rc<Datatype>) -> Result<Datatype> {
     Datatype::of(vec![Part::block(0, len, element.clone())])
 }
 
@@ -55,16 +61,30 @@ fn scattered<'a>(
 }
 
 impl Library {
-    pub(super) fn publish(&self, layout: Datatype, recipe: Recipe, newtype: Out<TypeHandle>) -> Result<()> {
+    pub(super) fn publish(
+        &self,
+        layout: Datatype,
+        mut recipe: Recipe,
+        newtype: Out<TypeHandle>,
+        is_large: bool,
+    ) -> Result<()> {
+        recipe.is_large = is_large;
         newtype.set_with(|| Ok(self.types.derived.insert(layout.made_by(recipe))))
     }
 
-    pub fn type_contiguous(&self, count: Int, oldtype: Arg<TypeHandle>, newtype: Out<TypeHandle>) -> Result<()> {
+    pub fn type_contiguous(
+        &self,
+        count: Int,
+        oldtype: Arg<TypeHandle>,
+        newtype: Out<TypeHandle>,
+        is_large: bool,
+    ) -> Result<()> {
         let old = self.types.get(oldtype)?;
         self.publish(
             repeated(count.count()?, &old)?,
             recipe(MPI_COMBINER_CONTIGUOUS, &[&[count.value()]], &[], old),
             newtype,
+            is_large,
         )
     }
 
@@ -75,11 +95,12 @@ impl Library {
         stride: Int,
         oldtype: Arg<TypeHandle>,
         newtype: Out<TypeHandle>,
+        is_large: bool,
     ) -> Result<()> {
         let old = self.types.get(oldtype)?;
         let layout = strided(count, blocklength, scaled(stride.value(), old.extent())?, &old)?;
         let integers = [count, blocklength, stride].map(Int::value);
-        self.publish(layout, recipe(MPI_COMBINER_VECTOR, &[&integers], &[], old), newtype)
+        self.publish(layout, recipe(MPI_COMBINER_VECTOR, &[&integers], &[], old), newtype, is_large)
     }
 
     pub fn type_create_hvector(
@@ -89,11 +110,12 @@ impl Library {
         stride: Int,
         oldtype: Arg<TypeHandle>,
         newtype: Out<TypeHandle>,
+        is_large: bool,
     ) -> Result<()> {
         let old = self.types.get(oldtype)?;
         let layout = strided(count, blocklength, stride.value(), &old)?;
         let integers = [count, blocklength].map(Int::value);
-        self.publish(layout, recipe(MPI_COMBINER_HVECTOR, &[&integers], &[stride.value()], old), newtype)
+        self.publish(layout, recipe(MPI_COMBINER_HVECTOR, &[&integers], &[stride.value()], old), newtype, is_large)
     }
 
     pub fn type_indexed(
@@ -103,11 +125,17 @@ impl Library {
         displacements: In<isize>,
         oldtype: Arg<TypeHandle>,
         newtype: Out<TypeHandle>,
+        is_large: bool,
     ) -> Result<()> {
         let (n, old) = (listed(count)?, self.types.get(oldtype)?);
         let (indices, lens) = (displacements.values(n)?, lengths(n, blocklengths)?);
         let layout = scattered(&in_bytes(&indices, &old)?, &lens, repeat(&old))?;
-        self.publish(layout, recipe(MPI_COMBINER_INDEXED, &[&[count.value()], &lens, &indices], &[], old), newtype)
+        self.publish(
+            layout,
+            recipe(MPI_COMBINER_INDEXED, &[&[count.value()], &lens, &indices], &[], old),
+            newtype,
+            is_large,
+        )
     }
 
     pub fn type_create_hindexed(
@@ -117,11 +145,17 @@ impl Library {
         displacements: In<isize>,
         oldtype: Arg<TypeHandle>,
         newtype: Out<TypeHandle>,
+        is_large: bool,
     ) -> Result<()> {
         let (n, old) = (listed(count)?, self.types.get(oldtype)?);
         let (offsets, lens) = (displacements.values(n)?, lengths(n, blocklengths)?);
         let layout = scattered(&offsets, &lens, repeat(&old))?;
-        self.publish(layout, recipe(MPI_COMBINER_HINDEXED, &[&[count.value()], &lens], &offsets, old), newtype)
+        self.publish(
+            layout,
+            recipe(MPI_COMBINER_HINDEXED, &[&[count.value()], &lens], &offsets, old),
+            newtype,
+            is_large,
+        )
     }
 
     pub fn type_create_indexed_block(
@@ -131,11 +165,17 @@ impl Library {
         displacements: In<isize>,
         oldtype: Arg<TypeHandle>,
         newtype: Out<TypeHandle>,
+        is_large: bool,
     ) -> Result<()> {
         let (indices, old) = (displacements.values(listed(count)?)?, self.types.get(oldtype)?);
         let len = blocklength.natural(MPI_ERR_ARG)? as isize;
         let layout = scattered(&in_bytes(&indices, &old)?, repeat(&len), repeat(&old))?;
-        self.publish(layout, recipe(MPI_COMBINER_INDEXED_BLOCK, &[&[count.value(), len], &indices], &[], old), newtype)
+        self.publish(
+            layout,
+            recipe(MPI_COMBINER_INDEXED_BLOCK, &[&[count.value(), len], &indices], &[], old),
+            newtype,
+            is_large,
+        )
     }
 
     pub fn type_create_hindexed_block(
@@ -145,11 +185,17 @@ impl Library {
         displacements: In<isize>,
         oldtype: Arg<TypeHandle>,
         newtype: Out<TypeHandle>,
+        is_large: bool,
     ) -> Result<()> {
         let (offsets, old) = (displacements.values(listed(count)?)?, self.types.get(oldtype)?);
         let len = blocklength.natural(MPI_ERR_ARG)? as isize;
         let layout = scattered(&offsets, repeat(&len), repeat(&old))?;
-        self.publish(layout, recipe(MPI_COMBINER_HINDEXED_BLOCK, &[&[count.value(), len]], &offsets, old), newtype)
+        self.publish(
+            layout,
+            recipe(MPI_COMBINER_HINDEXED_BLOCK, &[&[count.value(), len]], &offsets, old),
+            newtype,
+            is_large,
+        )
     }
 
     pub fn type_create_struct(
@@ -159,12 +205,18 @@ impl Library {
         displacements: In<isize>,
         types: In<TypeHandle>,
         newtype: Out<TypeHandle>,
+        is_large: bool,
     ) -> Result<()> {
         let n = listed(count)?;
         let (addresses, datatypes) = (displacements.values(n)?, types.each(n, |field| self.types.get(field))?);
         let lens = lengths(n, blocklengths)?;
         let (layout, integers) = (scattered(&addresses, &lens, &datatypes)?, numbers(&[&[count.value()], &lens]));
-        self.publish(layout.padded(), Recipe { combiner: MPI_COMBINER_STRUCT, integers, addresses, datatypes }, newtype)
+        self.publish(
+            layout.padded(),
+            Recipe { combiner: MPI_COMBINER_STRUCT, integers, addresses, datatypes, is_large },
+            newtype,
+            is_large,
+        )
     }
 
     pub fn type_create_resized(
@@ -173,10 +225,11 @@ impl Library {
         lb: Int,
         extent: Int,
         newtype: Out<TypeHandle>,
+        is_large: bool,
     ) -> Result<()> {
         let old = self.types.get(oldtype)?;
         let layout = repeated(1, &old)?.resized(lb.value(), extent.value())?;
-        self.publish(layout, recipe(MPI_COMBINER_RESIZED, &[], &[lb.value(), extent.value()], old), newtype)
+        self.publish(layout, recipe(MPI_COMBINER_RESIZED, &[], &[lb.value(), extent.value()], old), newtype, is_large)
     }
 
     pub fn type_dup(&self, oldtype: Arg<TypeHandle>, newtype: Out<TypeHandle>) -> Result<()> {
@@ -196,7 +249,7 @@ impl Library {
 
     pub fn type_free(&self, datatype: InOut<TypeHandle>) -> Result<()> {
         let handle = datatype.get()?;
-        if self.types.get(handle)?.name.is_some() {
+        if self.types.get(handle)?.is_predefined() {
             return Err(handle.error(MPI_ERR_TYPE, "is predefined, and cannot be freed"));
         }
         self.attributes.delete_all(Object::Datatype(handle.value()))?;

@@ -2,5 +2,7 @@
 
 mod arrays;
 mod construct;
+mod contents;
+mod kinds;
 mod packing;
 mod query;

@@ -18,7 +18,7 @@ const BATCH: usize = 512;
 /// Where the `len` bytes from `position` on lie in a packed buffer.
 fn span(size: Int, position: InOut<isize>, len: usize) -> Result<Range<usize>> {
     let (room, start) = (size.count()?, position.get()?.natural(MPI_ERR_ARG)?);
-    if start + len > room {
+    if start.saturating_add(len) > room {
         return Err(size.error(MPI_ERR_TRUNCATE, format_args!("is {room}, but the data ends at byte {}", start + len)));
     }
     Ok(start..start + len)

@@ -88,9 +88,9 @@ impl Library {
         win: Out<WindowHandle>,
         memory: impl FnOnce(usize, &Hints) -> Result<Memory>,
     ) -> Result<*mut c_void> {
-        let (memory, len, unit, hints) = self.taking_part(comm, false, || {
+        let (memory, len, unit, hints) = self.taking_part(comm, raw::Sequence::Common, || {
             let (len, unit) = (size.natural(MPI_ERR_SIZE)?, disp_unit.positive(MPI_ERR_DISP)?);
-            win.check()?;
+            win.check().and(self.comm(&comm)?.check_intra())?;
             let hints = Hints::new(&*self.hints(info)?);
             Ok((memory(len, &hints)?, len, unit, hints))
         })?;
@@ -126,7 +126,8 @@ impl Library {
     }
 
     pub fn win_get_group(&self, win: Arg<WindowHandle>, group: Out<GroupHandle>) -> Result<()> {
-        group.set_with(|| Ok(self.add_group(self.members(&self.window(&win)?.group)?)))
+        let window = self.window(&win)?;
+        group.set_with(|| Ok(self.add_group(self.members(&window.group)?, &window.comm.session)))
     }
 
     pub fn win_set_info(&self, win: Arg<WindowHandle>, info: Arg<InfoHandle>) -> Result<()> {

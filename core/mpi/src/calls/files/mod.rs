@@ -1,0 +1,5 @@
+//! Files.
+
+mod access;
+mod life;
+mod views;
