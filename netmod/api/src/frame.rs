@@ -3,10 +3,15 @@
 /// What the channel says about a frame. A netmod carries both fields unread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
-    /// Picks one of the receiver's 256 handlers.
+    /// Picks one of the receiver's handlers.
     pub handler: u8,
     /// An argument for that handler.
     pub word: u64,
+}
+
+impl Header {
+    /// The handler that a bond of rails keeps for frames of its own.
+    pub const RESERVED: u8 = u8::MAX;
 }
 
 /// A frame to send. The receiver gets `prefix` and `payload` joined as one body.

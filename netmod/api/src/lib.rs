@@ -11,10 +11,12 @@ mod factory;
 mod frame;
 mod local;
 mod netmod;
+mod rail;
 mod rma;
 
 pub use factory::{Factory, OnNode, Setup};
 pub use frame::{Frame, Header, PackedFrame};
 pub use local::{Direction, Local, Patience, SharedMemory};
 pub use netmod::{Limits, MOST_TRANSPORTS, Netmod, Outcome, Portion, Sink, Ticket, sleep_on};
+pub use rail::Rail;
 pub use rma::{Atomic, Region, Remote, Rma};

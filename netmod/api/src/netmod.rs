@@ -13,7 +13,7 @@ use nemra_base::{Copier, Error, OpId, Rank, RawBuf, Result};
 /// The sizes that suit a netmod. They do not change once it is open.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// The longest frame body: at least 1,024 bytes, and the same on every rank.
+    /// The longest frame body: at least 1,024 bytes. Only the sender goes by it.
     pub frame: usize,
     /// The longest message that is better sent in frames than offered and fetched.
     pub eager: usize,
@@ -97,6 +97,12 @@ pub trait Sink {
 
     /// A connected peer has died, closed or broken the protocol. Reported once, after its last frame.
     fn lost(&mut self, peer: Rank, cause: Error);
+
+    /// A connection or a dial of a [`Rail`](crate::Rail) has ended, and the peer may well be alive. To a sink that
+    /// cannot replay frames, the peer is lost all the same.
+    fn broken(&mut self, peer: Rank, cause: Error) {
+        self.lost(peer, cause);
+    }
 }
 
 /// A way to move data between the ranks of one job.
@@ -209,6 +215,13 @@ pub trait Netmod {
     /// Says whether the calls from now on come from a helper thread, and not from the one that opened it. That one makes
     /// none meanwhile, and takes it back before it drops it.
     fn lend(&mut self, _is_lent: bool) {}
+
+    /// Whether all frames would arrive if it were dropped now. If not, it sees to it that polls make this so soon.
+    ///
+    /// Only a netmod that replays frames need say no.
+    fn confirm_frames(&mut self) -> bool {
+        true
+    }
 
     /// Cuts `peer` off for good. Its operations fail, no other event names it, and it finds this rank lost.
     fn close_peer(&mut self, peer: Rank);

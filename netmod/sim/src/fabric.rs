@@ -34,11 +34,16 @@ impl Config {
     }
 }
 
+/// Counts the breaks between two ranks, and so names the connection that they have, or would make.
+pub(crate) type Epoch = u64;
+
 pub(crate) enum Packet {
-    Dial,
+    Dial(Epoch),
     /// Answers a dial on behalf of a rank that is gone, as its kernel would.
     Reject,
-    Accept,
+    Accept(Epoch),
+    /// A rank's own kernel gives up the connection or dial of this epoch, or of an earlier one.
+    Break(Epoch),
     Frame(Header, Vec<u8>),
     ZeroCopy(Header, Vec<u8>),
     Fetch {
@@ -54,12 +59,35 @@ pub(crate) enum Packet {
     Hangup,
 }
 
+impl Packet {
+    fn data_len(&self) -> usize {
+        match self {
+            Self::Frame(_, bytes) | Self::ZeroCopy(_, bytes) | Self::Data { bytes, .. } => bytes.len(),
+            _ => 0,
+        }
+    }
+}
+
+/// The way between two ranks.
+#[derive(Default)]
+struct Path {
+    epoch: Epoch,
+    is_down: bool,
+    is_stalled: bool,
+}
+
+fn pair(one: Rank, other: Rank) -> (Rank, Rank) {
+    (one.min(other), one.max(other))
+}
+
 #[derive(Default)]
 struct Port {
     /// Ordered by sender, so that a seed always gives the same run. No queue in it is empty.
     inbox: BTreeMap<Rank, VecDeque<Packet>>,
     gone: bool,
     sleeper: Option<Arc<EventFd>>,
+    /// How many more bytes may reach it for now, if the fabric has a speed.
+    ration: Option<usize>,
 }
 
 pub(crate) struct Wire {
@@ -67,6 +95,9 @@ pub(crate) struct Wire {
     random: fastrand::Rng,
     ports: BTreeMap<Rank, Port>,
     cuts: BTreeSet<(Rank, Rank)>,
+    paths: BTreeMap<(Rank, Rank), Path>,
+    /// The breaks that a rank has yet to notice: the rank, its peer, and the epoch.
+    unnoticed: Vec<(Rank, Rank, Epoch)>,
     /// The memory that ranks share, in the order of its allocation.
     pub(crate) shared: Vec<Weak<[Line]>>,
 }
@@ -89,6 +120,8 @@ impl Fabric {
             random,
             ports: BTreeMap::new(),
             cuts: BTreeSet::new(),
+            paths: BTreeMap::new(),
+            unnoticed: Vec::new(),
             shared: Vec::new(),
         })))
     }
@@ -96,6 +129,49 @@ impl Fabric {
     /// Makes dials between two ranks fail.
     pub fn cut(&self, one: Rank, other: Rank) {
         self.wire().cuts.extend([(one, other), (other, one)]);
+    }
+
+    /// Breaks the connection between two ranks, and loses what is in flight from some point on. Only the first of them
+    /// notices at once.
+    pub fn snap(&self, one: Rank, other: Rank) {
+        self.wire().snap(one, other);
+    }
+
+    /// Like `snap`, and no dial between the two is answered until `mend`.
+    pub fn fail(&self, one: Rank, other: Rank) {
+        let mut wire = self.wire();
+        wire.snap(one, other);
+        wire.path(one, other).is_down = true;
+    }
+
+    /// Holds back all packets between two ranks until `mend` or a break.
+    pub fn stall(&self, one: Rank, other: Rank) {
+        let mut wire = self.wire();
+        let path = wire.path(one, other);
+        path.is_stalled = !path.is_down;
+    }
+
+    /// Undoes `fail` and `stall`.
+    pub fn mend(&self, one: Rank, other: Rank) {
+        let mut wire = self.wire();
+        let path = wire.path(one, other);
+        (path.is_down, path.is_stalled) = (false, false);
+        [one, other].into_iter().for_each(|rank| wire.wake(rank));
+    }
+
+    /// Lets all ranks notice the breaks that they have missed, as their kernels' time-outs would.
+    pub fn time_out(&self) {
+        let mut wire = self.wire();
+        for (rank, peer, epoch) in std::mem::take(&mut wire.unnoticed) {
+            wire.deliver(peer, rank, Packet::Break(epoch));
+        }
+    }
+
+    /// Gives the fabric a speed: `bytes` more may reach each rank until the next call. An idle rank saves none up.
+    pub fn carry(&self, bytes: usize) {
+        for port in self.wire().ports.values_mut() {
+            port.ration = Some(if port.inbox.is_empty() { 0 } else { port.ration.unwrap_or(0) + bytes });
+        }
     }
 
     /// Whether no packet is in flight.
@@ -120,17 +196,56 @@ impl Wire {
         }
     }
 
-    pub(crate) fn push(&mut self, from: Rank, to: Rank, packet: Packet) {
-        if !self.port(to).gone && !self.cuts.contains(&(from, to)) {
-            self.deliver(from, to, packet);
-        } else if let Packet::Dial = packet {
+    fn path(&mut self, one: Rank, other: Rank) -> &mut Path {
+        self.paths.entry(pair(one, other)).or_default()
+    }
+
+    pub(crate) fn epoch(&mut self, one: Rank, other: Rank) -> Epoch {
+        self.path(one, other).epoch
+    }
+
+    /// Starts a dial, and returns the epoch of the connection that it would make.
+    pub(crate) fn dial(&mut self, from: Rank, to: Rank) -> Epoch {
+        let &mut Path { epoch, is_down, .. } = self.path(from, to);
+        if is_down {
+            self.deliver(to, from, Packet::Break(epoch));
+        } else if self.port(to).gone || self.cuts.contains(&(from, to)) {
             self.deliver(to, from, Packet::Reject);
+        } else {
+            self.deliver(from, to, Packet::Dial(epoch));
+        }
+        epoch
+    }
+
+    /// Sends on the connection of `epoch`. If that has broken, the packet is lost.
+    pub(crate) fn push(&mut self, from: Rank, to: Rank, epoch: Epoch, packet: Packet) {
+        let path = self.path(from, to);
+        if path.epoch == epoch && !path.is_down && !self.cuts.contains(&(from, to)) {
+            self.deliver(from, to, packet);
         }
     }
 
     fn deliver(&mut self, from: Rank, to: Rank, packet: Packet) {
-        self.port(to).inbox.entry(from).or_default().push_back(packet);
-        self.wake(to);
+        if !self.port(to).gone {
+            self.port(to).inbox.entry(from).or_default().push_back(packet);
+            self.wake(to);
+        }
+    }
+
+    pub(crate) fn snap(&mut self, one: Rank, other: Rank) {
+        for (from, to) in [(one, other), (other, one)] {
+            if let Some(mut queue) = self.port(to).inbox.remove(&from) {
+                queue.truncate(self.random.usize(..=queue.len()));
+                queue.into_iter().for_each(|packet| self.deliver(from, to, packet));
+            }
+        }
+        let path = self.path(one, other);
+        let epoch = path.epoch;
+        (path.epoch, path.is_stalled) = (epoch + 1, false);
+        self.deliver(other, one, Packet::Break(epoch));
+        self.unnoticed.push((other, one, epoch));
+        // It may be waiting for room.
+        self.wake(other);
     }
 
     pub(crate) fn has_room(&mut self, from: Rank, to: Rank) -> bool {
@@ -146,7 +261,14 @@ impl Wire {
     }
 
     pub(crate) fn has_packets(&mut self, rank: Rank) -> bool {
-        !self.port(rank).inbox.is_empty()
+        let senders: Vec<_> = self.port(rank).inbox.keys().copied().collect();
+        senders.into_iter().any(|sender| !self.path(rank, sender).is_stalled)
+    }
+
+    /// Whether `packet` may reach `rank` now. If so, it is taken from the ration.
+    fn lets_through(&mut self, rank: Rank, packet: &Packet) -> bool {
+        let Some(ration) = &mut self.port(rank).ration else { return true };
+        ration.checked_sub(packet.data_len()).inspect(|left| *ration = *left).is_some()
     }
 
     /// The packets that reach `rank` now: each sender's in order, and the senders shuffled.
@@ -156,8 +278,11 @@ impl Wire {
         self.random.shuffle(&mut queues);
         let mut arrived = Vec::new();
         for (&sender, queue) in queues {
-            while !queue.is_empty() && !self.delays() {
-                arrived.extend(queue.pop_front().map(|packet| (sender, packet)));
+            if self.path(rank, sender).is_stalled {
+                continue;
+            }
+            while let Some(packet) = queue.pop_front_if(|packet| !self.delays() && self.lets_through(rank, packet)) {
+                arrived.push((sender, packet));
             }
             // It may be waiting for room.
             self.wake(sender);
@@ -196,8 +321,8 @@ impl Wire {
     pub(crate) fn leave(&mut self, rank: Rank) {
         self.port(rank).gone = true;
         for (sender, queue) in std::mem::take(&mut self.port(rank).inbox) {
-            if queue.iter().any(|packet| matches!(packet, Packet::Dial)) {
-                self.push(rank, sender, Packet::Reject);
+            if queue.iter().any(|packet| matches!(packet, Packet::Dial(_))) {
+                self.deliver(rank, sender, Packet::Reject);
             }
         }
     }

@@ -102,7 +102,7 @@ impl Local for SimLocal {
             return false;
         };
         rewrite(&mut body[prefix.len()..], Copier::PLAIN);
-        self.fabric.wire().push(self.rank, peer, Packet::Frame(header, body));
+        self.sim.push(peer, Packet::Frame(header, body));
         self.frames_answered += 1;
         true
     }

@@ -6,7 +6,7 @@ use super::party::{PEER_TIMEOUT, Party, pattern, readable};
 use crate::{Frame, Header, Outcome};
 
 fn header(index: usize) -> Header {
-    Header { handler: index as u8, word: !(index as u64) }
+    Header { handler: (index % usize::from(Header::RESERVED)) as u8, word: !(index as u64) }
 }
 
 pub(super) fn send_numbered(party: &mut Party, index: usize, len: usize) {
