@@ -1,0 +1,30 @@
+//! One netmod made of several [`Rail`](nemra_netmod::Rail)s, which outlives the loss of any connection.
+//!
+//! A *link* is one rail as far as one peer goes. Frames take the best link that is up, the *carrier*, and are kept
+//! until the peer has acknowledged them, so that another carrier can replay them. The receiver of a long message
+//! pulls ranges of it over all links of the best kind, and pulls again what fails.
+//!
+//! It does no I/O and reads no clock of its own, so it runs the same way in a seeded simulation.
+//!
+//! This crate is internal to nemra: use the `nemra` crate.
+
+mod arrivals;
+mod bond;
+pub mod card;
+mod fetches;
+mod host;
+mod incoming;
+mod links;
+mod offers;
+mod operations;
+mod outgoing;
+mod pace;
+mod peer;
+mod peers;
+mod rails;
+mod shared;
+mod striping;
+pub mod wire;
+
+pub use bond::Bond;
+pub use host::{Host, Tuning};

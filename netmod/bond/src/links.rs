@@ -1,0 +1,264 @@
+//! The links to one peer: which are up, which to dial and when, and whether all have fallen silent.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::time::{Duration, Instant};
+
+use crate::pace::Pace;
+use crate::wire::{Note, OfferId, Stamp};
+
+/// The longest rest between dials, in sweeps: of a link that has worked or is needed, and of any other.
+const LONGEST_REST: u32 = 4;
+const LONGEST_REST_IF_HOPELESS: u32 = 600;
+/// A rail reports silence within this time. So a failure vouches for no more, even if this rank was away for longer.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// A dial that lasts this many sweeps, twice that time, is being held by the peer's kernel: a sign of life.
+const HELD_DIAL: u32 = 100;
+
+/// A link that is up.
+pub(crate) struct Connection {
+    pub(crate) stamp: Stamp,
+    /// What the peer calls it, once it has said.
+    pub(crate) theirs: Option<Stamp>,
+    /// The position of the next frame to come, once the peer has said.
+    pub(crate) position: Option<u64>,
+    /// Those that wait for room.
+    pub(crate) notes: VecDeque<Note>,
+    /// The offers that the peer has just asked for on it.
+    pub(crate) wanted: Vec<OfferId>,
+    /// Whether the rail has been asked to report the peer's death.
+    pub(crate) is_watched: bool,
+    pub(crate) pace: Pace,
+}
+
+enum State {
+    /// It has not been needed.
+    Spare,
+    /// It is dialled after this many sweeps.
+    Down {
+        rest: u32,
+    },
+    Dialling {
+        sweeps: u32,
+    },
+    Up(Connection),
+    /// This rank cannot dial it.
+    Barred,
+}
+
+/// A run of failures with no sign of life between them.
+#[derive(Clone, Copy)]
+struct Silence {
+    length: Duration,
+    last: Instant,
+}
+
+struct Link {
+    /// The lower, the faster.
+    kind: usize,
+    state: State,
+    has_worked: bool,
+    /// Since it was last up.
+    failures: u32,
+    silence: Option<Silence>,
+    /// What the peer calls its last connection, while the peer may not know that this has broken.
+    untold: Option<Stamp>,
+    /// The user has been told that it is lost.
+    is_missed: bool,
+}
+
+/// By rail.
+pub(crate) struct Links {
+    all: Box<[Link]>,
+    last_stamp: Stamp,
+}
+
+impl Links {
+    pub(crate) fn new(kinds: &[usize]) -> Self {
+        let link = |&kind| Link {
+            kind,
+            state: State::Spare,
+            has_worked: false,
+            failures: 0,
+            silence: None,
+            untold: None,
+            is_missed: false,
+        };
+        Self { all: kinds.iter().map(link).collect(), last_stamp: Stamp::NONE }
+    }
+
+    #[inline]
+    pub(crate) fn get(&mut self, rail: usize) -> Option<&mut Connection> {
+        if let State::Up(connection) = &mut self.all[rail].state { Some(connection) } else { None }
+    }
+
+    pub(crate) fn has(&self, rail: usize, stamp: Stamp) -> bool {
+        matches!(&self.all[rail].state, State::Up(connection) if connection.stamp == stamp)
+    }
+
+    pub(crate) fn up(&self) -> impl Iterator<Item = (usize, &Connection)> + Clone {
+        self.all.iter().enumerate().filter_map(|(rail, link)| match &link.state {
+            State::Up(connection) => Some((rail, connection)),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn up_mut(&mut self) -> impl Iterator<Item = (usize, &mut Connection)> {
+        self.all.iter_mut().enumerate().filter_map(|(rail, link)| match &mut link.state {
+            State::Up(connection) => Some((rail, connection)),
+            _ => None,
+        })
+    }
+
+    fn best_kind(&self) -> Option<usize> {
+        self.up().map(|(rail, _)| self.all[rail].kind).min()
+    }
+
+    pub(crate) fn are_all_down(&self) -> bool {
+        self.best_kind().is_none()
+    }
+
+    /// The link for frames: `preferred` if that is of the best kind that is up, or else the first of that kind.
+    pub(crate) fn carrier(&self, preferred: Option<usize>) -> Option<(usize, Stamp)> {
+        let order = |(rail, _): &(usize, _)| (self.all[*rail].kind, Some(*rail) != preferred);
+        self.up().map(|(rail, connection)| (rail, connection.stamp)).min_by_key(order)
+    }
+
+    /// The links for long messages. Only one that the peer has named can be reported to it as broken.
+    pub(crate) fn stripes(&self) -> impl Iterator<Item = (usize, &Connection)> + Clone {
+        let named = self.up().filter(|(_, connection)| connection.theirs.is_some());
+        let best = named.clone().map(|(rail, _)| self.all[rail].kind).min();
+        named.filter(move |(rail, _)| Some(self.all[*rail].kind) == best)
+    }
+
+    /// Whether no other link could ever share a long message with this one.
+    pub(crate) fn is_alone(&self, rail: usize) -> bool {
+        let kin = self.all.iter().filter(|link| link.kind == self.all[rail].kind);
+        kin.filter(|link| !matches!(link.state, State::Barred)).count() == 1
+    }
+
+    /// Notes a new connection, and returns whether the user had been told of the link's loss.
+    pub(crate) fn bring_up(&mut self, rail: usize) -> bool {
+        self.last_stamp = self.last_stamp.next();
+        let (stamp, link) = (self.last_stamp, &mut self.all[rail]);
+        link.state = State::Up(Connection {
+            stamp,
+            theirs: None,
+            position: None,
+            notes: VecDeque::from([Note::Hello(stamp)]),
+            wanted: Vec::new(),
+            is_watched: false,
+            pace: Pace::default(),
+        });
+        (link.has_worked, link.failures, link.silence, link.untold) = (true, 0, None, None);
+        mem::take(&mut link.is_missed)
+    }
+
+    /// Notes that a connection or a dial has broken, and returns whether the link was up.
+    pub(crate) fn bring_down(&mut self, rail: usize, now: Instant) -> bool {
+        let is_needed = self.are_all_down();
+        let link = &mut self.all[rail];
+        let longest = if link.has_worked || is_needed { LONGEST_REST } else { LONGEST_REST_IF_HOPELESS };
+        let rest = 2u32.saturating_pow(link.failures.saturating_add(u32::from(!link.has_worked))) - 1;
+        let length = link.silence.map_or(Duration::ZERO, |Silence { length, last }| length + PATIENCE.min(now - last));
+        (link.failures, link.silence) = (link.failures.saturating_add(1), Some(Silence { length, last: now }));
+        self.replace(rail, State::Down { rest: rest.min(longest) })
+    }
+
+    /// Notes that dialling a link again would be of no use. Returns whether it was up.
+    pub(crate) fn bar(&mut self, rail: usize) -> bool {
+        self.replace(rail, State::Barred)
+    }
+
+    fn replace(&mut self, rail: usize, state: State) -> bool {
+        let former = mem::replace(&mut self.all[rail].state, state);
+        self.call_up_if_all_down();
+        let State::Up(connection) = former else { return false };
+        self.all[rail].untold = connection.theirs;
+        true
+    }
+
+    /// The broken connections to tell the peer of, now that a link is up to do so.
+    ///
+    /// A new connection on the same rail tells it too. So a lone link that keeps breaking adds nothing to its replay.
+    pub(crate) fn take_untold(&mut self) -> impl Iterator<Item = Stamp> {
+        let can_tell = !self.are_all_down();
+        self.all.iter_mut().filter_map(move |link| link.untold.take_if(|_| can_tell))
+    }
+
+    /// Bars all links, and returns those that the user had been told are lost.
+    pub(crate) fn bar_all(&mut self) -> impl Iterator<Item = usize> {
+        self.all.iter_mut().for_each(|link| link.state = State::Barred);
+        self.all.iter_mut().enumerate().filter_map(|(rail, link)| mem::take(&mut link.is_missed).then_some(rail))
+    }
+
+    /// Gives all links a new start, if all are barred.
+    pub(crate) fn lift_bars(&mut self) {
+        if self.are_all_barred() {
+            for link in &mut self.all {
+                (link.state, link.failures, link.silence) = (State::Spare, 0, None);
+            }
+        }
+    }
+
+    /// Has one more spare dialled, if no link is up.
+    pub(crate) fn call_up_if_all_down(&mut self) {
+        if self.are_all_down()
+            && let Some(link) = self.all.iter_mut().find(|link| matches!(link.state, State::Spare))
+        {
+            link.state = State::Down { rest: 0 };
+        }
+    }
+
+    /// Has the spares dialled that could share a long message.
+    pub(crate) fn call_up_stripes(&mut self) {
+        let best = self.best_kind();
+        for link in self.all.iter_mut().filter(|link| Some(link.kind) == best && matches!(link.state, State::Spare)) {
+            link.state = State::Down { rest: 0 };
+        }
+    }
+
+    /// A link to dial now. One of a slower kind than is up can wait.
+    pub(crate) fn due_dial(&self) -> Option<usize> {
+        let is_needed = |link: &Link| self.best_kind().is_none_or(|best| link.kind <= best);
+        self.all.iter().position(|link| matches!(link.state, State::Down { rest: 0 }) && is_needed(link))
+    }
+
+    pub(crate) fn begin_dial(&mut self, rail: usize) {
+        self.all[rail].state = State::Dialling { sweeps: 0 };
+    }
+
+    /// Counts one sweep towards each link's next dial.
+    pub(crate) fn sweep(&mut self, now: Instant) {
+        let longest = if self.are_all_down() { LONGEST_REST } else { u32::MAX };
+        for link in &mut self.all {
+            match &mut link.state {
+                State::Down { rest } => *rest = rest.saturating_sub(1).min(longest),
+                State::Dialling { sweeps: HELD_DIAL } => link.silence = None,
+                State::Dialling { sweeps } => *sweeps += 1,
+                State::Up(connection) => connection.pace.forget_if_stale(now),
+                _ => {}
+            }
+        }
+    }
+
+    /// Whether the user should now be told that a link is lost: it has worked, and one more dial has not mended it.
+    pub(crate) fn becomes_missed(&mut self, rail: usize) -> bool {
+        let link = &mut self.all[rail];
+        link.has_worked && link.failures > 1 && !mem::replace(&mut link.is_missed, true)
+    }
+
+    pub(crate) fn is_barred(&self, rail: usize) -> bool {
+        matches!(self.all[rail].state, State::Barred)
+    }
+
+    pub(crate) fn are_all_barred(&self) -> bool {
+        self.all.iter().all(|link| matches!(link.state, State::Barred))
+    }
+
+    /// Whether every link that can be dialled has failed, again and again, for `timeout`.
+    pub(crate) fn are_all_silent(&self, timeout: Duration) -> bool {
+        let is_long = |silence: Silence| silence.length >= timeout;
+        self.all.iter().all(|link| matches!(link.state, State::Barred) || link.silence.is_some_and(is_long))
+    }
+}
