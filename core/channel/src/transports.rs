@@ -132,6 +132,11 @@ impl<L: Local> Transports<L> {
         abort_on_panic(|| self.netmods.iter_mut().for_each(|netmod| netmod.flush()));
     }
 
+    /// Whether no netmod may still have to send a frame again.
+    pub(crate) fn confirm_frames(&mut self) -> bool {
+        abort_on_panic(|| self.netmods.iter_mut().fold(true, |all, netmod| netmod.confirm_frames() & all))
+    }
+
     /// Runs their timers, and returns when to do so again, which is no later than `latest`.
     pub(crate) fn tick(&mut self, now: Instant, latest: Instant) -> Instant {
         abort_on_panic(|| self.all().filter_map(|transport| transport.tick(now)).fold(latest, Instant::min))

@@ -161,7 +161,7 @@ impl<L: Local> Channel<L> {
     /// Takes the next step of leaving, and returns whether the channel may be dropped. Call it after each progress.
     pub fn advance_shutdown(&mut self) -> bool {
         let Protocols { services, shutdown, handlers, .. } = &mut self.protocols;
-        let is_done = shutdown.advance(services);
+        let is_done = shutdown.advance(services) && self.transports.confirm_frames();
         if is_done {
             handlers.drop_unhandled(services.rank);
         }

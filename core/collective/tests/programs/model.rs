@@ -71,10 +71,10 @@ impl Totals {
         self.direct += other.direct;
     }
 
-    pub(crate) fn has_seen_everything(&self) -> bool {
+    pub(crate) fn has_seen_everything(&self, times: usize) -> bool {
         [self.delivered, self.truncated, self.cancelled, self.failed, self.computed, self.direct]
             .iter()
-            .all(|&count| count > 100)
+            .all(|&count| count > times)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Runs one random program, to its shutdown, and records what happened.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -14,10 +14,12 @@ use nemra_channel::{
 use nemra_collective::{Collective, Engine, Pace, Reducer, Team, TeamId};
 use nemra_layout::{Data, DataLayout};
 use nemra_netmod::{Limits, Local, Netmod, SharedMemory};
+use nemra_netmod_bond::Tuning;
 use nemra_netmod_sim::{Config, Fabric, Sim, SimLocal};
 use nemra_reduce::{Op, Scalar};
 
 use crate::model::{Computed, Outcome, Received, Record, Sent};
+use crate::network::Network;
 
 const CONTEXTS: [Context; 2] = [Context(0), Context(2)];
 const COLLECTIVES: Context = Context(1);
@@ -28,12 +30,25 @@ const LONGEST: usize = 2500;
 const STRIPE: usize = 1500;
 const PING: u8 = 0;
 const PONG: u8 = 1;
+const PARTING: u8 = 2;
+/// So small that the programs fill the window, stripe their messages and wrap the positions.
+const TUNING: Tuning =
+    Tuning { peer_timeout: Duration::from_secs(60), window: 4 << 10, shortest_range: 256, origin: u64::MAX - 2000 };
 
-struct Cards;
+/// What joins the nodes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Links {
+    /// Two netmods, of which some pairs must fall back to the second.
+    Netmods,
+    /// A bond, whose rails break, stall and return.
+    Rails,
+}
+
+struct Cards(Option<Network>);
 
 impl Directory for Cards {
     fn card(&mut self, peer: Rank, _: &str) -> Result<Option<Vec<u8>>> {
-        Ok(Some(peer.0.to_le_bytes().to_vec()))
+        Ok(Some(self.0.as_ref().map_or(peer.0.to_le_bytes().to_vec(), |network| network.card(peer))))
     }
 }
 
@@ -68,12 +83,14 @@ struct Simulation {
     record: Record,
     /// Two networks, and the shared memory of all nodes.
     fabrics: [Fabric; 3],
+    /// If there is one, it replaces the two networks.
+    network: Option<Network>,
     random: Rng,
     now: Instant,
 }
 
-pub(crate) fn run(seed: u64) -> Record {
-    let mut simulation = Simulation::new(seed);
+pub(crate) fn run(seed: u64, links: Links) -> Record {
+    let mut simulation = Simulation::new(seed, links);
     let steps = simulation.random.usize(10..120);
     let death = simulation.random.usize(0..3 * steps);
     for step in 0..steps {
@@ -84,7 +101,9 @@ pub(crate) fn run(seed: u64) -> Record {
         } else if simulation.processes[rank.index()].is_some() {
             simulation.act(rank);
         }
+        simulation.disturb_if(true);
     }
+    simulation.disturb_if(false);
     simulation.conclude();
     simulation.shut_down();
     simulation.record
@@ -106,7 +125,7 @@ fn outcome(result: Result<()>) -> Outcome {
 }
 
 impl Simulation {
-    fn new(seed: u64) -> Self {
+    fn new(seed: u64, links: Links) -> Self {
         let mut random = Rng::with_seed(seed);
         let ranks: Rc<[_]> = (0..random.u32(2..6)).map(Rank).collect();
         let limits = Limits { frame: 1024, eager: 2000 };
@@ -114,6 +133,10 @@ impl Simulation {
         // Some pairs must fall back to the second netmod.
         (0..random.usize(0..4))
             .for_each(|_| fabrics[0].cut(ranks[random.usize(..ranks.len())], ranks[random.usize(..ranks.len())]));
+        let network = (links == Links::Rails).then(|| {
+            let names = &["fast", "fast", "slow"][random.usize(..3)..];
+            Network::new(ranks.len() as u32, names, |_| Config { limits, ..Config::stormy(random.u64(..)) })
+        });
         let mut settings = Settings::new(&[Params::TABLE]);
         settings.set("unexpected_bytes", if random.bool() { "1k" } else { "1M" }).unwrap();
         let per_node = random.u32(1..6);
@@ -123,11 +146,19 @@ impl Simulation {
 
         let (mut places, mut own_memory) = (vec![0; ranks.len()], Vec::new());
         let open = |&rank: &Rank| {
-            let netmods =
-                fabrics[..2].iter().map(|fabric| Box::new(Sim::open(fabric, rank)) as Box<dyn Netmod>).collect();
+            let netmods = match &network {
+                Some(network) => vec![Box::new(network.open(rank, TUNING)) as Box<dyn Netmod>],
+                None => {
+                    fabrics[..2].iter().map(|fabric| Box::new(Sim::open(fabric, rank)) as Box<dyn Netmod>).collect()
+                }
+            };
             let node: Vec<_> =
                 ranks.iter().copied().filter(|other| nodes[other.index()] == nodes[rank.index()]).collect();
-            let transports = Transports::new(SimLocal::open(&fabrics[2], rank, node.clone()), netmods, Box::new(Cards));
+            let transports = Transports::new(
+                SimLocal::open(&fabrics[2], rank, node.clone()),
+                netmods,
+                Box::new(Cards(network.clone())),
+            );
             let mut channel = Channel::new(rank, ranks.len() as u32, &Params::read(&settings), transports);
             let (local, place, guards) =
                 (channel.transports().local(), &mut places[node[0].index()], node.len() * Guards::BYTES_EACH);
@@ -176,6 +207,7 @@ impl Simulation {
             buffers: BTreeMap::new(),
             record: Record::default(),
             fabrics,
+            network,
             random,
             now: Instant::now(),
         }
@@ -221,7 +253,8 @@ impl Simulation {
             12 => self.allreduce(rank),
             13 => self.hand_over(rank, context, tag),
             _ => {
-                self.now += Duration::from_millis(self.random.u64(0..30));
+                let pause = Duration::from_millis(self.random.u64(0..30));
+                self.advance(pause);
                 self.progress(rank);
             }
         }
@@ -400,16 +433,35 @@ impl Simulation {
         moved
     }
 
+    fn advance(&mut self, time: Duration) {
+        self.now += time;
+        self.network.iter().for_each(|network| network.advance(time));
+    }
+
+    /// Does something to a rail while the storm lasts, and mends them all after it.
+    fn disturb_if(&mut self, is_stormy: bool) {
+        match &self.network {
+            Some(network) if is_stormy => network.disturb(&mut self.random),
+            Some(network) => network.mend(),
+            None => {}
+        }
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.fabrics.iter().chain(self.network.iter().flat_map(|network| &network.rails)).all(Fabric::is_quiet)
+    }
+
     fn round(&mut self) -> bool {
-        self.now += Duration::from_millis(100);
+        self.advance(Duration::from_millis(100));
         self.survivors().into_iter().fold(false, |moved, rank| self.progress(rank) | moved)
     }
 
     fn run_until(&mut self, done: impl Fn(&Self) -> bool) {
-        for _ in 0..1000 {
+        for round in 0..1000 {
             if done(self) {
                 return;
             }
+            self.disturb_if(round < 50);
             self.round();
         }
         panic!("an operation hangs");
@@ -419,7 +471,7 @@ impl Simulation {
     fn settle(&mut self) {
         let (mut calm, mut rounds) = (0, 0);
         while calm < 15 {
-            calm = if self.round() || !self.fabrics.iter().all(Fabric::is_quiet) { 0 } else { calm + 1 };
+            calm = if self.round() || !self.is_quiet() { 0 } else { calm + 1 };
             rounds += 1;
             assert!(rounds < 10_000, "the ranks never come to rest");
         }
@@ -447,15 +499,28 @@ impl Simulation {
         self.run_until(|this| this.processes.iter().flatten().all(|process| process.pending.is_empty()));
     }
 
-    /// Ranks leave at different times, and vanish as soon as they may.
+    /// Ranks leave at different times, and vanish as soon as they may. What each sends last must still arrive.
     fn shut_down(&mut self) {
         let mut leaving = vec![false; self.processes.len()];
-        for _ in 0..100_000 {
-            let Some(rank) = self.random.choice(self.survivors()) else { return };
-            self.now += Duration::from_millis(10);
+        let (survivors, heard) = (self.survivors(), Rc::new(Cell::new(0)));
+        for &rank in &survivors {
+            let heard = heard.clone();
+            self.at(rank).channel.register(PARTING, Box::new(move |_, _, _| heard.update(|count| count + 1))).unwrap();
+        }
+        for step in 0..100_000 {
+            let Some(rank) = self.random.choice(self.survivors()) else {
+                return assert_eq!(heard.get(), survivors.len(), "a last message is lost");
+            };
+            self.advance(Duration::from_millis(10));
+            self.disturb_if(step < 2000);
             if !std::mem::replace(&mut leaving[rank.index()], true) {
                 let failed: Vec<_> = self.at(rank).channel.failures().iter().map(Error::peer).collect();
                 assert_eq!(failed, Vec::from_iter(self.record.dead.map(Some)), "{rank} is wrong about who has died");
+                let peer = *self.random.choice(&survivors).unwrap();
+                // SAFETY: the record keeps the buffer.
+                self.compute(rank, vec![0; 8], Some(vec![0; 8]), |process, data| unsafe {
+                    process.channel.send_active(peer, PARTING, data)
+                });
                 self.at(rank).channel.begin_shutdown();
             }
             self.progress(rank);
