@@ -98,6 +98,9 @@ pub(crate) struct Wire {
     paths: BTreeMap<(Rank, Rank), Path>,
     /// The breaks that a rank has yet to notice: the rank, its peer, and the epoch.
     unnoticed: Vec<(Rank, Rank, Epoch)>,
+    /// It stands for shared memory, where the next poll sees a dial. A shutdown relies on that: the dialler does not
+    /// wait for an answer, so nothing else would keep its peer from leaving.
+    pub(crate) is_memory: bool,
     /// The memory that ranks share, in the order of its allocation.
     pub(crate) shared: Vec<Weak<[Line]>>,
 }
@@ -122,6 +125,7 @@ impl Fabric {
             cuts: BTreeSet::new(),
             paths: BTreeMap::new(),
             unnoticed: Vec::new(),
+            is_memory: false,
             shared: Vec::new(),
         })))
     }
@@ -267,6 +271,9 @@ impl Wire {
 
     /// Whether `packet` may reach `rank` now. If so, it is taken from the ration.
     fn lets_through(&mut self, rank: Rank, packet: &Packet) -> bool {
+        if self.delays() && !(self.is_memory && matches!(packet, Packet::Dial(_))) {
+            return false;
+        }
         let Some(ration) = &mut self.port(rank).ration else { return true };
         ration.checked_sub(packet.data_len()).inspect(|left| *ration = *left).is_some()
     }
@@ -281,7 +288,7 @@ impl Wire {
             if self.path(rank, sender).is_stalled {
                 continue;
             }
-            while let Some(packet) = queue.pop_front_if(|packet| !self.delays() && self.lets_through(rank, packet)) {
+            while let Some(packet) = queue.pop_front_if(|packet| self.lets_through(rank, packet)) {
                 arrived.push((sender, packet));
             }
             // It may be waiting for room.

@@ -26,6 +26,7 @@ pub struct SimLocal {
 impl SimLocal {
     /// Puts `rank` on a fabric that no [`Sim`] of that rank is on. It reaches the ranks of `node`.
     pub fn open(fabric: &Fabric, rank: Rank, node: Vec<Rank>) -> Self {
+        fabric.wire().is_memory = true;
         Self { sim: Sim::open(fabric, rank), rank, fabric: fabric.clone(), node, frames_taken: 0, frames_answered: 0 }
     }
 
