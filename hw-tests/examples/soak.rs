@@ -3,7 +3,7 @@
 use std::env;
 use std::error::Error;
 
-use nemra_hw_tests::soak::Soak;
+use nemra_hw_tests::soak::{Soak, Usage};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = env::args().skip(1);
@@ -11,7 +11,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let longest = arguments.next().map_or(Ok(1 << 20), |text| text.parse())?;
     let seed = arguments.next().map_or(Ok(0), |text| text.parse())?;
     let job = nemra::init()?;
-    let rounds = Soak { time, longest, seed, victim: None }.run(&job);
+    let rounds = Soak { time, longest, seed, victim: None, slack: Usage::default() }.run(&job);
     let routes = (0..job.size()).map(|peer| job.route(peer)).collect::<Result<Vec<_>, _>>()?;
     println!("rank {}: {rounds} rounds intact over {routes:?}; memory and descriptors flat", job.rank());
     Ok(job.shutdown()?)

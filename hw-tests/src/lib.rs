@@ -4,6 +4,8 @@
 #![forbid(unsafe_code)]
 
 mod hosts;
+mod shell;
 pub mod soak;
 
 pub use hosts::{Place, SideLink};
+pub use shell::{Finally, shell};

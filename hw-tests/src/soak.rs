@@ -26,6 +26,8 @@ pub struct Soak {
     pub seed: u64,
     /// The rank that gets SIGKILL.
     pub victim: Option<usize>,
+    /// What more a rank may hold at the end than after the first quarter, where connections come and go.
+    pub slack: Usage,
 }
 
 /// Why a round was left: an error, or news of the death while it waited for a survivor, who may have left already.
@@ -138,7 +140,7 @@ impl<'a> Rounds<'a> {
                 warm = Some(Usage::now());
             }
         }
-        Usage::now().assert_flat_since(&warm.expect("all ranks were warm"));
+        Usage::now().assert_flat_since(&warm.expect("all ranks were warm"), self.soak.slack);
         Ok(())
     }
 
@@ -224,11 +226,13 @@ impl<'a> Rounds<'a> {
     }
 }
 
-/// What this process holds.
-#[derive(Debug)]
-struct Usage {
-    memory: usize,
-    descriptors: usize,
+/// What a process holds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    /// In bytes.
+    pub memory: usize,
+    /// Open files.
+    pub descriptors: usize,
 }
 
 impl Usage {
@@ -239,8 +243,12 @@ impl Usage {
         Self { memory, descriptors: fs::read_dir("/proc/self/fd").unwrap().count() }
     }
 
-    fn assert_flat_since(&self, warm: &Self) {
-        let flat = self.descriptors <= warm.descriptors && self.memory <= warm.memory + MEMORY_SLACK;
-        assert!(flat, "the rank grew from {warm:?} to {self:?}");
+    fn assert_flat_since(&self, warm: &Self, slack: Self) {
+        // In one write, since all ranks report at once.
+        let report = format!("from {warm:?} to {self:?}\n");
+        eprint!("{report}");
+        let flat = self.descriptors <= warm.descriptors + slack.descriptors
+            && self.memory <= warm.memory + MEMORY_SLACK + slack.memory;
+        assert!(flat, "the rank has grown");
     }
 }

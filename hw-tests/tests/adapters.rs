@@ -8,7 +8,7 @@ use std::time::Duration;
 use common::{Layout, Ranks, counter, pattern, ranks};
 use nemra::Job;
 use nemra_hw_tests::Place;
-use nemra_hw_tests::soak::Soak;
+use nemra_hw_tests::soak::{Soak, Usage};
 
 fn imitate(limits: &str) {
     // SAFETY: the only other thread is the harness's, which waits.
@@ -100,7 +100,8 @@ fn if_the_only_port_fails_the_job_says_so() {
 #[ignore = "needs two hosts"]
 fn twelve_ranks_with_four_connections_each_pass_the_soak() {
     apart(12).set("verbs_connections", "4").run(|job| {
-        Soak { time: Duration::from_secs(20), longest: 1 << 15, seed: 0, victim: None }.run(job);
+        Soak { time: Duration::from_secs(20), longest: 1 << 15, seed: 0, victim: None, slack: Usage::default() }
+            .run(job);
         assert!(counter(job, "verbs", "queue_pairs") <= 4 && counter(job, "verbs", "connections_closed") > 7);
     });
 }

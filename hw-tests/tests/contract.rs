@@ -13,7 +13,7 @@ fn run(name: &str) {
         // The environment may name the device.
         let timeout = format!("{}ms", setup.peer_timeout().as_millis());
         let settings = Settings::load(&factories.map(|it| it.params), [("peer_timeout", &*timeout)]).unwrap();
-        (factory.open)(&Setup { settings, ..setup.clone() }).unwrap()
+        (factory.open)(&Setup { settings, ..setup.clone() }).unwrap().remove(0)
     };
     let case = CASES.iter().find(|case| case.name == name).unwrap();
     case.run(Rank(place.host as u32), SideLink::of_test().into_stream().into(), Scale::Small, &open);

@@ -8,7 +8,7 @@ mod common;
 use std::thread::sleep;
 use std::time::Duration;
 
-use common::{Layout, Ranks, die, network, pattern, ranks};
+use common::{Layout, Ranks, die, exchange, network, ranks};
 use nemra::{Atomics, Error, ErrorKind, Job};
 use nemra_hw_tests::{Place, SideLink};
 
@@ -22,13 +22,6 @@ fn pair() -> Ranks {
 
 fn impatient_pair() -> Ranks {
     pair().set("peer_timeout", &format!("{TIMEOUT:?}"))
-}
-
-/// Swaps `len` bytes with the other rank, and checks them.
-fn exchange(job: &Job, len: usize) {
-    let (peer, mut heard) = (1 - job.rank(), vec![0u8; len]);
-    job.world().send_recv(peer, 0, &pattern(len + job.rank(), len), peer, 0, &mut heard).unwrap();
-    assert!(heard == pattern(len + peer, len), "{len} bytes arrived corrupt");
 }
 
 fn assert_blames_peer(job: &Job, error: &Error) {
@@ -94,27 +87,9 @@ fn atomics_between_nodes_are_the_adapters_on_verbs_and_the_owners_elsewhere() {
 }
 
 mod as_root {
-    use std::process::Command;
+    use nemra_hw_tests::{Finally, shell};
 
     use super::*;
-
-    fn shell(script: &str) {
-        let functions = concat!(env!("CARGO_MANIFEST_DIR"), "/../ci/guest/links");
-        let status = Command::new("bash").args(["-ec", &format!(". \"$0\"; {script}"), functions]).status().unwrap();
-        assert!(status.success(), "`{script}` ended with {status}");
-    }
-
-    /// Runs a script when the test ends, however it does.
-    struct Finally(&'static str);
-
-    impl Drop for Finally {
-        fn drop(&mut self) {
-            // A rank runs the test too, but must leave the link to the process that started it.
-            if std::env::var_os("TEST_JOB").is_none() {
-                shell(self.0);
-            }
-        }
-    }
 
     const DOWN: &str = r#"ip link set "$LINK" down"#;
     const UP: &str = r#"ip link set "$LINK" up; await_links"#;

@@ -6,10 +6,11 @@ mod common;
 use std::time::Duration;
 
 use common::{Layout, ranks, scaled};
-use nemra_hw_tests::soak::Soak;
+use nemra_hw_tests::soak::{Soak, Usage};
 
 fn soak(millis: usize, seed: usize, victim: Option<usize>) -> Soak {
-    Soak { time: Duration::from_millis(millis as u64), longest: scaled(1 << 20, 1 << 17), seed: seed as u64, victim }
+    let (time, longest) = (Duration::from_millis(millis as u64), scaled(1 << 20, 1 << 17));
+    Soak { time, longest, seed: seed as u64, victim, slack: Usage::default() }
 }
 
 #[test]

@@ -14,8 +14,8 @@ use nemra_netmod_sim::{Config, Fabric, Sim, SimLocal};
 struct Nobody;
 
 impl Directory for Nobody {
-    fn card(&mut self, _: Rank, _: &str) -> Result<Option<Vec<u8>>> {
-        Ok(None)
+    fn card(&mut self, _: Rank) -> Result<Vec<u8>> {
+        Ok(Vec::new())
     }
 }
 
@@ -61,7 +61,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (fabric, ranks) = (Fabric::new(Config::CALM), [0, 1, 2].map(Rank));
     let mut buffers = [vec![0u8; 16], vec![0; 100], vec![0; 24], vec![0; 30], vec![0; 12]];
     let transports =
-        Transports::new(SimLocal::alone(Rank(0)), vec![Box::new(Sim::open(&fabric, Rank(0)))], Box::new(Nobody));
+        Transports::new(SimLocal::alone(Rank(0)), Some(Box::new(Sim::open(&fabric, Rank(0)))), Box::new(Nobody));
     let mut channel = Channel::new(Rank(0), 3, &Params::default(), transports);
     let mut member = Sim::open(&fabric, Rank(1));
     member.connect(Rank(0), &0u32.to_le_bytes()).unwrap();

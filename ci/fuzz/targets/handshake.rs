@@ -2,7 +2,7 @@
 #![no_main]
 
 use nemra_base::{JobKey, Rank};
-use nemra_netmod_socket::handshake::{Transcript, begins_challenge, begins_hello};
+use nemra_netmod_socket::handshake::{ConnectionId, Transcript, begins_challenge, begins_hello};
 
 /// How many bytes a message loses at its end, and the bits that flip in it. Flips past its end lengthen it.
 type Damage<'a> = (u8, &'a [u8]);
@@ -18,7 +18,7 @@ libfuzzer_sys::fuzz_target!(|damage: [Damage<'_>; 3]| {
         carried
     };
     let mut run = || {
-        let (dialler, hello) = Transcript::hello(Rank(0), Rank(1), [1; 16]);
+        let (dialler, hello) = Transcript::hello(Rank(0), Rank(1), ConnectionId::NONE, [1; 16]);
         let hello = carry(&hello, damage[0]);
         let (acceptor, challenge) = Transcript::challenge(&key, Rank(1), [2; 16], &hello)?;
         let challenge = carry(&challenge, damage[1]);

@@ -10,8 +10,13 @@ use crate::wire::ReadyToSend;
 pub(crate) enum Deferred {
     /// Find a route to a peer, unless it has one by then.
     Dial(Rank),
+    /// The same, for a peer that another rank has lost the way to.
+    Doubt(Rank),
     Connected(Rank, Via),
-    Unreachable(Rank, Via, Error),
+    /// The network's dial has failed.
+    Unreachable(Rank, Error),
+    /// Every path of the network to a peer has been silent for too long.
+    Silent(Rank, Error),
     /// Get the data of a rendezvous. `into` stays writable until `op` finishes.
     Fetch {
         peer: Rank,

@@ -9,6 +9,7 @@ use crate::assembly::{Beginning, Target};
 use crate::deferred::Deferred;
 use crate::failure::Report;
 use crate::matching::Key;
+use crate::paths::LostPath;
 use crate::peers::Life;
 use crate::protocols::Protocols;
 use crate::rejection::Rejection::{self, Malformed};
@@ -31,7 +32,7 @@ impl Sink for Inbox<'_> {
     }
 
     fn unreachable(&mut self, peer: Rank, cause: Error) {
-        self.protocols.services.deferred.push_back(Deferred::Unreachable(peer, self.via, cause));
+        self.protocols.services.deferred.push_back(Deferred::Unreachable(peer, cause));
     }
 
     #[inline(always)]
@@ -71,6 +72,9 @@ impl Sink for Inbox<'_> {
 
     fn completed(&mut self, op: OpId, result: Result<()>) {
         let Protocols { services, remote, streams, .. } = self.protocols;
+        // A transport that was told to cut a peer off does not know why.
+        let why = |error: Error| error.peer().and_then(|peer| services.peers.failure(peer)).cloned().unwrap_or(error);
+        let result = result.map_err(why);
         services.ops.end_share(op, result);
         let ops = &services.ops;
         if ops.has_notices() && (remote.has_adapter_completions(ops) || streams.has_completions(ops)) {
@@ -81,19 +85,16 @@ impl Sink for Inbox<'_> {
     fn lost(&mut self, peer: Rank, cause: Error) {
         self.protocols.fail_peer(peer, cause);
     }
+
+    fn silent(&mut self, peer: Rank, cause: Error) {
+        self.protocols.services.deferred.push_back(Deferred::Silent(peer, cause));
+    }
 }
 
 impl<'a> Inbox<'a> {
-    /// For the local transport.
     #[inline(always)]
-    pub(crate) fn new(protocols: &'a mut Protocols) -> Self {
-        Self { protocols, via: Via::Local, has_delivered: false }
-    }
-
-    #[inline(always)]
-    pub(crate) fn switch_to(&mut self, via: Via) {
-        self.via = via;
-        self.has_delivered = false;
+    pub(crate) fn new(protocols: &'a mut Protocols, via: Via) -> Self {
+        Self { protocols, via, has_delivered: false }
     }
 
     #[inline(always)]
@@ -147,7 +148,7 @@ impl<'a> Inbox<'a> {
                     self.protocols.fail_peer(witness, cause);
                 }
             }
-            wire::REVOKE | wire::AGREE | wire::PARTITIONS => self.rare_frame(header.handler, key, body)?,
+            wire::REVOKE | wire::AGREE | wire::PARTITIONS | wire::PATH => self.rare_frame(header.handler, key, body)?,
             wire::LEAVING => self.protocols.on_peer_left(peer, Life::Leaving),
             wire::TOKEN => shutdown.on_token(),
             wire::BYE => {
@@ -167,6 +168,10 @@ impl<'a> Inbox<'a> {
         match handler {
             wire::AGREE => agreements.on_frame(services, key, body)?,
             wire::PARTITIONS => partitions.on_offer(services, receives, key, body)?,
+            wire::PATH => {
+                let path = LostPath::parse(key.word, services.peers.size())?;
+                self.protocols.on_path_lost(path);
+            }
             _ => self.protocols.on_revocation(key.context(), Rank(key.tag())),
         }
         Ok(())

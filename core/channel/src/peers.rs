@@ -10,7 +10,7 @@ pub(crate) enum Route {
     Unused,
     /// Something waits to hear from the peer. If that lasts, it is dialled, to learn whether it lives.
     Wanted,
-    Dialling(Via),
+    Dialling,
     Up(Via),
     /// The peer has failed.
     Closed,

@@ -7,10 +7,12 @@ use nemra_base::{Error, ErrorKind, Rank};
 use crate::active::Handlers;
 use crate::agreement::Agreements;
 use crate::assembly::Assemblies;
+use crate::deferred::Deferred;
 use crate::failure::{Death, Failures};
 use crate::matching::Context;
 use crate::params::Params;
 use crate::partitions::Partitions;
+use crate::paths::{LostPath, Paths};
 use crate::peers::Life;
 use crate::query::Queries;
 use crate::receive::Receives;
@@ -30,6 +32,7 @@ pub(crate) struct Protocols {
     pub(crate) queries: Queries,
     pub(crate) remote: RemoteMemory,
     pub(crate) failures: Failures,
+    pub(crate) paths: Paths,
     pub(crate) shutdown: Shutdown,
     pub(crate) revocations: Revocations,
     pub(crate) agreements: Agreements,
@@ -47,6 +50,7 @@ impl Protocols {
             queries: Queries::new(),
             remote: RemoteMemory::new(&mut services.ops),
             failures: Failures::default(),
+            paths: Paths::default(),
             shutdown: Shutdown::default(),
             revocations: Revocations::default(),
             agreements: Agreements::default(),
@@ -67,6 +71,36 @@ impl Protocols {
         self.cut_off(death.dead(), death.cause().clone());
         if is_news {
             self.failures.spread(&mut self.services, death);
+        }
+    }
+
+    /// This rank has no way to a peer that may well be alive.
+    pub(crate) fn lose_path(&mut self, peer: Rank, cause: Error) {
+        if !self.services.peers.has_failed(peer) {
+            self.cut_off(peer, cause);
+            if self.paths.lose(peer) {
+                self.on_path_lost(LostPath { from: self.services.rank, to: peer });
+            }
+        }
+    }
+
+    /// A rank has no way to another.
+    pub(crate) fn on_path_lost(&mut self, path: LostPath) {
+        let Self { services, paths, receives, shutdown, .. } = self;
+        if shutdown.all_are_leaving() || !paths.spread(services, path) {
+            return;
+        }
+        if path.to == services.rank {
+            let what = "has no path to this rank, though both live; its own error says why";
+            paths.lose(path.from);
+            self.cut_off(path.from, Error::peer_failed(path.from, what));
+        } else if paths.has(path.reversed()) {
+            receives.on_path_broken(services, [path.from, path.to], &path.error());
+        } else {
+            services.deferred.push_back(Deferred::Doubt(path.to));
+        }
+        if self.paths.is_own_loss(path.from) {
+            self.on_path_lost(LostPath { from: self.services.rank, to: path.from });
         }
     }
 

@@ -55,6 +55,8 @@ pub(crate) const REVOKE: u8 = 243;
 pub(crate) const AGREE: u8 = 244;
 /// The sender has set up a partitioned send with the word's context and tag. The body says how its data will come.
 pub(crate) const PARTITIONS: u8 = 245;
+/// The rank in the word's high half has no way to the one in its low half.
+pub(crate) const PATH: u8 = 246;
 
 /// What a message costs its receiver beside its data, for the budget of unexpected messages.
 pub(crate) const ENVELOPE_BYTES: usize = 128;

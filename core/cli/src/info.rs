@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use clap::{Args, ValueEnum};
-use nemra::info::{Netmod, Parameter, Source};
+use nemra::info::{Netmod, Parameter, Rail, Source};
 use nemra::{Builder, Job};
 use nemra_base::params::Size;
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ Examples:
   nemra info                         the netmods of this node, and how to get those that are missing
   nemra info --params                every parameter, with its value, source and help
   nemra info --format json
-  srun --mpi=pmi2 -N 4 nemra info    also the route between each pair of ranks";
+  srun --mpi=pmi2 -N 4 nemra info    also the route and the rails between each pair of ranks";
 
 /// Show the netmods, the parameters and, under a launcher, the routes
 #[derive(Args)]
@@ -88,6 +88,22 @@ struct RankEntry {
     netmods: Vec<NetmodEntry>,
     /// To each rank.
     routes: Vec<String>,
+    /// To the ranks of other nodes.
+    rails: Vec<Reach>,
+}
+
+/// A run of peers to which the same rails lead.
+#[derive(Serialize, Deserialize)]
+struct Reach {
+    first: usize,
+    last: usize,
+    rails: Vec<RailEntry>,
+}
+
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+struct RailEntry {
+    label: String,
+    state: String,
 }
 
 impl InfoArgs {
@@ -124,10 +140,35 @@ fn join(builder: Builder, is_rank: bool) -> Result<Option<Job>> {
 /// Connects every pair of ranks. Only rank 0 gets the result.
 fn survey(job: Job, netmods: &[NetmodEntry]) -> Result<Option<JobEntry>> {
     let routes = (0..job.size()).map(|peer| job.route(peer).map(String::from)).collect::<Result<_, _>>()?;
-    let ranks = gather(&job.world(), RankEntry { host: host_name(), netmods: netmods.to_vec(), routes })?;
+    let own = RankEntry { host: host_name(), netmods: netmods.to_vec(), routes, rails: reaches(&job)? };
+    let ranks = gather(&job.world(), own)?;
     let entry = job.bootstrap().filter(|_| job.rank() == 0).map(|bootstrap| JobEntry { bootstrap, ranks });
     job.shutdown()?;
     Ok(entry)
+}
+
+fn reaches(job: &Job) -> Result<Vec<Reach>> {
+    let mut all = Vec::<Reach>::new();
+    for peer in 0..job.size() {
+        let rails = Vec::from_iter(job.rails(peer)?.iter().map(RailEntry::from));
+        match all.last_mut() {
+            Some(run) if run.rails == rails => run.last = peer,
+            _ => all.push(Reach { first: peer, last: peer, rails }),
+        }
+    }
+    all.retain(|run| !run.rails.is_empty());
+    Ok(all)
+}
+
+impl From<&Rail> for RailEntry {
+    fn from(rail: &Rail) -> Self {
+        let state = match (rail.is_up(), rail.is_down()) {
+            (true, _) => "up",
+            (_, true) => "down",
+            _ => "spare",
+        };
+        Self { label: rail.label().to_owned(), state: state.to_owned() }
+    }
 }
 
 impl From<&Netmod> for NetmodEntry {
@@ -212,7 +253,18 @@ impl JobEntry {
             missing.filter_map(|(it, _)| Some(format!("{} lacks {}: {}\n", entry.host, it.name, it.problem.as_ref()?)))
         });
         text.extend(BTreeSet::from_iter(lacks));
-        text
+        text + &self.rails_text()
+    }
+
+    fn rails_text(&self) -> String {
+        let mut rows = vec![["rank", "to", "rails, the best first"].map(String::from).to_vec()];
+        for (rank, entry) in self.ranks.iter().enumerate() {
+            for Reach { first, last, rails } in &entry.rails {
+                let rails = Vec::from_iter(rails.iter().map(|rail| format!("{} ({})", rail.label, rail.state)));
+                rows.push(vec![rank.to_string(), span(*first, *last), rails.join(", ")]);
+            }
+        }
+        if rows.len() == 1 { String::new() } else { format!("\nRails between nodes:\n{}", columns(&rows, usize::MAX)) }
     }
 }
 
@@ -222,7 +274,11 @@ fn runs(routes: &[String]) -> String {
     let runs = routes.chunk_by(|a, b| a == b).map(|run| {
         let first = next;
         next += run.len();
-        if run.len() == 1 { format!("{} {first}", run[0]) } else { format!("{} {first}-{}", run[0], next - 1) }
+        format!("{} {}", run[0], span(first, next - 1))
     });
     runs.collect::<Vec<_>>().join(", ")
+}
+
+fn span(first: usize, last: usize) -> String {
+    if first == last { first.to_string() } else { format!("{first}-{last}") }
 }

@@ -45,6 +45,26 @@ fn ranks_with_one_host_name_in_different_network_namespaces_use_tcp() {
 }
 
 #[test]
+fn info_shows_the_rails_of_a_pair_and_the_survey_names_the_slow_one() {
+    let printed = confined(
+        "mount -t tmpfs none /run; ip netns add other; ip -n other link set lo up
+         for n in 1 2; do
+             ip link add near$n type veth peer name far$n netns other; ip address add 10.77.$n.1/24 dev near$n
+             ip -n other address add 10.77.$n.2/24 dev far$n; ip link set near$n up; ip -n other link set far$n up
+         done
+         tc qdisc add dev near2 root tbf rate 20mbit burst 16k latency 100ms
+         while { ip link; ip -n other link; } | grep -q '[0-9]@.*state [DL]'; do sleep 0.05; done
+         apart() { $0 run -n 2 bash -c '[ $PMI_RANK = 0 ] || exec ip netns exec other \"$@\"; exec \"$@\"' _ $0 \"$@\"; }
+         apart info; apart info --format json | tr -d ' \\n'; apart bench pairs",
+    );
+    let rails = r#""rails":[{"first":1,"last":1,"rails":[{"label":"tcpnear1","state":"up"},{"label":"tcpnear2","#;
+    for words in ["tcp far1 (up), tcp far2 (spare), tcp any (spare)", rails, "slow rail: tcp far2 of rank 1"] {
+        assert!(printed.contains(words), "no `{words}` in {printed}");
+    }
+    assert_eq!(printed.matches("slow rail").count(), 1, "{printed}");
+}
+
+#[test]
 fn sixteen_ranks_run_with_a_tiny_dev_shm_and_leave_nothing_in_it() {
     let printed = confined(
         "mount -t tmpfs -o size=1m none /dev/shm

@@ -59,7 +59,7 @@ fn the_file_is_below_variables_and_those_below_flags() {
         "netmods = shm,tcp  [site.toml:3]",
         "tcp_uring = false  [site.toml:6]",
         "verbs_pkey = 32769  [site.toml:8]",
-        "peer_timeout = 10s  [default]",
+        "peer_timeout = 60s  [default]",
     ] {
         assert!(text.lines().any(|found| found == line), "no `{line}` in {text}");
     }

@@ -77,7 +77,8 @@ impl Tools {
     pub(crate) fn counters(&self, job: Option<&Job>) -> Vec<(String, u64)> {
         let mut known = self.counters.borrow_mut();
         for counter in job.into_iter().flat_map(Job::counters) {
-            let name = format!("{}_{}", counter.netmod(), counter.name()).replace(' ', "_");
+            let name =
+                format!("{}_{}", counter.rail().unwrap_or(counter.netmod()), counter.name()).replace([' ', ':'], "_");
             match known.iter_mut().find(|(known, _)| *known == name) {
                 Some((_, value)) => *value = counter.value(),
                 None => known.push((name, counter.value())),

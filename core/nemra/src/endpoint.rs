@@ -332,7 +332,8 @@ impl Endpoint {
 
     /// Tells the launcher of a peer that may be the real cause, should this rank fail soon.
     fn blame(&mut self, cause: &nemra_base::Error) {
-        if let Some(peer) = cause.peer().filter(|_| self.last_blame.is_none_or(|last| last.elapsed() >= BLAME_EVERY)) {
+        let peer = cause.peer().filter(|&peer| !self.channel.has_lost_path(peer));
+        if let Some(peer) = peer.filter(|_| self.last_blame.is_none_or(|last| last.elapsed() >= BLAME_EVERY)) {
             self.last_blame = Some(Instant::now());
             self.cards.borrow_mut().bootstrap.iter_mut().for_each(|bootstrap| bootstrap.blame(peer));
         }

@@ -10,11 +10,15 @@
 //! # Ok::<(), nemra::Error>(())
 //! ```
 
+use std::any::Any;
+
 pub use nemra_base::params::Source;
 use nemra_base::params::{Param, Size};
 use nemra_base::{JobKey, Rank};
-use nemra_netmod::{Factory, Limits, Setup};
+use nemra_netmod::{Limits, Netmod as _, Rails, Setup};
+use nemra_netmod_bond::{Bond, LinkReport, LinkState};
 
+use crate::endpoint::Endpoint;
 use crate::group::no_such_rank;
 use crate::start::{NETMODS, Params};
 use crate::{Builder, Error, Job, Result};
@@ -96,26 +100,58 @@ impl Parameter {
 
 /// A count of something that a netmod has done. From [`Job::counters`].
 #[derive(Clone, Debug)]
-pub struct Counter {
-    netmod: &'static str,
-    name: &'static str,
-    value: u64,
-}
+pub struct Counter(nemra_netmod_bond::Counter);
 
 impl Counter {
     /// The netmod's name.
     pub fn netmod(&self) -> &'static str {
-        self.netmod
+        self.0.netmod
+    }
+
+    /// The [label](Rail::label) of the rail that it is for, unless it is for the whole netmod.
+    pub fn rail(&self) -> Option<&str> {
+        self.0.rail.as_deref()
     }
 
     /// What it counts.
     pub fn name(&self) -> &'static str {
-        self.name
+        self.0.name
     }
 
     /// The count.
     pub fn value(&self) -> u64 {
-        self.value
+        self.0.value
+    }
+}
+
+/// An adapter port or an interface that leads to a peer. From [`Job::rails`].
+#[derive(Clone, Debug)]
+pub struct Rail(LinkReport);
+
+impl Rail {
+    /// Its netmod's name.
+    pub fn netmod(&self) -> &'static str {
+        self.0.netmod
+    }
+
+    /// What nemra's messages call it, such as `tcp eth0` or `verbs mlx5_0:1`.
+    pub fn label(&self) -> &str {
+        &self.0.label
+    }
+
+    /// Whether it has a connection to the peer. One that is neither up nor down is a spare, which has not been needed.
+    pub fn is_up(&self) -> bool {
+        self.0.state == LinkState::Up
+    }
+
+    /// Whether it has failed, and has not come back.
+    pub fn is_down(&self) -> bool {
+        self.0.state == LinkState::Down
+    }
+
+    /// The bytes a second that it has shown in this rank's long receives, puts and gets of the last few seconds.
+    pub fn speed(&self) -> Option<f64> {
+        self.0.speed
     }
 }
 
@@ -136,19 +172,32 @@ impl Builder {
         let selection = Params::read(&settings).netmods;
         let setup =
             Setup { settings, serialized: self.callers.may_roam(), ..Setup::new(Rank(0), 1, JobKey::generate()) };
-        let probe = |factory: &&Factory| Netmod {
-            name: factory.name,
-            selected: selection.allows(factory),
-            opened: (factory.open)(&setup).map(|netmod| describe(&*netmod)).map_err(Error),
+        let shm = &nemra_shm::FACTORY;
+        let local = (shm.name, (shm.open)(&setup).map(|shm| (shm.describe(), shm.limits())));
+        let others = NETMODS.iter().map(|factory| (factory.name, (factory.open)(&setup).map(describe)));
+        let report = |(name, opened): (_, nemra_base::Result<(Vec<String>, Limits)>)| {
+            let mut opened = opened.map_err(Error);
+            if let Ok((details, limits)) = &mut opened {
+                details.push(format!("frames of up to {}", Size(limits.frame)));
+            }
+            Netmod { name, selected: selection.allows(name), opened }
         };
-        Ok(NETMODS.iter().map(probe).collect())
+        Ok([local].into_iter().chain(others).map(report).collect())
     }
 }
 
-fn describe(netmod: &dyn nemra_netmod::Netmod) -> (Vec<String>, Limits) {
-    let (mut details, limits) = (netmod.describe(), netmod.limits());
-    details.push(format!("frames of up to {}", Size(limits.frame)));
-    (details, limits)
+fn describe(rails: Rails) -> (Vec<String>, Limits) {
+    let details = match &rails[..] {
+        [only] => only.describe(),
+        _ => rails.iter().map(|rail| format!("rail {}: {}", rail.label(), rail.describe().join("; "))).collect(),
+    };
+    (details, rails[0].limits())
+}
+
+impl Endpoint {
+    fn bond(&mut self) -> Option<&mut Bond> {
+        (self.channel.transports().network()? as &mut dyn Any).downcast_mut()
+    }
 }
 
 impl Job {
@@ -166,14 +215,29 @@ impl Job {
         let route = self
             .inner
             .wait(None, |endpoint, _| endpoint.channel.route(rank).map_err(|cause| endpoint.error(cause)).transpose());
-        route.expect("the wait has no time-out")
+        let transport = route.expect("the wait has no time-out")?;
+        let mut endpoint = self.inner.endpoint();
+        Ok(endpoint.bond().filter(|bond| bond.name() == transport).map_or(transport, |bond| bond.route(rank)))
     }
 
-    /// What each netmod has done so far, for diagnosis. The counters depend on the netmod, and their names may change.
+    /// The rails that lead to `peer`, the best first. There are none to a peer that shares memory with this rank. It
+    /// connects if need be.
+    pub fn rails(&self, peer: usize) -> Result<Vec<Rail>> {
+        if ["self", nemra_shm::FACTORY.name].contains(&self.route(peer)?) {
+            return Ok(Vec::new());
+        }
+        let links = self.inner.endpoint().bond().expect("its route is a rail").links(self.world.ranks[peer]);
+        Ok(links.map_err(Error)?.into_iter().map(Rail).collect())
+    }
+
+    /// What each netmod and rail has done so far, for diagnosis. The counters depend on the netmod, and their names may
+    /// change.
     pub fn counters(&self) -> Vec<Counter> {
         let mut endpoint = self.inner.endpoint();
         let each = endpoint.channel.transports().all().map(|netmod| (netmod.name(), netmod.counters()));
-        each.flat_map(|(netmod, all)| all.into_iter().map(move |(name, value)| Counter { netmod, name, value }))
-            .collect()
+        let whole = |netmod| move |(name, value)| nemra_netmod_bond::Counter { netmod, rail: None, name, value };
+        let transports = Vec::from_iter(each.flat_map(|(netmod, all)| all.into_iter().map(whole(netmod))));
+        let rails = endpoint.bond().map(|bond| bond.rail_counters()).unwrap_or_default();
+        transports.into_iter().chain(rails).map(Counter).collect()
     }
 }

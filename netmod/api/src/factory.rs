@@ -5,17 +5,20 @@ use std::time::Duration;
 use nemra_base::params::{Common, Param};
 use nemra_base::{JobKey, Rank, Result, Settings};
 
-use crate::Netmod;
+use crate::Rail;
 
-/// All that the layers above know of a kind of netmod.
+/// One for each adapter port or interface: at least one, and the best first.
+pub type Rails = Vec<Box<dyn Rail>>;
+
+/// All that the layers above know of a kind of netmod. One between nodes opens as [`Rails`].
 #[derive(Debug)]
-pub struct Factory {
+pub struct Factory<Opened = Rails> {
     /// The name that users select it by.
     pub name: &'static str,
     /// Its parameters. Their names begin with its own and an underscore.
     pub params: &'static [Param],
     /// Opens one. Each is independent of the others, also of those that the same rank has open.
-    pub open: fn(&Setup) -> Result<Box<dyn Netmod>>,
+    pub open: fn(&Setup) -> Result<Opened>,
     /// Whether the node has hardware for it. If so, the user is told when a job does without.
     pub has_hardware: fn() -> bool,
 }
@@ -62,5 +65,10 @@ impl Setup {
     /// How long a peer's kernel or adapter may stay silent before the peer counts as dead.
     pub fn peer_timeout(&self) -> Duration {
         Common::read(&self.settings).peer_timeout
+    }
+
+    /// How long they may stay silent before a rail gives a connection up, so that another can take over.
+    pub fn patience(&self) -> Duration {
+        self.peer_timeout().min(Duration::from_secs(4))
     }
 }

@@ -14,9 +14,9 @@ mod netmod;
 mod rail;
 mod rma;
 
-pub use factory::{Factory, OnNode, Setup};
+pub use factory::{Factory, OnNode, Rails, Setup};
 pub use frame::{Frame, Header, PackedFrame};
 pub use local::{Direction, Local, Patience, SharedMemory};
 pub use netmod::{Limits, MOST_TRANSPORTS, Netmod, Outcome, Portion, Sink, Ticket, sleep_on};
 pub use rail::Rail;
-pub use rma::{Atomic, Region, Remote, Rma};
+pub use rma::{Atomic, NO_KEY, Region, RegionKey, Remote, Rma};

@@ -1,5 +1,6 @@
 //! The trait that every netmod implements, and its contract.
 
+use std::any::Any;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
@@ -103,6 +104,12 @@ pub trait Sink {
     fn broken(&mut self, peer: Rank, cause: Error) {
         self.lost(peer, cause);
     }
+
+    /// In place of `lost` or `unreachable`: every path to `peer` has been silent for too long, or it has cut this rank
+    /// off. Nothing says that it is dead, and other ranks may still reach it.
+    fn silent(&mut self, peer: Rank, cause: Error) {
+        self.lost(peer, cause);
+    }
 }
 
 /// A way to move data between the ranks of one job.
@@ -126,7 +133,7 @@ pub trait Sink {
 /// 9. **The program's own system calls are never interrupted**, also after the netmod is dropped.
 /// 10. **Its state is its own**, so that another thread can call it: see [`lend`](Self::lend) and
 ///     [`Setup::serialized`](crate::Setup::serialized).
-pub trait Netmod {
+pub trait Netmod: Any {
     /// The name that users select it by.
     fn name(&self) -> &'static str;
 
@@ -142,6 +149,8 @@ pub trait Netmod {
     fn connect(&mut self, peer: Rank, card: &[u8]) -> Result<()>;
 
     /// Asks for `lost` to be reported when `peer` dies, even if there is no traffic.
+    ///
+    /// For a peer that is being dialled, it says that there is reason to doubt: a dial that nothing answers should end.
     fn watch(&mut self, _peer: Rank) {}
 
     /// Sends a frame whose body is at most [`Limits::frame`] long.
@@ -238,8 +247,8 @@ pub trait Netmod {
     fn counters(&self) -> Vec<(&'static str, u64)>;
 }
 
-/// The most netmods that a rank has open, with the local one.
-pub const MOST_TRANSPORTS: usize = 8;
+/// The most netmods that a rank sleeps on: the local one, and a bond of all others.
+pub const MOST_TRANSPORTS: usize = 2;
 
 /// Sleeps until one of the descriptors from [`Netmod::arm`] is readable, a signal comes, or `limit` has passed. There
 /// may be one more of the caller's own.

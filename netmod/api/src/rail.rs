@@ -1,6 +1,6 @@
 //! What a netmod adds to be one rail of a bond.
 
-use nemra_base::Rank;
+use nemra_base::{Rank, RawBuf};
 
 use crate::{Netmod, Ticket};
 
@@ -8,9 +8,10 @@ use crate::{Netmod, Ticket};
 ///
 /// A bond calls it, and hides from the channel all that differs from the contract of [`Netmod`]:
 ///
-/// 1. **A lost connection is not a dead peer.** A reset, or at most 5 s without an answer from the peer's kernel or
-///    adapter, ends a connection or a dial with [`Sink::broken`](crate::Sink::broken). Frames in flight may be lost
-///    from some point on. The peer may then be dialled again, and must prove the key again.
+/// 1. **A lost connection is not a dead peer.** A reset ends a connection or a dial with
+///    [`Sink::broken`](crate::Sink::broken). So does sending to a kernel or adapter that has not answered for about
+///    [`Setup::patience`](crate::Setup::patience). Frames in flight may be lost from some point on. The peer may then
+///    be dialled again, and must prove the key again.
 /// 2. **`broken` and `lost` come first**: before the failures of that connection's operations, and before the next
 ///    `connected`. A dial from a peer that counts as connected breaks the old connection. Nothing sent on one connection
 ///    arrives on another.
@@ -26,6 +27,22 @@ pub trait Rail: Netmod {
     ///
     /// The other end must come to the same answer, since each works out the pairs of rails by itself.
     fn affinity(&self, card: &[u8]) -> Option<u8>;
+
+    /// Whether it takes any route that the kernel knows, and so adds nothing while another rail of its netmod works.
+    fn is_last_resort(&self) -> bool {
+        false
+    }
+
+    /// Whether the dial to `peer` has had no answer from its kernel either, which would come even if it computed.
+    fn is_dial_unanswered(&self, _peer: Rank) -> bool {
+        false
+    }
+
+    /// Announces transfers of ranges of `memory`, for a rail that would otherwise register each by itself.
+    ///
+    /// # Safety
+    /// `memory` must belong to an operation that has not completed.
+    unsafe fn anticipate(&mut self, _memory: RawBuf) {}
 
     /// Ends the connection to `peer` that was last reported. Its operations fail, and no other event of it follows.
     fn reset(&mut self, peer: Rank);

@@ -2,13 +2,20 @@
 
 use nemra_base::{OpId, Rank, RawBuf, Result};
 
+/// What a peer needs, beside an address, to reach registered memory. A rail uses the first word, and a bond one word
+/// for each of its adapters.
+pub type RegionKey = [u64; 4];
+
+/// The word of a [`RegionKey`] for an adapter through which peers cannot reach the memory.
+pub const NO_KEY: u64 = u64::MAX;
+
 /// Memory that is registered with an adapter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Region {
     /// The netmod's name for the registration.
     pub id: u64,
-    /// What a peer needs, beside an address, to reach the memory.
-    pub key: u64,
+    /// What peers reach it by.
+    pub key: RegionKey,
 }
 
 /// A place in a peer's region.
@@ -17,7 +24,7 @@ pub struct Remote {
     /// The address in the peer's process.
     pub address: u64,
     /// The region's [`Region::key`].
-    pub key: u64,
+    pub key: RegionKey,
 }
 
 /// An update of one aligned 64-bit word.
@@ -38,6 +45,9 @@ pub enum Atomic {
 ///
 /// Operations are never refused, have any length, and complete through [`Sink::completed`](crate::Sink::completed)
 /// in any order, with no call by the target. Local memory need not be registered, but is faster if it is.
+///
+/// A put or a get fails as [`Unavailable`](nemra_base::ErrorKind::Unavailable) if no adapter reaches the peer just now.
+/// Part of it may have been done, and frames can do all of it again.
 pub trait Rma {
     /// Registers `memory` until `deregister`.
     ///
@@ -69,8 +79,13 @@ pub trait Rma {
     /// `into` must stay writable and otherwise unused until `op` completes or the netmod is dropped.
     unsafe fn get(&mut self, peer: Rank, from: Remote, into: RawBuf, op: OpId);
 
-    /// Whether the adapter can do `atomic`, and may: the netmod's parameter `NAME_atomics` turns it off.
+    /// Whether the adapter can do `atomic`, and may.
     fn has_atomics(&self) -> bool;
+
+    /// Whether an `atomic` would have to wait for a lost link to `peer`, or fail for want of one.
+    fn lacks_link_for_atomics(&self, _peer: Rank) -> bool {
+        false
+    }
 
     /// Updates a word of the peer, atomically against other calls of this method but not against a CPU.
     ///

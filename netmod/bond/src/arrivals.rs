@@ -37,6 +37,10 @@ impl Sink for Arrivals<'_> {
         self.peers.meet(peer).on_lost(self.rail, cause, self.shared);
     }
 
+    fn silent(&mut self, peer: Rank, cause: Error) {
+        self.peers.meet(peer).on_rebuffed(self.rail, cause, self.shared);
+    }
+
     fn frame(&mut self, peer: Rank, header: Header, body: &[u8]) {
         if let Some(new) = self.peers.meet(peer).on_frame(self.rail, header, body, self.shared) {
             self.sink.frame(peer, header, new);

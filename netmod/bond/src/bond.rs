@@ -3,27 +3,29 @@
 use std::mem;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use nemra_base::{Error, OpId, Rank, RawBuf, Result};
-use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, PackedFrame, Portion, Rail, Sink, Ticket};
+use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, PackedFrame, Portion, Rail, Rma, Sink, Ticket};
+use slab::Slab;
 
+use crate::adapters::Registration;
 use crate::arrivals::Arrivals;
 use crate::peers::Peers;
-use crate::rails::Rails;
-use crate::shared::{Ending, Order, Outages, Shared};
+use crate::rails::{Rails, each_bit};
+use crate::shared::{Ending, Order, SWEEP_EVERY, Shared};
 use crate::{Host, Tuning, card};
 
-/// How often the timers of all peers run.
-const SWEEP_EVERY: Duration = Duration::from_millis(100);
 /// Lent data is copied by the first poll that has nothing else to do, or else after this many.
 const BUSY_POLLS_PER_LOAN: u32 = 64;
 
 /// A [`Netmod`] made of rails.
 pub struct Bond {
-    rails: Rails,
-    peers: Peers,
-    shared: Shared,
+    pub(crate) rails: Rails,
+    pub(crate) peers: Peers,
+    pub(crate) shared: Shared,
+    pub(crate) registrations: Slab<Registration>,
+    pub(crate) has_atomics: bool,
     limits: Limits,
     /// The peers that a rail has refused something for. Every poll tries again.
     blocked: Vec<Rank>,
@@ -35,23 +37,26 @@ pub struct Bond {
 }
 
 impl Bond {
-    /// Joins `rails` for a rank in a job of `size`. The fastest netmod's rails come first, in the same order of
-    /// netmods on every rank.
+    /// Joins `rails` for a rank in a job of `size`. The fastest netmod's rails come first.
     ///
     /// # Panics
     /// If there is no rail.
     pub fn new(size: u32, rails: Vec<Box<dyn Rail>>, tuning: Tuning, host: Box<dyn Host>) -> Result<Self> {
         // Any frame may have to be replayed on any rail.
         let frame = rails.iter().map(|rail| rail.limits().frame).min().expect("a bond has a rail");
-        let rails = Rails::new(rails)?;
+        let mut rails = Rails::new(rails)?;
+        // Any of them may be the one that reaches a peer's first.
+        let has_atomics = rails.all_mut().iter_mut().filter_map(|rail| rail.rma()).all(|rma| rma.has_atomics());
         Ok(Self {
+            registrations: Slab::new(),
+            has_atomics,
             limits: Limits { frame, ..rails[0].limits() },
             peers: Peers::new(size, (0..rails.all().len()).map(|rail| rails.kind(rail)).collect(), tuning)?,
             blocked: Vec::new(),
             lenders: Vec::new(),
             loan_polls: 0,
             next_sweep: host.now(),
-            shared: Shared::new(tuning, host, Outages::new(rails.all().iter().map(|rail| rail.label()))),
+            shared: Shared::new(tuning, host, &rails),
             rails,
         })
     }
@@ -108,6 +113,7 @@ impl Bond {
             match ending {
                 Ending::Unreachable(cause) => sink.unreachable(peer, cause),
                 Ending::Lost(cause) => sink.lost(peer, cause),
+                Ending::Silent(cause) => sink.silent(peer, cause),
             }
         }
         self.shared.operations.report(sink);
@@ -178,8 +184,12 @@ impl Netmod for Bond {
     }
 
     fn flush(&mut self) {
-        self.retry_blocked();
-        self.work();
+        if !self.blocked.is_empty() {
+            self.retry_blocked();
+        }
+        if self.has_work() {
+            self.work();
+        }
         self.rails.flush();
     }
 
@@ -196,9 +206,9 @@ impl Netmod for Bond {
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
         let mut moved = false;
-        for rail in 0..self.rails.all().len() {
+        for rail in each_bit(self.rails.begin_poll()) {
             moved |=
-                self.rails[rail].poll(&mut Arrivals { rail, peers: &mut self.peers, shared: &mut self.shared, sink });
+                self.rails.poll(rail, &mut Arrivals { rail, peers: &mut self.peers, shared: &mut self.shared, sink });
             // Before the next rail's turn, which must not serve a connection that the peer has called broken.
             if self.has_work() {
                 self.work();
@@ -227,7 +237,7 @@ impl Netmod for Bond {
         let own_time = self.shared.host.now();
         if own_time >= self.next_sweep {
             self.next_sweep = own_time + SWEEP_EVERY;
-            self.peers.for_each(|peer| peer.sweep(own_time, &mut self.shared));
+            self.peers.for_each(|peer| peer.sweep(own_time, &self.rails, &mut self.shared));
         }
         let sweep = (!self.peers.is_empty()).then(|| now + (self.next_sweep - own_time));
         self.rails.all_mut().iter_mut().filter_map(|rail| rail.tick(now)).chain(sweep).min()
@@ -255,17 +265,15 @@ impl Netmod for Bond {
         self.work();
     }
 
+    fn rma(&mut self) -> Option<&mut dyn Rma> {
+        if self.rails.adapters().is_empty() { None } else { Some(self) }
+    }
+
     fn describe(&self) -> Vec<String> {
         self.rails.all().iter().flat_map(|rail| rail.describe()).collect()
     }
 
     fn counters(&self) -> Vec<(&'static str, u64)> {
-        let counters = &self.shared.counters;
-        vec![
-            ("connections_broken", counters.connections_broken),
-            ("failovers", counters.failovers),
-            ("ranges_fetched_again", counters.ranges_fetched_again),
-            ("bytes_kept_for_replay", self.peers.all().map(|peer| peer.kept() as u64).sum()),
-        ]
+        vec![("bytes_kept_for_replay", self.peers.all().map(|peer| peer.kept() as u64).sum())]
     }
 }

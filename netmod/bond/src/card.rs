@@ -36,14 +36,34 @@ pub fn parse(bytes: &[u8]) -> Option<Vec<Entry<'_>>> {
     if rest.is_empty() { entries } else { None }
 }
 
-/// For each of `rails`, the card of its partner among `theirs`.
-pub(crate) fn pair(rails: &[Box<dyn Rail>], theirs: &[Entry<'_>]) -> Vec<Option<Vec<u8>>> {
+/// What one of this rank's rails has at a peer.
+pub(crate) enum Partner {
+    /// The card of the rail to dial, and its place among the peer's rails of that netmod.
+    Rail {
+        card: Vec<u8>,
+        place: usize,
+    },
+    /// The peer has that netmod, but no rail that suits this one and is free.
+    Unsuited,
+    LacksNetmod,
+}
+
+/// The partner of each of `rails` among `theirs`.
+pub(crate) fn pair(rails: &[Box<dyn Rail>], theirs: &[Entry<'_>]) -> Vec<Partner> {
     let affinity = |rail: &dyn Rail, entry: &Entry<'_>| {
         if entry.name == rail.name().as_bytes() { rail.affinity(entry.card) } else { None }
     };
     let affinities = rails.iter().map(|rail| theirs.iter().map(|entry| affinity(&**rail, entry)).collect());
     let partners = partners(&affinities.collect::<Vec<_>>());
-    partners.into_iter().map(|partner| partner.map(|other| theirs[other].card.to_vec())).collect()
+    let describe = |(rail, partner): (&dyn Rail, Option<usize>)| {
+        let count = |entries: &[Entry<'_>]| entries.iter().filter(|it| it.name == rail.name().as_bytes()).count();
+        match partner {
+            Some(other) => Partner::Rail { card: theirs[other].card.to_vec(), place: count(&theirs[..other]) },
+            None if count(theirs) > 0 => Partner::Unsuited,
+            None => Partner::LacksNetmod,
+        }
+    };
+    rails.iter().map(|rail| &**rail).zip(partners).map(describe).collect()
 }
 
 /// For each own rail, the index of its partner, given its affinity to each of the peer's.

@@ -141,7 +141,12 @@ impl Fetches {
             source.ask(next.offer, is_long, links);
             let stripes: SmallVec<[_; 4]> = links
                 .stripes()
-                .map(|(rail, link)| Stripe { rail, pace: &link.pace, can_pull: source.ticket(link.stamp).is_some() })
+                .map(|(rail, link)| Stripe {
+                    rail,
+                    pace: &link.pace,
+                    can_pull: source.ticket(link.stamp).is_some(),
+                    has_asked: source.claim(link.stamp).is_some(),
+                })
                 .collect();
             let Some(first) = stripes.iter().find(|stripe| stripe.can_pull) else {
                 self.queued -= backlog.next;
@@ -157,7 +162,7 @@ impl Fetches {
             if len < range.into.len() {
                 source.unfinished += 1;
                 let (offset, hold) = (range.offset.saturating_add(len), operations.share(&range.hold));
-                self.queue.push_front(Range { offer: range.offer, offset, into: range.into.skip(len), hold });
+                self.queue.push_front(Range { offset, into: range.into.skip(len), hold, ..range });
                 range.into = range.into.first(len);
             }
             return Some(Pull { rail, ticket, range });

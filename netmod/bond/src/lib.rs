@@ -2,12 +2,15 @@
 //!
 //! A *link* is one rail as far as one peer goes. Frames take the best link that is up, the *carrier*, and are kept
 //! until the peer has acknowledged them, so that another carrier can replay them. The receiver of a long message
-//! pulls ranges of it over all links of the best kind, and pulls again what fails.
+//! pulls ranges of it over all links of the best kind, and pulls again what fails. Puts and gets are striped likewise
+//! over the links that have an adapter.
 //!
 //! It does no I/O and reads no clock of its own, so it runs the same way in a seeded simulation.
 //!
 //! This crate is internal to nemra: use the `nemra` crate.
 
+mod accesses;
+mod adapters;
 mod arrivals;
 mod bond;
 pub mod card;
@@ -15,6 +18,7 @@ mod fetches;
 mod host;
 mod incoming;
 mod links;
+mod notices;
 mod offers;
 mod operations;
 mod outgoing;
@@ -22,9 +26,11 @@ mod pace;
 mod peer;
 mod peers;
 mod rails;
+mod report;
 mod shared;
 mod striping;
 pub mod wire;
 
 pub use bond::Bond;
 pub use host::{Host, Tuning};
+pub use report::{Counter, LinkReport, LinkState};

@@ -4,6 +4,9 @@ use std::collections::VecDeque;
 use std::mem;
 use std::time::{Duration, Instant};
 
+use nemra_base::Error;
+
+use crate::LinkState;
 use crate::pace::Pace;
 use crate::wire::{Note, OfferId, Stamp};
 
@@ -14,6 +17,13 @@ const LONGEST_REST_IF_HOPELESS: u32 = 600;
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A dial that lasts this many sweeps, twice that time, is being held by the peer's kernel: a sign of life.
 const HELD_DIAL: u32 = 100;
+/// A first dial that no kernel has answered in this many sweeps is raced by the next spare.
+const RACE_AFTER: u32 = 2;
+/// A connection that breaks after this many sweeps in which it has carried none of its data was *stuck*. Too small an MTU
+/// on the way does that: it lets a handshake pass.
+const STUCK_AFTER: u32 = 10;
+/// A link that is stuck twice in a row comes after all others for this many sweeps.
+const DISGRACE: u32 = 600;
 
 /// A link that is up.
 pub(crate) struct Connection {
@@ -29,6 +39,7 @@ pub(crate) struct Connection {
     /// Whether the rail has been asked to report the peer's death.
     pub(crate) is_watched: bool,
     pub(crate) pace: Pace,
+    sweeps: u32,
 }
 
 enum State {
@@ -55,7 +66,13 @@ struct Silence {
 
 struct Link {
     /// The lower, the faster.
-    kind: usize,
+    own_kind: usize,
+    /// For how many more sweeps it comes last.
+    disgrace: u32,
+    was_stuck: bool,
+    /// An access waits for it, whatever else is up.
+    is_demanded: bool,
+    last_failure: Option<Error>,
     state: State,
     has_worked: bool,
     /// Since it was last up.
@@ -67,6 +84,13 @@ struct Link {
     is_missed: bool,
 }
 
+impl Link {
+    /// Its own kind, unless it is in disgrace.
+    fn kind(&self) -> (bool, usize) {
+        (self.disgrace > 0, self.own_kind)
+    }
+}
+
 /// By rail.
 pub(crate) struct Links {
     all: Box<[Link]>,
@@ -75,8 +99,12 @@ pub(crate) struct Links {
 
 impl Links {
     pub(crate) fn new(kinds: &[usize]) -> Self {
-        let link = |&kind| Link {
-            kind,
+        let link = |&own_kind| Link {
+            own_kind,
+            disgrace: 0,
+            was_stuck: false,
+            is_demanded: false,
+            last_failure: None,
             state: State::Spare,
             has_worked: false,
             failures: 0,
@@ -110,8 +138,8 @@ impl Links {
         })
     }
 
-    fn best_kind(&self) -> Option<usize> {
-        self.up().map(|(rail, _)| self.all[rail].kind).min()
+    fn best_kind(&self) -> Option<(bool, usize)> {
+        self.up().map(|(rail, _)| self.all[rail].kind()).min()
     }
 
     pub(crate) fn are_all_down(&self) -> bool {
@@ -120,20 +148,20 @@ impl Links {
 
     /// The link for frames: `preferred` if that is of the best kind that is up, or else the first of that kind.
     pub(crate) fn carrier(&self, preferred: Option<usize>) -> Option<(usize, Stamp)> {
-        let order = |(rail, _): &(usize, _)| (self.all[*rail].kind, Some(*rail) != preferred);
+        let order = |(rail, _): &(usize, _)| (self.all[*rail].kind(), Some(*rail) != preferred);
         self.up().map(|(rail, connection)| (rail, connection.stamp)).min_by_key(order)
     }
 
     /// The links for long messages. Only one that the peer has named can be reported to it as broken.
     pub(crate) fn stripes(&self) -> impl Iterator<Item = (usize, &Connection)> + Clone {
         let named = self.up().filter(|(_, connection)| connection.theirs.is_some());
-        let best = named.clone().map(|(rail, _)| self.all[rail].kind).min();
-        named.filter(move |(rail, _)| Some(self.all[*rail].kind) == best)
+        let best = named.clone().map(|(rail, _)| self.all[rail].kind()).min();
+        named.filter(move |(rail, _)| Some(self.all[*rail].kind()) == best)
     }
 
     /// Whether no other link could ever share a long message with this one.
     pub(crate) fn is_alone(&self, rail: usize) -> bool {
-        let kin = self.all.iter().filter(|link| link.kind == self.all[rail].kind);
+        let kin = self.all.iter().filter(|link| link.kind() == self.all[rail].kind());
         kin.filter(|link| !matches!(link.state, State::Barred)).count() == 1
     }
 
@@ -149,15 +177,27 @@ impl Links {
             wanted: Vec::new(),
             is_watched: false,
             pace: Pace::default(),
+            sweeps: 0,
         });
-        (link.has_worked, link.failures, link.silence, link.untold) = (true, 0, None, None);
-        mem::take(&mut link.is_missed)
+        (link.has_worked, link.failures, link.untold, link.last_failure) = (true, 0, None, None);
+        link.silence = link.silence.filter(|_| link.was_stuck);
+        link.disgrace == 0 && mem::take(&mut link.is_missed)
     }
 
     /// Notes that a connection or a dial has broken, and returns whether the link was up.
-    pub(crate) fn bring_down(&mut self, rail: usize, now: Instant) -> bool {
-        let is_needed = self.are_all_down();
+    /// `has_stuck_frames` if it has frames, of which none has been acknowledged.
+    pub(crate) fn bring_down(&mut self, rail: usize, cause: &Error, has_stuck_frames: bool, now: Instant) -> bool {
+        let is_needed = self.are_all_down() || self.all[rail].is_demanded;
         let link = &mut self.all[rail];
+        link.last_failure = Some(cause.clone());
+        if let State::Up(connection) = &link.state {
+            let is_stuck = connection.sweeps >= STUCK_AFTER && (has_stuck_frames || connection.pace.is_stuck());
+            if mem::replace(&mut link.was_stuck, is_stuck) && is_stuck {
+                link.disgrace = DISGRACE;
+            } else {
+                link.silence = None;
+            }
+        }
         let longest = if link.has_worked || is_needed { LONGEST_REST } else { LONGEST_REST_IF_HOPELESS };
         let rest = 2u32.saturating_pow(link.failures.saturating_add(u32::from(!link.has_worked))) - 1;
         let length = link.silence.map_or(Duration::ZERO, |Silence { length, last }| length + PATIENCE.min(now - last));
@@ -166,13 +206,14 @@ impl Links {
     }
 
     /// Notes that dialling a link again would be of no use. Returns whether it was up.
-    pub(crate) fn bar(&mut self, rail: usize) -> bool {
+    pub(crate) fn bar(&mut self, rail: usize, cause: &Error) -> bool {
+        self.all[rail].last_failure = Some(cause.clone());
         self.replace(rail, State::Barred)
     }
 
     fn replace(&mut self, rail: usize, state: State) -> bool {
         let former = mem::replace(&mut self.all[rail].state, state);
-        self.call_up_if_all_down();
+        self.call_up_spare();
         let State::Up(connection) = former else { return false };
         self.all[rail].untold = connection.theirs;
         true
@@ -196,31 +237,55 @@ impl Links {
     pub(crate) fn lift_bars(&mut self) {
         if self.are_all_barred() {
             for link in &mut self.all {
-                (link.state, link.failures, link.silence) = (State::Spare, 0, None);
+                (link.state, link.failures, link.silence, link.last_failure) = (State::Spare, 0, None, None);
             }
         }
     }
 
-    /// Has one more spare dialled, if no link is up.
-    pub(crate) fn call_up_if_all_down(&mut self) {
-        if self.are_all_down()
-            && let Some(link) = self.all.iter_mut().find(|link| matches!(link.state, State::Spare))
-        {
+    /// Has one more spare dialled, if it is better than all links that are up.
+    pub(crate) fn call_up_spare(&mut self) {
+        let best = self.best_kind();
+        let spare = self.all.iter_mut().find(|link| matches!(link.state, State::Spare));
+        if let Some(link) = spare.filter(|link| best.is_none_or(|best| link.kind() < best)) {
             link.state = State::Down { rest: 0 };
         }
+    }
+
+    /// Has a link dialled for an access, until `drop_demands`. Returns whether that is news.
+    pub(crate) fn demand(&mut self, rail: usize) -> bool {
+        let link = &mut self.all[rail];
+        match &mut link.state {
+            State::Spare => link.state = State::Down { rest: 0 },
+            State::Down { rest } => *rest = LONGEST_REST.min(*rest),
+            State::Dialling { .. } | State::Up(_) | State::Barred => return false,
+        }
+        !mem::replace(&mut link.is_demanded, true)
+    }
+
+    pub(crate) fn drop_demands(&mut self) {
+        self.all.iter_mut().for_each(|link| link.is_demanded = false);
+    }
+
+    /// Whether there are dials, all of which have lasted for a while and are `unanswered`.
+    pub(crate) fn are_dials_in_vain(&self, unanswered: impl Fn(usize) -> bool) -> bool {
+        let dials = self.all.iter().enumerate().filter_map(|(rail, link)| match link.state {
+            State::Dialling { sweeps } => Some(sweeps >= RACE_AFTER && unanswered(rail)),
+            _ => None,
+        });
+        dials.reduce(|one, other| one && other).unwrap_or(false)
     }
 
     /// Has the spares dialled that could share a long message.
     pub(crate) fn call_up_stripes(&mut self) {
         let best = self.best_kind();
-        for link in self.all.iter_mut().filter(|link| Some(link.kind) == best && matches!(link.state, State::Spare)) {
+        for link in self.all.iter_mut().filter(|link| Some(link.kind()) == best && matches!(link.state, State::Spare)) {
             link.state = State::Down { rest: 0 };
         }
     }
 
     /// A link to dial now. One of a slower kind than is up can wait.
     pub(crate) fn due_dial(&self) -> Option<usize> {
-        let is_needed = |link: &Link| self.best_kind().is_none_or(|best| link.kind <= best);
+        let is_needed = |link: &Link| link.is_demanded || self.best_kind().is_none_or(|best| link.kind() <= best);
         self.all.iter().position(|link| matches!(link.state, State::Down { rest: 0 }) && is_needed(link))
     }
 
@@ -232,11 +297,15 @@ impl Links {
     pub(crate) fn sweep(&mut self, now: Instant) {
         let longest = if self.are_all_down() { LONGEST_REST } else { u32::MAX };
         for link in &mut self.all {
+            link.disgrace = link.disgrace.saturating_sub(1);
             match &mut link.state {
                 State::Down { rest } => *rest = rest.saturating_sub(1).min(longest),
                 State::Dialling { sweeps: HELD_DIAL } => link.silence = None,
                 State::Dialling { sweeps } => *sweeps += 1,
-                State::Up(connection) => connection.pace.forget_if_stale(now),
+                State::Up(connection) => {
+                    connection.sweeps = connection.sweeps.saturating_add(1);
+                    connection.pace.forget_if_stale(now);
+                }
                 _ => {}
             }
         }
@@ -245,7 +314,7 @@ impl Links {
     /// Whether the user should now be told that a link is lost: it has worked, and one more dial has not mended it.
     pub(crate) fn becomes_missed(&mut self, rail: usize) -> bool {
         let link = &mut self.all[rail];
-        link.has_worked && link.failures > 1 && !mem::replace(&mut link.is_missed, true)
+        link.has_worked && (link.failures > 1 || link.disgrace > 0) && !mem::replace(&mut link.is_missed, true)
     }
 
     pub(crate) fn is_barred(&self, rail: usize) -> bool {
@@ -258,7 +327,41 @@ impl Links {
 
     /// Whether every link that can be dialled has failed, again and again, for `timeout`.
     pub(crate) fn are_all_silent(&self, timeout: Duration) -> bool {
-        let is_long = |silence: Silence| silence.length >= timeout;
-        self.all.iter().all(|link| matches!(link.state, State::Barred) || link.silence.is_some_and(is_long))
+        self.are_all_down() && (0..self.all.len()).all(|rail| self.is_hopeless(rail, timeout))
+    }
+
+    /// Whether a link is barred, or is down after failing for `timeout`.
+    pub(crate) fn is_hopeless(&self, rail: usize, timeout: Duration) -> bool {
+        match self.all[rail].state {
+            State::Barred => true,
+            State::Up(_) => false,
+            _ => self.all[rail].silence.is_some_and(|silence| silence.length >= timeout),
+        }
+    }
+
+    /// Whether a link is up, or has yet to fail.
+    pub(crate) fn is_untroubled(&self, rail: usize) -> bool {
+        self.all[rail].last_failure.is_none() && !self.is_barred(rail)
+    }
+
+    pub(crate) fn have_all_failed(&self) -> bool {
+        self.all.iter().all(|link| link.last_failure.is_some())
+    }
+
+    /// Why a link that is not up last failed.
+    pub(crate) fn last_failure(&self, rail: usize) -> Option<&Error> {
+        self.all[rail].last_failure.as_ref()
+    }
+
+    pub(crate) fn has_worked(&self, rail: usize) -> bool {
+        self.all[rail].has_worked
+    }
+
+    pub(crate) fn state(&self, rail: usize) -> LinkState {
+        match self.all[rail].state {
+            State::Up(_) => LinkState::Up,
+            _ if self.is_untroubled(rail) => LinkState::Spare,
+            _ => LinkState::Down,
+        }
     }
 }

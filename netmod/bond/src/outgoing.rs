@@ -62,6 +62,15 @@ impl Outgoing {
         self.end
     }
 
+    /// The position up to which the peer has acknowledged.
+    pub(crate) fn acknowledged(&self) -> u64 {
+        self.first
+    }
+
+    pub(crate) fn is_acknowledged(&self, position: u64) -> bool {
+        !wire::is_after(position, self.first)
+    }
+
     /// How much of the window is taken.
     pub(crate) fn weight(&self) -> usize {
         self.weight

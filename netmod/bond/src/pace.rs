@@ -23,6 +23,11 @@ impl Pace {
         self.flying
     }
 
+    /// Whether ranges are under way, and none has ever ended.
+    pub(crate) fn is_stuck(&self) -> bool {
+        self.flying > 0 && self.bytes == 0
+    }
+
     /// In bytes a second, once it rests on `least` bytes.
     pub(crate) fn speed(&self, least: usize) -> Option<f64> {
         (self.bytes >= least.max(1) && !self.busy.is_zero()).then(|| self.bytes as f64 / self.busy.as_secs_f64())

@@ -27,6 +27,10 @@ impl Peers {
         })
     }
 
+    pub(crate) fn get(&self, rank: Rank) -> Option<&Peer> {
+        self.by_rank[rank.index()].as_deref()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.met.is_empty()
     }

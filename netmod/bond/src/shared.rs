@@ -1,13 +1,18 @@
 //! What all of a bond's peers use, apart from the rails.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use nemra_base::{Error, Rank};
 
+use crate::notices::Notices;
 use crate::offers::RailOffer;
 use crate::operations::Operations;
-use crate::rails::Calls;
+use crate::rails::{Calls, Rails};
 use crate::{Host, Tuning};
+
+/// How often the timers of all peers run.
+pub(crate) const SWEEP_EVERY: Duration = Duration::from_millis(100);
 
 /// A call on a rail that an event has made necessary. It waits until the poll that reported the event has returned.
 pub(crate) enum Order {
@@ -20,12 +25,17 @@ pub(crate) enum Order {
 pub(crate) enum Ending {
     Unreachable(Error),
     Lost(Error),
+    Silent(Error),
 }
 
-#[derive(Default)]
+/// Of one rail.
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Counters {
+    /// Of frames and puts. A long message is pulled, so only its receiver knows which rails it took.
+    pub(crate) bytes_sent: u64,
+    pub(crate) bytes_received: u64,
     pub(crate) connections_broken: u64,
-    /// How often frames have moved to another connection.
+    /// How often frames have moved to another connection from a broken one of this rail.
     pub(crate) failovers: u64,
     pub(crate) ranges_fetched_again: u64,
 }
@@ -41,12 +51,13 @@ pub(crate) struct Shared {
     pub(crate) due: Vec<Rank>,
     /// A refused frame has had room since the last `arm`.
     pub(crate) has_new_room: bool,
-    pub(crate) outages: Outages,
-    pub(crate) counters: Counters,
+    pub(crate) notices: Notices,
+    /// By rail.
+    pub(crate) counters: Vec<Counters>,
 }
 
 impl Shared {
-    pub(crate) fn new(tuning: Tuning, host: Box<dyn Host>, outages: Outages) -> Self {
+    pub(crate) fn new(tuning: Tuning, host: Box<dyn Host>, rails: &Rails) -> Self {
         Self {
             tuning,
             host,
@@ -56,40 +67,8 @@ impl Shared {
             endings: Vec::new(),
             due: Vec::new(),
             has_new_room: false,
-            outages,
-            counters: Counters::default(),
+            notices: Notices::new(rails),
+            counters: vec![Counters::default(); rails.all().len()],
         }
-    }
-}
-
-/// Tells the user of a rail's loss and return: a line each, however many peers it concerns.
-pub(crate) struct Outages {
-    /// By rail: its label, and how many peers it has ceased to reach.
-    rails: Vec<(String, usize)>,
-}
-
-impl Outages {
-    pub(crate) fn new(labels: impl Iterator<Item = String>) -> Self {
-        Self { rails: labels.map(|label| (label, 0)).collect() }
-    }
-
-    pub(crate) fn begin(&mut self, rail: usize, cause: &Error, host: &mut dyn Host) {
-        let (label, peers) = &mut self.rails[rail];
-        *peers += 1;
-        if *peers == 1 {
-            host.tell(&format!("the rail {label} is lost, and will be used again if it returns: {cause}"));
-        }
-    }
-
-    pub(crate) fn end(&mut self, rail: usize, host: &mut dyn Host) {
-        self.forget(rail);
-        if let (label, 0) = &self.rails[rail] {
-            host.tell(&format!("the rail {label} is back"));
-        }
-    }
-
-    /// Stops counting a peer that is gone.
-    pub(crate) fn forget(&mut self, rail: usize) {
-        self.rails[rail].1 -= 1;
     }
 }

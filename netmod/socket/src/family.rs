@@ -4,10 +4,10 @@ use std::os::fd::BorrowedFd;
 use std::{fmt, io};
 
 use nemra_base::{Error, Rank, Result};
-use socket2::Socket;
+use socket2::{SockAddr, Socket};
 
 /// A kind of reliable, ordered, connected socket. Its sockets never block, and are closed on `exec`.
-pub trait Family {
+pub trait Family: 'static {
     /// The netmod's name.
     const NAME: &'static str;
 
@@ -23,8 +23,30 @@ pub trait Family {
     /// How to reach the listener.
     fn card(&self) -> Vec<u8>;
 
+    /// As [`Rail::label`](nemra_netmod::Rail::label).
+    fn label(&self) -> String;
+
+    /// As [`Rail::affinity`](nemra_netmod::Rail::affinity).
+    fn affinity(&self, card: &[u8]) -> Option<u8>;
+
+    /// As [`Rail::is_last_resort`](nemra_netmod::Rail::is_last_resort).
+    fn is_last_resort(&self) -> bool {
+        false
+    }
+
+    /// Fails if the kernel says that the link which all its connections take is down.
+    fn check_link(&self) -> nix::Result<()> {
+        Ok(())
+    }
+
     /// The addresses to race for the peer with this card. If there is none yet, [`News`] of the peer must follow.
-    fn locate(&mut self, peer: Rank, card: &[u8]) -> Result<Vec<Self::Address>>;
+    /// The peer `is_met` if it has been connected before.
+    fn locate(&mut self, peer: Rank, card: &[u8], is_met: bool) -> Result<Vec<Self::Address>>;
+
+    /// Whether `address` is on the node that was at the far `end` of a connection.
+    fn is_same_node(_address: &Self::Address, _end: &SockAddr) -> bool {
+        false
+    }
 
     /// Notes that no more news of `peer` is wanted: the dial has ended, one way or the other.
     fn settle(&mut self, _peer: Rank) {}
@@ -52,6 +74,11 @@ pub trait Family {
     /// Closes a connection without blocking, so that the peer still gets what was sent.
     fn close(socket: Socket);
 
+    /// Closes one whose data is of no more use.
+    fn abort(socket: Socket) {
+        Self::close(socket);
+    }
+
     /// A descriptor that is readable while there is news.
     fn newsfeed(&self) -> Option<BorrowedFd<'_>> {
         None
@@ -71,7 +98,7 @@ pub trait Family {
 pub enum News<Address> {
     /// It listens there.
     Found(Rank, Address),
-    /// It has not appeared, or has disappeared.
+    /// There is no way to its node.
     Gone(Rank, Error),
 }
 
@@ -82,6 +109,6 @@ pub enum Pulse {
     Settled,
     /// Something is outstanding: ask again.
     Outstanding,
-    /// An answer is overdue. Twice in a row, this means that the peer is dead.
+    /// An answer is overdue. Twice in a row, this breaks the connection.
     Silent,
 }

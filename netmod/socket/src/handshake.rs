@@ -2,22 +2,22 @@
 //!
 //! | From | Message | Contents |
 //! |---|---|---|
-//! | dialler | hello | magic, its rank, a nonce |
+//! | dialler | hello | magic, its rank, its last connection to the acceptor, a nonce |
 //! | acceptor | challenge | magic, a nonce, a proof |
 //! | dialler | response | a proof |
 //! | acceptor | verdict | one byte |
 //!
-//! Each proof covers its side's role, both ranks and both nonces. The acceptor always proves its own rank, so a
+//! Each proof covers its side's role, both ranks, that connection and both nonces. The acceptor always proves its own rank, so a
 //! dialler that has reached the wrong listener finds out, and does not mistake it for a reset.
 
 use nemra_base::{JobKey, Nonce, Proof, Rank};
 
 // The last byte is the version of the wire format.
-const HELLO_MAGIC: &[u8; 8] = b"nemra->\x01";
-const CHALLENGE_MAGIC: &[u8; 8] = b"nemra<-\x01";
+const HELLO_MAGIC: &[u8; 8] = b"nemra->\x02";
+const CHALLENGE_MAGIC: &[u8; 8] = b"nemra<-\x02";
 
 /// The length of a hello.
-pub const HELLO: usize = 8 + 4 + size_of::<Nonce>();
+pub const HELLO: usize = 8 + 4 + 8 + size_of::<Nonce>();
 /// The length of a challenge, which is the longest message.
 pub const CHALLENGE: usize = 8 + size_of::<Nonce>() + size_of::<Proof>();
 /// The length of a response.
@@ -51,29 +51,41 @@ pub fn begins_challenge(bytes: &[u8]) -> bool {
     bytes.iter().zip(CHALLENGE_MAGIC).all(|(got, wanted)| got == wanted)
 }
 
+/// What both ends call a connection, so that a dial can say which one has broken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ConnectionId([u8; 8]);
+
+impl ConnectionId {
+    /// Stands for no connection.
+    pub const NONE: Self = Self([0; 8]);
+}
+
 /// What the proofs of one handshake cover.
 #[derive(Clone, Copy, Debug)]
 pub struct Transcript {
     /// The rank that the dialler claims to be.
     pub dialler: Rank,
     acceptor: Rank,
+    /// The last connection that the dialler has had to the acceptor.
+    pub former: ConnectionId,
     dialler_nonce: Nonce,
     acceptor_nonce: Nonce,
 }
 
 impl Transcript {
     /// Starts as the dialler. Returns the hello to send.
-    pub fn hello(dialler: Rank, acceptor: Rank, nonce: Nonce) -> (Self, Vec<u8>) {
-        let transcript = Self { dialler, acceptor, dialler_nonce: nonce, acceptor_nonce: Nonce::default() };
-        (transcript, [&HELLO_MAGIC[..], &dialler.0.to_le_bytes(), &nonce].concat())
+    pub fn hello(dialler: Rank, acceptor: Rank, former: ConnectionId, nonce: Nonce) -> (Self, Vec<u8>) {
+        let transcript = Self { dialler, acceptor, former, dialler_nonce: nonce, acceptor_nonce: Nonce::default() };
+        (transcript, [&HELLO_MAGIC[..], &dialler.0.to_le_bytes(), &former.0, &nonce].concat())
     }
 
     /// Starts as the acceptor, if `hello` is one. Returns the challenge to send.
     pub fn challenge(key: &JobKey, acceptor: Rank, nonce: Nonce, hello: &[u8]) -> Option<(Self, Vec<u8>)> {
-        let (dialler, dialler_nonce) = hello.strip_prefix(HELLO_MAGIC)?.split_first_chunk()?;
-        let dialler = Rank(u32::from_le_bytes(*dialler));
+        let (dialler, rest) = hello.strip_prefix(HELLO_MAGIC)?.split_first_chunk()?;
+        let (former, dialler_nonce) = rest.split_first_chunk()?;
+        let (dialler, former) = (Rank(u32::from_le_bytes(*dialler)), ConnectionId(*former));
         let transcript =
-            Self { dialler, acceptor, dialler_nonce: dialler_nonce.try_into().ok()?, acceptor_nonce: nonce };
+            Self { dialler, acceptor, former, dialler_nonce: dialler_nonce.try_into().ok()?, acceptor_nonce: nonce };
         let proof = key.prove("socket accept", &[&transcript.bytes()]);
         Some((transcript, [&CHALLENGE_MAGIC[..], &nonce, &proof].concat()))
     }
@@ -91,9 +103,14 @@ impl Transcript {
         response.try_into().is_ok_and(|proof| key.verify("socket dial", &[&self.bytes()], proof))
     }
 
+    /// The name of the connection that this handshake makes.
+    pub fn connection(&self) -> ConnectionId {
+        ConnectionId(*self.dialler_nonce.first_chunk().expect("a nonce is longer"))
+    }
+
     fn bytes(&self) -> Vec<u8> {
         let [dialler, acceptor] = [self.dialler, self.acceptor].map(|rank| rank.0.to_le_bytes());
-        [&dialler[..], &acceptor, &self.dialler_nonce, &self.acceptor_nonce].concat()
+        [&dialler[..], &acceptor, &self.former.0, &self.dialler_nonce, &self.acceptor_nonce].concat()
     }
 }
 
@@ -110,7 +127,7 @@ mod tests {
             flipped = flipped.wrapping_sub(8 * message.len());
             message
         };
-        let (dialler, hello) = Transcript::hello(Rank(0), Rank(1), [1; 16]);
+        let (dialler, hello) = Transcript::hello(Rank(0), Rank(1), ConnectionId::NONE, [1; 16]);
         Transcript::challenge(keys[1], listener, [2; 16], &carry(hello)).is_some_and(|(acceptor, challenge)| {
             let response = dialler.respond(keys[0], &carry(challenge));
             response.is_some_and(|response| acceptor.admits(keys[1], &carry(response.to_vec())))
@@ -129,7 +146,7 @@ mod tests {
     #[test]
     fn the_acceptors_own_proof_is_no_response() {
         let key = JobKey::generate();
-        let (_, hello) = Transcript::hello(Rank(0), Rank(1), [1; 16]);
+        let (_, hello) = Transcript::hello(Rank(0), Rank(1), ConnectionId::NONE, [1; 16]);
         let (acceptor, challenge) = Transcript::challenge(&key, Rank(1), [2; 16], &hello).unwrap();
         assert!(!acceptor.admits(&key, &challenge[CHALLENGE - RESPONSE..]));
     }

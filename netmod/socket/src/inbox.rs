@@ -217,6 +217,7 @@ impl Bulk {
                 }
                 Record::Fetch { offer, portion, len } if to.outbox.serve(offer, portion, len) => {}
                 Record::Fetch { .. } => return Err(Loss::Violation("fetched data that was not offered")),
+                Record::Goodbye => return Err(Loss::Goodbye),
                 Record::Chunk(len) => {
                     if self.waiting.len() <= to.outbox.unsent_requests() || len > self.waiting[0].into.len() {
                         return Err(Loss::Violation("sent data that was not fetched"));

@@ -48,6 +48,9 @@ pub(crate) struct Counters {
 /// Why a link has ended.
 #[derive(Debug)]
 pub(crate) enum Loss {
+    /// The peer has closed it for good.
+    Goodbye,
+    /// The stream has ended without a goodbye.
     Closed,
     Failed(io::Error),
     Violation(&'static str),
@@ -55,18 +58,28 @@ pub(crate) enum Loss {
 }
 
 impl Loss {
+    /// Whether a new connection may do better.
+    pub(crate) fn is_break(&self) -> bool {
+        match self {
+            Self::Closed => true,
+            Self::Failed(error) => match error.raw_os_error() {
+                Some(errno) => errno != libc::EFAULT,
+                None => error.kind() == io::ErrorKind::TimedOut,
+            },
+            Self::Goodbye | Self::Violation(_) | Self::CutOff => false,
+        }
+    }
+
     #[cold]
     pub(crate) fn error(&self, peer: Rank, netmod: &str) -> Error {
         use io::ErrorKind::{BrokenPipe, ConnectionReset, NotConnected, TimedOut};
         let what = match self {
-            Self::Closed => format!("closed its {netmod} connection"),
+            Self::Goodbye | Self::Closed => format!("closed its {netmod} connection"),
             Self::Failed(error) if matches!(error.kind(), BrokenPipe | ConnectionReset | NotConnected) => {
                 format!("closed its {netmod} connection, or the link to it is down: {error}")
             }
             Self::Failed(error) if error.kind() != TimedOut => format!("was lost over {netmod}: {error}"),
-            Self::Failed(_) => {
-                format!("has stopped answering over {netmod}: check its node and the link, or raise `peer_timeout`")
-            }
+            Self::Failed(_) => format!("has stopped answering over {netmod}"),
             Self::Violation(what) => format!("{what} over {netmod}"),
             Self::CutOff => format!("is no longer connected over {netmod}"),
         };
@@ -89,6 +102,7 @@ pub(crate) enum Reader {
 
 pub(crate) struct Link {
     peer: Rank,
+    pub(crate) serial: u16,
     pub(crate) socket: Socket,
     pub(crate) outbox: Outbox,
     pub(crate) inbox: Inbox,
@@ -114,9 +128,10 @@ pub(crate) struct Link {
 const _: () = assert!(size_of::<Link>() <= 512);
 
 impl Link {
-    pub(crate) fn new(peer: Rank, socket: Socket, reactor: &mut Reactor) -> Self {
+    pub(crate) fn new(peer: Rank, serial: u16, socket: Socket, reactor: &mut Reactor) -> Self {
         let mut link = Self {
             peer,
+            serial,
             socket,
             outbox: Outbox::default(),
             inbox: Inbox::default(),
@@ -133,6 +148,10 @@ impl Link {
         };
         link.rest(reactor);
         link
+    }
+
+    pub(crate) fn token(&self) -> Token {
+        Token::Link(self.peer, self.serial)
     }
 
     /// Delivers `bytes`, or else what the socket holds. Returns whether anything came.
@@ -181,13 +200,13 @@ impl Link {
     pub(crate) fn wake(&mut self, reactor: &mut Reactor) {
         if self.reader == Reader::Reactor {
             self.reader = Reader::Stopping;
-            reactor.stop(Token::Link(self.peer));
+            reactor.stop(self.token());
         }
     }
 
     /// Leaves the waiting to the reactor. Nobody else may be reading.
     pub(crate) fn rest(&mut self, reactor: &mut Reactor) {
-        let token = Token::Link(self.peer);
+        let token = self.token();
         if self.inbox.expects_bulk() {
             self.reader = Reader::Nobody;
             return reactor.watch(&self.socket, token, Readiness::Readable);

@@ -46,6 +46,11 @@ struct Offer {
     serial: u32,
     data: RawBuf,
     op: OpId,
+    /// How many of the fetched ranges are its.
+    fetches: u32,
+    /// How far the stream must be written for its other ranges to have left.
+    written_by: u64,
+    is_ended: bool,
 }
 
 #[derive(Default)]
@@ -62,8 +67,8 @@ pub(crate) struct Outbox {
     requests: VecDeque<(u64, Portion, u64)>,
     offers: Slab<Offer>,
     serial: u32,
-    /// What is left of the ranges that the peer has fetched, oldest first, with the operation of an offer that ends.
-    fetched: VecDeque<(RawBuf, Option<OpId>)>,
+    /// What is left of the ranges that the peer has fetched, oldest first, with the slots of their offers.
+    fetched: VecDeque<(RawBuf, usize)>,
 }
 
 impl Outbox {
@@ -212,7 +217,8 @@ impl Outbox {
     /// `data` must stay readable and unchanged until `op` completes or the outbox is gone.
     pub(crate) unsafe fn offer(&mut self, data: RawBuf, op: OpId) -> u64 {
         self.serial = self.serial.wrapping_add(1);
-        (self.offers.insert(Offer { serial: self.serial, data, op }) as u64) << 32 | u64::from(self.serial)
+        let offer = Offer { serial: self.serial, data, op, fetches: 0, written_by: 0, is_ended: false };
+        (self.offers.insert(offer) as u64) << 32 | u64::from(self.serial)
     }
 
     /// Asks the peer for `len` bytes of its offer.
@@ -227,10 +233,10 @@ impl Outbox {
 
     /// Takes the peer's request for `len` bytes of an offer. Returns whether there is such an offer.
     pub(crate) fn serve(&mut self, name: u64, portion: Portion, len: u64) -> bool {
-        let slot = (name >> 32) as usize;
-        let offer = self.offers.get(slot).filter(|offer| offer.serial == name as u32);
-        let Some(range) = offer.and_then(|offer| offer.data.part(portion.offset, len as usize)) else { return false };
-        self.fetched.push_back((range, portion.is_last.then(|| self.offers.remove(slot).op)));
+        let Some((slot, offer)) = self.open_offer(name) else { return false };
+        let Some(range) = offer.data.part(portion.offset, len as usize) else { return false };
+        (offer.fetches, offer.is_ended) = (offer.fetches + 1, portion.is_last);
+        self.fetched.push_back((range, slot));
         true
     }
 
@@ -248,10 +254,31 @@ impl Outbox {
         self.write(socket, [&[]; 3], shared);
     }
 
+    /// Ends an offer, if it is open, once the ranges that have been asked for are written.
+    pub(crate) fn withdraw(&mut self, name: u64, shared: &mut Shared) {
+        let Some((slot, offer)) = self.open_offer(name) else { return };
+        offer.is_ended = true;
+        if offer.fetches == 0 {
+            let Offer { op, written_by, .. } = self.offers.remove(slot);
+            if written_by <= self.written { shared.completed.push(op) } else { self.mark(op) }
+        }
+    }
+
+    fn open_offer(&mut self, name: u64) -> Option<(usize, &mut Offer)> {
+        let slot = (name >> 32) as usize;
+        Some((slot, self.offers.get_mut(slot).filter(|offer| offer.serial == name as u32 && !offer.is_ended)?))
+    }
+
+    /// Says goodbye, if that can be done at once.
+    pub(crate) fn say_goodbye(&mut self, socket: &Socket, shared: &mut Shared) {
+        if self.unwritten.len() == 0 {
+            self.write(socket, [&wire::goodbye(), &[], &[]], shared);
+        }
+    }
+
     /// The operations that have not completed.
     pub(crate) fn into_operations(self) -> impl Iterator<Item = OpId> {
-        let ending = self.fetched.into_iter().filter_map(|(_, op)| op);
-        self.marks.into_iter().map(|(_, op)| op).chain(ending).chain(self.offers.into_iter().map(|(_, offer)| offer.op))
+        self.marks.into_iter().map(|(_, op)| op).chain(self.offers.into_iter().map(|(_, offer)| offer.op))
     }
 
     #[inline]
@@ -279,10 +306,10 @@ impl Outbox {
     }
 
     fn start_chunk(&mut self, shared: &mut Shared) -> bool {
-        let Some((rest, op)) = self.fetched.front_mut() else { return false };
+        let Some((rest, slot)) = self.fetched.front_mut() else { return false };
         let chunk = rest.first(CHUNK);
         *rest = rest.skip(CHUNK);
-        let finished = rest.is_empty().then_some(*op);
+        let finished = rest.is_empty().then_some(*slot);
         if !self.copy(&wire::chunk_head(chunk.len()), shared) {
             return false;
         }
@@ -295,9 +322,14 @@ impl Outbox {
             // SAFETY: the offer completes only once its last chunk has been written.
             unsafe { self.unwritten.borrow(chunk) };
         }
-        if let Some(op) = finished {
+        if let Some(slot) = finished {
             self.fetched.pop_front();
-            op.into_iter().for_each(|op| self.mark(op));
+            let offer = &mut self.offers[slot];
+            (offer.fetches, offer.written_by) = (offer.fetches - 1, self.written + self.unwritten.len() as u64);
+            if offer.is_ended && offer.fetches == 0 {
+                let op = self.offers.remove(slot).op;
+                self.mark(op);
+            }
         }
         true
     }

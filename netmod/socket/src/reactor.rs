@@ -10,10 +10,11 @@ use crate::epoll::Epoll;
 /// The least room that any receive has: enough for the longest frame, or message of a family.
 pub(crate) const RECEIVE_ROOM: usize = 68 << 10;
 
-/// Whose socket an event concerns. None is used twice, so a late event cannot reach the wrong socket.
+/// Whose socket an event concerns. None is used again soon, so a late event cannot reach the wrong socket.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Token {
-    Link(Rank),
+    /// A peer, and a number that tells its connections apart.
+    Link(Rank, u16),
     Handshake(u64),
     Listener,
     Newsfeed,
@@ -22,7 +23,7 @@ pub(crate) enum Token {
 impl Token {
     fn pack(self) -> u64 {
         match self {
-            Self::Link(peer) => u64::from(peer.0) << 2,
+            Self::Link(peer, serial) => u64::from(serial) << 34 | u64::from(peer.0) << 2,
             Self::Handshake(id) => id << 2 | 1,
             Self::Listener => 2,
             Self::Newsfeed => 3,
@@ -31,7 +32,7 @@ impl Token {
 
     fn unpack(bits: u64) -> Self {
         match bits & 3 {
-            0 => Self::Link(Rank((bits >> 2) as u32)),
+            0 => Self::Link(Rank((bits >> 2) as u32), (bits >> 34) as u16),
             1 => Self::Handshake(bits >> 2),
             2 => Self::Listener,
             _ => Self::Newsfeed,

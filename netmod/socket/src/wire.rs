@@ -9,7 +9,8 @@
 //! | 8..16 | word | offer | 0 | word |
 //! | then | body | offset and length wanted | data | data |
 //!
-//! Numbers are little-endian. Fetches are answered in order, so a chunk belongs to the oldest unfinished one.
+//! Numbers are little-endian. Fetches are answered in order, so a chunk belongs to the oldest unfinished one. A goodbye
+//! is a head of zeroes but for a 5 in its first byte.
 
 use nemra_netmod::{Header, Portion};
 
@@ -24,6 +25,7 @@ const FRAME: u32 = 1;
 const FETCH: u32 = 2;
 const CHUNK: u32 = 3;
 const LENT: u32 = 4;
+const GOODBYE: u32 = 5;
 const HANDLER: u32 = 0xff00;
 const ENDS_OFFER: u32 = 1 << 8;
 const ACKNOWLEDGE: u32 = 1 << 16;
@@ -53,6 +55,8 @@ pub enum Record<'a> {
     Chunk(usize),
     /// Likewise, this many bytes follow that are to be delivered as frames with this header.
     Lent(Header, usize),
+    /// The sender closes the connection for good. One that ends without this may be made again.
+    Goodbye,
 }
 
 /// What some bytes begin with.
@@ -88,6 +92,8 @@ pub fn parse(bytes: &[u8]) -> Parsed<'_> {
         Parsed::Whole(Record::Chunk(len), HEAD)
     } else if kind & !HANDLER == LENT {
         Parsed::Whole(Record::Lent(header, len), HEAD)
+    } else if head == GOODBYE.into() {
+        Parsed::Whole(Record::Goodbye, HEAD)
     } else {
         Parsed::Malformed
     }
@@ -107,6 +113,11 @@ pub fn lent_head(header: Header, len: usize) -> [u8; HEAD] {
 /// What precedes `len` bytes of fetched data.
 pub fn chunk_head(len: usize) -> [u8; HEAD] {
     head(CHUNK, len, 0)
+}
+
+/// A whole [`Record::Goodbye`].
+pub fn goodbye() -> [u8; HEAD] {
+    head(GOODBYE, 0, 0)
 }
 
 /// A whole [`Record::Fetch`].
@@ -144,6 +155,7 @@ mod tests {
                 Record::Fetch { offer: 7, portion: Portion::at(1 << 41), len: 0 },
             ),
             (chunk_head(1 << 20).to_vec(), Record::Chunk(1 << 20)),
+            (goodbye().to_vec(), Record::Goodbye),
         ];
         for (bytes, record) in cases {
             assert_eq!(parse(&bytes), Parsed::Whole(record, bytes.len()));

@@ -7,7 +7,7 @@ use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
 use nemra_base::{Error, JobKey, OpId, Rank, RawBuf, Result, abort_on_panic};
-use nemra_netmod::{Frame, Header, Netmod, Outcome, Portion, Setup, Sink, sleep_on};
+use nemra_netmod::{Frame, Header, Outcome, Portion, Rail, Setup, Sink, sleep_on};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 /// The set-up of rank 0 of a new job.
@@ -51,6 +51,7 @@ impl Drop for Hoard {
 pub(crate) struct Log {
     pub(crate) connected: Vec<Rank>,
     pub(crate) unreachable: Vec<Error>,
+    /// With the connections that have broken.
     pub(crate) lost: Vec<Error>,
     /// The word of each frame.
     pub(crate) words: Vec<u64>,
@@ -80,11 +81,15 @@ impl Sink for Log {
     fn lost(&mut self, _: Rank, cause: Error) {
         self.lost.push(cause);
     }
+
+    fn broken(&mut self, peer: Rank, cause: Error) {
+        if self.connected.contains(&peer) { &mut self.lost } else { &mut self.unreachable }.push(cause);
+    }
 }
 
 pub(crate) struct Member {
     pub(crate) rank: Rank,
-    pub(crate) netmod: Box<dyn Netmod>,
+    pub(crate) netmod: Box<dyn Rail>,
     log: Log,
 }
 
@@ -103,8 +108,9 @@ impl DerefMut for Member {
 }
 
 impl Member {
+    /// The last rail, which takes any route.
     pub(crate) fn new(job: &Setup, rank: u32) -> Self {
-        let netmod = (crate::FACTORY.open)(&Setup { rank: Rank(rank), ..job.clone() }).unwrap();
+        let netmod = (crate::FACTORY.open)(&Setup { rank: Rank(rank), ..job.clone() }).unwrap().pop().unwrap();
         Self { rank: Rank(rank), netmod, log: Log::default() }
     }
 

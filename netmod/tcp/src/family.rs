@@ -2,20 +2,32 @@
 
 use std::io::{self, Read};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr};
+use std::os::fd::AsFd;
 use std::time::Duration;
 
-use nemra_base::{Error, Rank, Result, ports};
+use nemra_base::{Error, ErrorKind, Rank, Result, ports};
+use nemra_netmod::Setup;
 use nemra_netmod_socket::{Family, Pulse};
-use socket2::{Domain, Socket, Type};
+use nix::sys::socket::{setsockopt, sockopt};
+use socket2::{Domain, SockAddr, Socket, Type};
 
-use crate::card::Card;
-use crate::interfaces::{self, Interface};
+use crate::card::{Card, Subnet};
+use crate::interfaces::{self, Interface, Node};
 use crate::params::Params;
 use crate::{congestion, liveness};
+
+/// Where a rail's connections go.
+pub(crate) enum Way {
+    /// From this address to that of the peer's rail.
+    Interface(Interface),
+    /// To whichever of the peer's addresses answers first.
+    Any { is_alone: bool },
+}
 
 pub(crate) struct Tcp {
     listener: Socket,
     card: Card,
+    way: Way,
     offered: Vec<Interface>,
     /// Every address of this node, offered or not.
     own: Vec<IpAddr>,
@@ -25,7 +37,8 @@ pub(crate) struct Tcp {
 struct Options {
     congestion: Option<String>,
     buffer: Option<usize>,
-    timeout: Duration,
+    patience: Duration,
+    idle_patience: Duration,
 }
 
 impl Options {
@@ -33,7 +46,7 @@ impl Options {
     fn socket(&self, address: SocketAddr) -> io::Result<Socket> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
         socket.set_tcp_nodelay(true)?;
-        liveness::keep_alive(&socket, self.timeout)?;
+        liveness::keep_alive(&socket, self.idle_patience)?;
         if let Some(name) = &self.congestion {
             socket.set_tcp_congestion(name.as_bytes())?;
         }
@@ -60,21 +73,25 @@ impl Options {
 }
 
 impl Tcp {
-    pub(crate) fn listen(params: &Params, peer_timeout: Duration) -> Result<Self> {
-        let all = interfaces::list().map_err(|error| Error::system("list the network interfaces", error))?;
-        let offered = interfaces::choose(&all, params.tcp_interfaces.as_deref())?;
-        let stack = interfaces::stack().map_err(|error| Error::system("identify this node in /proc", error))?;
+    pub(crate) fn listen(setup: &Setup, params: &Params, node: &Node, way: Way) -> Result<Self> {
         let options = Options {
             congestion: congestion::choose(params.tcp_congestion.as_deref())?,
             buffer: params.tcp_socket_buffer.map(|size| size.0.min(i32::MAX as usize)),
-            timeout: peer_timeout.clamp(Duration::from_secs(1), Duration::from_secs(32_000)),
+            patience: setup.patience().max(Duration::from_secs(1)),
+            // Nothing waits for an idle connection, and a large job has too many to probe them often.
+            idle_patience: setup.peer_timeout() / 4,
+        };
+        let (offered, subnet) = match &way {
+            Way::Interface(it) => (vec![it.clone()], Some(Subnet { interface: it.padded_name(), prefix: it.prefix })),
+            Way::Any { .. } => (node.offered.clone(), None),
         };
         // One IPv6 listener serves both versions.
         let any_v6 = offered.iter().any(|interface| interface.address.is_ipv6());
         let any = if any_v6 { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
         let (listener, bound) = options.listen(any).map_err(|error| Error::system("listen on a tcp port", error))?;
-        let card = Card { stack, port: bound.port(), addresses: offered.iter().map(|it| it.address).collect() };
-        Ok(Self { listener, card, offered, own: all.iter().map(|it| it.address).collect(), options })
+        let addresses = offered.iter().map(|it| it.address).collect();
+        let card = Card { stack: node.stack, port: bound.port(), addresses, subnet };
+        Ok(Self { listener, card, way, offered, own: node.own.clone(), options })
     }
 }
 
@@ -92,8 +109,31 @@ impl Family for Tcp {
         self.card.to_bytes()
     }
 
-    fn locate(&mut self, peer: Rank, card: &[u8]) -> Result<Vec<SocketAddr>> {
-        let Card { stack, port, mut addresses } =
+    fn label(&self) -> String {
+        match &self.way {
+            Way::Interface(interface) => format!("tcp {}", interface.name),
+            Way::Any { is_alone } => if *is_alone { "tcp" } else { "tcp any" }.to_owned(),
+        }
+    }
+
+    fn affinity(&self, card: &[u8]) -> Option<u8> {
+        self.card.affinity(&Card::parse(card)?)
+    }
+
+    fn is_last_resort(&self) -> bool {
+        matches!(self.way, Way::Any { .. })
+    }
+
+    fn check_link(&self) -> nix::Result<()> {
+        if let Way::Interface(interface) = &self.way { interface.check(self.listener.as_fd()) } else { Ok(()) }
+    }
+
+    fn is_same_node(address: &SocketAddr, end: &SockAddr) -> bool {
+        end.as_socket().is_some_and(|end| end.ip().to_canonical() == address.ip())
+    }
+
+    fn locate(&mut self, peer: Rank, card: &[u8], _: bool) -> Result<Vec<SocketAddr>> {
+        let Card { stack, port, mut addresses, .. } =
             Card::parse(card).ok_or_else(|| Error::peer_failed(peer, "has a malformed tcp card"))?;
         if stack == self.card.stack {
             return Ok(vec![(Ipv4Addr::LOCALHOST, port).into()]);
@@ -102,14 +142,20 @@ impl Family for Tcp {
         addresses.retain(|address| interfaces::travels(*address) && !self.own.contains(address));
         if addresses.is_empty() {
             let what = "offers no tcp address that leads off this node; check its interfaces and `tcp_interfaces`";
-            return Err(Error::peer_failed(peer, what));
+            return Err(Error::new(ErrorKind::Unavailable, format!("{peer} {what}")));
         }
         Ok(addresses.into_iter().map(|address| (address, port).into()).collect())
     }
 
     fn dial(&self, address: &SocketAddr) -> io::Result<Socket> {
+        self.check_link()?;
         let socket = self.options.socket(*address)?;
-        socket.set_tcp_user_timeout(Some(self.options.timeout))?;
+        socket.set_tcp_user_timeout(Some(self.options.patience))?;
+        // Sites with several interfaces in one subnet route by the source address.
+        if let Way::Interface(interface) = &self.way {
+            setsockopt(&socket, sockopt::IpBindAddressNoPort, &true)?;
+            socket.bind(&SocketAddr::new(interface.address, 0).into())?;
+        }
         match socket.connect(&(*address).into()) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => {
                 Err(ports::explain_connect(error, *address))
@@ -122,12 +168,13 @@ impl Family for Tcp {
     }
 
     fn prepare(&self, socket: &Socket) -> io::Result<()> {
-        liveness::limit_backoff(socket, self.options.timeout);
+        self.check_link()?;
+        liveness::limit_backoff(socket, self.options.patience);
         socket.set_tcp_user_timeout(None)
     }
 
     fn pulse(&self, socket: &Socket) -> Pulse {
-        liveness::pulse(socket, self.options.timeout)
+        liveness::pulse(socket, self.options.patience)
     }
 
     // If these fail, frames only come later.
@@ -153,9 +200,13 @@ impl Family for Tcp {
         let _ = socket.shutdown(Shutdown::Write);
     }
 
+    fn abort(socket: Socket) {
+        let _ = socket.set_linger(Some(Duration::ZERO));
+    }
+
     fn describe(&self) -> Vec<String> {
         let offered = self.offered.iter().map(|it| (it.name.as_str(), it.address));
-        let all = offered.chain([("lo", Ipv4Addr::LOCALHOST.into())]);
+        let all = offered.chain(self.is_last_resort().then_some(("lo", Ipv4Addr::LOCALHOST.into())));
         all.map(|(name, address)| format!("{name} {}", SocketAddr::new(address, self.card.port))).collect()
     }
 }

@@ -12,6 +12,9 @@ nemra_base::params! {
             "The longest message that goes over TCP without waiting for its receive.";
         tcp_interfaces: Option<String> = "",
             "The interfaces or subnets to offer to peers (`eth0,10.1.0.0/16`), or those to leave out (`^docker0`).";
+        tcp_rails: u8 = "4",
+            "The most interfaces that get a rail of their own, the fastest first. Below 2, a peer gets one connection, on \
+             the first address that answers.";
         tcp_socket_buffer: Option<Size> = "",
             "The kernel's send and receive buffer for each connection. Unset, the kernel tunes them.";
         tcp_uring: bool = "true",

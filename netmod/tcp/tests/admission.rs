@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use nemra_base::{JobKey, Rank, nonce};
 use nemra_netmod::{Header, Portion, Setup};
-use nemra_netmod_socket::handshake::{CHALLENGE, Transcript, Verdict};
+use nemra_netmod_socket::handshake::{CHALLENGE, ConnectionId, Transcript, Verdict};
 use nemra_netmod_socket::wire;
 use nemra_netmod_tcp::{Card, FACTORY};
 use rig::{Hoard, Member, connect, expect_connection, expect_traffic, job, pair, until};
@@ -50,7 +50,7 @@ fn hear<const N: usize>(member: &mut Member, mut stream: &TcpStream) -> [u8; N] 
 
 /// Takes a handshake as `rank` up to the response, and returns the hello and the response, which is not yet sent.
 fn introduce(member: &mut Member, key: &JobKey, rank: u32) -> (TcpStream, Vec<u8>, [u8; 32]) {
-    let (transcript, hello) = Transcript::hello(Rank(rank), member.rank, nonce());
+    let (transcript, hello) = Transcript::hello(Rank(rank), member.rank, ConnectionId::NONE, nonce());
     let stream = knock(member, &hello);
     let response = transcript.respond(key, &hear::<CHALLENGE>(member, &stream)).unwrap();
     (stream, hello, response)
@@ -160,6 +160,32 @@ fn a_malformed_record_loses_its_sender_after_its_good_frames_and_nobody_else() {
 }
 
 #[test]
+fn a_connection_is_replaced_only_by_a_dial_that_proves_the_key_again() {
+    let (_turn, job) = (alone(), job(3, &[]));
+    let mut member = Member::new(&job, 0);
+    let greet = |member: &mut Member, former| {
+        let (transcript, hello) = Transcript::hello(Rank(2), member.rank, former, nonce());
+        let stream = knock(member, &hello);
+        let response = transcript.respond(&job.key, &hear::<CHALLENGE>(member, &stream)).unwrap();
+        (stream, response, transcript.connection())
+    };
+    let (mut first, old_response, connection) = greet(&mut member, ConnectionId::NONE);
+    first.write_all(&old_response).unwrap();
+    assert_eq!(hear(&mut member, &first), [Verdict::Welcome as u8]);
+
+    greet(&mut member, connection).0.write_all(&old_response).unwrap();
+    until([&mut member], |[member]| member.counter("connections_dropped") == 1);
+    assert!(member.lost.is_empty());
+
+    let (mut second, response, _) = greet(&mut member, connection);
+    member.connected.clear();
+    second.write_all(&response).unwrap();
+    until([&mut member], |[member]| member.connected == [Rank(2)]);
+    assert_eq!(hear(&mut member, &second), [Verdict::Welcome as u8]);
+    assert!(first.read(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::ConnectionReset));
+}
+
+#[test]
 fn every_descriptor_closes_on_exec_and_on_drop() {
     let _turn = alone();
     let before = descriptors();
@@ -197,7 +223,7 @@ fn strangers_give_up_the_last_descriptors_to_a_member_that_arrives() {
     let job = job(2, &[("peer_timeout", "1h")]);
     let mut a = Member::new(&job, 0);
     let _stranger = knock(&a, b"");
-    let (transcript, hello) = Transcript::hello(Rank(1), a.rank, nonce());
+    let (transcript, hello) = Transcript::hello(Rank(1), a.rank, ConnectionId::NONE, nonce());
     let mut stream = knock(&a, &hello);
     let mut hoard = Hoard::below(64);
     hoard.release(1);
@@ -212,7 +238,7 @@ fn strangers_give_up_the_last_descriptors_to_a_dial() {
     let _turn = alone();
     let job = job(2, &[("peer_timeout", "1h")]);
     let (mut a, mut b) = (Member::new(&job, 0), Member::new(&job, 1));
-    let stranger = knock(&a, &Transcript::hello(b.rank, a.rank, nonce()).1);
+    let stranger = knock(&a, &Transcript::hello(b.rank, a.rank, ConnectionId::NONE, nonce()).1);
     hear::<CHALLENGE>(&mut a, &stranger);
     let hoard = Hoard::below(64);
     a.dial(&b);
@@ -226,7 +252,7 @@ fn a_member_that_is_being_dialled_needs_no_second_descriptor() {
     let job = job(2, &[]);
     let (mut a, b) = (Member::new(&job, 0), Member::new(&job, 1));
     a.dial(&b);
-    let (transcript, hello) = Transcript::hello(b.rank, a.rank, nonce());
+    let (transcript, hello) = Transcript::hello(b.rank, a.rank, ConnectionId::NONE, nonce());
     let mut stream = knock(&a, &hello);
     let _hoard = Hoard::below(64);
     let response = transcript.respond(&job.key, &hear::<CHALLENGE>(&mut a, &stream)).unwrap();

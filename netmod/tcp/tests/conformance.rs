@@ -6,7 +6,7 @@ use nemra_netmod_tcp::FACTORY;
 fn open(setup: &Setup, settings: &[(&str, &str)]) -> Box<dyn Netmod> {
     let mut setup = Setup { settings: setup.settings.clone().with(FACTORY.params), ..setup.clone() };
     settings.iter().for_each(|(name, text)| setup.settings.set(name, text).unwrap());
-    let netmod = (FACTORY.open)(&setup).unwrap();
+    let netmod = (FACTORY.open)(&setup).unwrap().pop().unwrap();
     let (modes, is_plain) = (netmod.describe(), settings.contains(&("tcp_uring", "false")));
     assert_eq!(modes.iter().any(|line| line == "io_uring"), !is_plain, "{modes:?}");
     netmod

@@ -162,17 +162,14 @@ impl Directory {
         let search =
             self.searches.get_mut(&peer).filter(|it| matches!(it.stage, Stage::Looking(own) if own == subscription))?;
         match change {
-            Change::Published(port) if port == search.port => {
-                search.stage = Stage::Found;
-                self.end_lookup(subscription);
-                Some(News::Found(peer, port))
-            }
-            Change::Expired => {
-                let what =
-                    "is not in this node's TIPC cluster: it has ended, or `tipc link list` lacks a link to its node";
-                Some(News::Gone(peer, Error::peer_failed(peer, what)))
-            }
-            _ => None,
+            Change::Published(port) if port == search.port => {}
+            // Only a dial can tell a peer that has ended from a node that is out of reach.
+            Change::Expired => {}
+            _ => return None,
         }
+        let port = search.port;
+        search.stage = Stage::Found;
+        self.end_lookup(subscription);
+        Some(News::Found(peer, port))
     }
 }

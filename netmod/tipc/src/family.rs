@@ -60,7 +60,7 @@ impl Tipc {
         if bearers.is_empty() {
             return missing(format!("this node has no TIPC bearer; run {ENABLE_BEARER}"));
         }
-        let (key, timeout) = (setup.key.clone(), setup.peer_timeout());
+        let (key, timeout) = (setup.key.clone(), setup.patience());
         let service = service(&key, setup.rank, port);
         nemra_tipc::publish(&listener, service).map_err(|error| Error::system("publish a TIPC service", error))?;
         Ok(Self { listener, port, service, bearers, directory: Directory::open()?, key, timeout })
@@ -81,10 +81,18 @@ impl Family for Tipc {
         card(self.port)
     }
 
-    fn locate(&mut self, peer: Rank, card: &[u8]) -> Result<Vec<Port>> {
+    fn label(&self) -> String {
+        Self::NAME.to_owned()
+    }
+
+    fn affinity(&self, _: &[u8]) -> Option<u8> {
+        Some(0)
+    }
+
+    fn locate(&mut self, peer: Rank, card: &[u8], is_met: bool) -> Result<Vec<Port>> {
         let port = parse_card(card).ok_or_else(|| Error::peer_failed(peer, "has a malformed tipc card"))?;
-        // A name on this node has no way to travel.
-        let timeout = if port.node == self.port.node { Duration::ZERO } else { self.timeout };
+        // A name on this node has no way to travel, and that of a peer which has been met has arrived.
+        let timeout = if is_met || port.node == self.port.node { Duration::ZERO } else { self.timeout };
         self.directory.search(peer, port, service(&self.key, peer, port), timeout)?;
         Ok(Vec::new())
     }
@@ -94,7 +102,10 @@ impl Family for Tipc {
     }
 
     fn dial(&self, port: &Port) -> io::Result<Socket> {
-        nemra_tipc::connect(*port)
+        nemra_tipc::connect(*port).map_err(|error| match error.kind() {
+            kind @ io::ErrorKind::HostUnreachable => io::Error::new(kind, "`tipc link list` lacks a link to its node"),
+            _ => error,
+        })
     }
 
     fn close(socket: Socket) {

@@ -11,7 +11,7 @@ mod family;
 
 use nemra_base::params::Size;
 use nemra_base::{Result, limits};
-use nemra_netmod::{Factory, Netmod, Setup};
+use nemra_netmod::{Factory, Rails, Setup};
 use nemra_netmod_socket::Sockets;
 
 nemra_base::params! {
@@ -28,8 +28,8 @@ nemra_base::params! {
 pub static FACTORY: Factory = Factory { name: "tipc", params: Params::TABLE, open, has_hardware: || false };
 
 /// Publishes this rank to the cluster. Fails as unavailable without the module, a node identity or a bearer.
-fn open(setup: &Setup) -> Result<Box<dyn Netmod>> {
+fn open(setup: &Setup) -> Result<Rails> {
     limits::expect_files(5);
     let params = Params::read(&setup.settings);
-    Ok(Box::new(Sockets::open(setup, family::Tipc::listen(setup)?, params.tipc_eager.0, params.tipc_uring)?))
+    Ok(vec![Box::new(Sockets::open(setup, family::Tipc::listen(setup)?, params.tipc_eager.0, params.tipc_uring)?)])
 }

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use nemra_base::{ErrorKind, JobKey, Rank, nonce};
 use nemra_netmod::conformance::Scale;
 use nemra_netmod::{Netmod, Outcome, Setup, conformance_tests};
-use nemra_netmod_socket::handshake::{CHALLENGE, Transcript};
+use nemra_netmod_socket::handshake::{CHALLENGE, ConnectionId, Transcript};
 use nemra_netmod_tipc::FACTORY;
 use nemra_tipc::{Port, Service, Subscription, Topology};
 use nix::sched::{CloneFlags, setns, unshare};
@@ -24,7 +24,7 @@ use socket2::Socket;
 fn open_with(setup: &Setup, uring: bool) -> Box<dyn Netmod> {
     let mut setup = Setup { settings: setup.settings.clone().with(FACTORY.params), ..setup.clone() };
     setup.settings.set("tipc_uring", &uring.to_string()).unwrap();
-    let netmod = (FACTORY.open)(&setup).unwrap();
+    let netmod = (FACTORY.open)(&setup).unwrap().pop().unwrap();
     assert_eq!(netmod.describe().last().unwrap() == "io_uring", uring);
     netmod
 }
@@ -174,7 +174,7 @@ fn strangers_are_dropped_and_their_descriptors_return() {
     in_both_modes(3, |job| {
         let (mut a, mut b) = pair(job);
         let before = open_files();
-        let (transcript, hello) = Transcript::hello(Rank(2), a.rank, nonce());
+        let (transcript, hello) = Transcript::hello(Rank(2), a.rank, ConnectionId::NONE, nonce());
         let (silent_halfway, mut challenge) = (knock(&mut a, &[&hello]), [0; CHALLENGE]);
         silent_halfway.set_nonblocking(true).unwrap();
         until([&mut a], |_| (&silent_halfway).read(&mut challenge).is_ok());

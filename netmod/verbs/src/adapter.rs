@@ -22,13 +22,17 @@ const NO_DEVICE: &str = "this node has no InfiniBand or RoCE device; load its dr
 const NO_PROVIDER: &str = "libibverbs cannot use this node's RDMA device; install `ibverbs-providers`, run \
                            `modprobe ib_uverbs`, and give a container /dev/infiniband";
 
+/// The least share of the locked-memory limit with which a rail's queues are of use.
+const LOCKED_PER_RAIL: usize = 4 << 20;
+
 pub(crate) struct Adapter {
     pub(crate) domain: Domain,
     pub(crate) choice: Choice,
 }
 
 impl Adapter {
-    pub(crate) fn open(params: &Params, setup: &Setup) -> Result<Self> {
+    /// One for each port that is to be a rail, the best first.
+    pub(crate) fn open_all(params: &Params, setup: &Setup) -> Result<Vec<Self>> {
         // Every queue locks memory, and the budget for transfers follows from the limit, so it cannot wait for a failure.
         limits::raise(Resource::RLIMIT_MEMLOCK);
         // Each device takes two, and the library reads many files.
@@ -50,13 +54,26 @@ impl Adapter {
                 }
             }
         }
-        let choice = match (choose(candidates, params, setup.on_node.index), broken) {
+        let mut choices = match (choose(candidates, params, setup.on_node.index), broken) {
             (Err(error), Some(broken)) if error.kind() == ErrorKind::Unavailable => return Err(broken),
-            (choice, _) => choice?,
+            (choices, _) => choices?,
         };
-        let device = devices.iter().find(|device| device.name() == choice.device).expect("it was a candidate");
-        let domain = Domain::new(device).map_err(|cause| Error::system(format!("use {}", choice.device), cause))?;
-        Ok(Self { domain, choice })
+        choices.truncate((locked_memory_limit().unwrap_or(usize::MAX) / LOCKED_PER_RAIL).max(1));
+        let open = |(index, choice): (usize, &Choice)| {
+            let device = devices.iter().find(|device| device.name() == choice.device).expect("it was a candidate");
+            // Each rail reads its device's events, so two ports of one device cannot share its context.
+            let domain = match choices[..index].iter().any(|earlier| earlier.device == choice.device) {
+                true => Devices::list().and_then(|all| Domain::new(&all.open(&choice.device)?)),
+                false => Domain::new(device),
+            };
+            let domain = domain.map_err(|cause| Error::system(format!("use {}", choice.device), cause))?;
+            Ok(Self { domain, choice: choice.clone() })
+        };
+        choices.iter().enumerate().map(open).collect()
+    }
+
+    pub(crate) fn label(&self) -> String {
+        format!("verbs {}:{}", self.choice.device, self.choice.port.number)
     }
 
     pub(crate) fn limits(&self) -> &DeviceLimits {
@@ -171,13 +188,14 @@ fn usable_devices(params: &Params, rank: Rank) -> Result<Vec<Device>> {
     })?;
     let mut names = devices.names();
     if let Some(wanted) = params.verbs_device.as_ref().filter(|_| !names.is_empty()) {
-        if !names.contains(wanted) {
+        let wanted = Vec::from_iter(wanted.split(',').map(str::trim));
+        if let Some(wanted) = wanted.iter().find(|wanted| !names.iter().any(|name| name == *wanted)) {
             let known = names.join(", ");
             return Err(unavailable(format!(
                 "there is no RDMA device `{wanted}`; set `verbs_device` to one of {known}"
             )));
         }
-        names = vec![wanted.clone()];
+        names.retain(|name| wanted.contains(&name.as_str()));
     }
     if let Some(Err(cause)) = names.first().map(|_| devices.prepare_for_fork()) {
         notice(

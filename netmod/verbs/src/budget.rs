@@ -137,7 +137,7 @@ impl Verbs {
 
     fn answer(&mut self, hello: Greeting, sink: &mut dyn Sink) {
         let peer = Rank(hello.from);
-        if self.peers.link(peer).is_none_or(|link| link.generation != hello.generation) {
+        if self.peers.link(peer).is_none_or(|link| (link.life, link.generation) != (hello.life, hello.generation)) {
             return;
         }
         match if self.is_idle(peer) { self.make_connection(peer) } else { Ok(()) } {
@@ -157,7 +157,7 @@ impl Verbs {
         link.wanted = false;
         match result {
             Ok(()) => self.start_dial(peer),
-            Err(cause) => self.give_up(peer, cause),
+            Err(cause) => self.give_up_for_room(peer, cause),
         }
     }
 

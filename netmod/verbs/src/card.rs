@@ -4,10 +4,10 @@ use bytemuck::{Pod, Zeroable};
 use nemra_base::{Nonce, nonce};
 use nemra_verbs::{Gid, GidKind, GlobalRoute, Mtu, Route};
 
-use crate::choice::{Choice, FULL_MEMBER};
+use crate::choice::{Choice, FULL_MEMBER, prefix};
 
 /// Changes with the wire format, and differs between byte orders.
-const VERSION: u32 = 0x6e76_0003;
+const VERSION: u32 = 0x6e76_0004;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
@@ -25,8 +25,9 @@ pub(crate) struct Card {
     pub(crate) beacon: u16,
     /// Zero on RoCE, which has no partitions.
     pkey: u16,
-    kind: u16,
-    global: u16,
+    manager_lid: u16,
+    kind: u8,
+    global: u8,
 }
 
 /// What two ports agree on.
@@ -49,7 +50,8 @@ impl Card {
             mtu: choice.mtu.bytes() as u16,
             beacon,
             pkey: choice.pkey(),
-            kind: choice.gid.kind as u16,
+            manager_lid: choice.port.manager_lid,
+            kind: choice.gid.kind as u8,
             global: choice.global.into(),
         }
     }
@@ -62,12 +64,21 @@ impl Card {
         self.gid.into()
     }
 
+    /// How well the ports of two cards suit each other. Those on one subnet do best.
+    ///
+    /// Even ports that cannot talk are paired, last, so that the dial can tell the user why not.
+    pub(crate) fn affinity(&self, other: &Self) -> u8 {
+        let fabric = |card: &Self| (card.kind, card.gid().to_ipv4_mapped().is_some(), card.pkey & !FULL_MEMBER);
+        let subnet = |card: &Self| (prefix(card.gid()), card.manager_lid);
+        if fabric(self) == fabric(other) { 1 + u8::from(subnet(self) == subnet(other)) } else { 0 }
+    }
+
     /// The path from `local` to this card's port, or what the card's rank does that rules one out.
     pub(crate) fn path_from(&self, local: &Choice) -> Result<Path, String> {
         let (mine, theirs) = (local.gid.gid, self.gid());
         let infiniband = local.gid.kind == GidKind::InfiniBand;
         let same_family = infiniband || mine.to_ipv4_mapped().is_some() == theirs.to_ipv4_mapped().is_some();
-        if self.kind != local.gid.kind as u16 || !same_family {
+        if self.kind != local.gid.kind as u8 || !same_family {
             return Err(format!(
                 "has the GID {theirs}, which is of another fabric, RoCE version or IP version than {mine} here; \
                  set `verbs_device` and `verbs_gid_index` to match"
@@ -144,6 +155,14 @@ mod tests {
         };
         let reaches = |(here, there)| path(&member(here), &member(there), &[]).is_ok();
         assert_eq!([(0x8001, 1), (1, 0x8001), (1, 1), (0xffff, 0x8001)].map(reaches), [true, true, false, false]);
+    }
+
+    #[test]
+    fn a_port_suits_one_on_its_subnet_best_and_one_of_another_fabric_least() {
+        let card = |port| Card::new(&chosen(&[port], &[]).unwrap(), 1, 0);
+        let own = card(roce("mlx5_0", 4096, 2, &["::ffff:10.1.0.7"]));
+        let others = ["::ffff:10.1.0.8", "::ffff:10.2.0.8", "fd00::8"].map(|gid| card(roce("mlx5_1", 4096, 2, &[gid])));
+        assert_eq!(others.map(|other| [own.affinity(&other), other.affinity(&own)]), [[2; 2], [1; 2], [0; 2]]);
     }
 
     #[test]

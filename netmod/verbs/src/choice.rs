@@ -5,9 +5,13 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use nemra_base::{Error, ErrorKind, Result};
-use nemra_verbs::{GidEntry, GidKind, LinkLayer, Mtu, Port};
+use nemra_netmod::RegionKey;
+use nemra_verbs::{Gid, GidEntry, GidKind, LinkLayer, Mtu, Port};
 
 use crate::params::Params;
+
+/// A segment's key has a word for each.
+const MOST_RAILS: usize = size_of::<RegionKey>() / size_of::<u64>();
 
 /// Seven is the most, but soft-RoCE takes it to mean for ever.
 pub(crate) const RETRIES: u8 = 6;
@@ -54,8 +58,12 @@ pub(crate) fn unavailable(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Unavailable, message)
 }
 
-/// The best candidate that the parameters allow. Among equals, the ranks of a node take turns by `index_on_node`.
-pub(crate) fn choose(mut candidates: Vec<Candidate>, params: &Params, index_on_node: u32) -> Result<Choice> {
+/// The candidates that the parameters allow: at least one, and the best first. Among equals, the ranks of a node take
+/// turns by `index_on_node`.
+pub(crate) fn choose(mut candidates: Vec<Candidate>, params: &Params, index_on_node: u32) -> Result<Vec<Choice>> {
+    if !(1..=MOST_RAILS).contains(&params.verbs_rails.into()) {
+        return Err(Error::new(ErrorKind::Config, format!("`verbs_rails` must be from 1 to {MOST_RAILS}")));
+    }
     if params.verbs_service_level > 15 {
         return Err(Error::new(ErrorKind::Config, "`verbs_service_level` must be from 0 to 15"));
     }
@@ -73,21 +81,28 @@ pub(crate) fn choose(mut candidates: Vec<Candidate>, params: &Params, index_on_n
         equals.rotate_left(turn);
         candidates = [equals, others].concat();
     }
-    let mut first_error = None;
+    let (mut choices, mut first_error) = (Vec::new(), None);
     for candidate in candidates {
         match settle(candidate, params) {
-            Ok(choice) => return Ok(choice),
+            Ok(choice) => choices.push(choice),
             Err(error) => _ = first_error.get_or_insert(error),
         }
+    }
+    if !choices.is_empty() {
+        choices.truncate(params.verbs_rails.into());
+        return Ok(choices);
     }
     Err(first_error.unwrap_or_else(|| unavailable("no RDMA device has the port in `verbs_port`; see `rdma link`")))
 }
 
 /// What two ports have in common if they lead to the same peers. Ports on separate planes must not take turns.
 fn subnet(port: &Port) -> Option<(u128, u16)> {
-    let gid = port.gids.iter().min_by_key(|entry| remoteness(entry))?.gid;
-    let host_bits = if gid.to_ipv4_mapped().is_some() { 8 } else { 64 };
-    Some((gid.to_bits() >> host_bits, port.manager_lid))
+    Some((prefix(port.gids.iter().min_by_key(|entry| remoteness(entry))?.gid), port.manager_lid))
+}
+
+/// A GID less the part that names its port. It does not tell an IPv4 subnet's length, so the usual one is assumed.
+pub(crate) fn prefix(gid: Gid) -> u128 {
+    gid.to_bits() >> if gid.to_ipv4_mapped().is_some() { 8 } else { 64 }
 }
 
 fn settle(Candidate { device, port, site_class, .. }: Candidate, params: &Params) -> Result<Choice> {
@@ -149,14 +164,10 @@ fn pkey_index(table: &[u16], wanted: u16) -> Option<u16> {
     find(wanted | FULL_MEMBER).or_else(|| find(wanted & !FULL_MEMBER)).map(|index| index as u16)
 }
 
-/// The shortest acknowledgement time-out with which the adapter bears `peer_timeout` of silence.
-///
-/// It is also how long a lost packet can stall a connection, so it has a cap.
-pub(crate) fn ack_timeout(peer_timeout: Duration) -> u8 {
-    /// The code for 4.3 s.
-    const LONGEST: u32 = 20;
-    let each = peer_timeout.as_nanos().div_ceil(u128::from(RETRIES + 1));
-    each.div_ceil(4096).next_power_of_two().ilog2().clamp(8, LONGEST) as u8
+/// The acknowledgement time-out with which the adapter bears more than half of `patience`, and no more than all.
+pub(crate) fn ack_timeout(patience: Duration) -> u8 {
+    let each = patience.as_nanos() / u128::from(RETRIES + 1);
+    (each / 4096).max(1 << 8).ilog2() as u8
 }
 
 #[cfg(test)]
@@ -199,7 +210,7 @@ pub(crate) mod tests {
         let mut given = nemra_base::Settings::new(&[Params::TABLE]);
         settings.iter().for_each(|(name, text)| given.set(name, text).unwrap());
         let params = Params::read(&given);
-        choose(candidates.to_vec(), &params, 0)
+        Ok(choose(candidates.to_vec(), &params, 0)?.remove(0))
     }
 
     #[test]
@@ -246,6 +257,7 @@ pub(crate) mod tests {
             ("verbs_pkey", "0"),
             ("verbs_mtu", "100"),
             ("verbs_service_level", "16"),
+            ("verbs_rails", "0"),
         ] {
             assert!(chosen(&ports, &[setting]).unwrap_err().to_string().contains(setting.0), "{setting:?}");
         }
@@ -255,15 +267,10 @@ pub(crate) mod tests {
     }
 
     #[test]
-    fn a_lost_packet_is_sent_again_within_seconds_whatever_the_peer_timeout() {
-        assert!(Duration::from_nanos(4096 << ack_timeout(Duration::from_secs(3600))) < Duration::from_secs(5));
-    }
-
-    #[test]
-    fn retries_last_for_the_peer_timeout_and_less_than_twice_that() {
-        for timeout in [100, 3000, 10_000, 30_000].map(Duration::from_millis) {
+    fn retries_end_within_the_patience_and_last_for_half_of_it() {
+        for timeout in [100, 1000, 3000, 4000].map(Duration::from_millis) {
             let nominal = Duration::from_nanos(4096 << ack_timeout(timeout)) * u32::from(RETRIES + 1);
-            assert!((timeout..timeout * 2).contains(&nominal), "{timeout:?}: {nominal:?}");
+            assert!((timeout / 2..=timeout).contains(&nominal), "{timeout:?}: {nominal:?}");
         }
     }
 
@@ -272,8 +279,9 @@ pub(crate) mod tests {
         let slow = Candidate { gigabits: 25, ..infiniband("mlx5_2", 9, "fe80::3") };
         let other_plane = infiniband("mlx5_3", 9, "fec0::4");
         let ports = [infiniband("mlx5_0", 7, "fe80::1"), infiniband("mlx5_1", 8, "fe80::2"), slow, other_plane];
-        let taken = [0, 1, 2, 3].map(|index| choose(ports.to_vec(), &Params::default(), index).unwrap().device);
-        assert_eq!(taken, ["mlx5_0", "mlx5_1", "mlx5_0", "mlx5_1"]);
+        let taken = [0, 1, 2, 3].map(|index| choose(ports.to_vec(), &Params::default(), index).unwrap());
+        let names = taken.map(|rails| String::from_iter(rails.iter().map(|rail| &rail.device[5..])));
+        assert_eq!(names, ["0132", "1032", "0132", "1032"]);
     }
 
     #[test]

@@ -13,12 +13,12 @@ use nemra_netmod::Sink;
 use nemra_verbs::{AddressHandle, QueuePair, Target};
 
 use crate::card::{Card, Path};
-use crate::choice::{RETRIES, ack_timeout};
+use crate::choice::{RETRIES, ack_timeout, unavailable};
 use crate::credit::Credit;
 use crate::dial::{Dial, Verdict};
 use crate::endpoint::Verbs;
 use crate::greeter::{Greeting, kind};
-use crate::link::{Connection, Link, State};
+use crate::link::{Connection, Link, Outlook, State};
 use crate::peers::Peer;
 use crate::queue::SendQueue;
 use crate::reason::Reason;
@@ -39,16 +39,21 @@ impl Verbs {
             Some(Peer::Linked(_)) => {}
             Some(Peer::Gone(_)) | None => return Err(self.peers.why_not_open(peer)),
         }
-        if let Some(link) = self.peers.link(peer).filter(|link| !link.announced) {
+        self.begin_dial(peer);
+        Ok(())
+    }
+
+    /// If the link is failing, the dial begins once it has ended.
+    pub(crate) fn begin_dial(&mut self, peer: Rank) {
+        if let Some(link) = self.peers.link(peer).filter(|link| !link.announced || link.is_failing()) {
             link.dialled = true;
             self.want(peer);
             self.start_dial(peer);
         }
-        Ok(())
     }
 
     fn add_link(&mut self, peer: Rank, card: Card) -> Result<()> {
-        let path = card.path_from(&self.adapter.choice).map_err(|what| Error::peer_failed(peer, what))?;
+        let path = card.path_from(&self.adapter.choice).map_err(|what| unavailable(format!("{peer} {what}")))?;
         self.peers.insert(Link::new(peer, card, path));
         Ok(())
     }
@@ -68,7 +73,6 @@ impl Verbs {
         link.serial = link.serial.wrapping_add(1);
         link.connection = Some(Connection {
             queue: SendQueue::new(pair, Credit::new(&mut self.shared.spare), peer, link.serial),
-            address: None,
             // Random, so that late packets for an earlier owner of the queue pair's number are out of sequence.
             sequence: self.random.u32(..),
             since: Instant::now(),
@@ -98,7 +102,7 @@ impl Verbs {
         let link = self.peers.link(peer).expect("the caller has checked");
         let (next, card) = (link.generation + 1, link.card);
         // The acknowledgement of the peer's `Close` may be lost, and nothing would send it again.
-        if let Some(address) = link.connection.as_ref().and_then(|it| it.address.clone()) {
+        if let Some(address) = link.address.clone() {
             self.greeter.send(Greeting { generation: next, ..self.greeting(peer, kind::ENDED) }, &card, address);
         }
         self.shared.counters.connections_closed += 1;
@@ -110,7 +114,7 @@ impl Verbs {
         let Some(link) = self.peers.link(peer) else { return };
         if matches!(link.state, State::Calling | State::Listening) && link.dial.is_none() {
             let now = Instant::now();
-            link.dial = Some(Dial::new(now, self.peer_timeout, self.random.fork()));
+            link.dial = Some(Dial::new(now, self.patience, self.random.fork()));
             self.list_dial(peer, now);
         }
     }
@@ -139,8 +143,14 @@ impl Verbs {
         let (only_asks, is_calling) = (link.connection.is_none(), matches!(link.state, State::Calling));
         let (verdict, next) =
             (link.dial.as_mut()?.verdict(&self.adapter, &self.questions, &link.card, now), link.generation + 1);
+        let (has_broken, was_unresolved) = (link.is_met, link.was_unresolved);
         let mut failure = match verdict {
-            Verdict::Dead(what) => Some(what.to_owned()),
+            Verdict::Gone => {
+                let cause = Error::peer_failed(peer, "had ended while it had no verbs connection to this rank");
+                self.give_up(peer, Outlook::Final, cause);
+                return None;
+            }
+            Verdict::Silent => Some("is on a node that does not answer over verbs".to_owned()),
             Verdict::Alive if only_asks => {
                 self.peers.link(peer)?.dial = None;
                 return None;
@@ -154,10 +164,16 @@ impl Verbs {
             Verdict::Alive | Verdict::Unknown => None,
         };
         let dial = self.peers.link(peer)?.dial.as_mut()?;
+        // Otherwise a peer whose death has broken its connection would be dialled for ever.
+        if has_broken && dial.is_in_the_dark() && !only_asks {
+            failure = Some("does not answer a dial over verbs".to_owned());
+        }
         if let Some(fault) = self.greeter.fault.as_ref().filter(|_| !only_asks) {
             failure = Some(format!("cannot be dialled, since the datagram queue pair here has failed: {fault}"));
         }
-        if failure.is_none() && dial.is_time_to_greet(now) && !only_asks {
+        // A question looks for the neighbour too, and does not block.
+        let may_block = was_unresolved && dial.is_locating();
+        if failure.is_none() && dial.is_time_to_greet(now) && !only_asks && !may_block {
             if let Some(silence) = dial.long_silence()
                 && !std::mem::replace(&mut self.has_reported_silence, true)
             {
@@ -170,39 +186,47 @@ impl Verbs {
             failure = cause.map(|cause| format!("has a RoCE address that does not resolve: {cause}"));
         }
         if let Some(what) = failure {
-            self.give_up(peer, self.blame(peer, what));
+            self.give_up(peer, Outlook::Broken, self.blame(peer, what));
         }
         Some(self.peers.link(peer)?.dial.as_ref()?.deadline(now))
     }
 
-    /// Ends the attempt to connect. A peer that has been connected is then lost; another may be reached some other way.
-    pub(crate) fn give_up(&mut self, peer: Rank, cause: Error) {
+    /// Ends an attempt to connect for which one end has no queue pair. A peer that has had one before may again.
+    pub(crate) fn give_up_for_room(&mut self, peer: Rank, cause: Error) {
+        let is_met = self.peers.link(peer).is_some_and(|link| link.is_met || link.announced);
+        self.give_up(peer, if is_met { Outlook::Broken } else { Outlook::Final }, cause);
+    }
+
+    /// Ends the attempt to connect.
+    fn give_up(&mut self, peer: Rank, outlook: Outlook, cause: Error) {
         let link = self.peers.link(peer).expect("the caller has checked");
-        if link.announced {
-            self.say_goodbye(peer);
-            return self.fail_with(peer, cause);
+        // Once this end has answered, the peer's may count as connected.
+        let may_be_open = link.announced || matches!(link.state, State::Listening);
+        if if outlook == Outlook::Final { link.is_met || link.announced } else { may_be_open } {
+            return self.fail_with(peer, outlook, cause);
         }
         let (was_dialled, next) = (std::mem::take(&mut link.dialled), link.generation + 1);
         self.end_connection(peer, next);
-        self.unreachable.extend(was_dialled.then_some((peer, cause)));
+        self.failed_dials.extend(was_dialled.then_some((peer, outlook, cause)));
     }
 
     /// A goodbye only saves time: if it is lost, the peer's next send, probe or dial goes unanswered.
-    pub(crate) fn say_goodbye(&mut self, peer: Rank) {
-        let Some(link) = self.peers.link(peer) else { return };
-        match (&link.connection, link.card) {
-            (Some(Connection { address: Some(_), .. }), _) => _ = self.greet(peer, kind::GOODBYE),
-            (_, card) if link.announced => self.turn_away(&card, self.greeting(peer, kind::GOODBYE)),
-            _ => {}
+    pub(crate) fn say_goodbye(&mut self, peer: Rank, kind: u8) {
+        let greeting = self.greeting(peer, kind);
+        if let Some(Link { address: Some(address), card, .. }) = self.peers.link(peer) {
+            self.greeter.send(greeting, card, address.clone());
         }
     }
 
     #[cold]
-    pub(crate) fn report_unreachable(&mut self, sink: &mut dyn Sink) {
-        for (peer, cause) in self.unreachable.drain(..) {
+    pub(crate) fn report_failed_dials(&mut self, sink: &mut dyn Sink) {
+        for (peer, outlook, cause) in self.failed_dials.drain(..) {
             // The peer's own dial may have connected the two since.
             if self.peers.link(peer).is_none_or(|link| !link.announced) {
-                sink.unreachable(peer, cause);
+                match outlook {
+                    Outlook::Broken => sink.broken(peer, cause),
+                    Outlook::Final => sink.unreachable(peer, cause),
+                }
             }
         }
     }
@@ -210,11 +234,9 @@ impl Verbs {
     /// Sends a greeting to a peer that has a connection.
     pub(crate) fn greet(&mut self, peer: Rank, kind: u8) -> io::Result<()> {
         let greeting = self.greeting(peer, kind);
-        let Some(Link { connection: Some(it), card, path, .. }) = self.peers.link(peer) else { return Ok(()) };
-        let address = match &it.address {
-            Some(address) => address.clone(),
-            None => it.address.insert(Rc::new(AddressHandle::new(&self.adapter.domain, &path.route)?)).clone(),
-        };
+        let Some(link) = self.peers.link(peer) else { return Ok(()) };
+        let address = link.resolve(&self.adapter.domain)?;
+        let Link { connection: Some(it), card, .. } = link else { return Ok(()) };
         self.shared.counters.greetings += 1;
         let (queue_pair, limit) = (it.queue.pair.number(), it.queue.credit.first_limit());
         self.greeter.send(Greeting { queue_pair, limit, sequence: it.sequence, ..greeting }, card, address);
@@ -237,13 +259,15 @@ impl Verbs {
     }
 
     fn greeting(&self, to: Rank, kind: u8) -> Greeting {
-        let generation = if let Some(Peer::Linked(link)) = self.peers.get(to) { link.generation } else { 0 };
+        let (life, generation) =
+            if let Some(Peer::Linked(link)) = self.peers.get(to) { (link.life, link.generation) } else { (0, 0) };
         Greeting {
             card: self.card,
             flush_address: self.shared.flush_word.span(0, 8).address.to_le_bytes(),
             flush_key: self.shared.flush_word.region().remote_key(),
             from: self.rank.0,
             to: to.0,
+            life,
             generation,
             kind,
             reads_served: self.adapter.limits().reads_served,
@@ -267,35 +291,45 @@ impl Verbs {
                         return self.refuse(peer, card, &cause);
                     }
                 }
-                _ => return self.turn_away(card, self.greeting(peer, kind::GOODBYE)),
+                _ if self.shared.closing => return self.turn_away(card, self.greeting(peer, kind::GOODBYE)),
+                _ => return self.turn_away(card, self.greeting(peer, kind::CUT_OFF)),
             }
         }
-        if self.peers.link(peer).is_none_or(|link| link.card != *card || link.is_failing()) {
+        if self.peers.link(peer).is_none_or(|link| link.card != *card) {
             return;
         }
-        self.catch_up(peer, greeting.generation);
-        let Some(link) = self.peers.link(peer) else { return };
+        if let kind::GOODBYE | kind::CUT_OFF = greeting.kind {
+            self.fail(peer, Outlook::Final, "closed its verbs connection");
+            return self.failure(peer).into_iter().for_each(|it| it.is_rebuff = greeting.kind == kind::CUT_OFF);
+        }
+        self.catch_up(peer, &greeting);
+        let Some(link) = self.peers.link(peer).filter(|link| !link.is_failing()) else { return };
+        let (theirs, own) = ((greeting.life, greeting.generation), (link.life, link.generation));
         match greeting.kind {
-            kind::GOODBYE => self.fail(peer, "closed its verbs connection"),
-            kind::HELLO | kind::ANSWER if greeting.generation < link.generation => {
-                self.turn_away(card, self.greeting(peer, kind::ENDED));
-            }
-            _ if greeting.generation != link.generation => {}
+            kind::HELLO | kind::ANSWER if theirs < own => self.turn_away(card, self.greeting(peer, kind::ENDED)),
+            _ if theirs != own => {}
             kind::HELLO if matches!(link.state, State::Idle) => self.budget.add_caller(greeting),
             kind::HELLO | kind::ANSWER => self.join(peer, &greeting, sink),
             kind::REFUSAL if matches!(link.state, State::Calling) => {
                 // The peer is alive, so this is not its failure, of which the other ranks would be told.
                 let text = format!("{peer} refused a verbs connection: {}", greeting.reason.text());
-                self.give_up(peer, Error::new(ErrorKind::Exhausted, text));
+                self.give_up_for_room(peer, Error::new(ErrorKind::Exhausted, text));
             }
             kind::REFUSAL | kind::ENDED => {}
             _ => self.reject(peer, "sent a malformed verbs greeting"),
         }
     }
 
-    /// Acts on the peer's word that its connections before `generation` have ended.
-    fn catch_up(&mut self, peer: Rank, generation: u32) {
-        let Some(link) = self.peers.link(peer).filter(|link| link.generation < generation) else { return };
+    /// Acts on the peer's word that its earlier connections have ended.
+    fn catch_up(&mut self, peer: Rank, &Greeting { life, generation, .. }: &Greeting) {
+        let Some(link) = self.peers.link(peer).filter(|it| (it.life, it.generation) < (life, generation)) else {
+            return;
+        };
+        if link.life < life && (link.announced || link.is_failing()) {
+            self.fail(peer, Outlook::Broken, "has lost its end of a verbs connection");
+            return self.failure(peer).into_iter().for_each(|failure| failure.next_life = failure.next_life.max(life));
+        }
+        link.life = life;
         match link.state {
             State::Idle | State::Calling => link.generation = generation,
             // The peer has given up its dial.
@@ -312,13 +346,12 @@ impl Verbs {
     /// Acts on a hello or an answer of the link's present generation.
     pub(crate) fn join(&mut self, peer: Rank, greeting: &Greeting, sink: &mut dyn Sink) {
         let link = self.peers.link(peer).expect("the caller has checked");
+        // Resolving the address first keeps a lost ARP packet from failing the link: the hello comes again.
+        if link.resolve(&self.adapter.domain).is_err() {
+            return;
+        }
         if let (State::Calling, Some(connection)) = (&link.state, &mut link.connection) {
             let (Path { route, mtu, longest_message }, limits) = (link.path, self.adapter.limits());
-            // Resolving the address first keeps a lost ARP packet from failing the link: the hello comes again.
-            if connection.address.is_none() {
-                let Ok(address) = AddressHandle::new(&self.adapter.domain, &route) else { return };
-                connection.address = Some(Rc::new(address));
-            }
             let reads_issued = greeting.reads_served.min(limits.reads_issued);
             let to = nemra_verbs::Connection {
                 route,
@@ -328,14 +361,14 @@ impl Verbs {
                 remote_sequence: greeting.sequence,
                 reads_issued,
                 reads_served: limits.reads_served,
-                ack_timeout: ack_timeout(self.peer_timeout),
+                ack_timeout: ack_timeout(self.patience),
                 retries: RETRIES,
                 receiver_pause: RECEIVER_PAUSE,
             };
             if let Err(cause) = connection.queue.pair.connect(&to) {
                 let cause = self.adapter.failed("connect a queue pair", cause);
                 self.refuse(peer, &greeting.card, &cause);
-                return self.fail(peer, format_args!("cannot be connected to: {cause}"));
+                return self.fail(peer, Outlook::Broken, format_args!("cannot be connected to: {cause}"));
             }
             connection.queue.credit.on_limit(greeting.limit);
             let flush_word = Target { address: u64::from_le_bytes(greeting.flush_address), key: greeting.flush_key };

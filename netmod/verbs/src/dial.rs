@@ -15,10 +15,11 @@ use crate::card::Card;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// `peer_timeout` holds this many rounds. They are counted, not time, since this rank may make no call for minutes.
+/// The rail's patience holds this many rounds. They are counted, not time, since this rank may make no call for minutes.
 pub(crate) const ROUNDS: u32 = 8;
-/// The user is told of a live peer that has not answered for this many times `peer_timeout`.
-const PATIENCE_WITH_THE_LIVING: u32 = 30;
+/// The user is told of a live peer that has not answered for this long, and sooner of one that may be dead.
+const REPORT_THE_LIVING: Duration = Duration::from_secs(300);
+const REPORT_THE_UNKNOWN: Duration = Duration::from_secs(10);
 
 /// Counts the questions that a rank has open.
 #[derive(Default)]
@@ -35,11 +36,14 @@ impl Questions {
         Rc::strong_count(&self.0) - 1
     }
 
+    /// On InfiniBand each asks the subnet manager for a path, and all ranks share that one.
+    fn are_too_many(&self, adapter: &Adapter) -> bool {
+        self.open() >= if adapter.choice.gid.kind == GidKind::InfiniBand { 8 } else { 64 }
+    }
+
     fn ask(&self, adapter: &Adapter, peer: &Card) -> Option<Asked> {
         let local = adapter.choice.gid;
-        // On InfiniBand each asks the subnet manager for a path, and all ranks share that one.
-        let most = if local.kind == GidKind::InfiniBand { 8 } else { 64 };
-        if peer.beacon == 0 || self.open() >= most {
+        if peer.beacon == 0 {
             return None;
         }
         let (from, to) = (adapter.beacon_address(local.gid)?, adapter.beacon_address(peer.gid())?);
@@ -52,8 +56,10 @@ impl Questions {
 pub(crate) enum Verdict {
     Unknown,
     Alive,
-    /// What the peer does, in words that follow its name.
-    Dead(&'static str),
+    /// Its kernel says that it has ended.
+    Gone,
+    /// Its kernel does not answer.
+    Silent,
 }
 
 pub(crate) struct Dial {
@@ -65,6 +71,8 @@ pub(crate) struct Dial {
     /// How often in a row the peer's address did not resolve.
     pub(crate) unresolved: u32,
     asked: Option<Asked>,
+    /// It has yet to try a question, or found too many open at its last turn.
+    waits_to_ask: bool,
     round: Duration,
     round_ends: Instant,
     silent_rounds: u32,
@@ -73,14 +81,15 @@ pub(crate) struct Dial {
 }
 
 impl Dial {
-    pub(crate) fn new(now: Instant, peer_timeout: Duration, mut random: Rng) -> Self {
-        let round = peer_timeout / ROUNDS;
+    pub(crate) fn new(now: Instant, patience: Duration, mut random: Rng) -> Self {
+        let round = patience / ROUNDS;
         Self {
             next_greeting: now,
             pause: FIRST_PAUSE,
             greeted_for: Duration::ZERO,
             unresolved: 0,
             asked: None,
+            waits_to_ask: true,
             round,
             // Most dials are answered before this, and trouble neither kernel nor subnet manager.
             round_ends: now + around(round / 2, &mut random),
@@ -102,23 +111,35 @@ impl Dial {
 
     /// What to tell the user, if the dial has lasted long and may never end.
     pub(crate) fn long_silence(&self) -> Option<String> {
-        let (timeouts, meaning) = match (self.signs_of_life, &self.asked) {
+        let (limit, meaning) = match (self.signs_of_life, &self.asked) {
             (0, Some(asked)) if asked.answer != Answer::Routing => return None,
-            (0, _) => (1, "It computes, has died, or is on another fabric; `modprobe rdma_ucm` lets nemra tell"),
-            _ => (PATIENCE_WITH_THE_LIVING, "It lives, so it computes, or datagrams do not reach it"),
+            (0, _) => (
+                REPORT_THE_UNKNOWN,
+                "It computes, has died, or is on another fabric; `modprobe rdma_ucm` lets nemra tell",
+            ),
+            _ => (REPORT_THE_LIVING, "It lives, so it computes, or datagrams do not reach it"),
         };
         let waited = self.greeted_for.as_secs_f32();
-        (self.greeted_for > self.round * ROUNDS * timeouts)
-            .then(|| format!("for {waited:.0} s with no answer, and goes on. {meaning}"))
+        (self.greeted_for > limit).then(|| format!("for {waited:.0} s with no answer, and goes on. {meaning}"))
+    }
+
+    /// Whether it has greeted for all of the rail's patience, and had no way to ask whether the peer lives.
+    pub(crate) fn is_in_the_dark(&self) -> bool {
+        self.signs_of_life == 0 && self.asked.is_none() && !self.waits_to_ask && self.greeted_for > self.round * ROUNDS
+    }
+
+    /// Whether a question is yet to show that the peer's address resolves.
+    pub(crate) fn is_locating(&self) -> bool {
+        self.signs_of_life == 0 && self.asked.as_ref().map_or(self.waits_to_ask, |it| it.answer == Answer::Locating)
     }
 
     /// Asks the peer's beacon once a round, and less and less often once that has answered.
     pub(crate) fn verdict(&mut self, adapter: &Adapter, questions: &Questions, peer: &Card, now: Instant) -> Verdict {
         if let Some(asked) = &mut self.asked {
             match asked.question.advance() {
-                Ok(Answer::Gone) => return Verdict::Dead("had ended while it had no verbs connection to this rank"),
+                Ok(Answer::Gone) => return Verdict::Gone,
                 Ok(Answer::Alive) => {
-                    let rounds = 2u32.saturating_pow(self.signs_of_life).min(ROUNDS);
+                    let rounds = 2u32.saturating_pow(self.signs_of_life).min(4 * ROUNDS);
                     self.round_ends = now + around(self.round * rounds, &mut self.random);
                     (self.asked, self.silent_rounds, self.signs_of_life) = (None, 0, self.signs_of_life + 1);
                     return Verdict::Alive;
@@ -136,10 +157,11 @@ impl Dial {
             self.round_ends = now + self.round;
             // A slow subnet manager is no evidence against the peer.
             self.silent_rounds += u32::from(self.asked.take().is_some_and(|asked| asked.answer != Answer::Routing));
-            self.asked = questions.ask(adapter, peer);
+            self.waits_to_ask = questions.are_too_many(adapter);
+            self.asked = if self.waits_to_ask { None } else { questions.ask(adapter, peer) };
         }
         match self.silent_rounds {
-            ROUNDS.. => Verdict::Dead("is on a node that does not answer over verbs"),
+            ROUNDS.. => Verdict::Silent,
             _ => Verdict::Unknown,
         }
     }

@@ -1,4 +1,4 @@
-//! One rank's netmod: opening it, sending, and progress.
+//! One rail: opening it, sending, and progress.
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
@@ -20,7 +20,7 @@ use crate::dial::Questions;
 use crate::failure::Sweep;
 use crate::greeter::Greeter;
 use crate::inbox::Inbox;
-use crate::link::{Link, State};
+use crate::link::{Link, Outlook, State};
 use crate::memory::Memory;
 use crate::params::Params;
 use crate::peers::Peers;
@@ -45,6 +45,7 @@ pub(crate) struct Verbs {
     pub(crate) card: Card,
     beacon: io::Result<Beacon>,
     pub(crate) peer_timeout: Duration,
+    pub(crate) patience: Duration,
     pub(crate) offers_atomics: bool,
     eager: usize,
     pub(crate) shape: Shape,
@@ -66,9 +67,9 @@ pub(crate) struct Verbs {
     pub(crate) sending: Vec<Rank>,
     pub(crate) dialling: Vec<Rank>,
     pub(crate) failing: Vec<Rank>,
-    pub(crate) unreachable: Vec<(Rank, Error)>,
+    pub(crate) failed_dials: Vec<(Rank, Outlook, Error)>,
     pub(crate) sweep: Sweep,
-    pub(crate) port_down: Option<Instant>,
+    pub(crate) is_port_down: bool,
 }
 
 #[inline]
@@ -79,10 +80,11 @@ pub(crate) fn list(sending: &mut Vec<Rank>, link: &mut Link) {
 }
 
 impl Verbs {
-    pub(crate) fn open(setup @ Setup { rank, size, key, on_node, .. }: &Setup) -> Result<Self> {
-        let params = &Params::read(&setup.settings);
-        let adapter = Adapter::open(params, setup)?;
-        let demand = Demand { ranks: *size, ranks_on_node: on_node.ranks, locked_memory: locked_memory_limit() };
+    /// It shares the limits on locked memory equally with the rank's other `rails`.
+    pub(crate) fn open(setup: &Setup, params: &Params, adapter: Adapter, rails: usize) -> Result<Self> {
+        let (Setup { rank, size, key, on_node, .. }, locked_memory) =
+            (setup, locked_memory_limit().map(|it| it / rails));
+        let demand = Demand { ranks: *size, ranks_on_node: on_node.ranks, locked_memory };
         let sizes = Sizes::plan(params, &adapter.choice.device, adapter.limits(), &demand)?;
         let inbox = Inbox::new(&adapter, &sizes)?;
         let pool = Pool::new(&adapter, params.verbs_send_memory)?;
@@ -116,6 +118,7 @@ impl Verbs {
             rank: *rank,
             beacon,
             peer_timeout: setup.peer_timeout(),
+            patience: setup.patience(),
             offers_atomics: params.verbs_atomics,
             eager: params.verbs_eager.0,
             shape,
@@ -131,9 +134,9 @@ impl Verbs {
             sending: Vec::new(),
             dialling: Vec::new(),
             failing: Vec::new(),
-            unreachable: Vec::new(),
+            failed_dials: Vec::new(),
             sweep: Sweep::new(),
-            port_down: None,
+            is_port_down: false,
         })
     }
 
@@ -212,7 +215,7 @@ impl Verbs {
             || self.greeter.stopped
             || !self.shared.done.is_empty()
             || !self.failing.is_empty()
-            || !self.unreachable.is_empty()
+            || !self.failed_dials.is_empty()
     }
 
     #[inline(always)]
@@ -295,7 +298,7 @@ impl Netmod for Verbs {
 
     unsafe fn offer(&mut self, peer: Rank, from: RawBuf, op: OpId) -> Ticket {
         let Some(link) = self.peers.usable(peer) else {
-            self.shared.done.push_back((op, Err(self.peers.why_not_open(peer))));
+            self.refuse_op(peer, op);
             return Ticket::default();
         };
         // SAFETY: promised by the caller.
@@ -304,7 +307,7 @@ impl Netmod for Verbs {
 
     unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, portion: Portion, into: RawBuf, op: OpId) {
         let Some(link) = self.peers.usable(peer) else {
-            return self.shared.done.push_back((op, Err(self.peers.why_not_open(peer))));
+            return self.refuse_op(peer, op);
         };
         // SAFETY: promised by the caller.
         match unsafe { link.rendezvous.fetch(&mut self.shared, &mut link.transfers, ticket, portion, into, op) } {
@@ -314,9 +317,9 @@ impl Netmod for Verbs {
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> bool {
-        let mut moved = !self.unreachable.is_empty();
+        let mut moved = !self.failed_dials.is_empty();
         if moved {
-            self.report_unreachable(sink);
+            self.report_failed_dials(sink);
         }
         if self.budget.is_due {
             self.admit(sink);

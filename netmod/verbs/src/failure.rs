@@ -1,4 +1,4 @@
-//! Finding out that peers are dead, and ending their links.
+//! Finding out that peers are dead or out of reach, and ending their links.
 
 use std::fmt::Display;
 use std::os::fd::AsFd;
@@ -11,7 +11,8 @@ use nemra_verbs::{Event, Status};
 
 use crate::dial::{Dial, ROUNDS};
 use crate::endpoint::Verbs;
-use crate::link::{Connection, Failure, State};
+use crate::greeter::kind;
+use crate::link::{Connection, Failure, Outlook, State};
 
 /// How long a failed queue pair's last completions may take: not every adapter says when it has drained. Destroying
 /// it sooner would discard them, with their frames and receive slots.
@@ -21,8 +22,8 @@ const DRAIN: Duration = Duration::from_millis(10);
 const MOST_PROBES: u32 = 64;
 /// After how many sweeps a rank asks about peers that have no connection. Each question costs the subnet manager, and a
 /// job that waits for a dead rank soon falls quiet.
-const ASK_EVERY_WHILE_QUIET: u32 = ROUNDS / 2;
-const ASK_EVERY_WHILE_BUSY: u32 = ROUNDS * 8;
+const ASK_EVERY_WHILE_QUIET: u32 = ROUNDS;
+const ASK_EVERY_WHILE_BUSY: u32 = ROUNDS * 20;
 
 /// The regular look for peers whose death would otherwise go unseen.
 pub(crate) struct Sweep {
@@ -42,36 +43,61 @@ impl Sweep {
 impl Verbs {
     pub(crate) fn blame(&self, peer: Rank, what: impl Display) -> Error {
         let (device, port) = (&self.adapter.choice.device, self.adapter.choice.port.number);
-        match self.port_down {
-            Some(_) => Error::peer_failed(peer, format_args!("{what}; port {port} of {device} is down here")),
-            None => Error::peer_failed(peer, what),
+        match self.is_port_down {
+            true => Error::peer_failed(peer, format_args!("{what}; port {port} of {device} is down here")),
+            false => Error::peer_failed(peer, what),
         }
     }
 
     /// Starts to end a link. What has arrived is still delivered.
     #[cold]
-    pub(crate) fn fail(&mut self, peer: Rank, what: impl Display) {
-        self.fail_with(peer, self.blame(peer, what));
+    pub(crate) fn fail(&mut self, peer: Rank, outlook: Outlook, what: impl Display) {
+        self.fail_with(peer, outlook, self.blame(peer, what));
     }
 
-    pub(crate) fn fail_with(&mut self, peer: Rank, cause: Error) {
-        let Some(link) = self.peers.link(peer).filter(|link| !link.is_failing()) else { return };
+    pub(crate) fn fail_with(&mut self, peer: Rank, outlook: Outlook, cause: Error) {
+        let Some(link) = self.peers.link(peer) else { return };
+        if let State::Failing(failure) = &mut link.state {
+            if (failure.outlook, outlook) == (Outlook::Broken, Outlook::Final) {
+                (failure.outlook, failure.cause) = (outlook, cause);
+            }
+            return;
+        }
         // If this fails the adapter is gone, and destroying the queue pair is still a fence.
         _ = link.connection.as_ref().map(|it| it.queue.pair.abort());
-        link.state =
-            State::Failing(Failure { cause, deaf: false, closed: false, since: Instant::now(), settled: None });
+        let (next_life, since, late_ops) = (link.life + 1, Instant::now(), Vec::new());
+        link.state = State::Failing(Failure {
+            cause,
+            outlook,
+            next_life,
+            is_rebuff: false,
+            deaf: false,
+            closed: false,
+            since,
+            settled: None,
+            late_ops,
+        });
         self.failing.push(peer);
     }
 
-    fn failure(&mut self, peer: Rank) -> Option<&mut Failure> {
+    pub(crate) fn failure(&mut self, peer: Rank) -> Option<&mut Failure> {
         if let State::Failing(failure) = &mut self.peers.link(peer)?.state { Some(failure) } else { None }
+    }
+
+    /// Fails an operation that has come when the peer has no open link, but not before the link's end is reported.
+    #[cold]
+    pub(crate) fn refuse_op(&mut self, peer: Rank, op: OpId) {
+        match self.failure(peer) {
+            Some(failure) => failure.late_ops.push(op),
+            None => self.shared.done.push_back((op, Err(self.peers.why_not_open(peer)))),
+        }
     }
 
     /// Ends a link from this side, tells the peer, and takes nothing more from it.
     #[cold]
     pub(crate) fn reject(&mut self, peer: Rank, what: &str) {
-        self.say_goodbye(peer);
-        self.fail(peer, what);
+        self.say_goodbye(peer, kind::CUT_OFF);
+        self.fail(peer, Outlook::Final, what);
         if let Some(failure) = self.failure(peer) {
             failure.deaf = true;
         }
@@ -80,10 +106,19 @@ impl Verbs {
     pub(crate) fn close(&mut self, peer: Rank) {
         const WHAT: &str = "was cut off by this rank";
         self.reject(peer, WHAT);
-        self.unreachable.retain(|entry| entry.0 != peer);
+        self.failed_dials.retain(|entry| entry.0 != peer);
+        self.peers.link(peer).into_iter().for_each(|link| link.dialled = false);
         match self.failure(peer) {
             Some(failure) => failure.closed = true,
             None => drop(self.peers.remove(peer, Error::peer_failed(peer, WHAT))),
+        }
+    }
+
+    /// Ends a link for the caller, who hears no more of it and may dial again.
+    pub(crate) fn discard(&mut self, peer: Rank) {
+        self.fail(peer, Outlook::Broken, "has lost its end of a verbs connection");
+        if let Some(failure) = self.failure(peer) {
+            (failure.deaf, failure.closed) = (true, true);
         }
     }
 
@@ -95,22 +130,26 @@ impl Verbs {
         }
         self.read_events();
         match status {
-            Status::NO_ANSWER => self.fail(peer, "does not answer over verbs: it has died, or the path to it is down"),
-            Status::REMOTE_ACCESS => self.fail(peer, "refused an access to memory that it has not registered"),
-            status => self.fail(peer, format_args!("lost its verbs connection: {status}")),
+            Status::NO_ANSWER => self.fail(peer, Outlook::Broken, "does not answer over verbs"),
+            Status::REMOTE_ACCESS => self.reject(peer, "refused an access to memory that it has not registered"),
+            status => self.fail(peer, Outlook::Broken, format_args!("lost its verbs connection: {status}")),
         }
     }
 
     #[cold]
     pub(crate) fn post_failed(&mut self, peer: Rank, cause: io::Error) {
-        self.fail(peer, format_args!("lost its verbs connection: cannot post a request: {cause}"));
+        self.fail(peer, Outlook::Broken, format_args!("lost its verbs connection: cannot post a request: {cause}"));
     }
 
     /// Ends all links, for a reason that lies with this node.
     #[cold]
     pub(crate) fn fail_all(&mut self, why: impl Display) {
         let what = format!("is out of reach of {}: {why}", self.adapter.choice.device);
-        self.peers.linked().into_iter().for_each(|peer| self.fail(peer, &what));
+        for peer in self.peers.linked() {
+            if self.peers.link(peer).is_some_and(|link| link.announced || link.connection.is_some()) {
+                self.fail(peer, Outlook::Broken, &what);
+            }
+        }
     }
 
     /// Ends all links, and makes no more.
@@ -124,11 +163,11 @@ impl Verbs {
         let port = self.adapter.choice.port.number;
         while let Some(event) = self.adapter.domain.device().next_event() {
             match event {
-                Event::PortDown(number) if number == port => _ = self.port_down.get_or_insert_with(Instant::now),
-                Event::PortUp(number) if number == port => self.port_down = None,
+                Event::PortDown(number) if number == port => self.is_port_down = true,
+                Event::PortUp(number) if number == port => self.is_port_down = false,
                 Event::QueuePairFailed(number) => {
                     if let Some(peer) = self.peers.owner(number) {
-                        self.reject(peer, "broke its verbs connection, as an access outside registered memory does");
+                        self.fail(peer, Outlook::Broken, "has a queue pair here that the adapter has failed");
                     }
                 }
                 Event::Fatal(part) => self.break_down(format_args!("{part} has failed")),
@@ -142,11 +181,10 @@ impl Verbs {
         if now < self.sweep.next {
             return;
         }
-        self.sweep.next = now + self.peer_timeout / ROUNDS;
+        self.sweep.next = now + self.patience / ROUNDS;
         self.read_events();
-        // A port that comes back soon loses nothing, since the adapter retries.
-        if self.port_down.is_some_and(|since| now.saturating_duration_since(since) > self.peer_timeout) {
-            self.fail_all("the link has not come back");
+        if self.is_port_down {
+            self.fail_all("the link is down");
         }
         let size = self.peers.size();
         let from = |first: u32| (first..size).chain(0..first).map(Rank);
@@ -182,7 +220,7 @@ impl Verbs {
             State::Open if is_needed || queue.holds_slots() => queue.probe(&mut self.shared),
             State::Closing(_) => queue.probe(&mut self.shared),
             // Its dialler may have died, or given up.
-            State::Calling | State::Listening if link.dial.is_none() && now > *since + self.peer_timeout / ROUNDS => {
+            State::Calling | State::Listening if link.dial.is_none() && now > *since + self.patience / ROUNDS => {
                 self.start_dial(peer);
                 Ok(())
             }
@@ -197,7 +235,7 @@ impl Verbs {
         let Some(link) = self.peers.usable(peer).filter(|link| link.connection.is_none()) else { return false };
         let asks = link.dial.is_none() && link.card.beacon != 0 && (link.watched || link.rendezvous.is_pending());
         if asks {
-            link.dial = Some(Dial::new(now, self.peer_timeout, self.random.fork()));
+            link.dial = Some(Dial::new(now, self.patience, self.random.fork()));
             self.list_dial(peer, now);
         }
         asks
@@ -217,14 +255,23 @@ impl Verbs {
                 self.failing.push(peer);
                 continue;
             }
-            let (cause, closed) = (failure.cause.clone(), failure.closed);
+            let &mut Failure { ref cause, outlook, next_life, closed, is_rebuff, .. } = failure;
+            let cause = cause.clone();
             let link = self.peers.remove(peer, cause.clone()).expect("it has a link");
-            let (announced, dialled) = (link.announced, link.dialled);
+            let (is_met, dialled) = (link.announced || link.is_met, link.dialled);
+            let is_awaited = dialled || (link.announced && !closed);
+            if outlook == Outlook::Broken {
+                self.peers.insert(link.successor(next_life));
+            }
             link.dismantle(&mut self.shared, &cause);
-            if announced && !closed {
-                sink.lost(peer, cause);
-            } else if dialled && !closed {
-                sink.unreachable(peer, cause);
+            match outlook {
+                // The caller has dialled since it discarded the link.
+                Outlook::Broken if closed && dialled => self.begin_dial(peer),
+                Outlook::Broken if is_awaited => sink.broken(peer, cause),
+                Outlook::Final if is_rebuff && (dialled || (is_met && !closed)) => sink.silent(peer, cause),
+                Outlook::Final if is_met && (dialled || !closed) => sink.lost(peer, cause),
+                Outlook::Final if dialled => sink.unreachable(peer, cause),
+                Outlook::Broken | Outlook::Final => {}
             }
             self.has_work = true;
             self.budget.reconsider();
@@ -262,8 +309,8 @@ impl Drop for Verbs {
             });
             unsettled.is_empty()
         });
-        self.peers.linked().into_iter().for_each(|peer| self.say_goodbye(peer));
-        self.linger(Instant::now() + self.peer_timeout / ROUNDS, |verbs| verbs.greeter.is_idle());
+        self.peers.linked().into_iter().for_each(|peer| self.say_goodbye(peer, kind::GOODBYE));
+        self.linger(Instant::now() + self.patience / ROUNDS, |verbs| verbs.greeter.is_idle());
     }
 }
 

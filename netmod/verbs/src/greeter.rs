@@ -30,10 +30,12 @@ pub(crate) mod kind {
     pub(crate) const ANSWER: u8 = 2;
     /// I cannot make a queue pair for you, for this reason.
     pub(crate) const REFUSAL: u8 = 3;
-    /// I have cut you off, or shut down.
+    /// I have shut down.
     pub(crate) const GOODBYE: u8 = 4;
-    /// My connections to you before this generation have ended.
+    /// My connections to you before this life and generation have ended.
     pub(crate) const ENDED: u8 = 5;
+    /// I have cut you off.
+    pub(crate) const CUT_OFF: u8 = 6;
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -45,6 +47,7 @@ pub(crate) struct Greeting {
     pub(crate) flush_key: u32,
     pub(crate) from: u32,
     pub(crate) to: u32,
+    pub(crate) life: u32,
     pub(crate) generation: u32,
     pub(crate) queue_pair: u32,
     pub(crate) sequence: u32,

@@ -24,6 +24,7 @@ mod params;
 mod peers;
 mod pool;
 mod queue;
+mod rail;
 mod reason;
 mod rendezvous;
 mod rma;
@@ -33,14 +34,25 @@ mod transfers;
 mod watcher;
 mod wire;
 
-use nemra_base::Result;
-use nemra_netmod::{Factory, Netmod, Setup};
+use nemra_base::{Result, notice};
+use nemra_netmod::{Factory, Rails, Setup};
 
 /// This netmod, for the list of all.
 pub static FACTORY: Factory =
     Factory { name: "verbs", params: params::Params::TABLE, open, has_hardware: adapter::has_hardware };
 
-/// Opens the netmod on the best active port, or on the one that the parameters name.
-fn open(setup: &Setup) -> Result<Box<dyn Netmod>> {
-    Ok(Box::new(endpoint::Verbs::open(setup)?))
+/// Opens a rail on each of the best active ports that the parameters allow.
+fn open(setup: &Setup) -> Result<Rails> {
+    let params = params::Params::read(&setup.settings);
+    let adapters = adapter::Adapter::open_all(&params, setup)?;
+    let (count, mut rails) = (adapters.len(), Rails::new());
+    for adapter in adapters {
+        let label = adapter.label();
+        match endpoint::Verbs::open(setup, &params, adapter, count) {
+            Ok(rail) => rails.push(Box::new(rail)),
+            Err(cause) if rails.is_empty() => return Err(cause),
+            Err(cause) => notice(setup.rank, format_args!("not using the rail {label}: {cause}")),
+        }
+    }
+    Ok(rails)
 }

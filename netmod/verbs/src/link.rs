@@ -6,9 +6,9 @@ use std::io;
 use std::rc::Rc;
 use std::time::Instant;
 
-use nemra_base::{Error, Rank};
+use nemra_base::{Error, OpId, Rank};
 use nemra_netmod::Sink;
-use nemra_verbs::AddressHandle;
+use nemra_verbs::{AddressHandle, Domain};
 
 use crate::card::{Card, Path};
 use crate::dial::Dial;
@@ -41,20 +41,35 @@ pub(crate) struct Closing {
     is_answered: bool,
 }
 
+/// What a failure means for the next dial.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outlook {
+    /// The path or a queue pair has failed, and the peer may be dialled again.
+    Broken,
+    /// The peer has ended or has broken the protocol, or one end has cut the other off.
+    Final,
+}
+
 pub(crate) struct Failure {
     pub(crate) cause: Error,
+    pub(crate) outlook: Outlook,
+    /// That of the link which takes this one's place.
+    pub(crate) next_life: u32,
+    /// The peer has said that it has cut this rank off, and so it lives.
+    pub(crate) is_rebuff: bool,
     /// Whether what the peer has sent is thrown away.
     pub(crate) deaf: bool,
-    /// Whether the caller asked for this, and hears no more of the peer.
+    /// Whether the caller asked for this, and hears no more of the link.
     pub(crate) closed: bool,
     pub(crate) since: Instant,
     /// Once the adapter has written the last completions: the count of polled ones by which all have been seen.
     pub(crate) settled: Option<u64>,
+    /// The operations that have come since.
+    pub(crate) late_ops: Vec<OpId>,
 }
 
 pub(crate) struct Connection {
     pub(crate) queue: SendQueue,
-    pub(crate) address: Option<Rc<AddressHandle>>,
     /// The first packet sequence number that it sends.
     pub(crate) sequence: u32,
     /// When it was made, opened, or began to close.
@@ -68,7 +83,11 @@ pub(crate) struct Link {
     pub(crate) rendezvous: Rendezvous,
     pub(crate) peer: Rank,
     pub(crate) state: State,
-    /// Both ends number their connections alike, so that a late greeting is known as one.
+    /// Goes up when a link breaks, and its offers and frames are lost. The peer's end then breaks too, and follows.
+    pub(crate) life: u32,
+    /// Whether an earlier life has been reported as connected.
+    pub(crate) is_met: bool,
+    /// Within a life, both ends number their connections alike, so that a late greeting is known as one.
     pub(crate) generation: u32,
     /// Counts this end's queue pairs, for the ids of requests.
     pub(crate) serial: u8,
@@ -85,6 +104,10 @@ pub(crate) struct Link {
     pub(crate) watched: bool,
     pub(crate) card: Card,
     pub(crate) path: Path,
+    /// Kept through all lives: to resolve an absent RoCE neighbour again would block the rank for a second.
+    pub(crate) address: Option<Rc<AddressHandle>>,
+    /// A try at that has failed.
+    pub(crate) was_unresolved: bool,
     pub(crate) dial: Option<Dial>,
 }
 
@@ -96,6 +119,8 @@ impl Link {
             rendezvous: Rendezvous::default(),
             peer,
             state: State::Idle,
+            life: 0,
+            is_met: false,
             generation: 0,
             serial: 0,
             sent_in: 0,
@@ -107,8 +132,31 @@ impl Link {
             watched: false,
             card,
             path,
+            address: None,
+            was_unresolved: false,
             dial: None,
         }
+    }
+
+    /// The link that takes the place of this one, which has broken.
+    pub(crate) fn successor(&self, life: u32) -> Self {
+        Self {
+            life,
+            is_met: self.is_met || self.announced,
+            serial: self.serial,
+            address: self.address.clone(),
+            was_unresolved: self.was_unresolved,
+            ..Self::new(self.peer, self.card, self.path)
+        }
+    }
+
+    pub(crate) fn resolve(&mut self, domain: &Domain) -> io::Result<Rc<AddressHandle>> {
+        if let Some(address) = &self.address {
+            return Ok(address.clone());
+        }
+        let address = AddressHandle::new(domain, &self.path.route);
+        self.was_unresolved = address.is_err();
+        Ok(self.address.insert(Rc::new(address?)).clone())
     }
 
     pub(crate) fn is_failing(&self) -> bool {
@@ -261,7 +309,8 @@ impl Link {
     /// Destroys the queue pair and registrations, which fences all memory, and then fails what was pending.
     pub(crate) fn dismantle(self, shared: &mut Shared, cause: &Error) {
         let unsent = self.connection.map(|connection| connection.queue.dismantle(shared)).unwrap_or_default();
-        let ops = [unsent, self.transfers.dismantle(shared), self.rendezvous.dismantle()];
+        let late = if let State::Failing(failure) = self.state { failure.late_ops } else { Vec::new() };
+        let ops = [unsent, self.transfers.dismantle(shared), self.rendezvous.dismantle(), late];
         shared.done.extend(ops.into_iter().flatten().map(|op| (op, Err(cause.clone()))));
     }
 }

@@ -289,6 +289,13 @@ impl Memory {
             .or_else(|| self.add_to_cache(memory, self.budget / 2, counters))
     }
 
+    /// Has the cache hold `memory` if it can, so that transfers of its ranges need no entries of their own.
+    pub(crate) fn cache_whole(&mut self, memory: RawBuf, counters: &mut Counters) {
+        if self.find(memory, Access::empty(), counters).is_none() {
+            self.add_to_cache(memory, 0, counters);
+        }
+    }
+
     /// Decides how up to `most` bytes at `cursor` move, for a queue that has `pinned` pieces.
     ///
     /// # Safety

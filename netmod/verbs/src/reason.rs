@@ -7,7 +7,7 @@ const CUT: &str = "...";
 /// UTF-8, padded with zeroes. It is as long as the smallest MTU allows.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
-pub(crate) struct Reason([[u8; 4]; 33]);
+pub(crate) struct Reason([[u8; 4]; 32]);
 
 impl Reason {
     /// A text that is too long loses its start, since the cause and the remedy come last.

@@ -2,7 +2,7 @@
 //!
 //! The ticket of registered memory says where to read. For other memory the fetching side sends `Want`, and the
 //! offering side answers, in order, with a `Piece` to read for what it could pin and with `Data` for the rest. Either
-//! way, `Done` follows the last fetch, and ends the offer.
+//! way, `Done` follows a last fetch, and ends the offer.
 
 use std::collections::VecDeque;
 use std::io;
@@ -26,9 +26,10 @@ const BAD_TICKET: Violation = "sent a malformed verbs ticket";
 const NO_SUCH_FETCH: Violation = "sent verbs data that this rank has not asked for";
 const NO_SUCH_OFFER: Violation = "named verbs data that this rank does not offer";
 
-/// The upper half of a ticket's first word. The lower half is the offer; then come its length, address and key.
-const READABLE: u64 = 0x7265_6164;
-const ON_REQUEST: u64 = 0x7761_6e74;
+/// A ticket's words are the key and the offer, the kind and the length, and the address. These are the kinds.
+const READABLE: u64 = 0x72;
+const ON_REQUEST: u64 = 0x77;
+const LENGTH_BITS: u32 = 56;
 
 struct Offer {
     op: OpId,
@@ -36,6 +37,8 @@ struct Offer {
     _held: Option<RegionRef>,
     /// The streams and pieces that still use the memory.
     users: u32,
+    /// It ends with its last user.
+    is_withdrawn: bool,
 }
 
 struct Fetch {
@@ -71,8 +74,22 @@ impl Rendezvous {
         let held = shared.memory.for_offer(memory, &mut shared.counters);
         let (kind, address, key) =
             held.as_ref().map_or((ON_REQUEST, 0, 0), |held| (READABLE, memory.address(), held.region().remote_key()));
-        let offer = self.offers.insert(Offer { op, memory, _held: held, users: 0 });
-        [kind << 32 | offer as u64, memory.len() as u64, address, key.into()]
+        let offer = self.offers.insert(Offer { op, memory, _held: held, users: 0, is_withdrawn: false });
+        [u64::from(key) << 32 | offer as u64, kind << LENGTH_BITS | memory.len() as u64, address, 0]
+    }
+
+    /// As [`Rail::withdraw`](nemra_netmod::Rail::withdraw). The word that a piece has been read may still be on its way.
+    pub(crate) fn withdraw(&mut self, shared: &mut Shared, [name, ..]: Ticket) {
+        if let Some(offer) = self.offers.get_mut(name as u32 as usize) {
+            offer.is_withdrawn = true;
+            self.end_if_withdrawn(shared, name as u32);
+        }
+    }
+
+    fn end_if_withdrawn(&mut self, shared: &mut Shared, offer: u32) {
+        if matches!(self.offers[offer as usize], Offer { users: 0, is_withdrawn: true, .. }) {
+            shared.done.push_back((self.offers.remove(offer as usize).op, Ok(())));
+        }
     }
 
     /// Takes on `op` even if the ticket is malformed.
@@ -83,19 +100,20 @@ impl Rendezvous {
         &mut self,
         shared: &mut Shared,
         transfers: &mut Transfers,
-        [name, offered, address, key]: Ticket,
+        [name, extent, address, _]: Ticket,
         portion: Portion,
         into: RawBuf,
         op: OpId,
     ) -> Result<(), Violation> {
-        let (kind, offer, len) = (name >> 32, name as u32, into.len() as u64);
+        let (key, offer, len) = ((name >> 32) as u32, name as u32, into.len() as u64);
+        let (kind, offered) = (extent >> LENGTH_BITS, extent % (1 << LENGTH_BITS));
         let (offset, ends) = (portion.offset as u64, portion.is_last.then_some(offer));
         let fetch = self.fetches.insert(Fetch { op, ends, unclaimed: into, missing: into.len() }) as u32;
         match kind {
             _ if offset.saturating_add(len) > offered => Err(BAD_TICKET),
             READABLE | ON_REQUEST if len == 0 => self.arrived(shared, fetch, 0),
             READABLE => {
-                let from = Target { address: address.wrapping_add(offset), key: key.try_into().or(Err(BAD_TICKET))? };
+                let from = Target { address: address.wrapping_add(offset), key };
                 self.read(transfers, fetch, from, len, false)
             }
             ON_REQUEST => {
@@ -165,7 +183,11 @@ impl Rendezvous {
             Control::Piece { fetch, key, address, len } => {
                 self.read(transfers, fetch, Target { address, key }, len, true)?;
             }
-            Control::PieceRead => self.offers[self.lent.pop_front().ok_or(NO_SUCH_OFFER)?.0 as usize].users -= 1,
+            Control::PieceRead => {
+                let (offer, _) = self.lent.pop_front().ok_or(NO_SUCH_OFFER)?;
+                self.offers[offer as usize].users -= 1;
+                self.end_if_withdrawn(shared, offer);
+            }
             Control::Done { offer } => {
                 self.offers.get(offer as usize).filter(|offer| offer.users == 0).ok_or(NO_SUCH_OFFER)?;
                 shared.done.push_back((self.offers.remove(offer as usize).op, Ok(())));
@@ -214,8 +236,10 @@ impl Rendezvous {
                     }
                 }
                 if cursor.rest.is_empty() {
-                    self.offers[*offer as usize].users -= 1;
+                    let offer = *offer;
+                    self.offers[offer as usize].users -= 1;
                     self.streams.pop_front();
+                    self.end_if_withdrawn(shared, offer);
                 }
                 true
             } else {

@@ -4,22 +4,19 @@ use std::mem;
 
 use nemra_base::params::Size;
 use nemra_base::{Error, ErrorKind, OpId, Rank, RawBuf, Result};
-use nemra_netmod::{Atomic, Region, Remote, Rma};
+use nemra_netmod::{Atomic, NO_KEY, Region, Remote, Rma};
 use nemra_verbs::Target;
 
 use crate::endpoint::{Verbs, list};
 use crate::queue::BATCH;
 use crate::transfers::{Action, Finish};
 
-/// The key of a region that peers cannot reach. An adapter's keys have 32 bits.
-const NO_KEY: u64 = u64::MAX;
-
 impl Verbs {
     /// # Safety
     /// `local` must be fit for `action` until `op` completes or the netmod is dropped.
     unsafe fn access(&mut self, peer: Rank, action: Action, local: RawBuf, remote: Remote, op: OpId) {
-        let result = match (self.peers.usable(peer), u32::try_from(remote.key)) {
-            (None, _) => Err(self.peers.why_not_open(peer)),
+        let result = match (self.peers.usable(peer), u32::try_from(remote.key[0])) {
+            (None, _) => return self.refuse_op(peer, op),
             _ if local.is_empty() && !matches!(action, Action::Flush) => Ok(()),
             (_, Err(_)) => Err(Error::new(ErrorKind::OutOfBounds, format!("{peer} has not exposed that memory"))),
             (Some(link), Ok(key)) => {
@@ -41,7 +38,7 @@ impl Rma for Verbs {
     unsafe fn register(&mut self, memory: RawBuf, exposed: bool) -> Result<Region> {
         if memory.is_empty() {
             // Adapters refuse empty regions. No registration has this id.
-            return Ok(Region { id: 0, key: NO_KEY });
+            return Ok(Region { id: 0, key: [NO_KEY; _] });
         }
         // SAFETY: promised by the caller.
         let (id, key) = unsafe { self.shared.memory.register(memory, exposed) }.map_err(|cause| {
@@ -49,7 +46,7 @@ impl Rma for Verbs {
             self.adapter.failed(format_args!("register {}", Size(memory.len())), cause)
         })?;
         self.shared.counters.registrations += 1;
-        Ok(Region { id, key: if exposed { key.into() } else { NO_KEY } })
+        Ok(Region { id, key: [if exposed { key.into() } else { NO_KEY }, NO_KEY, NO_KEY, NO_KEY] })
     }
 
     fn deregister(&mut self, region: Region) {
@@ -68,7 +65,7 @@ impl Rma for Verbs {
 
     fn confirm_puts(&mut self, peer: Rank, op: OpId) {
         // SAFETY: it touches none of the caller's memory.
-        unsafe { self.access(peer, Action::Flush, RawBuf::EMPTY, Remote { address: 0, key: 0 }, op) }
+        unsafe { self.access(peer, Action::Flush, RawBuf::EMPTY, Remote { address: 0, key: [0; _] }, op) }
     }
 
     fn has_atomics(&self) -> bool {

@@ -6,5 +6,5 @@ use nemra_netmod::{Setup, conformance_tests};
 conformance_tests!(
     #[ignore = "needs an RDMA device"]
     Scale::Small,
-    |setup: &Setup| (nemra_netmod_verbs::FACTORY.open)(setup).unwrap()
+    |setup: &Setup| -> Box<dyn nemra_netmod::Netmod> { (nemra_netmod_verbs::FACTORY.open)(setup).unwrap().remove(0) }
 );

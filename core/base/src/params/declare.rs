@@ -61,8 +61,8 @@ macro_rules! params {
 params! {
     /// The parameters that several layers read. Every [`Settings`](crate::Settings) has them.
     pub struct Common {
-        peer_timeout: Duration = "10s",
-            "How long a peer's kernel or adapter may stay silent before the peer counts as dead.";
+        peer_timeout: Duration = "60s",
+            "How long every rail to a peer must be silent, at least, before this rank gives it up.";
         cpu_tuning: CpuTuning = "auto",
             "The make of processor that copies through shared memory are tuned for: `intel` or `amd`.";
         config: PathBuf = "/etc/nemra.toml",

@@ -122,7 +122,7 @@ impl<L: Local> Channel<L> {
     /// Whether a receive with `key` would be the first in line, with nothing else for this rank to do.
     #[inline(always)]
     fn is_next(&mut self, key: Key) -> bool {
-        self.protocols.receives.would_be_first(key) && !self.has_work() && self.transports.are_netmods_quiet()
+        self.protocols.receives.would_be_first(key) && !self.has_work() && self.transports.is_network_quiet()
     }
 }
 

@@ -68,7 +68,7 @@ impl<L: Local> Channel<L> {
     /// # Safety
     /// `memory` must stay mapped until it is deregistered or the channel is dropped.
     pub unsafe fn register_memory(&mut self, memory: RawBuf) -> Option<Region> {
-        let (_, adapter) = self.transports.adapter().filter(|_| !memory.is_empty())?;
+        let adapter = self.transports.adapter().filter(|_| !memory.is_empty())?;
         // SAFETY: the caller vouches for `memory`.
         unsafe { adapter.register(memory, false) }.inspect_err(|cause| tracing::info!("{cause}")).ok()
     }

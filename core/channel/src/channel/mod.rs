@@ -12,19 +12,20 @@ mod partitioned;
 mod receives;
 mod recovery;
 mod report;
+mod routes;
 mod sends;
 
 use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
-use nemra_base::{Error, OpId, Rank, Result, abort_on_panic};
+use nemra_base::{Error, OpId, Rank, abort_on_panic};
 use nemra_netmod::Local;
 
 use crate::deferred::Deferred;
 use crate::inbox::Inbox;
 use crate::params::Params;
+use crate::paths::LostPath;
 use crate::protocols::Protocols;
-use crate::router::{Router, Routing};
 use crate::transports::{Transports, Via};
 use crate::{failure, shutdown};
 
@@ -39,7 +40,6 @@ pub struct Channel<L> {
     /// First, so that it is dropped before the memory that its operations use.
     transports: Transports<L>,
     protocols: Protocols,
-    router: Router,
     /// Counts the tries of `direct`, in steps that make it wrap when one is to go the usual way.
     direct_receives: u8,
     /// A helper thread is the caller.
@@ -52,14 +52,7 @@ impl<L: Local> Channel<L> {
     /// The channel of `rank` in a job of `size`.
     pub fn new(rank: Rank, size: u32, params: &Params, transports: Transports<L>) -> Self {
         let protocols = Protocols::new(rank, size, params);
-        Self {
-            transports,
-            protocols,
-            router: Router::default(),
-            direct_receives: 0,
-            is_lent: false,
-            has_unfenced_writes: false,
-        }
+        Self { transports, protocols, direct_receives: 0, is_lent: false, has_unfenced_writes: false }
     }
 
     /// This rank.
@@ -79,21 +72,6 @@ impl<L: Local> Channel<L> {
         &mut self.transports
     }
 
-    /// The name of the transport that carries this rank's frames to `peer`, once there is one. It starts the search.
-    pub fn route(&mut self, peer: Rank) -> Result<Option<&'static str>> {
-        let services = &mut self.protocols.services;
-        if let Some(via) = services.peers.via(peer) {
-            return Ok(Some(self.transports.get(via).name()));
-        }
-        if let Some(cause) = services.peers.absence(peer) {
-            return Err(cause.clone());
-        }
-        if services.peers.needs_dial(peer) {
-            services.deferred.push_back(Deferred::Dial(peer));
-        }
-        Ok(None)
-    }
-
     /// Every failure of a peer so far, the oldest first.
     #[inline]
     pub fn failures(&self) -> &[Error] {
@@ -104,6 +82,12 @@ impl<L: Local> Channel<L> {
     #[inline]
     pub fn failure(&self, peer: Rank) -> Option<&Error> {
         self.protocols.services.peers.failure(peer)
+    }
+
+    /// Why the ranks that pass `is_member` cannot all work together: one has failed, or the path between two.
+    pub fn failure_among(&self, is_member: impl Fn(Rank) -> bool) -> Option<Error> {
+        let failed = self.failures().iter().find(|cause| cause.peer().is_some_and(&is_member));
+        failed.cloned().or_else(|| Some(self.protocols.paths.broken_among(is_member)?.error()))
     }
 
     /// Polls every transport once, and sends what waits. Returns whether anything moved.
@@ -170,13 +154,13 @@ impl<L: Local> Channel<L> {
 
     #[inline(always)]
     fn poll(&mut self) -> bool {
-        let moved = self.transports.local().poll_into(&mut Inbox::new(&mut self.protocols));
-        if self.transports.has_netmods() { self.poll_netmods() | moved } else { moved }
+        let moved = self.transports.local().poll_into(&mut Inbox::new(&mut self.protocols, Via::Local));
+        if self.transports.network().is_some() { self.poll_network() | moved } else { moved }
     }
 
     #[inline(never)]
-    fn poll_netmods(&mut self) -> bool {
-        self.transports.poll_netmods(&mut Inbox::new(&mut self.protocols), Inbox::switch_to)
+    fn poll_network(&mut self) -> bool {
+        self.transports.poll_network(&mut Inbox::new(&mut self.protocols, Via::Network))
     }
 
     /// Whether the next `progress` has something to send or do, whatever arrives.
@@ -200,21 +184,13 @@ impl<L: Local> Channel<L> {
     }
 
     fn run(&mut self, task: Deferred) {
-        let Self { transports, router, protocols: Protocols { services, remote, streams, .. }, .. } = self;
+        let Self { transports, protocols: Protocols { services, remote, streams, .. }, .. } = self;
         match task {
             Deferred::Dial(peer) => self.dial(peer),
-            // It was cut off in the very poll that connected it.
-            Deferred::Connected(peer, via) if services.peers.has_failed(peer) => {
-                failure::tell_cut_off(services, transports.get(via), peer);
-            }
-            Deferred::Connected(peer, via) => {
-                let routing = router.on_connected(services, transports, peer, via);
-                self.on_dial_ended(peer, via, routing, Ok(()));
-            }
-            Deferred::Unreachable(peer, via, cause) => {
-                let routing = router.on_unreachable(services, transports, peer, via, cause.clone());
-                self.on_dial_ended(peer, via, routing, Err(cause));
-            }
+            Deferred::Doubt(peer) => self.doubt(peer),
+            Deferred::Connected(peer, via) => self.on_connected(peer, via),
+            Deferred::Unreachable(peer, cause) => self.on_unreachable(peer, cause),
+            Deferred::Silent(peer, cause) => self.on_silent(peer, cause),
             // SAFETY: whoever deferred the fetch keeps `into` writable until `op` finishes.
             Deferred::Fetch { peer, via, ticket, portion, into, op } => unsafe {
                 transports.get(via).fetch(peer, ticket, portion, into, op);
@@ -246,46 +222,6 @@ impl<L: Local> Channel<L> {
         is_sealed
     }
 
-    /// Starts the search for a route before the first frame to `peer`, so that a local one gets that frame at once.
-    #[inline]
-    fn connect(&mut self, peer: Rank) {
-        if self.protocols.services.peers.needs_dial(peer) {
-            abort_on_panic(|| {
-                self.dial(peer);
-                self.protocols.services.send_backlogs(&mut self.transports);
-            });
-        }
-    }
-
-    #[cold]
-    fn dial(&mut self, peer: Rank) {
-        if self.protocols.services.peers.needs_dial(peer) {
-            let routing = self.router.dial(&mut self.protocols.services, &mut self.transports, peer);
-            self.on_routing(peer, routing);
-        }
-    }
-
-    fn on_dial_ended(&mut self, peer: Rank, via: Via, routing: Routing, outcome: Result<()>) {
-        self.on_routing(peer, routing);
-        let Protocols { services, remote, .. } = &mut self.protocols;
-        remote.on_dial_ended(services, &mut self.transports, peer, via, outcome);
-    }
-
-    fn on_routing(&mut self, peer: Rank, routing: Routing) {
-        let protocols = &mut self.protocols;
-        match routing {
-            Routing::Unchanged => {}
-            Routing::Up => {
-                protocols.failures.tell_deaths(&mut protocols.services, peer);
-                protocols.revocations.tell_all(&mut protocols.services, peer);
-                protocols.shutdown.tell(&mut protocols.services, peer);
-            }
-            Routing::PeerDead(cause) => protocols.fail_peer(peer, cause),
-            // The others are not told that the peer is dead.
-            Routing::NoWay(cause) => protocols.cut_off(peer, cause),
-        }
-    }
-
     /// Acts on the deaths that others have reported.
     fn judge_accusations(&mut self) {
         if !self.protocols.failures.has_accusations() {
@@ -296,7 +232,9 @@ impl<L: Local> Channel<L> {
             self.poll();
         }
         for death in self.protocols.failures.take_accusations() {
-            if self.failure(death.witness()).is_none() {
+            // A rank that has lost the path to another closes it, which that one may take for a death.
+            let is_path = self.protocols.paths.has(LostPath { from: death.dead(), to: death.witness() });
+            if self.failure(death.witness()).is_none() && !is_path {
                 self.protocols.accept_death(death);
             }
         }

@@ -112,8 +112,7 @@ impl<L: Local> Channel<L> {
 
     /// Says who takes part in a context. Messages may arrive for it before.
     pub fn open_context(&mut self, context: Context, members: Rc<[Rank]>, traffic: Traffic) {
-        let failed = self.failures().iter().find(|cause| cause.peer().is_some_and(|peer| members.contains(&peer)));
-        let failed = failed.filter(|_| traffic == Traffic::Collectives).cloned();
+        let failed = self.failure_among(|peer| members.contains(&peer)).filter(|_| traffic == Traffic::Collectives);
         self.protocols.receives.open_context(context, members, traffic);
         self.protocols.apply_revocation(context);
         if let Some(cause) = failed {

@@ -30,8 +30,7 @@ impl<L: Local> Channel<L> {
                 Activity::Remote => format!("an access to a segment, with {}", key.peer),
                 Activity::Other => return None,
             };
-            let is_dialling =
-                key.peer != Key::ANY_SOURCE && matches!(services.peers.route(key.peer), Route::Dialling(_));
+            let is_dialling = key.peer != Key::ANY_SOURCE && services.peers.route(key.peer) == Route::Dialling;
             Some(format!("waits for {what}{}", if is_dialling { " (no connection yet)" } else { "" }))
         });
         let unmatched =

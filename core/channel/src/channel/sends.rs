@@ -108,15 +108,15 @@ impl<L: Local> Channel<L> {
         let header = Header { handler, word: key.word };
         match self.protocols.services.outbox.credit(key.peer).spend(prefix.len(), payload.len())? {
             Via::Local => self.transports.local().push(key.peer, Frame { header, prefix, payload }).then_some(DONE),
-            Via::Netmod(index) => self.send_on_netmod(index, key, handler, prefix, payload),
+            Via::Network => self.send_on_network(key, handler, prefix, payload),
         }
     }
 
     #[inline(never)]
-    fn send_on_netmod(&mut self, index: u8, key: Key, handler: u8, prefix: &[u8], payload: &[u8]) -> Option<OpId> {
+    fn send_on_network(&mut self, key: Key, handler: u8, prefix: &[u8], payload: &[u8]) -> Option<OpId> {
         let frame = Frame { header: Header { handler, word: key.word }, prefix, payload };
         let op = self.protocols.services.ops.start(activity(handler), key, RawBuf::EMPTY);
-        let outcome = abort_on_panic(|| self.transports.get(Via::Netmod(index)).try_send(key.peer, frame, Some(op)));
+        let outcome = abort_on_panic(|| self.transports.get(Via::Network).try_send(key.peer, frame, Some(op)));
         self.settle_frame(op, outcome)
     }
 

@@ -380,6 +380,15 @@ impl Receives {
         }
     }
 
+    /// Closes the collectives of the groups that hold both `ends`, since members would wait for either in vain.
+    pub(crate) fn on_path_broken(&mut self, services: &mut Services, ends: [Rank; 2], cause: &Error) {
+        for (context, traffic) in self.contexts.with_member(ends[0]) {
+            if traffic == Traffic::Collectives && self.members(context).is_some_and(|it| it.contains(&ends[1])) {
+                self.close_context(services, context, cause);
+            }
+        }
+    }
+
     /// An error if no rank can send a message that `key` accepts, as long as this one only waits.
     pub(crate) fn check_senders(&self, services: &mut Services, key: Key) -> Result<()> {
         let rank = services.rank;

@@ -1,14 +1,12 @@
 //! Remote memory in hardware.
 //!
-//! The adapter has its own connection to each peer, since a segment's atomics must use it even where the route is
-//! shared memory. It can only add to a word or compare and swap it, so other updates loop on the latter.
+//! The network is dialled for it even where the route is shared memory, since all of a segment's atomics must use
+//! the adapter. It can only add to a word or compare and swap it, so other updates loop on the latter.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 
-use nemra_base::params::variable;
 use nemra_base::{Error, ErrorKind, OpId, Rank, RawBuf, Result};
-use nemra_layout::Data;
 use nemra_netmod::{Atomic, Local, Remote};
 use slab::Slab;
 
@@ -17,7 +15,7 @@ use super::update::{Action, Piece, Update};
 use crate::deferred::Deferred;
 use crate::ops::{Activity, Listener, Ops};
 use crate::services::Services;
-use crate::transports::{Dial, Transports, Via};
+use crate::transports::{Transports, Via};
 
 /// How many words of one update are in flight at once.
 const WINDOW: usize = 16;
@@ -37,6 +35,8 @@ struct Target {
     connection: Connection,
     /// Puts and gets that wait for the connection.
     waiting: VecDeque<Access>,
+    /// Those that have found no adapter that reaches the peer.
+    returned: VecDeque<Access>,
     /// They run one after the other.
     updates: VecDeque<Updating>,
     in_flight: usize,
@@ -48,7 +48,7 @@ struct Target {
 
 impl Target {
     fn is_working(&self) -> bool {
-        self.in_flight != 0 || !self.waiting.is_empty() || !self.updates.is_empty()
+        self.in_flight != 0 || !self.waiting.is_empty() || !self.returned.is_empty() || !self.updates.is_empty()
     }
 
     fn is_busy(&self) -> bool {
@@ -80,19 +80,12 @@ impl Updating {
 
 /// Something that the adapter is doing.
 enum Work {
-    Put {
-        op: OpId,
-        then: Option<Notification>,
-    },
-    Get(OpId),
+    /// A put or a get.
+    Transfer(Access),
     /// The wait for earlier puts to reach the peer's memory, and the put whose notification follows that.
     Confirmation(Option<(OpId, Notification)>),
     /// One word of the peer's oldest update.
-    Word {
-        index: usize,
-        atomic: Atomic,
-        former: Box<Cell<u64>>,
-    },
+    Word { index: usize, atomic: Atomic, former: Box<Cell<u64>> },
 }
 
 pub(super) struct Adapter {
@@ -135,14 +128,8 @@ impl Adapter {
             }
             _ => target.waiting.push_back(access),
         }
-        if let (Connection::Unused, Some((index, _))) = (&target.connection, transports.adapter()) {
-            target.connection = match transports.dial(index, peer) {
-                Ok(Dial::Started) => Connection::Dialling,
-                Ok(Dial::PeerLacksNetmod) => {
-                    Connection::Down(Error::peer_failed(peer, "has no adapter of this rank's kind"))
-                }
-                Err(cause) => Connection::Down(cause),
-            };
+        if let Connection::Unused = target.connection {
+            target.connection = transports.dial(peer).map_or_else(Connection::Down, |()| Connection::Dialling);
         }
     }
 
@@ -157,10 +144,11 @@ impl Adapter {
         true
     }
 
-    /// Removes the oldest put or get that waits for a connection which has failed.
+    /// Removes the oldest put or get that the adapter cannot do.
     pub(super) fn take_stranded(&mut self, peer: Rank) -> Option<Access> {
         let target = self.targets.get_mut(&peer)?;
-        if let Connection::Down(_) = target.connection { target.waiting.pop_front() } else { None }
+        let is_down = matches!(target.connection, Connection::Down(_));
+        target.returned.pop_front().or_else(|| target.waiting.pop_front_if(|_| is_down))
     }
 
     /// Takes the next step of the accesses to a peer.
@@ -168,7 +156,8 @@ impl Adapter {
         let failure = match self.targets.get(&peer).map(|target| &target.connection) {
             None | Some(Connection::Unused | Connection::Dialling) => return,
             Some(Connection::Down(cause)) => {
-                Some(services.peers.failure(peer).cloned().unwrap_or_else(|| no_atomics(transports, cause)))
+                let no_way = || Error::new(ErrorKind::Unavailable, format!("cannot do atomics: {cause}"));
+                Some(services.peers.failure(peer).cloned().unwrap_or_else(no_way))
             }
             Some(Connection::Up) => None,
         };
@@ -199,12 +188,14 @@ impl Adapter {
             services.deferred.push_back(Deferred::Remote(peer));
             self.target(peer).in_flight -= 1;
             match work {
-                Work::Put { op, then } if result.is_ok() => {
+                Work::Transfer(access) if result.as_ref().is_err_and(|it| it.kind() == ErrorKind::Unavailable) => {
+                    self.target(peer).returned.push_back(access);
+                }
+                Work::Transfer(Access { what: What::Put(_, then), op, .. }) if result.is_ok() => {
                     self.target(peer).has_unconfirmed_puts = true;
-                    let by_adapter = transports.adapter().map(|(index, _)| Via::Netmod(index));
                     match then {
                         None => services.ops.succeed(op),
-                        Some(then) if services.peers.via(peer) == by_adapter => {
+                        Some(then) if services.peers.via(peer) == Some(Via::Network) => {
                             then.send(services, transports, peer, op)
                         }
                         // On any other route the notification could overtake the data.
@@ -212,7 +203,7 @@ impl Adapter {
                     }
                 }
                 Work::Confirmation(Some((op, then))) if result.is_ok() => then.send(services, transports, peer, op),
-                Work::Put { op, .. } | Work::Get(op) | Work::Confirmation(Some((op, _))) => {
+                Work::Transfer(Access { op, .. }) | Work::Confirmation(Some((op, _))) => {
                     services.ops.finish(op, result)
                 }
                 Work::Confirmation(None) => self.target(peer).doubt = result.err(),
@@ -252,22 +243,12 @@ impl Adapter {
 
     fn transfer(&mut self, ops: &mut Ops, transports: &mut Transports<impl Local>, access: Access) {
         let remote = access.first_remote().expect("only accesses with a remote address come here");
-        let (Access { peer, what, op, .. }, plain) =
-            (access, |data: Data| data.as_contiguous().expect("it has no gaps"));
+        let (What::Put(data, _) | What::Get(data)) = &access.what else { unreachable!("updates have their own queue") };
+        let (peer, is_put) = (access.peer, matches!(access.what, What::Put(..)));
+        let local = data.as_contiguous().expect("it has no gaps");
+        let (step, adapter) = (self.launch(ops, transports, peer, Work::Transfer(access)), transports.rma());
         // SAFETY: an access's buffers stay valid until its `op` finishes, which is after the adapter's operation.
-        unsafe {
-            match what {
-                What::Put(data, then) => {
-                    let step = self.launch(ops, transports, peer, Work::Put { op, then });
-                    transports.rma().put(peer, plain(data), remote, step);
-                }
-                What::Get(into) => {
-                    let step = self.launch(ops, transports, peer, Work::Get(op));
-                    transports.rma().get(peer, remote, plain(into), step);
-                }
-                What::Update(_) => unreachable!("updates have their own queue"),
-            }
-        }
+        unsafe { if is_put { adapter.put(peer, local, remote, step) } else { adapter.get(peer, remote, local, step) } }
     }
 
     fn advance_updates(
@@ -338,12 +319,4 @@ impl Adapter {
         updating.failure = updating.failure.take().or(result.err());
         true
     }
-}
-
-/// The error of an update whose peer the adapter cannot reach. Unlike a put or a get, it has no other way.
-#[cold]
-fn no_atomics(transports: &mut Transports<impl Local>, cause: &Error) -> Error {
-    let (index, _) = transports.adapter().expect("only a rank with an adapter uses one");
-    let switch = variable(&format!("{}_atomics", transports.get(Via::Netmod(index)).name()));
-    Error::new(ErrorKind::Unavailable, format!("cannot do atomics: {cause}; with {switch}=false they need no adapter"))
 }

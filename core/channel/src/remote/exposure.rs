@@ -8,7 +8,7 @@ use std::rc::{Rc, Weak};
 use bytemuck::{Pod, Zeroable};
 use nemra_base::{Error, ErrorKind, Rank, RawBuf, Result, notice};
 use nemra_layout::{Data, DataLayout};
-use nemra_netmod::{Local, Region, SharedMemory};
+use nemra_netmod::{Local, Region, RegionKey, SharedMemory};
 use rustc_hash::FxHashMap;
 
 use super::guard::{Guard, Guards};
@@ -31,7 +31,7 @@ pub struct SegmentCard {
     pub(super) shared_at: u64,
     pub(super) shared_len: u64,
     pub(super) shared_offset: u64,
-    pub(super) key: u64,
+    pub(super) key: RegionKey,
     /// The first member that shares memory with the owner.
     pub(super) node: u32,
     pub(super) flags: u32,
@@ -190,7 +190,7 @@ impl Exposures {
         (card.address, card.len) =
             (memory.address(), if card.has(DYNAMIC) { isize::MAX as _ } else { memory.len() as _ });
         let mut region = None;
-        if let Some((_, adapter)) = transports.adapter().filter(|_| !words.is_empty()) {
+        if let Some(adapter) = transports.adapter().filter(|_| !words.is_empty()) {
             // SAFETY: the caller vouches for the memory.
             match unsafe { adapter.register(words, true) } {
                 Ok(registered) => {

@@ -44,7 +44,7 @@ use crate::deferred::Deferred;
 use crate::ops::{Activity, DONE, Ops};
 use crate::rejection::Rejection;
 use crate::services::Services;
-use crate::transports::{Transports, Via};
+use crate::transports::Transports;
 
 /// The adapter takes a put or a get with gaps block by block, if they have this mean length, or are so few.
 const LONG_BLOCK: usize = 128 << 10;
@@ -183,7 +183,8 @@ impl RemoteMemory {
                 }
                 Some(Waiting::Access(access)) => access.permit_for.map_or(Way::Adapter, |own| {
                     let is_long = access.what.len() > LONGEST_BY_WORDS || access.has_gaps();
-                    self.permits.way(services, peer, access.segment, own, is_long)
+                    let needs_owner = is_long || transports.rma().lacks_link_for_atomics(peer);
+                    self.permits.way(services, peer, access.segment, own, needs_owner)
                 }),
             };
             match line.pop_front_if(|_| matches!(way, Way::Adapter | Way::Owner)) {
@@ -232,17 +233,15 @@ impl RemoteMemory {
         self.permits.on_frame(services, peer, segment, self.exposures.get(segment).is_some(), body)
     }
 
-    /// Notes how a dial has ended, if it was the adapter's.
+    /// Notes how a dial of the network has ended.
     pub(crate) fn on_dial_ended(
         &mut self,
         services: &mut Services,
         transports: &mut Transports<impl Local>,
         peer: Rank,
-        via: Via,
         outcome: Result<()>,
     ) {
-        let is_adapter = transports.adapter().is_some_and(|(index, _)| via == Via::Netmod(index));
-        if is_adapter && !services.peers.has_failed(peer) {
+        if transports.adapter().is_some() && !services.peers.has_failed(peer) {
             self.adapter.on_dial_ended(peer, outcome);
             self.advance(services, transports, peer);
         }

@@ -53,15 +53,22 @@ fn tell(services: &mut Services, peer: Rank, segment: u64, what: u8) {
 
 impl Permits {
     /// The way for an update. Unless that is the adapter or the owner, the update must wait and ask again.
-    pub(super) fn way(&mut self, services: &mut Services, peer: Rank, segment: u64, own: u64, is_long: bool) -> Way {
+    pub(super) fn way(
+        &mut self,
+        services: &mut Services,
+        peer: Rank,
+        segment: u64,
+        own: u64,
+        needs_owner: bool,
+    ) -> Way {
         if services.peers.has_failed(peer) {
             return Way::Owner;
         }
         let (way, _) = self.ways.entry((peer, segment)).or_insert_with(|| {
-            tell(services, peer, segment, if is_long { ASK_FOR_OWNER } else { ASK_FOR_ADAPTER });
+            tell(services, peer, segment, if needs_owner { ASK_FOR_OWNER } else { ASK_FOR_ADAPTER });
             (Way::Asked, own)
         });
-        if *way == Way::Adapter && is_long {
+        if *way == Way::Adapter && needs_owner {
             *way = Way::Ending;
             services.deferred.push_back(Deferred::Remote(peer));
         }

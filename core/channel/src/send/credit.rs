@@ -101,7 +101,7 @@ mod tests {
 
     fn open() -> SendCredit {
         let mut credit = SendCredit::NONE;
-        credit.set_route(Via::Netmod(1), 1000);
+        credit.set_route(Via::Network, 1000);
         credit.grant();
         credit
     }
@@ -110,7 +110,7 @@ mod tests {
     fn revoking_and_granting_again_never_lets_more_pass_between_two_polls() {
         let (mut credit, mut sent) = (open(), 0);
         while let Some(via) = credit.spend(4, 896) {
-            assert_eq!(via, Via::Netmod(1));
+            assert_eq!(via, Via::Network);
             sent += 896 + ENVELOPE_BYTES;
             credit.revoke();
             assert_eq!(credit.spend(0, 0), None);
@@ -122,7 +122,7 @@ mod tests {
     #[test]
     fn a_throttled_peer_gets_no_credit_until_the_throttle_is_lifted() {
         let mut credit = open();
-        for (throttle, expected) in [(Throttle::AllButTiny, None), (Throttle::Off, Some(Via::Netmod(1)))] {
+        for (throttle, expected) in [(Throttle::AllButTiny, None), (Throttle::Off, Some(Via::Network))] {
             credit.set_throttle(throttle);
             credit.grant();
             assert_eq!(credit.spend(0, 8), expected);

@@ -10,6 +10,7 @@ mod messages;
 mod overlap;
 mod pairs;
 mod plot;
+mod rails;
 mod remote;
 mod report;
 mod strided;

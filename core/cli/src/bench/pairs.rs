@@ -8,6 +8,7 @@ use nemra_base::params::Size;
 use serde::{Deserialize, Serialize};
 
 use super::messages::{Link, PingPong, Stream};
+use super::rails::{self, SLOW, Shown};
 use super::report::{Row, figure};
 use super::sweep::Plan;
 use super::test::{Test, Unit};
@@ -16,8 +17,6 @@ use crate::columns::columns;
 use crate::complaint::{Result, say};
 use crate::joining::{gather, host_name, share};
 
-/// A link is slow if it is this many times worse than the best quarter of those on its netmod.
-const SLOW: f64 = 2.0;
 /// There are many pairs, so their batches are this many times shorter.
 const HASTE: u32 = 8;
 /// A matrix of more ranks would not fit a screen.
@@ -31,6 +30,7 @@ pub(super) struct Survey {
     hosts: Vec<String>,
     pub(super) links: Vec<Measured>,
     slow_hosts: Vec<String>,
+    rails: Vec<Shown>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,7 +45,7 @@ pub(super) struct Measured {
 pub(super) fn survey(job: &Job, plan: &Plan) -> Result<Survey> {
     let (world, me, sizes) = (job.world(), job.rank(), Test::Pairs.sizes(&plan.sizes));
     let hosts = share(&world, gather(&world, host_name())?)?;
-    let (turns, mut links) = (turns(&hosts), Vec::new());
+    let (turns, mut links, mut shown) = (turns(&hosts), Vec::new(), Vec::new());
     for (number, turn) in turns.iter().enumerate() {
         if me == 0 && number.is_multiple_of(turns.len().div_ceil(10)) {
             say(&format!("measuring pairs (turn {} of {})", number + 1, turns.len()));
@@ -61,10 +61,14 @@ pub(super) fn survey(job: &Job, plan: &Plan) -> Result<Survey> {
             ];
             let rows = rows.map(|row| Row { test: format!("{PREFIX}{}", row.test), ..row });
             links.extend(rows.into_iter().filter(|_| me == from).map(|row| Measured { row, from, to, slow: false }));
+            if me == to {
+                shown.extend(rails::shown(job, from)?);
+            }
         }
         Crew::everyone(&world).meet()?;
     }
-    Ok(Survey::judge(hosts, gather(&world, links)?.into_iter().flatten().collect()))
+    let rails = rails::judge(gather(&world, shown)?.into_iter().flatten().collect());
+    Ok(Survey { rails, ..Survey::judge(hosts, gather(&world, links)?.into_iter().flatten().collect()) })
 }
 
 /// Every pair once, in turns. Pairs of one turn share no host, so that they do not compete for a CPU or an adapter.
@@ -115,7 +119,7 @@ impl Survey {
             }
         }
         let slow = reach.into_iter().filter(|(_, [all, slow])| 2 * slow.len() > all.len().max(2));
-        Self { slow_hosts: slow.map(|(host, _)| host.clone()).collect(), hosts, links }
+        Self { slow_hosts: slow.map(|(host, _)| host.clone()).collect(), hosts, links, rails: Vec::new() }
     }
 
     pub(super) fn matrices(&self) -> String {
@@ -151,7 +155,7 @@ impl Survey {
             let ends = format!("rank {from} ({}) to rank {to} ({})", self.hosts[*from], self.hosts[*to]);
             format!("slow link: {ends} over {}, {} {} {}", row.netmod, link.test(), figure(row.value), row.unit)
         });
-        let mut findings: Vec<_> = nodes.chain(links).collect();
+        let mut findings: Vec<_> = nodes.chain(links).chain(rails::findings(&self.rails, &self.hosts)).collect();
         if findings.is_empty() {
             findings.push(format!("no link is {SLOW} times worse than the best quarter on its netmod"));
         }

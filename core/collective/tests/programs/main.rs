@@ -13,7 +13,7 @@ use program::Links;
 
 #[test]
 fn random_programs_agree_with_the_model() {
-    check_programs(Links::Netmods, 100);
+    check_programs(Links::Netmod, 100);
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn check_programs(links: Links, times: usize) {
 #[test]
 fn a_seed_gives_the_same_run_every_time() {
     for seed in 0..50 {
-        for links in [Links::Netmods, Links::Rails] {
+        for links in [Links::Netmod, Links::Rails] {
             assert!(program::run(seed, links) == program::run(seed, links), "seed {seed}");
         }
     }

@@ -38,8 +38,8 @@ const TUNING: Tuning =
 /// What joins the nodes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Links {
-    /// Two netmods, of which some pairs must fall back to the second.
-    Netmods,
+    /// One netmod that never fails.
+    Netmod,
     /// A bond, whose rails break, stall and return.
     Rails,
 }
@@ -47,8 +47,8 @@ pub(crate) enum Links {
 struct Cards(Option<Network>);
 
 impl Directory for Cards {
-    fn card(&mut self, peer: Rank, _: &str) -> Result<Option<Vec<u8>>> {
-        Ok(Some(self.0.as_ref().map_or(peer.0.to_le_bytes().to_vec(), |network| network.card(peer))))
+    fn card(&mut self, peer: Rank) -> Result<Vec<u8>> {
+        Ok(self.0.as_ref().map_or(peer.0.to_le_bytes().to_vec(), |network| network.card(peer)))
     }
 }
 
@@ -82,7 +82,7 @@ struct Simulation {
     buffers: BTreeMap<usize, Data>,
     record: Record,
     /// Two networks, and the shared memory of all nodes.
-    fabrics: [Fabric; 3],
+    fabrics: [Fabric; 2],
     /// If there is one, it replaces the two networks.
     network: Option<Network>,
     random: Rng,
@@ -129,13 +129,16 @@ impl Simulation {
         let mut random = Rng::with_seed(seed);
         let ranks: Rc<[_]> = (0..random.u32(2..6)).map(Rank).collect();
         let limits = Limits { frame: 1024, eager: 2000 };
-        let fabrics = [(); 3].map(|()| Fabric::new(Config { limits, ..Config::stormy(random.u64(..)) }));
-        // Some pairs must fall back to the second netmod.
-        (0..random.usize(0..4))
-            .for_each(|_| fabrics[0].cut(ranks[random.usize(..ranks.len())], ranks[random.usize(..ranks.len())]));
+        let fabrics = [(); 2].map(|()| Fabric::new(Config { limits, ..Config::stormy(random.u64(..)) }));
         let network = (links == Links::Rails).then(|| {
             let names = &["fast", "fast", "slow"][random.usize(..3)..];
-            Network::new(ranks.len() as u32, names, |_| Config { limits, ..Config::stormy(random.u64(..)) })
+            let network =
+                Network::new(ranks.len() as u32, names, |_| Config { limits, ..Config::stormy(random.u64(..)) });
+            // Some pairs must do without the first rail.
+            for _ in 0..random.usize(..names.len() * 2 - 1) {
+                network.rails[0].cut(ranks[random.usize(..ranks.len())], ranks[random.usize(..ranks.len())]);
+            }
+            network
         });
         let mut settings = Settings::new(&[Params::TABLE]);
         settings.set("unexpected_bytes", if random.bool() { "1k" } else { "1M" }).unwrap();
@@ -146,17 +149,15 @@ impl Simulation {
 
         let (mut places, mut own_memory) = (vec![0; ranks.len()], Vec::new());
         let open = |&rank: &Rank| {
-            let netmods = match &network {
-                Some(network) => vec![Box::new(network.open(rank, TUNING)) as Box<dyn Netmod>],
-                None => {
-                    fabrics[..2].iter().map(|fabric| Box::new(Sim::open(fabric, rank)) as Box<dyn Netmod>).collect()
-                }
+            let netmod: Box<dyn Netmod> = match &network {
+                Some(network) => Box::new(network.open(rank, TUNING)),
+                None => Box::new(Sim::open(&fabrics[0], rank)),
             };
             let node: Vec<_> =
                 ranks.iter().copied().filter(|other| nodes[other.index()] == nodes[rank.index()]).collect();
             let transports = Transports::new(
-                SimLocal::open(&fabrics[2], rank, node.clone()),
-                netmods,
+                SimLocal::open(&fabrics[1], rank, node.clone()),
+                Some(netmod),
                 Box::new(Cards(network.clone())),
             );
             let mut channel = Channel::new(rank, ranks.len() as u32, &Params::read(&settings), transports);

@@ -13,8 +13,8 @@ pub(crate) const CONTEXT: Context = Context(1);
 struct Cards;
 
 impl Directory for Cards {
-    fn card(&mut self, peer: Rank, _: &str) -> Result<Option<Vec<u8>>> {
-        Ok(Some(peer.0.to_le_bytes().to_vec()))
+    fn card(&mut self, peer: Rank) -> Result<Vec<u8>> {
+        Ok(peer.0.to_le_bytes().to_vec())
     }
 }
 
@@ -45,7 +45,7 @@ impl World {
         let member = |(me, &rank): (_, &Rank)| {
             let node = ranks.iter().copied().filter(|other| nodes[other.index()] == nodes[rank.index()]).collect();
             let (local, netmod) = (SimLocal::open(&memory, rank, node), Box::new(Sim::open(&network, rank)));
-            let mut channel = Channel::new(rank, size, &limits, Transports::new(local, vec![netmod], Box::new(Cards)));
+            let mut channel = Channel::new(rank, size, &limits, Transports::new(local, Some(netmod), Box::new(Cards)));
             let mut engine = Engine::new(&params, &mut channel);
             if config.delay > 0.0 && me % 2 == 1 {
                 engine.pause_at_reductions();

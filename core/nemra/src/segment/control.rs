@@ -63,6 +63,6 @@ impl Segment<'_> {
 pub(super) fn check_members(endpoint: &mut Endpoint, members: &Roster) -> Result<()> {
     endpoint.check_has_not_left()?;
     let is_member = |peer| members.position(peer).is_some();
-    let failure = endpoint.channel.failures().iter().find(|cause| cause.peer().is_some_and(is_member)).cloned();
+    let failure = endpoint.channel.failure_among(is_member);
     failure.map_or(Ok(()), |cause| Err(endpoint.error(cause)))
 }

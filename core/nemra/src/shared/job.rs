@@ -7,7 +7,7 @@ use bytemuck::Pod;
 
 use super::bound::Bound;
 use super::{Group, Request};
-use crate::info::Counter;
+use crate::info::{Counter, Rail};
 use crate::start::Callers;
 use crate::{ActiveMessage, Buffer, BufferError, Builder, Error, Result, leave};
 
@@ -101,6 +101,11 @@ impl Job {
     /// As [`crate::Job::route`].
     pub fn route(&self, peer: usize) -> Result<&'static str> {
         self.with(|job| job.route(peer))
+    }
+
+    /// As [`crate::Job::rails`].
+    pub fn rails(&self, peer: usize) -> Result<Vec<Rail>> {
+        self.with(|job| job.rails(peer))
     }
 
     /// As [`crate::Job::counters`].

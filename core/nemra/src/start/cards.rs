@@ -3,16 +3,17 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::time::Instant;
 
 use nemra_base::{Error, ErrorKind, Rank, Result, notice};
 use nemra_bootstrap::Bootstrap;
 use nemra_channel::Directory;
-use nemra_netmod::Netmod;
+use nemra_netmod_bond::Host;
 
 use super::node_map::NodeMap;
 
-/// Each netmod's name and card, and from a node's first rank the ranks of that node.
-type Card = (Vec<(String, Vec<u8>)>, Vec<u32>);
+/// The card of its bond of rails, and from a node's first rank the ranks of that node.
+type Card = (Vec<u8>, Vec<u32>);
 
 pub(crate) struct Cards {
     /// Gone once the rank has left the job.
@@ -41,10 +42,10 @@ impl Cards {
         std::process::exit(if code as u8 == 0 { 1 } else { code })
     }
 
-    pub(super) fn publish(&mut self, netmods: &[Box<dyn Netmod>]) -> Result<()> {
+    pub(super) fn publish(&mut self, rails: Vec<u8>) -> Result<()> {
         let rank = self.rank;
         let node = self.local.iter().filter(|_| self.local[0] == rank).map(|member| member.0).collect();
-        let card: Card = (netmods.iter().map(|netmod| (netmod.name().to_owned(), netmod.card())).collect(), node);
+        let card: Card = (rails, node);
         self.bootstrap()?.publish("card", &postcard::to_allocvec(&card).expect("lists of bytes serialise"))?;
         self.bootstrap()?.barrier()?;
         // If each rank read a card of each node, a launcher's daemon would get as many requests as the job has ranks.
@@ -97,12 +98,25 @@ fn malformed(rank: Rank) -> Error {
     Error::new(ErrorKind::Bootstrap, format!("{rank} has published a malformed card"))
 }
 
-/// The channel's view of the cards.
+/// The cards as the channel and the bond see them.
 pub(super) struct Lookup(pub(super) Rc<RefCell<Cards>>);
 
 impl Directory for Lookup {
-    fn card(&mut self, peer: Rank, netmod: &str) -> Result<Option<Vec<u8>>> {
-        let mut cards = self.0.borrow_mut();
-        Ok(cards.fetch(peer)?.0.iter().find(|(name, _)| name == netmod).map(|(_, card)| card.clone()))
+    fn card(&mut self, peer: Rank) -> Result<Vec<u8>> {
+        Ok(self.0.borrow_mut().fetch(peer)?.0.clone())
+    }
+}
+
+impl Host for Lookup {
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    fn card(&mut self, peer: Rank) -> Result<Vec<u8>> {
+        Directory::card(self, peer)
+    }
+
+    fn tell(&mut self, line: &str) {
+        notice(self.0.borrow().rank, line);
     }
 }

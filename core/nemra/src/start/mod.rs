@@ -15,7 +15,8 @@ use nemra_base::{Error as Cause, ErrorKind, Rank, Settings};
 use nemra_bootstrap::Bootstrap;
 use nemra_channel::Transports;
 use nemra_collective::Placement;
-use nemra_netmod::{OnNode, Setup};
+use nemra_netmod::{Netmod, OnNode, Setup};
+use nemra_netmod_bond::{Bond, Tuning};
 use nemra_shm::{Meeting, Node, Shm};
 pub(crate) use netmods::NETMODS;
 pub(crate) use params::Params;
@@ -121,7 +122,7 @@ impl Builder {
         hang::listen_for_requests(&mut bootstrap)?;
 
         let _claim = claim::Claim::new(&setup)?;
-        let meeting = Meeting::begin(&setup, params.netmods.allows(&nemra_shm::FACTORY))?;
+        let meeting = Meeting::begin(&setup, params.netmods.allows(nemra_shm::FACTORY.name))?;
         agree(&mut bootstrap, &setup.settings)?;
         let node = meeting.finish()?;
         let index = node.ranks().filter(|&other| other < rank).count() as u32;
@@ -129,15 +130,17 @@ impl Builder {
 
         // Every rank comes to the same answer, so all or none take part in the further barrier.
         let networked = node.ranks().count() < size as usize || (size > 1 && !node.is_all_shm());
-        let netmods = netmods::open(&setup, &params.netmods, networked)?;
-        let mut cards = Cards::new(bootstrap, node.ranks().collect());
+        let rails = netmods::open(&setup, &params.netmods, networked)?;
+        let cards = Rc::new(RefCell::new(Cards::new(bootstrap, node.ranks().collect())));
+        let lookup = || Box::new(cards::Lookup(cards.clone()));
+        let mut network: Option<Box<dyn Netmod>> = None;
         if networked {
-            cards.publish(&netmods)?;
+            let bond = network.insert(Box::new(Bond::new(size, rails, Tuning::new(setup.peer_timeout()), lookup())?));
+            cards.borrow_mut().publish(bond.card())?;
         }
-        let cards = Rc::new(RefCell::new(cards));
         let (settings, placement) = (&setup.settings, placement(&node));
         let shm = Shm::open(node, &nemra_shm::Params::read(settings));
-        let transports = Transports::new(shm, netmods, Box::new(cards::Lookup(cards.clone())));
+        let transports = Transports::new(shm, network, lookup());
         let channel = Channel::new(rank, size, &nemra_channel::Params::read(settings), transports);
         let duty = self.callers.duty(params.background_progress);
         let is_attended = duty == Duty::Everything || matches!(self.callers, Callers::Binding(_));

@@ -2,11 +2,10 @@
 
 use nemra_base::params::{Value, one_of};
 use nemra_base::{Error, ErrorKind, Result, notice};
-use nemra_netmod::{Factory, Netmod, Setup};
+use nemra_netmod::{Factory, Rails, Setup};
 
-/// Every netmod, the best first.
-pub(crate) static NETMODS: &[&Factory] =
-    &[&nemra_shm::FACTORY, &VERBS, &nemra_netmod_tipc::FACTORY, &nemra_netmod_tcp::FACTORY];
+/// The netmods between nodes, the best first.
+pub(crate) static NETMODS: &[&Factory] = &[&VERBS, &nemra_netmod_tipc::FACTORY, &nemra_netmod_tcp::FACTORY];
 
 /// A build without verbs still has their parameters, so that a site's file suits every build.
 static VERBS: Factory = match cfg!(feature = "verbs") {
@@ -27,19 +26,19 @@ pub(crate) enum Selection {
 }
 
 impl Selection {
-    /// The netmods to try, the preferred first.
+    /// The netmods between nodes to try, the preferred first.
     pub(crate) fn chosen(&self) -> impl Iterator<Item = &'static Factory> {
-        let mut chosen = Vec::from_iter(NETMODS.iter().copied().filter(|netmod| self.allows(netmod)));
+        let mut chosen = Vec::from_iter(NETMODS.iter().copied().filter(|netmod| self.allows(netmod.name)));
         if let Self::Only(names) = self {
             chosen.sort_by_key(|netmod| names.iter().position(|name| *name == netmod.name));
         }
         chosen.into_iter()
     }
 
-    pub(crate) fn allows(&self, netmod: &Factory) -> bool {
+    pub(crate) fn allows(&self, name: &str) -> bool {
         match self {
-            Self::Only(names) => names.contains(&netmod.name),
-            Self::Except(names) => !names.contains(&netmod.name),
+            Self::Only(names) => names.contains(&name),
+            Self::Except(names) => !names.contains(&name),
         }
     }
 }
@@ -55,7 +54,8 @@ impl Value for Selection {
         if !excluding && text.contains('^') {
             return Err("either list the netmods to use, or start with `^` and list those to leave out".to_owned());
         }
-        let (known, mut names) = (Vec::from_iter(NETMODS.iter().map(|netmod| netmod.name)), Vec::new());
+        let known = [nemra_shm::FACTORY.name].into_iter().chain(NETMODS.iter().map(|netmod| netmod.name));
+        let (known, mut names) = (Vec::from_iter(known), Vec::new());
         for word in text.split(',') {
             let name = one_of(word.trim().trim_start_matches('^'), &known).map_err(|why| format!("netmod {why}"))?;
             if !names.contains(&name) {
@@ -66,16 +66,15 @@ impl Value for Selection {
     }
 }
 
-/// The usable netmods, the preferred first. A job that shared memory covers has none, and listens on no port.
-pub(super) fn open(setup: &Setup, selection: &Selection, needed: bool) -> Result<Vec<Box<dyn Netmod>>> {
+/// The rails of the usable netmods, the preferred first. A job that shared memory covers has none, and listens on no port.
+pub(super) fn open(setup: &Setup, selection: &Selection, needed: bool) -> Result<Rails> {
     let by_name = matches!(selection, Selection::Only(_));
-    let mut netmods = Vec::new();
-    let between_nodes = selection.chosen().filter(|netmod| netmod.name != nemra_shm::FACTORY.name);
-    for Factory { name, open, has_hardware, .. } in between_nodes.filter(|_| needed || by_name) {
+    let mut all = Rails::new();
+    for Factory { name, open, has_hardware, .. } in selection.chosen().filter(|_| needed || by_name) {
         match open(setup) {
-            Ok(netmod) => {
-                tracing::info!("opened {name}: {}", netmod.describe().join(", "));
-                netmods.extend(needed.then_some(netmod));
+            Ok(rails) => {
+                rails.iter().for_each(|rail| tracing::info!("opened {}: {}", rail.label(), rail.describe().join(", ")));
+                all.extend(rails.into_iter().filter(|_| needed));
             }
             Err(cause) if by_name || cause.kind() == ErrorKind::Config => {
                 return Err(Error::new(cause.kind(), format!("{} cannot use the netmod {name}: {cause}", setup.rank)));
@@ -87,10 +86,10 @@ pub(super) fn open(setup: &Setup, selection: &Selection, needed: bool) -> Result
             Err(cause) => tracing::debug!("not using {name}: {cause}"),
         }
     }
-    if needed && netmods.is_empty() {
+    if needed && all.is_empty() {
         let remedy = "add one such as `tcp` to NEMRA_NETMODS; `nemra info` lists them";
         let text = format!("{} has no netmod for the ranks that shared memory does not reach; {remedy}", setup.rank);
         return Err(Error::new(ErrorKind::Config, text));
     }
-    Ok(netmods)
+    Ok(all)
 }

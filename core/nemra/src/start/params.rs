@@ -35,7 +35,7 @@ nemra_base::params! {
 fn tables() -> Vec<&'static [Param]> {
     let core =
         [Params::TABLE, nemra_channel::Params::TABLE, nemra_bootstrap::Params::TABLE, nemra_collective::Params::TABLE];
-    core.into_iter().chain(NETMODS.iter().map(|netmod| netmod.params)).collect()
+    core.into_iter().chain([nemra_shm::FACTORY.params]).chain(NETMODS.iter().map(|netmod| netmod.params)).collect()
 }
 
 /// The values of all parameters, with those that the program has set.
@@ -123,7 +123,7 @@ mod tests {
             Vec::from_iter(NETMODS.iter().map(|netmod| netmod.name).filter(|name| !left_out.contains(name)))
         };
         assert_eq!(chosen("auto"), all_but(&[]));
-        assert_eq!(chosen("tcp, shm,tcp"), ["tcp", "shm"]);
+        assert_eq!(chosen("tcp, shm,verbs,tcp"), ["tcp", "verbs"]);
         assert_eq!(chosen("^tcp,verbs"), all_but(&["tcp", "verbs"]));
         assert_eq!(chosen("^tcp,^verbs"), all_but(&["tcp", "verbs"]));
         assert!(refusal("netmods", "shm,^tcp").contains("either"));

@@ -78,7 +78,7 @@ impl Threads {
             return Advice::GoOn;
         }
         let spins = state.yields_until.is_none() && !futures.is_spinning_vain.get() && endpoint.may_spin();
-        let most = if endpoint.channel.transports().has_netmods() { NETWORK_POLLS } else { LOCAL_POLLS };
+        let most = if endpoint.channel.transports().network().is_some() { NETWORK_POLLS } else { LOCAL_POLLS };
         for _ in 0..if spins { most } else { 1 } {
             endpoint.progress();
             if blocked.is_over(&mut endpoint) {

@@ -4,6 +4,8 @@
 //! of the ranks, which meet at host 0's `ADDRESS` and use `NETMOD` in place of tcp.
 #![allow(dead_code, reason = "each test file uses a part")]
 
+pub(crate) mod wiring;
+
 use std::cell::Cell;
 use std::io::{Read, Seek};
 use std::net::TcpListener;
@@ -15,7 +17,7 @@ use nemra::Job;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, raise};
 
-const TIMEOUT: Duration = Duration::from_secs(100);
+use self::wiring::Wiring;
 
 /// Where the ranks are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,17 +61,30 @@ pub(crate) struct Ranks {
     settings: Vec<(Option<usize>, String, String)>,
     prepare: fn(usize),
     doomed: Vec<usize>,
+    links: Option<usize>,
+    timeout: Duration,
 }
 
 /// A job of `size` ranks, to be run in each layout that makes sense for that size.
 pub(crate) fn ranks(size: usize) -> Ranks {
     let layouts = [Layout::Shm, Layout::Network, Layout::Mixed][..size.min(3)].to_vec();
-    Ranks { size, layouts, settings: Vec::new(), prepare: |_| (), doomed: Vec::new() }
+    let timeout = Duration::from_secs(100);
+    Ranks { size, layouts, settings: Vec::new(), prepare: |_| (), doomed: Vec::new(), links: None, timeout }
 }
 
 impl Ranks {
     pub(crate) fn only(self, layout: Layout) -> Self {
         Self { layouts: vec![layout], ..self }
+    }
+
+    /// Puts each rank into a network namespace with so many links: see `wiring`.
+    pub(crate) fn wired(self, links: usize) -> Self {
+        Self { links: Some(links), ..self.only(Layout::Network) }
+    }
+
+    /// Allows the job this much more time.
+    pub(crate) fn longer_by(self, time: Duration) -> Self {
+        Self { timeout: self.timeout + time, ..self }
     }
 
     pub(crate) fn set(mut self, name: &str, value: &str) -> Self {
@@ -141,8 +156,12 @@ impl Ranks {
             Some(place) => {
                 (format!("{}:{}", place.address, 20_000 + number * 3 + layout as usize), format!("{test} on two hosts"))
             }
-            None => (free_address(), format!("{test} {} {number} {layout:?}", process::id())),
+            None => {
+                let meet = self.links.map_or_else(free_address, |_| wiring::MEET.to_owned());
+                (meet, format!("{test} {} {number} {layout:?}", process::id()))
+            }
         };
+        let wiring = self.links.map(|links| Wiring::new(self.size, links));
         let mut output = tempfile::NamedTempFile::new().unwrap();
         let log = std::fs::File::options().append(true).open(output.path()).unwrap();
         let start = |rank: usize| {
@@ -153,6 +172,7 @@ impl Ranks {
             command.env("NEMRA_RANK", rank.to_string()).env("NEMRA_SIZE", self.size.to_string());
             command.env("NEMRA_MEET", &meet).env("NEMRA_KEY", &key);
             command.env("NEMRA_NODE", node.to_string()).env("NEMRA_NETMODS", netmods);
+            wiring.iter().for_each(|wiring| wiring.place(rank, &mut command));
             for (_, name, value) in self.settings.iter().filter(|(only, ..)| only.is_none_or(|only| only == rank)) {
                 command.env(format!("NEMRA_{}", name.to_uppercase()), value);
             }
@@ -167,7 +187,7 @@ impl Ranks {
     }
 
     fn judge(&self, mut running: Vec<(usize, Child)>) -> Result<(), String> {
-        let (deadline, mut problem) = (Instant::now() + TIMEOUT, None);
+        let (deadline, mut problem) = (Instant::now() + self.timeout, None);
         let is_wrong = |rank, status: ExitStatus| status.success() == self.doomed.contains(&rank);
         while !running.is_empty() && problem.is_none() {
             thread::sleep(Duration::from_millis(2));
@@ -210,6 +230,38 @@ pub(crate) fn counter(job: &Job, netmod: &str, name: &str) -> u64 {
     let counters = job.counters();
     let found = counters.iter().find(|counter| (counter.netmod(), counter.name()) == (netmod, name));
     found.unwrap_or_else(|| panic!("{counters:?}")).value()
+}
+
+/// The value of one of a rail's counters.
+pub(crate) fn rail_counter(job: &Job, rail: &str, name: &str) -> u64 {
+    let counters = job.counters();
+    let found = counters.iter().find(|counter| (counter.rail(), counter.name()) == (Some(rail), name));
+    found.unwrap_or_else(|| panic!("{counters:?}")).value()
+}
+
+/// Swaps `len` bytes with the other of two ranks, and checks them.
+pub(crate) fn exchange(job: &Job, len: usize) {
+    let (peer, mut heard) = (1 - job.rank(), vec![0u8; len]);
+    job.world().send_recv(peer, 0, &pattern(len + job.rank(), len), peer, 0, &mut heard).unwrap();
+    assert!(heard == pattern(len + peer, len), "{len} bytes arrived corrupt");
+}
+
+/// Swaps messages of `len` bytes until both ranks are `done`.
+pub(crate) fn exchange_until(job: &Job, len: usize, mut done: impl FnMut() -> bool) {
+    loop {
+        exchange(job, len);
+        let mut count = [usize::from(done())];
+        job.world().allreduce(&mut count, nemra::Sum).unwrap();
+        if count == [2] {
+            return;
+        }
+    }
+}
+
+/// Swaps messages of `len` bytes until `rail` brings some to both ranks.
+pub(crate) fn exchange_until_on(job: &Job, len: usize, rail: &str) {
+    let before = rail_counter(job, rail, "rail_bytes_received");
+    exchange_until(job, len, || rail_counter(job, rail, "rail_bytes_received") > before + 4 * len as u64);
 }
 
 /// Stays outside nemra until `done`, for a minute at most.

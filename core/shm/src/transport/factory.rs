@@ -8,7 +8,8 @@ use super::params::Params;
 use super::shm::Shm;
 
 /// What it opens reaches the rank itself only. Ranks that share memory need a barrier, and go through a [`Meeting`].
-pub static FACTORY: Factory = Factory { name: "shm", params: Params::TABLE, open: open_alone, has_hardware: || true };
+pub static FACTORY: Factory<Box<dyn Netmod>> =
+    Factory { name: "shm", params: Params::TABLE, open: open_alone, has_hardware: || true };
 
 fn open_alone(setup: &Setup) -> Result<Box<dyn Netmod>> {
     let alone = Setup { rank: Rank(0), size: 1, ..setup.clone() };

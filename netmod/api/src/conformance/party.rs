@@ -70,6 +70,14 @@ impl Sink for Log {
         assert_eq!(cause.peer(), Some(peer), "the error must name the peer: {cause}");
         self.lost = Some(cause);
     }
+
+    fn broken(&mut self, peer: Rank, cause: Error) {
+        self.silent(peer, cause);
+    }
+
+    fn silent(&mut self, peer: Rank, cause: Error) {
+        if self.connected { self.lost(peer, cause) } else { self.unreachable(peer, cause) }
+    }
 }
 
 pub(super) struct Party {

@@ -28,11 +28,13 @@ pub(super) fn remote_memory_works_where_it_is_offered(party: &mut Party) {
     let has_atomics = rma.has_atomics();
     // SAFETY: lent memory outlives the netmod.
     let region = unsafe { rma.register(area, true) }.expect("the area registers");
-    let [address, key] = bytemuck::pod_read_unaligned(&party.swap(bytemuck::bytes_of(&[area.address(), region.key])));
+    let address = bytemuck::pod_read_unaligned(&party.swap(bytemuck::bytes_of(&area.address())));
+    let key = bytemuck::pod_read_unaligned(&party.swap(bytemuck::bytes_of(&region.key)));
 
     // The second rank makes no call while the first works on its memory.
     if party.is_first() {
-        let data = Remote { address: address + 8, key };
+        let word = Remote { address, key };
+        let data = Remote { address: word.address + 8, key };
         for len in [0, 8, 5000, LEN] {
             let (from, into) = (party.lend(pattern(len, len)), party.lend(vec![0; len]));
             // SAFETY: lent memory outlives the netmod.
@@ -43,7 +45,6 @@ pub(super) fn remote_memory_works_where_it_is_offered(party: &mut Party) {
         }
         run(party, |rma, peer, op| rma.confirm_puts(peer, op));
         if has_atomics {
-            let word = Remote { address, key };
             assert_eq!(update(party, word, Atomic::Add(5)), 0);
             assert_eq!(update(party, word, Atomic::CompareSwap { expected: 4, new: 1 }), 5);
             assert_eq!(update(party, word, Atomic::CompareSwap { expected: 5, new: 9 }), 5);

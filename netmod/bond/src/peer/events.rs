@@ -1,11 +1,13 @@
 //! What follows from a rail's reports of one peer. Nothing here calls a rail.
 
+use std::fmt::Display;
+
 use nemra_base::{Error, Result};
 use nemra_netmod::Header;
 
 use super::{Peer, Standing};
 use crate::rails::{Call, Purpose, Range};
-use crate::shared::{Order, Shared};
+use crate::shared::{Ending, Order, Shared};
 use crate::wire::{Note, Violation};
 
 /// The receiver acknowledges this many times in a window.
@@ -22,7 +24,7 @@ impl Peer {
         // It was unreachable, and has now dialled this rank.
         self.links.lift_bars();
         if self.links.bring_up(rail) {
-            shared.outages.end(rail, &mut *shared.host);
+            shared.notices.end_outage(rail, &mut *shared.host);
         }
         self.tell_breaks();
         self.make_due(shared);
@@ -39,18 +41,27 @@ impl Peer {
         }
         tracing::info!("{cause}");
         let (now, timeout) = (shared.host.now(), shared.tuning.peer_timeout);
-        let was_up = self.links.bring_down(rail, now);
-        self.after_link_loss(was_up, shared);
+        let is_carrier = self.carrier.is_some_and(|(carrier, _)| carrier == rail);
+        let has_stuck_frames = is_carrier && self.kept() > 0 && self.outgoing.acknowledged() == self.last_carrier.1;
+        let was_up = self.links.bring_down(rail, &cause, has_stuck_frames, now);
+        self.after_link_loss(rail, was_up, shared);
         if matches!(self.standing, Standing::Connected) && self.links.becomes_missed(rail) {
-            shared.outages.begin(rail, &cause, &mut *shared.host);
+            shared.notices.begin_outage(rail, &cause, &mut *shared.host);
         }
         if self.links.are_all_silent(timeout) {
-            let what = format_args!(
-                "has not answered on any rail for {}; check its node and the links, or raise `peer_timeout`: {cause}",
-                humantime::format_duration(timeout)
-            );
-            self.give_up(Error::peer_failed(self.rank, what), shared);
+            self.give_up_for_silence(cause, shared);
+        } else if matches!(self.standing, Standing::New) && self.links.have_all_failed() {
+            shared.notices.wait(self.rank, timeout, &cause, &mut *shared.host);
         }
+    }
+
+    pub(super) fn give_up_for_silence(&mut self, cause: impl Display, shared: &mut Shared) {
+        let what = format_args!(
+            "is out of this rank's reach: every path between them has been silent for {}; check the links and its \
+             node, or raise `peer_timeout`: {cause}",
+            humantime::format_duration(shared.tuning.peer_timeout)
+        );
+        self.give_up_as(Ending::Silent, Error::peer_failed(self.rank, what), shared);
     }
 
     pub(crate) fn on_unreachable(&mut self, rail: usize, cause: Error, shared: &mut Shared) {
@@ -58,28 +69,42 @@ impl Peer {
             return;
         }
         tracing::info!("{cause}");
-        let was_up = self.links.bar(rail);
-        self.after_link_loss(was_up, shared);
+        let was_up = self.links.bar(rail, &cause);
+        self.after_link_loss(rail, was_up, shared);
         if self.links.are_all_barred() {
-            self.give_up(cause, shared);
+            self.give_up(self.why_all_are_barred(), shared);
+        }
+    }
+
+    /// The peer lives, and has cut this rank off.
+    pub(crate) fn on_rebuffed(&mut self, rail: usize, cause: Error, shared: &mut Shared) {
+        match self.standing {
+            Standing::New => self.give_up_as(Ending::Silent, cause, shared),
+            _ => self.on_ended(rail, Ending::Silent, cause, shared),
         }
     }
 
     pub(crate) fn on_lost(&mut self, rail: usize, cause: Error, shared: &mut Shared) {
+        self.on_ended(rail, Ending::Lost, cause, shared);
+    }
+
+    fn on_ended(&mut self, rail: usize, ending: fn(Error) -> Ending, cause: Error, shared: &mut Shared) {
         match self.standing {
             Standing::New => return self.on_unreachable(rail, cause, shared),
-            Standing::Connected => self.standing = Standing::Dying { cause, quiet_sweeps: 0 },
+            Standing::Connected => {
+                self.standing = Standing::Dying { ending, cause: cause.clone(), sweeps: 0, quiet_sweeps: 0 };
+            }
             Standing::Dying { .. } => {}
             Standing::Ended(_) => return,
         }
-        let was_up = self.links.bar(rail);
-        self.after_link_loss(was_up, shared);
+        let was_up = self.links.bar(rail, &cause);
+        self.after_link_loss(rail, was_up, shared);
     }
 
-    fn after_link_loss(&mut self, was_up: bool, shared: &mut Shared) {
+    fn after_link_loss(&mut self, rail: usize, was_up: bool, shared: &mut Shared) {
         self.make_due(shared);
         if was_up {
-            shared.counters.connections_broken += u64::from(matches!(self.standing, Standing::Connected));
+            shared.counters[rail].connections_broken += u64::from(matches!(self.standing, Standing::Connected));
             self.tell_breaks();
             self.fetches.unpark();
         }
@@ -132,6 +157,7 @@ impl Peer {
             return None;
         };
         let seen = self.incoming.admit(position, len);
+        shared.counters[rail].bytes_received += len as u64;
         if self.incoming.acknowledge_from(shared.tuning.window / ACKNOWLEDGEMENTS) {
             self.make_due(shared);
         }
@@ -184,6 +210,9 @@ impl Peer {
     }
 
     pub(crate) fn on_completed(&mut self, rail: usize, call: Call, result: Result<()>, shared: &mut Shared) {
+        if let Purpose::Access(access) = call.purpose {
+            return self.on_accessed((rail, call.stamp), access, result, shared);
+        }
         // With its connection whole, the cause of a failure lies elsewhere, and another try would fail too.
         if let Err(cause) = &result
             && self.links.has(rail, call.stamp)
@@ -192,6 +221,12 @@ impl Peer {
         }
         let (end, operations) = (self.end_cause().cloned(), &mut shared.operations);
         match (call.purpose, end) {
+            (Purpose::Access(_), _) => unreachable!("it has been dealt with"),
+            // As with one that had not been posted, a broken connection is as good as an answer.
+            (Purpose::Confirmation(holds), end) => {
+                let result = end.filter(|_| result.is_err()).map_or(Ok(()), Err);
+                holds.into_iter().for_each(|hold| operations.release(hold, result.clone()));
+            }
             (Purpose::Offer(hold), _) => operations.release(hold, Ok(())),
             (Purpose::Frame(hold), _) if result.is_ok() => operations.release(hold, Ok(())),
             (Purpose::Frame(hold), None) => self.outgoing.strand(hold, operations),
@@ -202,10 +237,11 @@ impl Peer {
                 if let Some(connection) = self.links.get(rail).filter(|connection| connection.stamp == call.stamp) {
                     connection.pace.end(range.into.len(), shared.host.now());
                 }
+                shared.counters[rail].bytes_received += range.into.len() as u64;
                 self.on_arrived(range, shared);
             }
             (Purpose::Fetch(range), None) => {
-                shared.counters.ranges_fetched_again += 1;
+                shared.counters[rail].ranges_fetched_again += 1;
                 self.fetches.requeue(range);
                 self.make_due(shared);
             }

@@ -15,13 +15,16 @@ impl Peer {
     #[inline]
     fn send_with(
         &mut self,
-        op: Option<OpId>,
+        (len, op): (usize, Option<OpId>),
         rails: &mut Rails,
         shared: &mut Shared,
         send: impl FnOnce(&mut Self, &mut dyn Rail, Option<OpId>) -> Outcome,
     ) -> Outcome {
         let Some((rail, stamp)) = self.open_carrier(shared) else { return Outcome::Refused };
         let outcome = send(self, &mut rails[rail], op.map(|_| shared.calls.next_name()));
+        if outcome != Outcome::Refused {
+            shared.counters[rail].bytes_sent += len as u64;
+        }
         if let (Outcome::Queued, Some(op)) = (outcome, op) {
             shared.calls.begin(self.rank, stamp, Purpose::Frame(shared.operations.begin(op)));
         }
@@ -43,7 +46,7 @@ impl Peer {
         rails: &mut Rails,
         shared: &mut Shared,
     ) -> Outcome {
-        self.send_with(op, rails, shared, |this, rail, call| {
+        self.send_with((frame.body_len(), op), rails, shared, |this, rail, call| {
             let outcome = rail.try_send(this.rank, frame, call);
             if outcome != Outcome::Refused {
                 this.outgoing.keep(frame);
@@ -67,7 +70,7 @@ impl Peer {
             return outcome;
         }
         // The payload exists only in the rail's room, so this copy must come first.
-        self.send_with(op, rails, shared, |this, rail, call| {
+        self.send_with((frame.body_len(), op), rails, shared, |this, rail, call| {
             let outgoing = RefCell::new(&mut this.outgoing);
             let pack = &|room: &mut [u8]| {
                 (frame.pack)(room);
@@ -89,16 +92,19 @@ impl Peer {
         let Some((rail, stamp)) = self.open_carrier(shared) else { return Outcome::Refused };
         let outcome = if rails[rail].zero_copy_lengths().contains(&data.len()) {
             // SAFETY: if the rail keeps the data, a call of that name holds the operation, below.
-            unsafe { rails[rail].try_send_zero_copy(self.rank, lead, rest, data, shared.calls.next_name()) }
+            let outcome =
+                unsafe { rails[rail].try_send_zero_copy(self.rank, lead, rest, data, shared.calls.next_name()) };
+            if outcome == Outcome::Refused {
+                return outcome;
+            }
+            shared.counters[rail].bytes_sent += (lead.body_len() + data.len()) as u64;
+            outcome
         } else {
             // This carrier is of another kind than the first rail, and gets the data as frames.
             self.outgoing.fall_behind();
             self.make_due(shared);
             Outcome::Sent
         };
-        if outcome == Outcome::Refused {
-            return outcome;
-        }
         let hold = shared.operations.begin(op);
         if outcome == Outcome::Queued {
             shared.calls.begin(self.rank, stamp, Purpose::Frame(shared.operations.share(&hold)));
@@ -123,6 +129,8 @@ impl Peer {
             let on = (self.rank, rail, stamp);
             Some((stamp, self.offers.ticket(offer, on, &mut rails[rail], &mut shared.calls, &mut shared.operations)?))
         });
+        // A rail gives an empty ticket when its connection has broken, and it has yet to say so.
+        let on_carrier = on_carrier.filter(|(_, ticket)| *ticket != Ticket::default());
         let (stamp, of_rail) = on_carrier.unwrap_or((Stamp::NONE, Ticket::default()));
         BondTicket { offer, stamp, of_rail }.into()
     }
@@ -141,7 +149,7 @@ impl Peer {
         if let Some(cause) = self.end_cause() {
             return shared.operations.release(hold, Err(cause.clone()));
         }
-        let range = Range { offer: ticket.offer, offset: portion.offset, into, hold };
+        let range = Range { offer: ticket.offer, offset: portion.offset, into, whole: into, hold };
         self.fetches.begin(ticket, &range, portion.is_last, &mut self.links);
         if into.is_empty() {
             return self.on_arrived(range, shared);

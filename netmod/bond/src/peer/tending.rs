@@ -1,84 +1,44 @@
 //! The calls on the rails that a peer's state asks for, and its timers.
 
 use std::mem;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use nemra_base::{Error, ErrorKind, Result};
-use nemra_netmod::{Outcome, Portion};
+use nemra_netmod::{Header, Outcome, Portion};
 
 use super::{Peer, Standing};
-use crate::card;
 use crate::fetches::Pull;
 use crate::offers::RailOffer;
 use crate::rails::{Purpose, Rails};
-use crate::shared::Shared;
+use crate::shared::{SWEEP_EVERY, Shared};
 use crate::wire::Note;
 
 /// For how many sweeps without a frame the other links of a dying peer are waited for.
 const GRACE_SWEEPS: u32 = 4;
+/// And for how many in all, since a peer that has broken the protocol may go on sending.
+const LONGEST_GRACE_SWEEPS: u32 = 100;
 /// Frames move to a link that has shown itself this much faster, over this many of the shortest ranges.
 const CLEARLY_FASTER: f64 = 1.5;
 const TELLING_RANGES: usize = 8;
 
 impl Peer {
-    /// Begins to dial, unless the peer is connected or being dialled.
-    pub(crate) fn connect(&mut self, card: &[u8], rails: &mut Rails, shared: &mut Shared) -> Result<()> {
-        if matches!(self.standing, Standing::New) && (self.partners.is_empty() || self.links.are_all_barred()) {
-            self.pair(card, rails)?;
-            self.links.lift_bars();
-            self.links.call_up_if_all_down();
-            self.dial(rails, shared);
-        }
-        Ok(())
-    }
-
-    fn pair(&mut self, card: &[u8], rails: &Rails) -> Result<()> {
-        let theirs = card::parse(card).ok_or_else(|| Error::peer_failed(self.rank, "has a malformed card of rails"))?;
-        self.partners = card::pair(rails.all(), &theirs);
-        Ok(())
-    }
-
     /// Does what there is room for, and returns whether that was all.
     pub(crate) fn tend(&mut self, rails: &mut Rails, shared: &mut Shared) -> bool {
         self.dial(rails, shared);
         self.is_due = false;
         self.watch_connections(rails);
-        self.choose_carrier(shared);
+        self.choose_carrier(rails, shared);
+        self.report_fallback(rails, shared);
+        self.post_accesses(rails, shared);
         self.answer_wants(rails, shared);
         // Requests for tickets go first, so that their answers do not wait behind data.
         self.send_notes(rails);
         self.pull(rails, shared);
         let has_sent_notes = self.send_notes(rails);
-        let has_sent_stream = self.send_stream(rails);
+        let has_sent_stream = self.send_stream(rails, shared);
         if self.has_refused && self.outgoing.is_open(shared.tuning.window) {
             (self.has_refused, shared.has_new_room) = (false, true);
         }
         has_sent_notes && has_sent_stream
-    }
-
-    fn dial(&mut self, rails: &mut Rails, shared: &mut Shared) {
-        while matches!(self.standing, Standing::New | Standing::Connected)
-            && let Some(rail) = self.links.due_dial()
-        {
-            self.links.begin_dial(rail);
-            if self.partners.is_empty()
-                && let Err(cause) = shared.host.card(self.rank).and_then(|card| self.pair(&card, rails))
-            {
-                // The peer's own dial may mend the link.
-                self.on_broken(rail, cause, shared);
-                continue;
-            }
-            let dialled = match &self.partners[rail] {
-                Some(card) => rails[rail].connect(self.rank, card),
-                None => {
-                    let text = format!("{} has no rail that {} reaches", self.rank, rails[rail].label());
-                    Err(Error::new(ErrorKind::Unavailable, text))
-                }
-            };
-            if let Err(cause) = dialled {
-                self.on_unreachable(rail, cause, shared);
-            }
-        }
     }
 
     /// Has every connection watched for the peer's death, also those to come.
@@ -94,13 +54,15 @@ impl Peer {
         }
     }
 
-    fn choose_carrier(&mut self, shared: &mut Shared) {
+    fn choose_carrier(&mut self, rails: &Rails, shared: &mut Shared) {
         let best = self.links.carrier(self.preferred);
         let former = mem::replace(&mut self.carrier, best);
         if former != best {
+            best.iter().for_each(|&(rail, _)| tracing::debug!("the route to {} is {}", self.rank, rails[rail].label()));
             self.outgoing.rewind();
-            if former.is_some_and(|(rail, stamp)| !self.links.has(rail, stamp)) {
-                shared.counters.failovers += u64::from(matches!(self.standing, Standing::Connected));
+            self.last_carrier = (best.map_or(self.last_carrier.0, |(rail, _)| rail), self.outgoing.acknowledged());
+            if let Some((rail, _)) = former.filter(|&(rail, stamp)| !self.links.has(rail, stamp)) {
+                shared.counters[rail].failovers += u64::from(matches!(self.standing, Standing::Connected));
                 // The last one may have gone down with it.
                 self.incoming.acknowledge_from(0);
             }
@@ -130,6 +92,10 @@ impl Peer {
         while let Some(Pull { rail, ticket, range }) = self.fetches.next_pull(&mut self.links, &mut shared.operations) {
             let connection = self.links.get(rail).expect("a stripe is up");
             let (portion, into) = (Portion::at(range.offset), range.into);
+            if into.len() < range.whole.len() {
+                // SAFETY: the range holds its operation.
+                unsafe { rails[rail].anticipate(range.whole) };
+            }
             connection.pace.begin(into.len(), shared.host.now());
             let call = shared.calls.begin(self.rank, connection.stamp, Purpose::Fetch(range));
             // SAFETY: the ranges of a fetch do not overlap, and the call holds this one until the rail completes it.
@@ -137,7 +103,7 @@ impl Peer {
         }
     }
 
-    fn send_stream(&mut self, rails: &mut Rails) -> bool {
+    fn send_stream(&mut self, rails: &mut Rails, shared: &mut Shared) -> bool {
         let Some((rail, _)) = self.carrier else { return true };
         // A rail wakes its rank for the last frame that it has refused, so none may follow that.
         if self.links.get(rail).is_some_and(|connection| !connection.notes.is_empty()) {
@@ -145,7 +111,13 @@ impl Peer {
         }
         let longest = rails[rail].limits().frame;
         self.incoming.send_acknowledgement(|note| rails.send_note(rail, self.rank, note))
-            && self.outgoing.pump(longest, |frame| rails[rail].try_send(self.rank, frame, None) != Outcome::Refused)
+            && self.outgoing.pump(longest, |frame| {
+                let is_taken = rails[rail].try_send(self.rank, frame, None) != Outcome::Refused;
+                if is_taken && frame.header.handler != Header::RESERVED {
+                    shared.counters[rail].bytes_sent += frame.body_len() as u64;
+                }
+                is_taken
+            })
     }
 
     /// Ends an offer on a rail, unless its connection has broken and so ended it.
@@ -169,16 +141,25 @@ impl Peer {
     }
 
     /// Runs the timers. It does nothing for a peer that is lost.
-    pub(crate) fn sweep(&mut self, now: Instant, shared: &mut Shared) {
+    pub(crate) fn sweep(&mut self, now: Instant, rails: &Rails, shared: &mut Shared) {
         let positions = (self.incoming.received(), self.outgoing.end());
         let before = mem::replace(&mut self.swept, positions);
         match &mut self.standing {
+            Standing::New if self.links.are_dials_in_vain(|rail| rails[rail].is_dial_unanswered(self.rank)) => {
+                self.links.call_up_spare();
+                // A rail that cannot ask the peer's kernel would dial for ever.
+                self.doubted_for += SWEEP_EVERY * u32::from(self.is_watched);
+                if self.doubted_for > shared.tuning.peer_timeout {
+                    return self.give_up_for_silence("no dial is answered", shared);
+                }
+            }
             // A dial to a peer that computes takes long, and is no reason to call on spares.
-            Standing::New => {}
-            Standing::Connected => self.links.call_up_if_all_down(),
-            Standing::Dying { cause, quiet_sweeps } => {
+            Standing::New => self.doubted_for = Duration::ZERO,
+            Standing::Connected => self.links.call_up_spare(),
+            Standing::Dying { cause, sweeps, quiet_sweeps, .. } => {
+                *sweeps += 1;
                 *quiet_sweeps = if before.0 == positions.0 { *quiet_sweeps + 1 } else { 0 };
-                if *quiet_sweeps >= GRACE_SWEEPS {
+                if *quiet_sweeps >= GRACE_SWEEPS || *sweeps >= LONGEST_GRACE_SWEEPS {
                     let cause = cause.clone();
                     return self.give_up(cause, shared);
                 }
@@ -187,6 +168,9 @@ impl Peer {
         }
         if before == positions {
             self.outgoing.trim();
+        }
+        if !self.accesses.is_waiting() {
+            self.links.drop_demands();
         }
         self.links.sweep(now);
         if self.incoming.acknowledge_from(1) | self.review_favourite(shared) | self.links.due_dial().is_some() {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use nemra_netmod::Netmod;
+use nemra_netmod_bond::card;
 
 use crate::pair::{Manner, Pair, RANKS, STEP, TUNING};
 
@@ -61,7 +62,7 @@ fn a_reset_of_the_only_rail_loses_nothing_and_is_not_worth_a_line() {
         pair.transfer(10_000);
         pair.network.rails[0].snap(notices, misses);
         assert!(pair.run_until(Pair::is_settled) < 20 * STEP);
-        assert_eq!((pair.counter(0, "connections_broken"), pair.network.lines(notices).len()), (1, 0));
+        assert_eq!((pair.counter(0, "rail_breaks"), pair.network.lines(notices).len()), (1, 0));
     }
 }
 
@@ -91,7 +92,7 @@ fn a_peer_is_given_up_after_the_time_out_of_silence_on_every_rail() {
     pair.network.rails[1].fail(ONE, OTHER);
     let took = pair.run_until(|pair| pair.logs[0].lost.is_some());
     assert!((TUNING.peer_timeout..TUNING.peer_timeout + SECOND).contains(&took), "{took:?}");
-    assert!(pair.logs[0].lost.as_ref().unwrap().to_string().contains("raise `peer_timeout`"));
+    assert!(pair.logs[0].is_silent && pair.logs[0].lost.as_ref().unwrap().to_string().contains("raise `peer_timeout`"));
     assert_eq!(pair.logs[0].failed_operations, 1);
 }
 
@@ -212,4 +213,29 @@ fn what_is_kept_for_replay_is_bounded_and_goes_when_it_has_arrived() {
     assert!(pair.bond(0).arm().is_some(), "a sender that waits for an acknowledgement may sleep");
     pair.run_for(2 * STEP);
     assert_eq!(pair.counter(0, "bytes_kept_for_replay"), 0);
+}
+
+#[test]
+fn a_fall_back_is_reported_once_the_peer_has_shown_itself_alive() {
+    let lines = |prepare: fn(&mut Pair)| {
+        let mut pair = Pair::calm(&["fast", "slow"], TUNING);
+        prepare(&mut pair);
+        pair.dial(0);
+        pair.run_for(20 * SECOND);
+        pair.network.lines(ONE)
+    };
+    let cut = lines(|pair| pair.network.rails[0].cut(ONE, OTHER));
+    assert!(matches!(&cut[..], [line] if line.starts_with("reaches rank 1 over slow instead of fast: ")), "{cut:?}");
+    assert_eq!(lines(|pair| pair.bonds[1] = None), [""; 0]);
+    assert_eq!(lines(|_| ()), [""; 0]);
+}
+
+#[test]
+fn a_peer_that_lacks_the_best_netmod_is_reported() {
+    let mut pair = Pair::calm(&["fast", "slow"], TUNING);
+    let card = card::to_bytes(&[card::Entry { name: b"slow", card: &OTHER.0.to_le_bytes() }]);
+    pair.bond(0).connect(OTHER, &card).unwrap();
+    pair.run_for(SECOND);
+    let lines = pair.network.lines(ONE);
+    assert!(matches!(&lines[..], [line] if line.contains("rank 1 has not opened fast")), "{lines:?}");
 }

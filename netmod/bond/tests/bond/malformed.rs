@@ -57,5 +57,5 @@ fn a_peer_with_no_rail_in_common_is_unreachable_at_once() {
     let mut pair = Pair::calm(&["fast", "slow"], TUNING);
     pair.bond(0).connect(Rank(1), &card::to_bytes(&[Entry { name: b"other", card: &[] }])).unwrap();
     pair.poll(0);
-    assert!(pair.logs[0].unreachable.take().unwrap().to_string().contains("has no rail that"));
+    assert!(pair.logs[0].unreachable.take().unwrap().to_string().contains("has no netmod in common"));
 }

@@ -34,6 +34,8 @@ pub(crate) struct Log {
     pub(crate) is_connected: bool,
     pub(crate) unreachable: Option<Error>,
     pub(crate) lost: Option<Error>,
+    /// That was for silence.
+    pub(crate) is_silent: bool,
     pub(crate) failed_operations: usize,
     /// The frames that the other rank has sent, and that have not arrived.
     awaited: VecDeque<(Header, Vec<u8>)>,
@@ -100,6 +102,11 @@ impl Sink for Log {
     fn lost(&mut self, _: Rank, cause: Error) {
         assert!(self.is_connected && self.lost.replace(cause).is_none());
     }
+
+    fn silent(&mut self, peer: Rank, cause: Error) {
+        self.is_silent = true;
+        if self.is_connected { self.lost(peer, cause) } else { self.unreachable(peer, cause) }
+    }
 }
 
 /// An offer, as its receiver knows it.
@@ -153,7 +160,9 @@ impl Pair {
     }
 
     pub(crate) fn counter(&self, side: usize, name: &str) -> u64 {
-        self.bonds[side].as_ref().unwrap().counters().into_iter().find(|(other, _)| *other == name).unwrap().1
+        let bond = self.bonds[side].as_ref().unwrap();
+        let all = bond.rail_counters().into_iter().map(|it| (it.name, it.value)).chain(bond.counters());
+        all.filter_map(|(other, value)| (other == name).then_some(value)).reduce(|sum, value| sum + value).unwrap()
     }
 
     pub(crate) fn poll(&mut self, side: usize) {

@@ -15,7 +15,7 @@ use crate::network::Network;
 use crate::pair::{Manner, Offered, Pair, STEP, TUNING};
 
 const RAILS: [&[&str]; 4] = [&["fast"], &["fast", "fast"], &["fast", "slow"], &["fast", "fast", "slow", "slow"]];
-const COUNTERS: [&str; 3] = ["connections_broken", "failovers", "ranges_fetched_again"];
+const COUNTERS: [&str; 3] = ["rail_breaks", "rail_failovers", "rail_ranges_repeated"];
 
 /// An offer that `side` has yet to make its last fetch of.
 struct Open {

@@ -8,7 +8,7 @@ use nemra_uring::Readiness;
 
 use super::{Connector, GRACE, Opening, Standing};
 use crate::Family;
-use crate::handshake::{self, Transcript, Verdict};
+use crate::handshake::{self, ConnectionId, Transcript, Verdict};
 use crate::reactor::{Reactor, Token};
 
 /// The most half-open connections. Further ones wait in the kernel.
@@ -25,7 +25,7 @@ enum Awaits {
     Hello,
     Response(Transcript),
     /// It has lost to a dial in the other direction, and its dialler will close it on learning so.
-    Close,
+    Close(Rank),
 }
 
 impl<F: Family> Connector<F> {
@@ -73,7 +73,7 @@ impl<F: Family> Connector<F> {
     pub(super) fn advance_guest(&mut self, id: u64, stay: bool, reactor: &mut Reactor) {
         let Some(mut guest) = self.guests.remove(&id) else { return };
         match self.converse(&mut guest, reactor) {
-            Ok(Some(peer)) => self.establish(peer, guest.opening.release(id, reactor), reactor),
+            Ok(Some(it)) => self.establish(it.dialler, it.connection(), guest.opening.release(id, reactor), reactor),
             Ok(None) if stay => {
                 reactor.watch(&guest.opening.socket, Token::Handshake(id), Readiness::Readable);
                 self.guests.insert(id, guest);
@@ -91,8 +91,8 @@ impl<F: Family> Connector<F> {
         }
     }
 
-    /// Answers what a guest has sent. Returns its rank once it is welcome.
-    fn converse(&mut self, guest: &mut Guest, reactor: &mut Reactor) -> io::Result<Option<Rank>> {
+    /// Answers what a guest has sent. Returns its handshake once it is welcome.
+    fn converse(&mut self, guest: &mut Guest, reactor: &mut Reactor) -> io::Result<Option<Transcript>> {
         let unwelcome = || io::Error::from(io::ErrorKind::PermissionDenied);
         match guest.awaits {
             Awaits::Hello => match guest.opening.read(handshake::HELLO)? {
@@ -112,29 +112,39 @@ impl<F: Family> Connector<F> {
                 if !transcript.admits(&self.key, response) || peer == self.rank || peer.index() >= self.standing.len() {
                     return Err(unwelcome());
                 }
-                let Some(verdict) = self.judge(peer, reactor) else {
-                    (guest.awaits, guest.opening.arrived) = (Awaits::Close, 0);
+                let Some(verdict) = self.judge(peer, transcript.former, reactor) else {
+                    (guest.awaits, guest.opening.arrived) = (Awaits::Close(peer), 0);
                     return Ok(None);
                 };
                 self.family.prepare(&guest.opening.socket)?;
                 guest.opening.write(&[verdict as u8])?;
-                if verdict == Verdict::Welcome { Ok(Some(peer)) } else { Err(unwelcome()) }
+                if verdict == Verdict::Welcome { Ok(Some(transcript)) } else { Err(unwelcome()) }
             }
-            Awaits::Close if guest.opening.read(1)?.is_empty() => Ok(None),
-            Awaits::Close => Err(unwelcome()),
+            Awaits::Close(_) if guest.opening.read(1)?.is_empty() => Ok(None),
+            Awaits::Close(_) => Err(unwelcome()),
         }
     }
 
     /// What to tell a proven peer: nothing, if another connection has precedence.
-    fn judge(&mut self, peer: Rank, reactor: &mut Reactor) -> Option<Verdict> {
+    fn judge(&mut self, peer: Rank, former: ConnectionId, reactor: &mut Reactor) -> Option<Verdict> {
         // A dial to the same peer hands its descriptor over.
         let fits = |this: &mut Self| this.restock() || this.is_dialling(peer);
         while self.standing[peer.index()] == Standing::Unconnected && !fits(self) && self.reclaim(reactor) {}
         match self.standing[peer.index()] {
             Standing::CutOff => Some(Verdict::CutOff),
-            Standing::Connected => None,
+            Standing::Connected => (self.met[&peer].connection == former).then_some(Verdict::Welcome),
             Standing::Unconnected if self.rank < peer && self.is_committed(peer) => None,
             Standing::Unconnected => Some(if fits(self) { Verdict::Welcome } else { Verdict::Full }),
+        }
+    }
+
+    /// Has `peer` dial again, if it waits for a connection or a dial of this rank's that has now failed.
+    pub(super) fn dismiss_losers(&mut self, peer: Rank, reactor: &mut Reactor) {
+        for (id, guest) in
+            self.guests.extract_if(.., |_, it| matches!(it.awaits, Awaits::Close(other) if other == peer))
+        {
+            self.dropped += 1;
+            drop(guest.opening.release(id, reactor));
         }
     }
 

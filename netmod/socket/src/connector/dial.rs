@@ -6,18 +6,17 @@ use std::time::Instant;
 
 use nemra_base::{Error, ErrorKind, Rank, Result, limits, nonce};
 use nemra_uring::Readiness;
+use nix::errno::Errno;
 
-use super::{Connector, GRACE, Opening, Standing};
-use crate::handshake::{self, Transcript, Verdict};
+use super::failures::{Failures, Refusal};
+use super::{Connector, GRACE, Opening, Outcome, Standing};
+use crate::handshake::{self, ConnectionId, Transcript, Verdict};
 use crate::link::Loss;
 use crate::reactor::{Reactor, Token};
 use crate::{Family, News, syscalls};
 
 /// A live rank keeps a guest for [`GRACE`] at least. What hangs up sooner this often in a row is something else.
 const HASTY_RESETS: u32 = 16;
-
-/// Marks a refusal by a peer that has proved itself. No socket call gives this kind.
-const TURNED_AWAY: io::ErrorKind = io::ErrorKind::QuotaExceeded;
 
 /// The most attempts that all dials together race beside their first ones.
 const RIVALS: usize = 256;
@@ -27,15 +26,12 @@ pub(super) struct Dial<Address> {
     attempts: Vec<u64>,
     /// The addresses that wait for a descriptor, each with its hasty resets so far.
     untried: VecDeque<(Address, u32)>,
-    /// Why the others have failed.
-    failures: Vec<String>,
-    /// A cause that is not the peer's death: a limit of this process, or a refusal by the peer itself.
-    shortage: Option<Error>,
+    failures: Failures,
 }
 
 impl<Address> Dial<Address> {
     fn new(attempts: Vec<u64>) -> Self {
-        Self { attempts, untried: VecDeque::new(), failures: Vec::new(), shortage: None }
+        Self { attempts, untried: VecDeque::new(), failures: Failures::default() }
     }
 }
 
@@ -51,7 +47,7 @@ pub(super) struct Attempt<Address> {
 enum Awaits {
     Connection,
     Challenge(Transcript),
-    Verdict,
+    Verdict(ConnectionId),
 }
 
 impl<F: Family> Connector<F> {
@@ -59,7 +55,7 @@ impl<F: Family> Connector<F> {
         match self.standing.get(peer.index()).filter(|_| peer != self.rank) {
             None => Err(Error::new(ErrorKind::InvalidRank, format!("{peer} is no peer of {}", self.rank))),
             Some(Standing::Unconnected) if !self.dials.contains_key(&peer) => {
-                let addresses = self.family.locate(peer, card)?;
+                let addresses = self.family.locate(peer, card, self.met.contains_key(&peer))?;
                 self.dials.insert(peer, Dial::new(Vec::new()));
                 if !addresses.is_empty() {
                     self.race(peer, addresses.into_iter().map(|address| (address, 0)), reactor);
@@ -80,7 +76,7 @@ impl<F: Family> Connector<F> {
                 // A committed connection may hold the peer's last frames, and will end by itself.
                 News::Gone(peer, cause) if self.dials.contains_key(&peer) && !self.is_committed(peer) => {
                     self.abandon_dial(peer, reactor);
-                    self.outcomes.push_back((peer, Err(cause)));
+                    self.outcomes.push_back((peer, Outcome::Broken(cause)));
                 }
                 _ => {}
             }
@@ -94,9 +90,9 @@ impl<F: Family> Connector<F> {
         let Some(mut attempt) = self.attempts.remove(&id) else { return };
         let peer = attempt.peer;
         match failure.map_or_else(|| self.introduce(&mut attempt), Err) {
-            Ok(true) => self.establish(peer, attempt.opening.release(id, reactor), reactor),
-            Ok(false) => {
-                if matches!(attempt.awaits, Awaits::Verdict) {
+            Ok(Some(connection)) => self.establish(peer, connection, attempt.opening.release(id, reactor), reactor),
+            Ok(None) => {
+                if matches!(attempt.awaits, Awaits::Verdict(_)) {
                     self.drop_attempts(peer, reactor);
                     self.dials.insert(peer, Dial::new(vec![id]));
                 }
@@ -110,16 +106,30 @@ impl<F: Family> Connector<F> {
                 let hasty_resets = if opening.since.elapsed() < GRACE { hasty_resets + 1 } else { 0 };
                 drop(opening.release(id, reactor));
                 self.strike(peer, id);
+                self.dismiss_losers(peer, reactor);
                 let reset = matches!(error.kind(), io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe);
                 let redial = reset && hasty_resets < HASTY_RESETS;
                 if redial {
                     self.redials += 1;
                 } else {
-                    self.note_failure(peer, &address, error);
+                    self.note_failure(peer, &address, error, true);
                 }
                 self.race(peer, redial.then_some((address, hasty_resets)), reactor);
             }
         }
+    }
+
+    /// Ends all attempts, since their way is down.
+    pub(crate) fn fail_attempts(&mut self, errno: Errno, reactor: &mut Reactor) {
+        for id in Vec::from_iter(self.attempts.keys().copied()) {
+            self.advance_attempt(id, Some(errno.into()), reactor);
+        }
+    }
+
+    /// Whether `peer` is being dialled, and no attempt has got as far as a connection.
+    pub(crate) fn is_unanswered(&self, peer: Rank) -> bool {
+        let is_waiting = |id| self.attempts.get(id).is_none_or(|it| matches!(it.awaits, Awaits::Connection));
+        self.dials.get(&peer).is_some_and(|dial| dial.attempts.iter().all(is_waiting))
     }
 
     /// Whether a dial to `peer` holds a descriptor.
@@ -129,7 +139,7 @@ impl<F: Family> Connector<F> {
 
     pub(super) fn is_committed(&self, peer: Rank) -> bool {
         let ids = self.dials.get(&peer).into_iter().flat_map(|dial| &dial.attempts);
-        ids.filter_map(|id| self.attempts.get(id)).any(|attempt| matches!(attempt.awaits, Awaits::Verdict))
+        ids.filter_map(|id| self.attempts.get(id)).any(|attempt| matches!(attempt.awaits, Awaits::Verdict(_)))
     }
 
     pub(super) fn abandon_dial(&mut self, peer: Rank, reactor: &mut Reactor) {
@@ -161,6 +171,12 @@ impl<F: Family> Connector<F> {
     /// Adds addresses to a dial, and tries as many as there is room for: at least one, or else the dial fails.
     fn race(&mut self, peer: Rank, more: impl IntoIterator<Item = (F::Address, u32)>, reactor: &mut Reactor) {
         let Some(dial) = self.dials.get_mut(&peer) else { return };
+        if dial.failures.are_final() {
+            let failures = std::mem::take(&mut dial.failures);
+            self.drop_attempts(peer, reactor);
+            self.dials.insert(peer, Dial { failures, ..Dial::new(Vec::new()) });
+            return self.conclude(peer, reactor);
+        }
         dial.untried.extend(more);
         self.held_back.remove(&peer);
         // Making room may welcome this very peer, which ends the dial.
@@ -188,10 +204,10 @@ impl<F: Family> Connector<F> {
                     let (opening, awaits) = (Opening::new(socket, Instant::now()), Awaits::Connection);
                     self.attempts.insert(id, Attempt { opening, peer, address, awaits, hasty_resets });
                 }
-                Err(error) => self.note_failure(peer, &address, error),
+                Err(error) => self.note_failure(peer, &address, error, false),
             }
         }
-        self.conclude(peer);
+        self.conclude(peer, reactor);
     }
 
     /// Tries the addresses that were held back, for as long as there is room.
@@ -219,12 +235,13 @@ impl<F: Family> Connector<F> {
         true
     }
 
-    /// Takes an attempt's handshake one step on, if it can. Returns whether this rank is welcome.
-    fn introduce(&self, attempt: &mut Attempt<F::Address>) -> io::Result<bool> {
-        let impostor = || io::Error::other("something other than that rank of this job listens there");
+    /// Takes an attempt's handshake one step on, if it can. Returns the connection once this rank is welcome.
+    fn introduce(&self, attempt: &mut Attempt<F::Address>) -> io::Result<Option<ConnectionId>> {
+        let impostor = || io::Error::other(Refusal::Impostor);
         match attempt.awaits {
             Awaits::Connection => {
-                let (transcript, hello) = Transcript::hello(self.rank, attempt.peer, nonce());
+                let former = self.met.get(&attempt.peer).map_or(ConnectionId::NONE, |met| met.connection);
+                let (transcript, hello) = Transcript::hello(self.rank, attempt.peer, former, nonce());
                 match attempt.opening.write(&hello) {
                     Ok(()) => attempt.awaits = Awaits::Challenge(transcript),
                     Err(error) if syscalls::must_wait(&error) || error.kind() == io::ErrorKind::NotConnected => {}
@@ -235,43 +252,40 @@ impl<F: Family> Connector<F> {
                 let challenge = attempt.opening.read(handshake::CHALLENGE)?;
                 if challenge.len() == handshake::CHALLENGE || !handshake::begins_challenge(challenge) {
                     let response = transcript.respond(&self.key, challenge).ok_or_else(impostor)?;
-                    self.family.prepare(&attempt.opening.socket)?;
                     attempt.opening.write(&response)?;
-                    attempt.awaits = Awaits::Verdict;
+                    attempt.awaits = Awaits::Verdict(transcript.connection());
                 }
             }
-            Awaits::Verdict => {
-                let Some(&verdict) = attempt.opening.read(1)?.first() else { return Ok(false) };
+            Awaits::Verdict(connection) => {
+                let Some(&verdict) = attempt.opening.read(1)?.first() else { return Ok(None) };
                 return match Verdict::parse(verdict).ok_or_else(impostor)? {
-                    Verdict::Welcome => Ok(true),
-                    Verdict::CutOff => Err(io::Error::new(TURNED_AWAY, "it has cut this rank off")),
-                    Verdict::Full => {
-                        Err(io::Error::new(TURNED_AWAY, "it is at its limit of open files; raise `ulimit -n`"))
-                    }
+                    Verdict::Welcome => self.family.prepare(&attempt.opening.socket).map(|()| Some(connection)),
+                    Verdict::CutOff => Err(io::Error::other(Refusal::CutOff)),
+                    Verdict::Full => Err(io::Error::other(Refusal::Full)),
                 };
             }
         }
-        Ok(false)
+        Ok(None)
     }
 
-    fn note_failure(&mut self, peer: Rank, address: &F::Address, error: io::Error) {
+    fn note_failure(&mut self, peer: Rank, address: &F::Address, error: io::Error, has_left: bool) {
         let Some(dial) = self.dials.get_mut(&peer) else { return };
-        dial.failures.push(format!("{address}: {error}"));
-        let turned_away = error.kind() == TURNED_AWAY;
-        let error = Error::system(format_args!("dial {peer} over {}", F::NAME), error);
-        if turned_away || error.kind() == ErrorKind::Exhausted {
-            dial.shortage = Some(error);
-        }
+        let end = self.met.get(&peer).and_then(|met| met.end.as_ref());
+        let is_proven = end.is_some_and(|end| F::is_same_node(address, end));
+        dial.failures.note(format_args!("dial {peer} over {}", F::NAME), address, error, has_left, is_proven);
     }
 
     /// Reports a dial that has no attempt left.
-    fn conclude(&mut self, peer: Rank) {
+    fn conclude(&mut self, peer: Rank, reactor: &mut Reactor) {
         if self.dials.get(&peer).is_some_and(|dial| dial.attempts.is_empty())
-            && let Some(Dial { failures, shortage, .. }) = self.dials.remove(&peer)
+            && let Some(Dial { failures, .. }) = self.dials.remove(&peer)
         {
             self.family.settle(peer);
-            let what = format!("cannot be reached over {}: {}", F::NAME, failures.join("; "));
-            self.outcomes.push_back((peer, Err(shortage.unwrap_or_else(|| Error::peer_failed(peer, what)))));
+            let outcome = failures.outcome(peer, F::NAME, self.met.contains_key(&peer));
+            if let Outcome::Gone(_) | Outcome::Rebuffed(_) = outcome {
+                self.cut_off(peer, reactor);
+            }
+            self.outcomes.push_back((peer, outcome));
         }
     }
 }

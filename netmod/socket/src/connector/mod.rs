@@ -1,10 +1,12 @@
 //! Makes connections: at most one for each peer, and only once the peer has proved itself.
 //!
 //! A dialler sends its response on one connection only, and is then *committed* to it. When two committed dials
-//! cross, both ranks pick the one from the lower rank.
+//! cross, both ranks pick the one from the lower rank. A hello names the dialler's last connection: if the acceptor still
+//! has that one, it has broken, and the dial replaces it.
 
 mod accept;
 mod dial;
+mod failures;
 mod room;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -15,10 +17,11 @@ use nemra_base::{Error, JobKey, Rank, Result, limits};
 use nemra_netmod::Setup;
 use nemra_uring::{Event, Readiness};
 use rustc_hash::FxHashMap;
-use socket2::Socket;
+use socket2::{SockAddr, Socket};
 
 use self::accept::Guest;
 use self::dial::{Attempt, Dial};
+use crate::handshake::ConnectionId;
 use crate::reactor::{Reactor, Token};
 use crate::{Family, handshake, syscalls};
 
@@ -32,12 +35,32 @@ enum Standing {
     CutOff,
 }
 
+/// The last connection to a peer.
+struct Acquaintance {
+    connection: ConnectionId,
+    end: Option<SockAddr>,
+}
+
+/// What has come of a dial, or of the peer's.
+pub(crate) enum Outcome {
+    Connected(Socket),
+    /// Another dial would fail too, and the peer has never been connected.
+    Unreachable(Error),
+    /// Another dial may work.
+    Broken(Error),
+    /// The peer was connected once, and now its kernel refuses.
+    Gone(Error),
+    /// The peer was connected once, lives, and has cut this rank off.
+    Rebuffed(Error),
+}
+
 pub(crate) struct Connector<F: Family> {
     pub(crate) family: F,
     rank: Rank,
     key: JobKey,
     timeout: Duration,
     standing: Vec<Standing>,
+    met: FxHashMap<Rank, Acquaintance>,
     dials: FxHashMap<Rank, Dial<F::Address>>,
     attempts: FxHashMap<u64, Attempt<F::Address>>,
     /// The attempts that are not the first of their dials.
@@ -51,7 +74,7 @@ pub(crate) struct Connector<F: Family> {
     reserve: Option<Socket>,
     /// When to accept again, while the listener is not watched.
     resume: Option<Instant>,
-    outcomes: VecDeque<(Rank, Result<Socket>)>,
+    outcomes: VecDeque<(Rank, Outcome)>,
     pub(crate) redials: u64,
     pub(crate) dropped: u64,
 }
@@ -70,6 +93,7 @@ impl<F: Family> Connector<F> {
             key: setup.key.clone(),
             timeout: setup.peer_timeout().clamp(GRACE, Duration::from_secs(3600)),
             standing: limits::per_rank(setup.size, || Standing::Unconnected)?,
+            met: FxHashMap::default(),
             dials: FxHashMap::default(),
             attempts: FxHashMap::default(),
             rivals: BTreeSet::new(),
@@ -94,9 +118,14 @@ impl<F: Family> Connector<F> {
         !self.dials.is_empty() || !self.guests.is_empty()
     }
 
-    /// A new connection, or a dial that has failed.
-    pub(crate) fn next_outcome(&mut self) -> Option<(Rank, Result<Socket>)> {
-        self.outcomes.pop_front()
+    /// The peer that the next outcome concerns.
+    pub(crate) fn next_peer(&self) -> Option<Rank> {
+        self.outcomes.front().map(|(peer, _)| *peer)
+    }
+
+    /// That outcome, unless the peer has been cut off meanwhile.
+    pub(crate) fn take_outcome(&mut self, peer: Rank) -> Option<Outcome> {
+        self.outcomes.pop_front_if(|(other, _)| *other == peer).map(|(_, outcome)| outcome)
     }
 
     #[cold]
@@ -111,9 +140,18 @@ impl<F: Family> Connector<F> {
             Token::Newsfeed => self.read_news(reactor),
             Token::Handshake(id) if self.attempts.contains_key(&id) => self.advance_attempt(id, failure, reactor),
             Token::Handshake(id) => self.advance_guest(id, failure.is_none(), reactor),
-            Token::Link(_) => {}
+            Token::Link(..) => {}
         }
         self.widen_races(reactor);
+    }
+
+    /// Lets `peer` be connected again, now that its link has broken.
+    pub(crate) fn disconnect(&mut self, peer: Rank, reactor: &mut Reactor) {
+        let is_replaced = self.outcomes.iter().any(|it| it.0 == peer && matches!(it.1, Outcome::Connected(_)));
+        if self.standing[peer.index()] == Standing::Connected && !is_replaced {
+            self.standing[peer.index()] = Standing::Unconnected;
+            self.dismiss_losers(peer, reactor);
+        }
     }
 
     /// Never again connects to `peer`, or reports on it.
@@ -142,11 +180,12 @@ impl<F: Family> Connector<F> {
         self.last_id
     }
 
-    fn establish(&mut self, peer: Rank, socket: Socket, reactor: &mut Reactor) {
+    fn establish(&mut self, peer: Rank, connection: ConnectionId, socket: Socket, reactor: &mut Reactor) {
         self.standing[peer.index()] = Standing::Connected;
+        self.met.insert(peer, Acquaintance { connection, end: socket.peer_addr().ok() });
         self.abandon_dial(peer, reactor);
         self.restock();
-        self.outcomes.push_back((peer, Ok(socket)));
+        self.outcomes.push_back((peer, Outcome::Connected(socket)));
     }
 }
 

@@ -1,6 +1,7 @@
 //! The netmod: the calls of its contract, and which links are written when.
 
 mod endings;
+mod rail;
 mod reading;
 
 use std::mem;
@@ -12,12 +13,13 @@ use nemra_base::{Error, OpId, Rank, RawBuf, Result, limits};
 use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, PackedFrame, Portion, Setup, Sink, Ticket};
 use nemra_uring::Readiness;
 
+use self::endings::Ending;
 use self::reading::Streak;
 use crate::Family;
-use crate::connector::Connector;
+use crate::connector::{Connector, Outcome as Dialled};
 use crate::link::{Link, Loss, Shared};
 use crate::outbox::{Flow, LENT};
-use crate::reactor::{Reactor, Token};
+use crate::reactor::Reactor;
 use crate::wire::LONGEST_FRAME;
 
 /// While a link is read by every poll, epoll is asked about the others in one poll of this many.
@@ -26,14 +28,18 @@ const EPOLL_EVERY: u32 = 8;
 const UNUSED_EPOLL_EVERY: u32 = 4096;
 /// Longer frames gain little from sharing a packet.
 const LONGEST_GATHERED: usize = 8 << 10;
-/// How often per `peer_timeout` links are checked for silence.
+/// How often within the rail's patience links are checked for silence.
 const CHECKS: u32 = 10;
+/// How often the kernel is asked whether the way is down, at most. The bond's own timer is what wakes the rank.
+const WAY_CHECK_EVERY: Duration = Duration::from_millis(50);
 
 /// A [`Netmod`] on the sockets of one family.
 pub struct Sockets<F: Family> {
     reactor: Reactor,
     connector: Connector<F>,
     links: Vec<Option<Box<Link>>>,
+    /// How many of those there are.
+    linked: usize,
     shared: Shared,
     /// Counts polls and flushes.
     round: u64,
@@ -48,10 +54,11 @@ pub struct Sockets<F: Family> {
     hot: Vec<Rank>,
     streak: Streak,
     failed: Vec<(OpId, Error)>,
-    lost: Vec<(Rank, Error)>,
+    endings: Vec<(Rank, Ending)>,
     eager: usize,
     check_every: Duration,
     next_check: Instant,
+    next_way_check: Instant,
 }
 
 impl<F: Family> Sockets<F> {
@@ -62,6 +69,7 @@ impl<F: Family> Sockets<F> {
             connector: Connector::new(setup, family, &mut reactor)?,
             reactor,
             links: limits::per_rank(setup.size, || None)?,
+            linked: 0,
             shared: Shared { longest_message: F::LONGEST_MESSAGE, ..Shared::default() },
             round: 1,
             polls: 0,
@@ -71,10 +79,11 @@ impl<F: Family> Sockets<F> {
             hot: Vec::with_capacity(4),
             streak: Streak::new(setup.rank),
             failed: Vec::new(),
-            lost: Vec::new(),
+            endings: Vec::new(),
             eager,
-            check_every: (setup.peer_timeout() / CHECKS).clamp(Duration::from_millis(50), Duration::from_secs(60)),
+            check_every: (setup.patience() / CHECKS).max(Duration::from_millis(50)),
             next_check: Instant::now(),
+            next_way_check: Instant::now(),
         })
     }
 
@@ -89,7 +98,7 @@ impl<F: Family> Sockets<F> {
             }
             Flow::Open => {}
             Flow::Full if mem::replace(&mut link.awaits_room, true) => {}
-            Flow::Full => self.reactor.watch(&link.socket, Token::Link(peer), Readiness::Writable),
+            Flow::Full => self.reactor.watch(&link.socket, link.token(), Readiness::Writable),
             // The peer is lost only once its last frames have been read.
             Flow::Broken(_) => self.heat(peer),
         }
@@ -119,26 +128,40 @@ impl<F: Family> Sockets<F> {
 
     #[cold]
     fn adopt_connections(&mut self, sink: &mut dyn Sink) {
-        while let Some((peer, outcome)) = self.connector.next_outcome() {
-            match outcome {
-                Ok(socket) => {
-                    self.links[peer.index()] = Some(Box::new(Link::new(peer, socket, &mut self.reactor)));
+        while let Some(peer) = self.connector.next_peer() {
+            // A connection that the peer has replaced must be reported first.
+            self.lose(peer, Loss::Closed);
+            self.report(sink);
+            match self.connector.take_outcome(peer) {
+                Some(Dialled::Connected(socket)) => {
                     self.shared.counters.connections += 1;
+                    let link = Link::new(peer, self.shared.counters.connections as u16, socket, &mut self.reactor);
+                    self.links[peer.index()] = Some(Box::new(link));
+                    self.linked += 1;
                     sink.connected(peer);
                 }
-                Err(cause) => sink.unreachable(peer, cause),
+                Some(Dialled::Unreachable(cause)) => sink.unreachable(peer, cause),
+                Some(Dialled::Broken(cause)) => sink.broken(peer, cause),
+                Some(Dialled::Gone(cause)) => sink.lost(peer, cause),
+                Some(Dialled::Rebuffed(cause)) => sink.silent(peer, cause),
+                None => {}
             }
         }
     }
 
     #[inline]
     fn has_reports(&self) -> bool {
-        !(self.shared.completed.is_empty() && self.failed.is_empty() && self.lost.is_empty())
+        !(self.shared.completed.is_empty() && self.failed.is_empty() && self.endings.is_empty())
     }
 
     fn report(&mut self, sink: &mut dyn Sink) {
         self.shared.completed.drain(..).for_each(|op| sink.completed(op, Ok(())));
-        self.lost.drain(..).for_each(|(peer, cause)| sink.lost(peer, cause));
+        for (peer, ending) in self.endings.drain(..) {
+            match ending {
+                Ending::Broken(cause) => sink.broken(peer, cause),
+                Ending::Lost(cause) => sink.lost(peer, cause),
+            }
+        }
         self.failed.drain(..).for_each(|(op, cause)| sink.completed(op, Err(cause)));
     }
 }
@@ -255,7 +278,7 @@ impl<F: Family> Netmod for Sockets<F> {
         // Beside a faster netmod this one may never be used, and must not add a system call to each of that one's polls.
         let is_in_use = mem::take(&mut self.is_look_due)
             || self.polls.is_multiple_of(UNUSED_EPOLL_EVERY)
-            || self.shared.counters.connections > 0
+            || self.linked > 0
             || self.connector.is_busy();
         if self.reactor.turn(is_in_use && (self.hot.is_empty() || self.polls.is_multiple_of(EPOLL_EVERY))) {
             self.handle_events(sink);
@@ -283,7 +306,11 @@ impl<F: Family> Netmod for Sockets<F> {
             self.check_pulses();
             self.shared.pool.trim();
         }
-        let check = (self.shared.counters.connections > 0).then_some(self.next_check);
+        if now >= self.next_way_check && (self.linked > 0 || self.connector.is_busy()) {
+            self.next_way_check = now + WAY_CHECK_EVERY;
+            self.check_way();
+        }
+        let check = (self.linked > 0).then_some(self.next_check);
         self.connector.tick(now, &mut self.reactor).into_iter().chain(check).min()
     }
 
@@ -301,7 +328,7 @@ impl<F: Family> Netmod for Sockets<F> {
     }
 
     fn close_peer(&mut self, peer: Rank) {
-        self.lost.retain(|(other, _)| *other != peer);
+        self.endings.retain(|(other, _)| *other != peer);
         self.end(peer, Loss::CutOff);
     }
 

@@ -77,15 +77,15 @@ impl<F: Family> Sockets<F> {
     pub(super) fn handle_events(&mut self, sink: &mut dyn Sink) {
         for _ in 0..EVENTS {
             match self.reactor.next_event() {
-                Some((Token::Link(peer), event)) => self.handle_link_event(peer, event, sink),
+                Some((Token::Link(peer, serial), event)) => self.handle_link_event(peer, serial, event, sink),
                 Some((token, event)) => self.connector.handle(token, event, &mut self.reactor),
                 None => break,
             }
         }
     }
 
-    fn handle_link_event(&mut self, peer: Rank, event: Event, sink: &mut dyn Sink) {
-        let Some(link) = &mut self.links[peer.index()] else { return };
+    fn handle_link_event(&mut self, peer: Rank, serial: u16, event: Event, sink: &mut dyn Sink) {
+        let Some(link) = self.links[peer.index()].as_mut().filter(|link| link.serial == serial) else { return };
         match event {
             Event::Received => match link.receive::<F>(self.reactor.received(), &mut self.shared, sink) {
                 Ok(_) => self.note_delivery(peer),

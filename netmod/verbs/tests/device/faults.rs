@@ -223,6 +223,24 @@ fn a_device_that_is_not_there_is_named_with_those_that_are() {
     assert!((nemra_netmod_verbs::FACTORY.has_hardware)());
 }
 
+#[test]
+#[ignore = "needs an RDMA device"]
+fn a_link_that_one_end_has_reset_breaks_at_the_other_and_is_made_again() {
+    let (from, mut into) = (pattern(4, 300_000), vec![0; 300_000]);
+    let mut job = Job::star(2, &[]);
+    for (round, resetter) in [0, 1, 1, 0].into_iter().enumerate() {
+        let other = 1 - resetter;
+        // SAFETY: the memory outlives the job.
+        unsafe { job.0[other].netmod.offer(Rank(resetter as u32), RawBuf::of(&from), OpId(7)) };
+        job.0[resetter].netmod.reset(Rank(other as u32));
+        job.dial(resetter, other);
+        job.wait("the new link", |job| job.0.iter().all(|member| member.log.connected.len() == round + 2));
+        assert!(job.0[other].log.broken.pop().is_some() && job.result(other, OpId(7)).is_err());
+        assert!(job.0.iter().all(|member| member.log.broken.is_empty() && member.log.lost.is_empty()));
+        job.transfer(&from, &mut into);
+    }
+}
+
 /// Rank 1 in a child, which makes no call once it is `ready`.
 struct Victim(Child);
 
@@ -262,8 +280,11 @@ fn a_watched_peer_is_alive_while_it_computes_and_lost_once_killed() {
     job.idle(PEER_TIMEOUT * 3 / 2);
     assert!(job.0[0].log.lost.is_empty() && job.0[0].count("probes") > 1);
     drop(victim);
+    job.wait("the break", |job| !job.0[0].log.broken.is_empty());
+    assert!(job.0[0].log.broken[0].to_string().starts_with("rank 1 does not answer"), "{:?}", job.0[0].log.broken);
+    job.0[0].netmod.connect(Rank(1), &card).unwrap();
     job.wait("the loss", |job| !job.0[0].log.lost.is_empty());
-    assert!(job.0[0].log.lost[0].to_string().starts_with("rank 1 does not answer"), "{:?}", job.0[0].log.lost);
+    assert!(job.0[0].log.lost[0].to_string().starts_with("rank 1 had ended"), "{:?}", job.0[0].log.lost);
 }
 
 #[test]

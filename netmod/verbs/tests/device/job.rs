@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use nemra_base::{Error, JobKey, OpId, Rank, RawBuf, Result, abort_on_panic};
-use nemra_netmod::{Frame, Header, Netmod, Outcome, Portion, Region, Remote, Rma, Setup, Sink};
+use nemra_netmod::{Frame, Header, Outcome, Portion, Rail, Region, Remote, Rma, Setup, Sink};
 
 pub(crate) const HEADER: Header = Header { handler: 7, word: 9 };
 const CHILD: &str = "VERBS_TEST_CHILD";
@@ -15,6 +15,7 @@ pub(crate) struct Log {
     pub(crate) connected: Vec<Rank>,
     pub(crate) unreachable: Vec<Error>,
     pub(crate) lost: Vec<Error>,
+    pub(crate) broken: Vec<Error>,
     pub(crate) frames: VecDeque<Vec<u8>>,
     pub(crate) results: HashMap<OpId, Result<()>>,
 }
@@ -35,10 +36,13 @@ impl Sink for Log {
     fn lost(&mut self, _: Rank, cause: Error) {
         self.lost.push(cause);
     }
+    fn broken(&mut self, _: Rank, cause: Error) {
+        self.broken.push(cause);
+    }
 }
 
 pub(crate) struct Member {
-    pub(crate) netmod: Box<dyn Netmod>,
+    pub(crate) netmod: Box<dyn Rail>,
     pub(crate) log: Log,
     /// Whether it makes no call, like a rank that computes.
     pub(crate) busy: bool,
@@ -46,7 +50,7 @@ pub(crate) struct Member {
 
 impl Member {
     pub(crate) fn open(setup: &Setup) -> Self {
-        Self { netmod: (nemra_netmod_verbs::FACTORY.open)(setup).unwrap(), log: Log::default(), busy: false }
+        Self { netmod: (nemra_netmod_verbs::FACTORY.open)(setup).unwrap().remove(0), log: Log::default(), busy: false }
     }
 
     pub(crate) fn count(&self, name: &str) -> u64 {
