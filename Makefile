@@ -1,4 +1,4 @@
-# Installs the nemra command and the MPI library:
+# Installs the nemra command and the MPI library. No installed file holds the prefix, so the tree can be moved.
 #   make install PREFIX=DIR [PROFILE=quick] [VERBS=yes|no] [DESTDIR=DIR]
 
 PREFIX ?= /usr/local
@@ -15,8 +15,7 @@ built := $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
 fortran := $(abspath $(built))/fortran
 verbs := $(filter yes,$(VERBS))
 version := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-space := $() $()
-fill = sed -e 's|@PREFIX@|$(subst $(space),\\ ,$(prefix))|' -e 's|@VERSION@|$(version)|'
+fill = sed 's|@VERSION@|$(version)|'
 
 .PHONY: build install bindings
 
@@ -26,7 +25,7 @@ build:
 	$(MAKE) -j2 --no-print-directory -C core/mpi-fortran OUT="$(fortran)"
 
 install: build
-	install -d "$(root)/bin" "$(root)/include" "$(root)/lib/pkgconfig"
+	install -d "$(root)/bin" "$(root)/include" "$(root)/lib/pkgconfig" "$(root)/share/modulefiles/nemra"
 	install "$(built)/nemra" core/mpi-mpich/install/mpicc "$(root)/bin"
 	install "$(built)/libnemra_mpi_mpich.so" "$(root)/lib/libmpi.so.12"
 	install "$(built)/libnemra_mpi_abi.so" "$(root)/lib/libmpi_abi.so.1"
@@ -37,8 +36,11 @@ install: build
 	install -m 644 core/mpi-fortran/generated/mpif.h "$(root)/include"
 	find "$(fortran)" -name '*.mod' -exec install -m 644 -t "$(root)/include" {} +
 	$(fill) core/mpi-mpich/install/nemra-mpi.pc > "$(root)/lib/pkgconfig/nemra-mpi.pc"
-	cd "$(root)/bin" && ln -sf nemra mpiexec && for name in mpicxx mpicc_abi mpicxx_abi mpifort mpif90 mpif77; do \
-	    ln -sf mpicc $$name; done
+	$(fill) core/mpi-mpich/install/modulefile > "$(root)/share/modulefiles/nemra/$(version)"
+	umask 022 && "$(built)/nemra" manual "$(root)/share"
+	install -D -m 644 -t "$(root)/share/doc/nemra" LICENSE-APACHE LICENSE-MIT
+	cd "$(root)/bin" && ln -sf nemra mpiexec && ln -sf nemra mpirun && \
+	    for name in mpicxx mpic++ mpicc_abi mpicxx_abi mpifort mpif90 mpif77; do ln -sf mpicc $$name; done
 	cd "$(root)/lib" && ln -sf libmpi.so.12 libmpi.so && ln -sf libmpi.so.12 libmpich.so.12 && \
 	    ln -sf libmpi_abi.so.1 libmpi_abi.so && ln -sf libmpicxx.so.12 libmpichcxx.so.12 && \
 	    ln -sf libmpifort.so.12 libmpifort.so && ln -sf libmpifort.so.12 libmpichfort.so.12

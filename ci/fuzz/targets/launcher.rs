@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let ranks = [(); 2].map(|()| {
         let (theirs, ours) = UnixStream::pair().unwrap();
         theirs.set_nonblocking(true).unwrap();
-        server.add(theirs);
+        server.add(theirs, 0);
         ours
     });
     for (turn, rank) in bytes.split(|byte| *byte == 0).zip((0..2).cycle()) {

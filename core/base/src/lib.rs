@@ -16,6 +16,7 @@ mod notice;
 pub mod params;
 pub mod ports;
 mod thread;
+pub mod topology;
 mod unwind;
 
 pub use buffer::RawBuf;

@@ -32,6 +32,9 @@ pub const MAX_VALUE: usize = 1 << 20;
 /// A rank that publishes a value of this name prints what it waits for when it gets SIGUSR1.
 pub const EXPLAINS: &str = "explains";
 
+/// Where a launcher that knows of one program only is told to start several, this variable numbers the rank's.
+pub const PROGRAM_VARIABLE: &str = "NEMRA_APPNUM";
+
 /// Where published values are kept.
 trait Store: Send {
     fn name(&self) -> &'static str;
@@ -47,6 +50,10 @@ trait Store: Send {
     fn abort(&mut self, _code: i32, _message: &str) {}
 
     fn blame(&mut self, _peer: Rank) {}
+
+    fn program(&mut self) -> Option<u32> {
+        None
+    }
 }
 
 /// This process's place in a job.
@@ -101,6 +108,11 @@ impl Bootstrap {
     /// How the ranks found each other: `pmi`, `pmix`, `meeting` or `none`.
     pub fn name(&self) -> &'static str {
         self.job.store.name()
+    }
+
+    /// Which of the launcher's programs this rank runs, from 0, if the launcher says.
+    pub fn program(&mut self) -> Option<u32> {
+        choose::number(PROGRAM_VARIABLE).or_else(|| self.job.store.program())
     }
 
     /// The secret that the job's ranks share.

@@ -22,8 +22,12 @@ const NOT_FOUND: c_int = -46;
 const GLOBAL_SCOPE: u8 = 3;
 const ALL_RANKS: u32 = u32::MAX - 1;
 const BOOL: u16 = 1;
+const INT: u16 = 6;
 const UINT32: u16 = 14;
 const BYTE_OBJECT: u16 = 27;
+
+/// How long another node's server may take to hand over a value.
+const REMOTE_SECONDS: u32 = 60;
 
 /// Begins every value, since PMIx versions differ in what they make of an empty one.
 const LEAD: u8 = 0;
@@ -65,9 +69,13 @@ struct Info {
 
 impl Info {
     fn switch(name: &str) -> Self {
+        Self::new(name, Value { kind: BOOL, data: Data { flag: true } })
+    }
+
+    fn new(name: &str, value: Value) -> Self {
         let mut key = [0; 512];
         key[..name.len()].copy_from_slice(name.as_bytes());
-        Self { key, flags: 0, value: Value { kind: BOOL, data: Data { flag: true } } }
+        Self { key, flags: 0, value }
     }
 }
 
@@ -173,6 +181,12 @@ fn key(name: &str) -> CString {
 }
 
 impl Client {
+    fn is_on_this_node(&self, rank: u32) -> bool {
+        let nodes =
+            [self.me.rank, rank].map(|rank| self.fetch(rank, c"pmix.nodeid", &[Info::switch("pmix.immediate")]));
+        matches!(nodes, [Ok(Found::Number(own)), Ok(Found::Number(other))] if own == other)
+    }
+
     fn fetch(&self, rank: u32, key: &CStr, options: &[Info]) -> Result<Found> {
         let (owner, mut value) = (Proc { rank, ..self.me }, ptr::null_mut());
         let first = if options.is_empty() { ptr::null() } else { options.as_ptr() };
@@ -216,6 +230,13 @@ impl Store for Client {
         self.api.check("publish a value", unsafe { (self.api.put)(GLOBAL_SCOPE, key(name).as_ptr(), &value) })
     }
 
+    fn program(&mut self) -> Option<u32> {
+        match self.fetch(self.me.rank, c"pmix.appnum", &[Info::switch("pmix.immediate")]) {
+            Ok(Found::Number(number)) => Some(number),
+            _ => None,
+        }
+    }
+
     fn barrier(&mut self) -> Result<()> {
         // SAFETY: the library is initialised.
         self.api.check("commit the published values", unsafe { (self.api.commit)() })?;
@@ -227,7 +248,13 @@ impl Store for Client {
 
     fn get(&mut self, rank: Rank, name: &str) -> Result<Option<Vec<u8>>> {
         // Without the option, the server waits for a missing value to be published.
-        Ok(match self.fetch(rank.0, &key(name), &[Info::switch("pmix.immediate")])? {
+        let mut found = self.fetch(rank.0, &key(name), &[Info::switch("pmix.immediate")])?;
+        // Despite the barrier, PRRTE finds another node's values only if it may ask for them.
+        if matches!(found, Found::Nothing) && !self.is_on_this_node(rank.0) {
+            let timeout = Info::new("pmix.timeout", Value { kind: INT, data: Data { number: REMOTE_SECONDS } });
+            found = self.fetch(rank.0, &key(name), &[timeout])?;
+        }
+        Ok(match found {
             Found::Bytes(bytes) => bytes.strip_prefix(&[LEAD]).map(<[u8]>::to_vec),
             Found::Number(_) | Found::Nothing => None,
         })

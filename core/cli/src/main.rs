@@ -7,15 +7,16 @@ mod columns;
 mod complaint;
 mod info;
 mod joining;
+mod manual;
 mod run;
 
 use std::env;
-use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use self::complaint::Complaint;
 use self::run::Invocation;
 
 const EXAMPLES: &str = "\
@@ -34,34 +35,37 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Run(run::RunArgs),
+    Run(Box<run::RunArgs>),
     Bench(bench::BenchArgs),
     Info(info::InfoArgs),
+    /// Become a rank of a job that `nemra run` has handed to another launcher
+    #[command(hide = true)]
+    Rank {
+        words: Vec<String>,
+    },
+    /// Write man pages and shell completions
+    #[command(hide = true)]
+    Manual {
+        share: PathBuf,
+    },
 }
 
 fn main() -> ExitCode {
-    let (words, invocation) = arguments();
+    // A launcher's command line is beyond clap, which only describes it.
+    let words: Vec<_> = env::args_os().collect();
+    let name = words.first().and_then(|path| Path::new(path).file_name());
+    if name.is_some_and(|name| name == "mpiexec" || name == "mpirun") {
+        return run::main(words.into_iter().skip(1), Invocation::Mpiexec);
+    } else if words.get(1).is_some_and(|word| word == "run") {
+        return run::main(words.into_iter().skip(2), Invocation::Run);
+    }
     let outcome = match Cli::parse_from(words).command {
-        Command::Run(args) => return args.run(invocation),
+        Command::Run(_) => Err(Complaint::Usage("`run` must be the first argument".to_owned())),
         Command::Bench(args) => args.run(),
         Command::Info(args) => args.run(),
+        Command::Rank { words } => return run::rank(&words),
+        Command::Manual { share } => manual::write(Cli::command(), &share)
+            .map_err(|cause| Complaint::Failure(format!("cannot write to {}: {cause}", share.display()))),
     };
-    outcome.map_or_else(complaint::Complaint::report, |()| ExitCode::SUCCESS)
-}
-
-/// The command line, as clap should see it. Under the name of an MPI launcher, the command is `nemra run`.
-fn arguments() -> (Vec<OsString>, Invocation) {
-    let mut words: Vec<_> = env::args_os().collect();
-    let name = words.first().and_then(|path| Path::new(path).file_name());
-    let is_mpiexec = name.is_some_and(|name| name == "mpiexec" || name == "mpirun");
-    if is_mpiexec {
-        words.insert(1, "run".into());
-    }
-    let is_verbatim = words.get(1).is_some_and(|word| word == "run") && run::respell_options(&mut words[2..]);
-    let invocation = match (is_mpiexec, is_verbatim) {
-        (true, _) => Invocation::Mpiexec,
-        (false, true) => Invocation::RunVerbatim,
-        (false, false) => Invocation::Run,
-    };
-    (words, invocation)
+    outcome.map_or_else(Complaint::report, |()| ExitCode::SUCCESS)
 }

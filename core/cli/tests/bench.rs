@@ -3,15 +3,19 @@
 mod common;
 
 use std::fs;
+use std::process::{Command, Stdio};
 
-use common::{Ended, meet, nemra, run};
+use common::{Ended, NEMRA, meet, nemra, run};
 use serde_json::Value;
 
 const QUICK: &str = "--batch 50us";
 
 /// Each row's test, netmod, bytes and unit. Every value must be a number, and the median of its percentiles.
 fn rows(csv: &str) -> Vec<String> {
-    assert!(csv.starts_with("test,netmod,bytes,value,unit,p50,p99,p999,ranks,from,to,slow\n"), "{csv}");
+    assert!(
+        csv.starts_with("test,netmod,bytes,value,unit,p50,p99,p999,ranks,from,to,slow,version,hosts,devices\n"),
+        "{csv}"
+    );
     let width = csv.lines().next().unwrap().split(',').count();
     let row = |line: &str| {
         let fields = Vec::from_iter(line.split(','));
@@ -49,7 +53,7 @@ fn the_table_has_a_column_for_each_netmod_and_progress_stays_out_of_it() {
     let table = ended.output();
     let lines = Vec::from_iter(table.lines().map(|line| Vec::from_iter(line.split_whitespace())));
     assert_eq!(lines[..2], [vec!["rate", "(Mmsg/s)"], vec!["size", "shm", "p99", "tcp", "p99"]]);
-    assert_eq!((lines.len(), &lines[3][..2]), (4, &["4", "KiB"][..]));
+    assert_eq!((&lines[3][..2], lines[4].len()), (&["4", "KiB"][..], 0));
 }
 
 #[test]
@@ -152,8 +156,34 @@ fn the_plot_has_a_panel_for_each_test_and_a_line_for_each_netmod() {
         Ended::of(nemra(&format!("bench rate barrier --sizes {sizes} {QUICK} --plot")).arg(&path)).output();
         let svg = fs::read_to_string(&path).unwrap();
         let count = |text: &str| svg.lines().filter(|line| *line == text).count();
-        assert_eq!(["rate", "barrier-persistent", "shm", "tcp"].map(count), [1, 1, 3, 3]);
+        assert_eq!(["rate", "barrier-persistent", "tcp: lo"].map(count), [1, 1, 1]);
+        assert!(sizes == "0" || svg.matches("<polygon").count() == 6, "each line has a band: {svg}");
     }
+}
+
+#[test]
+fn every_form_says_what_was_measured_and_a_hosts_name_stays_text() {
+    let folder = tempfile::tempdir().unwrap();
+    let on_odd_host = |options: &str| {
+        let script = r#"ip link set lo up; printf '=a,"<b>' >/proc/sys/kernel/hostname; exec "$0" "$@""#;
+        let mut command = Command::new("unshare");
+        command.args(["--uts", "--net", "--map-root-user", "sh", "-c", script, NEMRA]).current_dir(&folder);
+        command.args(format!("bench latency -n 3 --sizes 8 --netmods shm,tcp {QUICK} {options}").split_whitespace());
+        Ended::of(command.stdout(Stdio::piped()).stderr(Stdio::piped())).output()
+    };
+    let version = env!("CARGO_PKG_VERSION");
+    let table = on_odd_host("--plot p.svg");
+    assert!(table.contains(&format!("nemra {version}, 3 ranks on =a,\"<b>\nshm: ")), "{table}");
+    assert!(table.ends_with("\ntcp: lo\n"), "{table}");
+    let svg = fs::read_to_string(folder.path().join("p.svg")).unwrap();
+    assert!(svg.contains(&format!("nemra {version}, 3 ranks on =a,&quot;&lt;b&gt;")), "{svg}");
+    let csv = on_odd_host("--format csv");
+    assert!(rows(&csv).len() == 2 && csv.ends_with(&format!(",{version},'=a '<b>,lo\n")), "{csv}");
+
+    let report: Value = serde_json::from_str(&on_odd_host("--format json")).unwrap();
+    let (setup, row) = (&report["setup"], &report["results"][0]);
+    assert!(setup["hosts"][0] == "=a,\"<b>" && setup["ranks"] == 3 && setup["routes"]["tcp"][0] == "lo", "{setup}");
+    assert!([&row["spread"][0], &row["value"], &row["spread"][1]].map(|it| it.as_f64().unwrap()).is_sorted());
 }
 
 #[test]

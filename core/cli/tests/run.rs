@@ -6,9 +6,9 @@ use std::process::{self, Child, Command, Stdio};
 use std::time::Duration;
 use std::{env, thread};
 
+use nemra_base::topology::allowed_cpus;
 use nemra_base::{Rank, Settings};
 use nemra_bootstrap::{Bootstrap, EXPLAINS, Params};
-use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -243,7 +243,12 @@ fn options_are_read_in_both_spellings_and_the_programs_are_left_alone() {
 fn mistakes_are_reported_before_anything_starts() {
     for (words, status, message) in [
         ("-n 0 echo", 2, "0 is not in 1..="),
-        ("echo", 2, "--np <N>"),
+        ("-n 2", 2, "no program follows"),
+        ("-np x echo", 2, "`-np x`: invalid digit"),
+        ("-n 2 -frobnicate echo", 2, "unknown option `-frobnicate`"),
+        ("-n 2 -bind-to shelf echo", 2, "`-bind-to shelf`: expected none"),
+        ("-n 2 -wdir absent echo", 2, "cannot use `absent` as the working directory"),
+        ("-n 1 echo : -n 1 no-such-program", 127, "no such program is on PATH"),
         ("-n 2 --set netmod=tcp echo", 2, "did you mean `netmods`?"),
         ("-n 2 --set netmods echo", 2, "expected NAME=VALUE"),
         ("-n 2 -mca netmods tpc echo", 2, "did you mean `tcp`?"),
@@ -251,11 +256,9 @@ fn mistakes_are_reported_before_anything_starts() {
         ("-n 2 -x NEMRA_KEY=secret echo", 2, "other users can read a command line"),
         ("-n 2 --timeout soon echo", 2, "expected a duration"),
         ("-n 2 --lable echo", 2, "--label"),
-        ("-n 1 echo : -n 1 echo", 2, "one program"),
-        ("-H a,b echo", 2, "srun --mpi=pmi2"),
-        ("-n 2 -hostfile hosts echo", 2, "srun --mpi=pmi2"),
+        ("-n 2 -hostfile hosts echo", 2, "cannot read `hosts`"),
         ("-n 2 no-such-program", 127, "no such program is on PATH"),
-        ("-n 2 Cargo.toml", 127, "did you mean `./Cargo.toml`?"),
+        ("-n 2 Cargo.toml", 126, "not an executable file"),
         ("-n 2 ./Cargo.toml", 126, "not an executable file"),
     ] {
         let ended = run(nemra_run(words));
@@ -272,26 +275,6 @@ fn variables_that_resemble_no_parameter_are_let_through() {
     command.env("NEMRA_ROOT", "/usr");
     assert_eq!(run(command).lines(), ["/opt 1 /usr"]);
     run(nemra_run("-n 1 -x NEMRA_NETMOD=tcp echo")).mentions(2, "did you mean");
-}
-
-#[test]
-fn mpiexec_never_takes_a_lone_colon_for_an_argument() {
-    let mpiexec = |words| run(from_shell(&format!("exec -a mpiexec $0 -n 1 {words}")));
-    for words in ["echo a : -env X 1 -n 1 echo b", "echo a : echo b", "echo a :", ": echo", "-- echo : echo"] {
-        let ended = mpiexec(words);
-        ended.mentions(2, "one program");
-        assert_eq!(ended.out, "");
-    }
-    assert_eq!(mpiexec("-genv SEPARATOR : echo a:b ::").lines(), ["a:b ::"]);
-}
-
-#[test]
-fn nemra_run_passes_a_colon_on_unless_a_launchers_options_follow() {
-    for rest in ["-env X 1 echo", "-wdir /tmp echo", "--np=2 echo", "-x A=1 -n 2 echo", "b : -n 1 echo"] {
-        run(nemra_run(&format!("-n 1 echo a : {rest}"))).mentions(2, "one program");
-        assert_eq!(run(nemra_run(&format!("-n 1 -- echo a : {rest}"))).lines(), [format!("a : {rest}")]);
-    }
-    assert_eq!(run(nemra_run("-n 1 echo cut -d : -f 1")).lines(), ["cut -d : -f 1"]);
 }
 
 #[test]
@@ -315,16 +298,16 @@ fn an_installed_launcher_adds_its_audit_library_once_and_keeps_the_users_variabl
 }
 
 #[test]
-fn ranks_are_bound_inside_the_allowed_cpus_when_they_fit() {
-    let allowed = sched_getaffinity(Pid::this()).unwrap();
-    let cpus = Vec::from_iter((0..CpuSet::count()).filter(|cpu| allowed.is_set(*cpu).unwrap()));
+fn ranks_divide_the_allowed_cpus_when_they_fit() {
+    let cpus = allowed_cpus().unwrap();
     let show = "grep Cpus_allowed_list /proc/self/status";
     let mut each = Vec::from_iter(cpus.iter().map(|cpu| format!("Cpus_allowed_list:\t{cpu}")));
     each.sort();
     assert_eq!(run(nemra_run(&format!("-n {} {show}", cpus.len()))).lines(), each);
 
     let all = run(from_shell(show)).out;
-    assert_eq!(run(nemra_run(&format!("-n 1 --bind-to none {show}"))).out, all);
+    assert_eq!(run(nemra_run(&format!("-n 1 {show}"))).out, all);
+    assert_eq!(run(nemra_run(&format!("-n 2 --bind-to none {show}"))).out, all.repeat(2));
     assert_eq!(run(nemra_run(&format!("-n {} {show}", cpus.len() + 1))).out, all.repeat(cpus.len() + 1));
 
     let last = cpus.last().unwrap();

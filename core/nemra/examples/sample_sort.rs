@@ -1,4 +1,4 @@
-//! Sorts keys across all ranks, with rayon within each: `nemra run -n 4 --bind-to none target/release/examples/sample_sort`.
+//! Sorts keys across all ranks, with rayon within each: `nemra run -n 4 target/release/examples/sample_sort`.
 //!
 //! The ranks agree on splitters from samples of their keys. Rayon's threads then each sort a bucket and send it, so the
 //! first buckets travel while later ones are still being sorted.

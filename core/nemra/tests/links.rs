@@ -31,7 +31,7 @@ fn resets_of_the_only_link_lose_nothing() {
             for len in [8, 100_000, LONG] {
                 amid_traffic(job, len, || (0..5).for_each(|_| at_home(RESET)));
             }
-            assert!(rail_counter(job, "tcp", "rail_breaks") >= 3);
+            assert!(rail_counter(job, job.rails(1 - job.rank()).unwrap()[0].label(), "rail_breaks") >= 3);
             assert_eq!(job.failed_ranks(), []);
         });
     }
@@ -43,7 +43,7 @@ fn an_outage_of_the_only_link_is_waited_out() {
         amid_traffic(job, LONG, || {
             at_switches("ip link set link0-1 nomaster; sleep 7; ip link set link0-1 master link0")
         });
-        assert!(rail_counter(job, "tcp", "rail_breaks") >= 1);
+        assert!(rail_counter(job, job.rails(1 - job.rank()).unwrap()[0].label(), "rail_breaks") >= 1);
     });
 }
 

@@ -21,7 +21,7 @@ pub(crate) enum Way {
     /// From this address to that of the peer's rail.
     Interface(Interface),
     /// To whichever of the peer's addresses answers first.
-    Any { is_alone: bool },
+    Any,
 }
 
 pub(crate) struct Tcp {
@@ -83,7 +83,7 @@ impl Tcp {
         };
         let (offered, subnet) = match &way {
             Way::Interface(it) => (vec![it.clone()], Some(Subnet { interface: it.padded_name(), prefix: it.prefix })),
-            Way::Any { .. } => (node.offered.clone(), None),
+            Way::Any => (node.offered.clone(), None),
         };
         // One IPv6 listener serves both versions.
         let any_v6 = offered.iter().any(|interface| interface.address.is_ipv6());
@@ -110,9 +110,9 @@ impl Family for Tcp {
     }
 
     fn label(&self) -> String {
-        match &self.way {
-            Way::Interface(interface) => format!("tcp {}", interface.name),
-            Way::Any { is_alone } => if *is_alone { "tcp" } else { "tcp any" }.to_owned(),
+        match &self.offered[..] {
+            [first, others @ ..] if others.iter().all(|it| it.name == first.name) => format!("tcp {}", first.name),
+            _ => "tcp any".to_owned(),
         }
     }
 
@@ -121,7 +121,7 @@ impl Family for Tcp {
     }
 
     fn is_last_resort(&self) -> bool {
-        matches!(self.way, Way::Any { .. })
+        matches!(self.way, Way::Any)
     }
 
     fn check_link(&self) -> nix::Result<()> {

@@ -28,7 +28,7 @@ fn open(setup: &Setup) -> Result<Rails> {
     let params = Params::read(&setup.settings);
     let node = Node::survey(params.tcp_interfaces.as_deref())?;
     let interfaces = interfaces::for_rails(&node.offered, params.tcp_rails.into(), interfaces::megabits);
-    let ways = interfaces.iter().cloned().map(Way::Interface).chain([Way::Any { is_alone: interfaces.is_empty() }]);
+    let ways = interfaces.iter().cloned().map(Way::Interface).chain([Way::Any]);
     let mut rails = Rails::new();
     for way in ways {
         limits::expect_files(4);

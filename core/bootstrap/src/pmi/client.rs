@@ -136,6 +136,10 @@ impl Store for Client {
         let _ = self.send(&format!("cmd=abort exitcode={code}"));
     }
 
+    fn program(&mut self) -> Option<u32> {
+        self.require("cmd=get_appnum", "appnum").ok()?.field("appnum")?.parse().ok()
+    }
+
     fn blame(&mut self, peer: Rank) {
         if self.takes_blame {
             let _ = self.send(&format!("cmd=blame rank={}", peer.0));

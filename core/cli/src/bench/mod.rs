@@ -13,6 +13,7 @@ mod plot;
 mod rails;
 mod remote;
 mod report;
+mod setup;
 mod strided;
 mod sweep;
 mod test;
@@ -37,7 +38,7 @@ use self::sweep::Plan;
 use self::test::Test;
 use crate::complaint::{Complaint, Result, launcher_rank, print, say};
 use crate::joining::builder;
-use crate::run::{RunOptions, launch};
+use crate::run::launch;
 
 /// Where the results go.
 struct Output {
@@ -117,7 +118,10 @@ fn compare(plan: &Plan, ranks: u32, settings: &[(String, String)], output: &Outp
     let mut report = Report::default();
     for netmod in netmods(&builder(settings))? {
         match run_job(plan, ranks, settings, netmod) {
-            Ok(more) => report.merge(more),
+            Ok(mut more) => {
+                more.setup.note_loopback();
+                report.merge(more);
+            }
             // What the earlier jobs measured is still worth having.
             Err(complaint) if !report.results.is_empty() => return output.deliver(&report).and(Err(complaint)),
             Err(complaint) => return Err(complaint),
@@ -162,7 +166,8 @@ fn run_job(plan: &Plan, ranks: u32, settings: &[(String, String)], netmod: &str)
     let mut arguments = vec!["bench".to_owned(), format!("--hand-over=/proc/self/fd/{}", results.as_raw_fd())];
     arguments.extend(plan.arguments());
     let settings = settings.iter().cloned().chain([("netmods".to_owned(), netmod.to_owned())]);
-    match launch(RunOptions::new(ranks, program, arguments, settings)) {
+    let command = [program.into()].into_iter().chain(arguments.into_iter().map(Into::into));
+    match launch(ranks, command.collect(), settings.collect()) {
         ExitCode::SUCCESS => serde_json::from_reader(io::BufReader::new(results)).map_err(hand_over_failure),
         status => Err(Complaint::Exit(status)),
     }

@@ -27,7 +27,7 @@ const PREFIX: &str = "pairs-";
 #[derive(Serialize, Deserialize)]
 pub(super) struct Survey {
     /// By rank.
-    hosts: Vec<String>,
+    pub(super) hosts: Vec<String>,
     pub(super) links: Vec<Measured>,
     slow_hosts: Vec<String>,
     rails: Vec<Shown>,
@@ -184,6 +184,7 @@ mod tests {
                 p50: None,
                 p99: None,
                 p999: None,
+                spread: None,
                 ranks: 2,
             };
             Measured { row, from, to, slow: false }

@@ -1,5 +1,6 @@
-//! The results as an SVG: a panel for each test, with log axes and a line for each netmod.
+//! The results as an SVG: a panel for each test, with log axes and a line for each netmod, above one legend.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::Path;
 
@@ -12,6 +13,8 @@ use super::test::Unit;
 use crate::complaint::{Complaint, Result};
 
 const PANEL: (u32, u32) = (520, 380);
+/// The height of a line of the legend.
+const LINE: u32 = 22;
 const FONT: &str = "sans-serif";
 /// A netmod has the same colour in every plot. People who are colour-blind can tell them apart.
 const COLOURS: [(&str, RGBColor); 4] = [
@@ -49,25 +52,63 @@ fn draw(report: &Report) -> Drawn<String> {
     let (sections, mut svg) = (Vec::from_iter(report.sections()), String::new());
     let (down, across) = (sections.len().div_ceil(2), sections.len().min(2));
     {
-        let size = (PANEL.0 * across as u32, PANEL.1 * down as u32);
-        let page = SVGBackend::with_string(&mut svg, size).into_drawing_area();
+        let (width, height) = (PANEL.0 * across as u32, PANEL.1 * down as u32);
+        let legend = legend(report, width);
+        let page = SVGBackend::with_string(&mut svg, (width, height + LINE * (legend.len() as u32 + 1)));
+        let page = page.into_drawing_area();
         page.fill(&WHITE)?;
-        sections.iter().zip(page.split_evenly((down, across))).try_for_each(|(section, area)| panel(section, &area))?;
+        let (above, below) = page.split_vertically(height);
+        sections
+            .iter()
+            .zip(above.split_evenly((down, across)))
+            .try_for_each(|(section, area)| panel(section, &area))?;
+        for (y, (colour, text)) in (4..).step_by(LINE as usize).zip(legend) {
+            if let Some(colour) = colour {
+                below.draw(&PathElement::new([(20, y + 6), (44, y + 6)], colour.stroke_width(3)))?;
+            }
+            below.draw(&Text::new(text, (52, y), (FONT, 16)))?;
+        }
         page.present()?;
     }
     Ok(svg)
 }
 
+fn colour(route: &str) -> RGBColor {
+    COLOURS.iter().find(|(name, _)| *name == route).map_or(GREY, |&(_, colour)| colour)
+}
+
+/// Lines of text that fit into `width`, some after a sample of a route's colour.
+fn legend(report: &Report, width: u32) -> Vec<(Option<RGBColor>, String)> {
+    const LETTER_WIDTH: usize = 8;
+    let routes = BTreeSet::from_iter(report.results.iter().map(|row| &*row.netmod));
+    let routes = routes.into_iter().map(|it| (Some(colour(it)), format!("{it}: {}", report.setup.devices(it))));
+    let notes = ["Points are medians. Bands span the middle 80% of samples.".to_owned(), report.setup.caption()];
+    let mut lines = Vec::new();
+    for (mut colour, text) in routes.chain(notes.map(|note| (None, note))) {
+        let wrapped = textwrap::wrap(&text, (width as usize - 56) / LETTER_WIDTH);
+        lines.extend(wrapped.into_iter().map(|line| (colour.take(), line.into_owned())));
+    }
+    lines
+}
+
+/// A size, and its figures: the low end of the spread, the median and the high end.
+type Point = (f64, [f64; 3]);
+
 /// Empty messages, such as a barrier's, are drawn at one byte's place only if there is nothing else.
-fn points(line: &[Row]) -> Vec<(f64, f64)> {
+fn points(line: &[Row]) -> Vec<Point> {
     // A log axis has no place for a share of zero, so that is drawn at 1%.
     let value = |row: &Row| if row.unit == Unit::Percent { row.value.max(1.0) } else { row.value };
     let drawable = line.iter().filter(|row| value(row) > 0.0 && (row.bytes > 0 || line.len() == 1));
-    drawable.map(|row| (row.bytes.max(1) as f64, value(row))).collect()
+    let point = |row: &Row| {
+        let [low, high] = row.spread.unwrap_or([value(row); 2]);
+        (row.bytes.max(1) as f64, [low, value(row), high])
+    };
+    drawable.map(point).collect()
 }
 
 fn panel(section: &Section<'_>, area: &DrawingArea<SVGBackend<'_>, Shift>) -> Drawn<()> {
-    let all = Vec::from_iter(section.lines.iter().flat_map(|line| points(line)));
+    let all = section.lines.iter().flat_map(|line| points(line));
+    let all = Vec::from_iter(all.flat_map(|(bytes, figures)| figures.map(|figure| (bytes, figure))));
     let span = |of: fn(&(f64, f64)) -> f64| {
         let values = || all.iter().map(of);
         (values().reduce(f64::min).unwrap_or(1.0), values().reduce(f64::max).unwrap_or(1.0))
@@ -104,14 +145,12 @@ fn panel(section: &Section<'_>, area: &DrawingArea<SVGBackend<'_>, Shift>) -> Dr
         .y_label_formatter(&|value| format!("{value:.*}", (-value.log10().round()).max(0.0) as usize))
         .draw()?;
     for line in &section.lines {
-        let colour = COLOURS.iter().find(|(name, _)| *name == line[0].netmod).map_or(GREY, |&(_, colour)| colour);
-        chart
-            .draw_series(LineSeries::new(points(line), colour.filled().stroke_width(2)).point_size(3))?
-            .label(&line[0].netmod)
-            .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], colour.stroke_width(2)));
+        let (colour, points) = (colour(&line[0].netmod), points(line));
+        let along = |which: usize| points.iter().map(move |(bytes, figures)| (*bytes, figures[which]));
+        chart.draw_series([Polygon::new(Vec::from_iter(along(0).chain(along(2).rev())), colour.mix(0.2))])?;
+        // A band of one size has no width.
+        chart.draw_series(along(0).zip(along(2)).map(|(low, high)| PathElement::new([low, high], colour)))?;
+        chart.draw_series(LineSeries::new(along(1), colour.filled().stroke_width(2)).point_size(2))?;
     }
-    // Times and bandwidths rise with the size, and rates fall.
-    let corner =
-        if section.unit == Unit::Messages { SeriesLabelPosition::UpperRight } else { SeriesLabelPosition::UpperLeft };
-    chart.configure_series_labels().position(corner).label_font((FONT, 16)).background_style(WHITE.mix(0.85)).draw()
+    Ok(())
 }

@@ -6,13 +6,15 @@ use std::fmt::Write;
 use nemra_base::params::Size;
 use serde::{Deserialize, Serialize};
 
-use super::pairs::Survey;
+use super::pairs::{Measured, Survey};
+use super::setup::{Setup, listed};
 use super::test::{Test, Unit};
 use super::timing::Timing;
 use crate::columns::columns;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Report {
+    pub(super) setup: Setup,
     pub(super) results: Vec<Row>,
     /// One from each job that ran `pairs`.
     #[serde(rename = "pairs")]
@@ -29,6 +31,8 @@ pub(super) struct Row {
     pub(super) p50: Option<f64>,
     pub(super) p99: Option<f64>,
     pub(super) p999: Option<f64>,
+    /// The lower and the higher figure between which eight samples in ten lie.
+    pub(super) spread: Option<[f64; 2]>,
     /// How many took part.
     pub(super) ranks: usize,
 }
@@ -38,13 +42,15 @@ impl Row {
         let unit = test.unit();
         let [p50, p99, p999] = [2, 100, 1000].map(|rarity| timing.tail(rarity).map(|time| unit.figure(bytes, time)));
         let value = unit.figure(bytes, timing.median());
-        Self { test: test.to_string(), netmod: netmod.to_owned(), bytes, value, unit, p50, p99, p999, ranks }
+        let [quick, slow] = timing.spread().map(|time| unit.figure(bytes, time));
+        let spread = Some([quick.min(slow), quick.max(slow)]);
+        Self { test: test.to_string(), netmod: netmod.to_owned(), bytes, value, unit, p50, p99, p999, spread, ranks }
     }
 
     /// A row of `overlap`, which has no tail.
     pub(super) fn share(test: &str, netmod: &str, bytes: usize, value: f64) -> Self {
         let (test, netmod, unit) = (test.to_owned(), netmod.to_owned(), Unit::Percent);
-        Self { test, netmod, bytes, value, unit, p50: Some(value), p99: None, p999: None, ranks: 2 }
+        Self { test, netmod, bytes, value, unit, p50: Some(value), p99: None, p999: None, spread: None, ranks: 2 }
     }
 
     /// Every field is a number or one of nemra's own words, so none needs quotes.
@@ -70,6 +76,7 @@ impl Report {
         self.results.extend(other.results);
         self.results.sort_by_cached_key(|row| order.iter().position(|test| *test == row.test));
         self.surveys.extend(other.surveys);
+        self.setup.merge(other.setup);
     }
 
     pub(super) fn sections(&self) -> impl Iterator<Item = Section<'_>> {
@@ -96,16 +103,24 @@ impl Report {
         for survey in &self.surveys {
             let _ = writeln!(text, "{}{}\n", survey.matrices(), survey.findings().join("\n"));
         }
-        text.trim_end().to_owned() + "\n"
+        text + &String::from_iter(self.setup.lines().map(|line| line + "\n"))
     }
 
     pub(super) fn csv(&self) -> String {
-        let mut text = "test,netmod,bytes,value,unit,p50,p99,p999,ranks,from,to,slow\n".to_owned();
+        let mut text =
+            "test,netmod,bytes,value,unit,p50,p99,p999,ranks,from,to,slow,version,hosts,devices\n".to_owned();
+        let setup = |row: &Row, hosts: &[String]| {
+            let [hosts, devices] = [listed(hosts), self.setup.devices(&row.netmod)].map(|text| csv_text(&text));
+            format!("{},{hosts},{devices}", self.setup.version)
+        };
         for row in &self.results {
-            let _ = writeln!(text, "{},,,", row.csv());
+            let _ = writeln!(text, "{},,,,{}", row.csv(), setup(row, &self.setup.hosts));
         }
-        for link in self.surveys.iter().flat_map(|survey| &survey.links) {
-            let _ = writeln!(text, "{},{},{},{}", link.row.csv(), link.from, link.to, link.slow);
+        for Survey { links, hosts, .. } in &self.surveys {
+            for Measured { row, from, to, slow } in links {
+                let ends = [*from, *to].map(|rank| hosts[rank].clone());
+                let _ = writeln!(text, "{},{from},{to},{slow},{}", row.csv(), setup(row, &ends));
+            }
         }
         text
     }
@@ -113,6 +128,12 @@ impl Report {
     pub(super) fn json(&self) -> String {
         serde_json::to_string_pretty(self).expect("plain data serialises") + "\n"
     }
+}
+
+/// A field that stays text for a spreadsheet, and stays one field even for `cut` and `awk`.
+fn csv_text(text: &str) -> String {
+    let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+    guard.to_owned() + &text.replace(", ", " ").replace([',', ';'], " ").replace('"', "'")
 }
 
 /// A figure for people: four digits, or three below 1.

@@ -9,6 +9,7 @@ use nemra_base::params::Size;
 
 use super::messages::{ActivePingPong, Arrivals, Link, PingPong, Stream};
 use super::report::{Report, Row};
+use super::setup::Setup;
 use super::test::Test;
 use super::timing::{Crew, Timing, Workload};
 use super::{collectives, overlap, pairs, remote, strided};
@@ -53,7 +54,7 @@ pub(super) fn run(job: &Job, plan: &Plan) -> Result<Report> {
         }
         Crew::everyone(&job.world()).meet()?;
     }
-    Ok(report)
+    Ok(Report { setup: Setup::of(job)?, ..report })
 }
 
 struct Sweep<'job> {

@@ -61,6 +61,12 @@ impl Timing {
         let count = self.samples.len();
         (count >= rarity).then(|| self.samples[count - 1 - count / rarity])
     }
+
+    /// The shortest and the longest time, without the tenth at either end.
+    pub(super) fn spread(&self) -> [f64; 2] {
+        let count = self.samples.len();
+        [count / 10, count - 1 - count / 10].map(|index| self.samples[index])
+    }
 }
 
 impl<'job> Crew<'job> {
@@ -190,6 +196,7 @@ mod tests {
     fn a_percentile_needs_enough_rounds() {
         let timing = Timing { samples: (1..=200).map(f64::from).collect() };
         assert_eq!([2, 100, 1000].map(|rarity| timing.tail(rarity)), [Some(100.0), Some(198.0), None]);
+        assert_eq!(timing.spread(), [21.0, 180.0]);
     }
 
     #[test]

@@ -1,73 +1,81 @@
-//! `nemra run`: the launcher for one machine.
-//!
-//! One thread serves PMI and decides the job's fate. Another forwards output, so that a slow reader of it holds up
-//! neither signals nor the time-out.
+//! `nemra run`, `mpiexec` and `mpirun`: they start a job on this machine, or hand it to the site's launcher.
 
 mod args;
 mod binding;
+mod environment;
 mod fault;
+mod files;
+mod handoff;
+mod hosts;
 mod limits;
+mod local;
 mod output;
+mod placement;
 mod pmi;
 #[allow(unsafe_code)]
 mod process;
+mod program;
 mod redirect;
+mod slurm;
 mod supervisor;
+mod text_file;
 
 use std::ffi::OsString;
-use std::io;
-use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::io::{self, Write};
+use std::iter;
+use std::process::ExitCode;
 use std::time::Duration;
 
-pub(crate) use args::{Invocation, MAX_RANKS, RunArgs, respell_options};
-use nemra::Builder;
+pub(crate) use args::{Invocation, RunArgs};
+pub(crate) use local::MAX_RANKS;
 use nemra_base::Error;
-use nemra_base::params::{self, KEY_VARIABLE, Names};
+use nemra_base::topology::{Level, allowed_cpus};
 
-use self::binding::{BindTo, Binding};
-use self::output::Forwarder;
-use self::process::Spawner;
-use self::supervisor::Supervisor;
+use self::args::Request;
+use self::binding::{BindTo, Policy};
+use self::environment::Variables;
+use self::files::{Files, Writer};
+use self::placement::Nodes;
+use self::program::Program;
 use crate::complaint::say;
+use crate::joining::host_name;
 
 /// A job to start.
-pub(crate) struct RunOptions {
-    pub(crate) ranks: u32,
-    pub(crate) program: OsString,
-    pub(crate) arguments: Vec<OsString>,
-    /// Parameters by name. They are checked, and override `variables`.
-    pub(crate) settings: Vec<(String, String)>,
+#[derive(Default)]
+struct RunOptions {
+    programs: Vec<Program>,
+    /// Parameters by name. They are checked, and override variables.
+    settings: Vec<(String, String)>,
     /// Additions to the ranks' environment.
-    pub(crate) variables: Vec<(String, String)>,
-    /// Unset, ranks are bound if each can have a CPU.
-    pub(crate) bind_to: Option<BindTo>,
-    pub(crate) report_bindings: bool,
-    pub(crate) label: bool,
-    pub(crate) timeout: Option<Duration>,
-    pub(crate) keep_going: bool,
+    variables: Variables,
+    binding: Policy,
+    report_bindings: bool,
+    label: bool,
+    files: Files,
+    timeout: Option<Duration>,
+    keep_going: bool,
 }
 
 impl RunOptions {
-    /// `ranks` copies of `program`, with the defaults of `nemra run`.
-    pub(crate) fn new(
-        ranks: u32,
-        program: impl Into<OsString>,
-        arguments: impl IntoIterator<Item = impl Into<OsString>>,
-        settings: impl IntoIterator<Item = (String, String)>,
-    ) -> Self {
-        Self {
-            ranks,
-            program: program.into(),
-            arguments: arguments.into_iter().map(Into::into).collect(),
-            settings: settings.into_iter().collect(),
-            variables: Vec::new(),
-            bind_to: None,
-            report_bindings: false,
-            label: false,
-            timeout: None,
-            keep_going: false,
-        }
+    fn ranks(&self) -> u32 {
+        self.programs.iter().map(|program| program.ranks).sum()
+    }
+
+    /// All ranks, in order.
+    fn writers(&self) -> impl Iterator<Item = Writer> {
+        let ranks = self.ranks();
+        let programs = self.programs.iter().enumerate();
+        let programs = programs.flat_map(|(number, program)| iter::repeat_n(number, program.ranks as usize));
+        (0..).zip(programs).map(move |(rank, program)| Writer { rank, ranks, program })
+    }
+
+    /// The most threads that OpenMP has been told to run in a rank.
+    fn threads(&self) -> usize {
+        let of = |program: &Program| {
+            let counts = environment::value(&[&self.variables[..], &program.variables].concat(), "OMP_NUM_THREADS")?;
+            counts.to_str()?.split(',').next()?.trim().parse().ok()
+        };
+        self.programs.iter().filter_map(of).max().unwrap_or(1)
     }
 }
 
@@ -92,78 +100,58 @@ impl Refusal {
     }
 }
 
-/// Runs a job to its end, prints any failure, and gives the status to exit with.
+/// Runs the job that `words` ask for.
+pub(crate) fn main(words: impl Iterator<Item = OsString>, invocation: Invocation) -> ExitCode {
+    Request::read(words, invocation).and_then(|request| start(&request)).map_or_else(Refusal::report, ExitCode::from)
+}
+
+/// Becomes a rank of a job that has been handed to another launcher. It returns only if that fails.
+pub(crate) fn rank(words: &[String]) -> ExitCode {
+    let Err(Refusal { status, message }) = handoff::become_rank(words);
+    Refusal { status, message: format!("on {}: {message}", host_name()) }.report()
+}
+
+/// Runs ranks of `command` on neighbouring cores, prints any failure, and gives the status to exit with.
 ///
 /// It takes over the process's signals and children, so call it from the only thread. It may be called again.
-pub(crate) fn launch(options: RunOptions) -> ExitCode {
-    try_launch(&options).map_or_else(Refusal::report, ExitCode::from)
+pub(crate) fn launch(ranks: u32, command: Vec<OsString>, settings: Vec<(String, String)>) -> ExitCode {
+    let fits = allowed_cpus().is_ok_and(|cpus| ranks as usize <= cpus.len());
+    let binding = Policy { bind_to: fits.then_some(BindTo::Part(Level::Core)), ..Policy::default() };
+    let programs = vec![Program { ranks, command, ..Program::default() }];
+    let options = RunOptions { programs, settings, binding, ..RunOptions::default() };
+    local::run(&options).map_or_else(Refusal::report, ExitCode::from)
 }
 
-fn try_launch(options: &RunOptions) -> Result<u8, Refusal> {
-    let variables = environment(options)?;
-    let bindings = binding::plan(options.ranks as usize, options.bind_to)
-        .map_err(|cause| Refusal::system("read the allowed CPUs", cause))?;
-    if options.report_bindings {
-        bindings.iter().enumerate().for_each(|(rank, binding)| say(&format!("rank {rank} {binding}")));
+fn start(request: &Request) -> Result<u8, Refusal> {
+    let placement = placement::place(request)?;
+    let options = request.options(&placement.counts)?;
+    if !request.passed_over.is_empty() {
+        say(&format!("passing over what is meant for another MPI: {}", request.passed_over.join(", ")));
     }
-
-    let prepare = |cause| Refusal::system("prepare the job", cause);
-    let spawner = Spawner::new().map_err(prepare)?;
-    let (mut forwarder, console) = Forwarder::new(options.label).map_err(prepare)?;
-    let mut supervisor = Supervisor::new(options, spawner.signals(), console).map_err(prepare)?;
-    for (rank, Binding(cpus)) in bindings.iter().enumerate() {
-        let mut command = Command::new(&options.program);
-        command.args(&options.arguments).envs(variables.iter().cloned());
-        command.env("PMI_RANK", rank.to_string()).env("PMI_SIZE", options.ranks.to_string());
-        if rank != 0 {
-            command.stdin(std::process::Stdio::null());
+    let is_here = matches!(placement.nodes, Nodes::Here) && request.job.via.is_none();
+    let lines = match (is_here, request.job.dry_run) {
+        (true, false) => return local::run(&options),
+        (false, false) => match handoff::run(&handoff::command(request, &options, placement)?, &options)? {},
+        (false, true) => vec![quoted(&handoff::command(request, &options, placement)?)],
+        (true, true) => {
+            let line = |it: &Program| [format!("{} on this machine: ", it.ranks).into(), quoted(&it.command)].concat();
+            options.programs.iter().map(|it| it.prepare(&options).map(|_| line(it))).collect::<Result<_, _>>()?
         }
-        forwarder
-            .attach(rank, &mut command)
-            .and_then(|()| spawner.spawn(command, cpus))
-            .and_then(|(process, socket)| supervisor.add(process, socket))
-            .map_err(|cause| cannot_start(options, rank, cause))?;
-    }
-    forwarder.start().map_err(|cause| limits::no_thread("start the thread that forwards output", cause))?;
-    supervisor.run().map_err(|cause| Refusal::system("supervise the job", cause))
-}
-
-/// What the ranks get beside the launcher's own environment. Every parameter in either is checked.
-fn environment(options: &RunOptions) -> Result<Vec<(String, OsString)>, Refusal> {
-    // The site's file is read last, since a setting may name another.
-    let without_file = Builder::new().set("config", "/dev/null");
-    let names = Names(without_file.parameters().map_err(Refusal::usage)?.iter().map(|it| it.name()).collect());
-    let (mut variables, mut all) = (Vec::new(), Builder::new());
-    for (variable, value) in &options.variables {
-        if variable == KEY_VARIABLE {
-            let text = "other users can read a command line; `nemra run` makes a key itself, so leave it out";
-            return Err(Refusal::usage(format!("{variable}: {text}")));
-        }
-        if let Some(name) = names.for_variable(variable).map_err(Refusal::usage)? {
-            let checked = without_file.clone().set(name, value).parameters();
-            checked.map_err(|error| Refusal::usage(format!("{variable}: {error}")))?;
-            all = all.set(name, value);
-        }
-        variables.push((variable.clone(), OsString::from(value)));
-    }
-    for (name, value) in &options.settings {
-        variables.push((params::variable(names.find(name).map_err(Refusal::usage)?), value.into()));
-        all = all.set(name, value);
-    }
-    all.parameters().map_err(Refusal::usage)?;
-    variables.extend(redirect::variables(&variables)?);
-    Ok(variables)
-}
-
-fn cannot_start(options: &RunOptions, rank: usize, cause: io::Error) -> Refusal {
-    let program = options.program.display().to_string();
-    let (status, why) = match (cause.kind(), program.contains('/'), PathBuf::from(&program).is_file()) {
-        (io::ErrorKind::NotFound, false, true) => (127, format!("it is not on PATH; did you mean `./{program}`?")),
-        (io::ErrorKind::NotFound, false, false) => (127, "no such program is on PATH".to_owned()),
-        (io::ErrorKind::NotFound, true, true) => (127, "its interpreter does not exist".to_owned()),
-        (io::ErrorKind::NotFound, true, false) => (127, "no such file exists".to_owned()),
-        (io::ErrorKind::PermissionDenied, ..) => (126, "it is not an executable file".to_owned()),
-        _ => return limits::no_process(&format!("start rank {rank} of `{program}`"), cause),
     };
-    Refusal { status, message: format!("cannot start `{program}`: {why}") }
+    let printed = io::stdout().write_all(&[&lines.join(&b'\n')[..], b"\n"].concat());
+    printed.map(|()| 0).map_err(|cause| Refusal::system("print the command", cause))
+}
+
+/// The command as a shell would take it.
+fn quoted(command: &[OsString]) -> Vec<u8> {
+    // shlex would quote some of these too, and with them nearly every word.
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"%+,-./:=_".contains(byte);
+    let word = |word: &OsString| {
+        let word = word.as_encoded_bytes();
+        match !word.is_empty() && word.iter().all(is_plain) {
+            true => word.to_vec(),
+            false => shlex::bytes::try_quote(word).expect("an argument has no zero byte").into_owned(),
+        }
+    };
+    Vec::from_iter(command.iter().map(word)).join(&b' ')
 }

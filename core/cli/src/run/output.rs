@@ -9,7 +9,6 @@ use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
-use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -124,6 +123,7 @@ struct Sink {
 
 pub(super) struct Forwarder {
     label: bool,
+    keeps_streams_apart: bool,
     /// Standard output first, standard error last. If both are the same file there is one, and each rank gets one
     /// pipe, which keeps the order of its writes.
     sinks: Vec<Sink>,
@@ -132,31 +132,28 @@ pub(super) struct Forwarder {
 }
 
 impl Forwarder {
-    pub(super) fn new(label: bool) -> io::Result<(Self, Console)> {
+    pub(super) fn new(label: bool, keeps_streams_apart: bool) -> io::Result<(Self, Console)> {
         let mut files = vec![File::from(io::stdout().as_fd().try_clone_to_owned()?)];
         files.push(io::stderr().as_fd().try_clone_to_owned()?.into());
         files.dedup_by_key(|file| file.metadata().ok().map(|file| (file.dev(), file.ino())));
         let sinks = files.into_iter().map(|file| Sink { file: Some(file), owner: None }).collect();
         let (supervisor, console) = UnixStream::pair()?;
         console.set_nonblocking(true)?;
-        Ok((Self { label, sinks, sources: Vec::new(), supervisor }, Console(console)))
+        Ok((Self { label, keeps_streams_apart, sinks, sources: Vec::new(), supervisor }, Console(console)))
     }
 
-    /// Makes the output of `command` that of `rank`.
-    pub(super) fn attach(&mut self, rank: usize, command: &mut Command) -> io::Result<()> {
-        for sink in 0..self.sinks.len() {
+    /// Gives the standard output and error for `rank`.
+    pub(super) fn attach(&mut self, rank: u32) -> io::Result<[OwnedFd; 2]> {
+        let (last, is_one_pipe) = (self.sinks.len() - 1, self.sinks.len() == 1 && !self.keeps_streams_apart);
+        let mut pipe_to = |sink| {
             let (reader, writer) = io::pipe()?;
-            if sink == 0 {
-                command.stdout(writer.try_clone()?);
-            }
-            command.stderr(writer);
-            self.sources.push(Source::new(
-                reader,
-                sink,
-                if self.label { format!("[{rank}] ") } else { String::new() },
-            )?);
-        }
-        Ok(())
+            let label = if self.label { format!("[{rank}] ") } else { String::new() };
+            self.sources.push(Source::new(reader, sink, label)?);
+            io::Result::Ok(OwnedFd::from(writer))
+        };
+        let out = pipe_to(0)?;
+        let err = if is_one_pipe { out.try_clone()? } else { pipe_to(last)? };
+        Ok([out, err])
     }
 
     pub(super) fn start(mut self) -> io::Result<()> {

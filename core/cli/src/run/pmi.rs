@@ -29,6 +29,8 @@ pub(super) enum Stage {
 pub(super) struct Client {
     socket: Option<UnixStream>,
     unread: Vec<u8>,
+    /// The number of its program in the job.
+    program: usize,
     pub(super) stage: Stage,
     /// The process that speaks PMI. Behind a wrapper script, it is not the one that the launcher started.
     pub(super) speaker: Option<Pid>,
@@ -106,11 +108,17 @@ impl Server {
         Self { clients: Vec::new(), size, store }
     }
 
-    pub(super) fn add(&mut self, socket: UnixStream) {
-        let socket = Some(socket);
-        let client =
-            Client { socket, unread: Vec::new(), stage: Stage::Silent, speaker: None, blames: None, left: None };
-        self.clients.push(client);
+    pub(super) fn add(&mut self, socket: UnixStream, program: usize) {
+        let (socket, stage) = (Some(socket), Stage::Silent);
+        self.clients.push(Client {
+            socket,
+            unread: Vec::new(),
+            program,
+            stage,
+            speaker: None,
+            blames: None,
+            left: None,
+        });
     }
 
     /// Answers all that `rank` has asked.
@@ -140,7 +148,7 @@ impl Server {
             }
             "get_maxes" => "cmd=maxes rc=0 kvsname_max=256 keylen_max=64 vallen_max=1024".to_owned(),
             "get_my_kvsname" => format!("cmd=my_kvsname rc=0 kvsname=nemra_{}", Pid::this()),
-            "get_appnum" => "cmd=appnum rc=0 appnum=0".to_owned(),
+            "get_appnum" => format!("cmd=appnum rc=0 appnum={}", client.program),
             "get_universe_size" => format!("cmd=universe_size rc=0 size={}", self.size),
             "put" => {
                 self.store.insert(field("key")?.to_owned(), field("value")?.to_owned());

@@ -16,6 +16,7 @@ use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, killpg, sig
 use nix::sys::socket::{setsockopt, sockopt};
 use nix::unistd::{Pid, getpgid, getpgrp, getppid};
 
+use super::binding::Binding;
 use super::limits::Limits;
 
 /// From `fcntl.h`; the `libc` crate lacks it.
@@ -48,20 +49,18 @@ impl Spawner {
         &self.signals
     }
 
-    /// Starts a rank on `cpus`, and gives the launcher's end of its PMI socket.
-    pub(super) fn spawn(&self, mut command: Command, cpus: &[usize]) -> io::Result<(Process, UnixStream)> {
+    /// Starts a rank, and gives the launcher's end of its PMI socket.
+    pub(super) fn spawn(&self, mut command: Command, binding: &Binding) -> io::Result<(Process, UnixStream)> {
         let (socket, rank_socket) = UnixStream::pair()?;
         socket.set_nonblocking(true)?;
         setsockopt(&socket, sockopt::PassCred, &true)?;
         let (rank_lifeline, lifeline) = io::pipe()?;
-        let mut affinity = CpuSet::new();
-        cpus.iter().try_for_each(|cpu| affinity.set(*cpu))?;
         let setup = Setup {
             launcher: Pid::this(),
             socket: rank_socket.as_raw_fd(),
             lifeline: rank_lifeline.as_raw_fd(),
             terminal: self.terminal.as_ref().map(|terminal| terminal.as_raw_fd()),
-            affinity: (!cpus.is_empty()).then_some(affinity),
+            affinity: binding.mask()?,
             mask: self.mask,
             limits: self.limits,
         };

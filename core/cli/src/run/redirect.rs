@@ -15,8 +15,8 @@ const FOR_VALGRIND: (&str, &str) = ("VALGRIND_OPTS", "--run-libc-freeres=no");
 
 /// The variables that redirect ranks, if the MPI library is installed beside this executable.
 ///
-/// They keep the user's own values, from `given` or else from the launcher's environment.
-pub(super) fn variables(given: &[(String, OsString)]) -> Result<Vec<(String, OsString)>, Refusal> {
+/// They keep the user's own values, which `users` gives.
+pub(super) fn variables(users: impl Fn(&str) -> Option<OsString>) -> Result<Vec<(OsString, OsString)>, Refusal> {
     let lib = env::current_exe().ok().and_then(|program| Some(program.parent()?.parent()?.join("lib")));
     // Without the audit library, a `libmpi.so.12` there is another MPI's.
     let Some(lib) = lib.filter(|lib| lib.join("nemra-redirect").exists()) else { return Ok(Vec::new()) };
@@ -27,10 +27,7 @@ pub(super) fn variables(given: &[(String, OsString)]) -> Result<Vec<(String, OsS
         return Err(Refusal::usage(format!("the dynamic loader cannot use `{}`; {remedy}", lib.display())));
     }
 
-    let users = |wanted: &str| {
-        let given = given.iter().rev().find(|(name, _)| name == wanted).map(|(_, value)| value.clone());
-        given.or_else(|| env::var_os(wanted)).unwrap_or_default()
-    };
+    let users = |name| users(name).unwrap_or_default();
     let others = users(VARIABLE);
     // An outer job, or the user's shell, may have named a copy already.
     let is_foreign = |entry: &std::path::PathBuf| entry.iter().all(|part| part != "nemra-redirect");
@@ -38,5 +35,5 @@ pub(super) fn variables(given: &[(String, OsString)]) -> Result<Vec<(String, OsS
         list.extend([":".as_ref(), entry.as_os_str()]);
     }
     let options = OsString::from_iter([FOR_VALGRIND.1.into(), " ".into(), users(FOR_VALGRIND.0)]);
-    Ok(vec![(VARIABLE.to_owned(), list), (FOR_VALGRIND.0.to_owned(), options)])
+    Ok(vec![(VARIABLE.into(), list), (FOR_VALGRIND.0.into(), options)])
 }

@@ -68,9 +68,9 @@ impl<'a> Supervisor<'a> {
             epoll,
             signals,
             console,
-            server: Server::new(options.ranks),
+            server: Server::new(options.ranks()),
             processes: Vec::new(),
-            reported: vec![false; options.ranks as usize],
+            reported: vec![false; options.ranks() as usize],
             phase: Phase::Running,
             deadline: options.timeout.map(|timeout| Instant::now() + timeout),
             status: None,
@@ -79,9 +79,9 @@ impl<'a> Supervisor<'a> {
         })
     }
 
-    pub(super) fn add(&mut self, process: Process, socket: UnixStream) -> io::Result<()> {
+    pub(super) fn add(&mut self, process: Process, socket: UnixStream, program: usize) -> io::Result<()> {
         self.epoll.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, self.processes.len() as u64))?;
-        self.server.add(socket);
+        self.server.add(socket, program);
         self.processes.push(process);
         Ok(())
     }

@@ -1,4 +1,7 @@
 //! Running the real command.
+#![allow(dead_code, reason = "each test file uses a part")]
+
+pub(crate) mod site;
 
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};

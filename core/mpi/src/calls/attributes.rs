@@ -94,7 +94,11 @@ impl Library {
                 MPI_IO => Some(AttributeValue::Peer(Peer::Any)),
                 MPI_WTIME_IS_GLOBAL => Some(AttributeValue::Number(0)),
                 MPI_LASTUSEDCODE => Some(AttributeValue::Code(self.codes.last_used())),
-                MPI_UNIVERSE_SIZE | MPI_APPNUM => return Ok(None),
+                MPI_APPNUM => {
+                    let number = nemra::raw::program_number(self.job()?);
+                    return Ok(number.map(|number| AttributeValue::Number(number as usize)));
+                }
+                MPI_UNIVERSE_SIZE => return Ok(None),
                 _ => None,
             },
             (Object::Window(win), Handle::Predefined(key)) => self.windows.find(win).and_then(|it| it.attribute(key)),

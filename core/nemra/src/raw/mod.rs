@@ -46,6 +46,11 @@ pub fn zeroed<T: Pod>(len: usize) -> Result<Vec<T>> {
     limits::zeroed(len, "of memory").map_err(Error)
 }
 
+/// Which of the launcher's programs this rank runs, from 0, if the launcher says.
+pub fn program_number(job: &crate::Job) -> Option<u32> {
+    job.inner.with_cards(|cards| cards.bootstrap().ok()?.program())
+}
+
 /// [`Group::send`] of `len` bytes.
 ///
 /// # Safety

@@ -1,0 +1,49 @@
+//! Runs a job whose ranks are all on this machine.
+//!
+//! One thread serves PMI and decides the job's fate. Another forwards output, so that a slow reader of it holds up
+//! neither signals nor the time-out.
+
+use std::process::Stdio;
+
+use super::binding::Binder;
+use super::output::Forwarder;
+use super::process::Spawner;
+use super::program::Place;
+use super::supervisor::Supervisor;
+use super::{Refusal, RunOptions, limits};
+use crate::complaint::say;
+
+pub(crate) const MAX_RANKS: u32 = 16384;
+
+/// Gives the job's status.
+pub(super) fn run(options: &RunOptions) -> Result<u8, Refusal> {
+    let ranks = options.ranks();
+    if ranks > MAX_RANKS {
+        return Err(Refusal::usage(format!("{ranks} ranks are more than the limit of {MAX_RANKS} on one machine")));
+    }
+    let programs = options.programs.iter().map(|program| program.prepare(options)).collect::<Result<Vec<_>, _>>()?;
+    let bindings = Binder::here(&options.binding)?.bind(ranks as usize, options.threads())?;
+    if options.report_bindings {
+        bindings.iter().enumerate().for_each(|(rank, binding)| say(&format!("rank {rank} {binding}")));
+    }
+    options.files.empty(options.writers())?;
+
+    let prepare = |cause| Refusal::system("prepare the job", cause);
+    let spawner = Spawner::new().map_err(prepare)?;
+    let (mut forwarder, console) = Forwarder::new(options.label, options.files.are_used()).map_err(prepare)?;
+    let mut supervisor = Supervisor::new(options, spawner.signals(), console).map_err(prepare)?;
+    for (writer, binding) in options.writers().zip(&bindings) {
+        let (rank, program) = (writer.rank, &programs[writer.program]);
+        let cannot_start = |cause| program.cannot_start(rank, cause);
+        let [out, err] = options.files.open(writer, forwarder.attach(rank).map_err(cannot_start)?)?;
+        let mut command = program.command(Place { rank, local_rank: rank, local_ranks: ranks });
+        command.env("PMI_RANK", rank.to_string()).env("PMI_SIZE", ranks.to_string()).stdout(out).stderr(err);
+        if rank != 0 {
+            command.stdin(Stdio::null());
+        }
+        let started = spawner.spawn(command, binding);
+        started.and_then(|(process, socket)| supervisor.add(process, socket, writer.program)).map_err(cannot_start)?;
+    }
+    forwarder.start().map_err(|cause| limits::no_thread("start the thread that forwards output", cause))?;
+    supervisor.run().map_err(|cause| Refusal::system("supervise the job", cause))
+}
