@@ -84,6 +84,7 @@ fn a_config_file_has_a_program_on_each_line() {
         ("-n 1 echo\n-n two echo", "job, line 2: `-n two`"),
         ("\n-n 1 echo 'a", "job, line 2: a quote is not closed"),
         ("–n 1 echo", "job, line 1: unknown option `–n`; its dash"),
+        ("# empty", "`job` holds no options"),
         ("-configfile job", "cannot name another"),
     ] {
         site.write("job", text);

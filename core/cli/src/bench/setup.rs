@@ -26,7 +26,7 @@ impl Setup {
     /// Call it after the tests. Only rank 0's is whole.
     pub(super) fn of(job: &Job) -> Result<Self> {
         let counters = job.counters();
-        let used = counters.iter().filter(|counter| counter.name() == "rail_bytes_sent" && counter.value() > 0);
+        let used = counters.iter().filter(|counter| counter.name().starts_with("rail_bytes_") && counter.value() > 0);
         let mut devices = Vec::from_iter(used.filter_map(|it| Some((it.netmod().to_owned(), it.rail()?.to_owned()))));
         if (0..job.size()).any(|peer| job.route(peer).is_ok_and(|route| route == "shm")) {
             devices.push(("shm".to_owned(), processor()));

@@ -3,8 +3,6 @@
 //! One thread serves PMI and decides the job's fate. Another forwards output, so that a slow reader of it holds up
 //! neither signals nor the time-out.
 
-use std::process::Stdio;
-
 use super::binding::Binder;
 use super::output::Forwarder;
 use super::process::Spawner;
@@ -38,9 +36,6 @@ pub(super) fn run(options: &RunOptions) -> Result<u8, Refusal> {
         let [out, err] = options.files.open(writer, forwarder.attach(rank).map_err(cannot_start)?)?;
         let mut command = program.command(Place { rank, local_rank: rank, local_ranks: ranks });
         command.env("PMI_RANK", rank.to_string()).env("PMI_SIZE", ranks.to_string()).stdout(out).stderr(err);
-        if rank != 0 {
-            command.stdin(Stdio::null());
-        }
         let started = spawner.spawn(command, binding);
         started.and_then(|(process, socket)| supervisor.add(process, socket, writer.program)).map_err(cannot_start)?;
     }

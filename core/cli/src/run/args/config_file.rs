@@ -28,5 +28,8 @@ pub(super) fn read(path: &Path) -> Result<Vec<Word>, Refusal> {
         }
         words.push(Word::LineEnd);
     }
+    if !words.iter().any(|word| matches!(word, Word::Text(..))) {
+        return Err(Refusal::usage(format!("`{}` holds no options and no program", path.display())));
+    }
     Ok(words)
 }
