@@ -86,6 +86,8 @@ fn under_slurm() {
     ];
     let ended = site.run(&format!("{RIG} --slurm bash -e job"));
     assert_eq!(Vec::from_iter(ended.out.lines()), expected, "{}", ended.err);
+    assert_eq!(site.lines(&format!("{RIG} --slurm mpiexec -n 1 mpiexec -n 2 hostname")), ["far", "near"]);
+    site.run(&format!("{RIG} --slurm mpiexec -n 3 true : -host far true")).assert_refused("to the first program too");
 }
 
 #[test]
@@ -94,5 +96,8 @@ fn under_prrte() {
     let prrte = env::var("PRRTE").unwrap();
     // Hydra would be preferred.
     let hide = "sh -c '! hydra=$(command -v mpiexec.hydra) || mount --bind /dev/null $hydra; exec \"$@\"' sh";
-    check(&format!("PATH=$PATH:{prrte}/bin {RIG} {hide}"), "prterun");
+    let rig = format!("PATH=$PATH:{prrte}/bin {RIG} {hide}");
+    let site = check(&rig, "prterun");
+    assert_eq!(site.lines(&format!("seq 200000 >in; {rig} mpiexec -H far,near wc -l <in")), ["0", "200000"]);
+    site.run(&format!("{rig} mpiexec -H far,near --keep-going true")).assert_refused("would hide a failure");
 }

@@ -36,6 +36,7 @@ fn programs_get_their_own_ranks_numbers_and_variables() {
 fn a_colon_is_an_argument_only_for_nemra_run() {
     let site = site();
     assert_eq!(site.lines("nemra run -n 1 echo cut -d : -f 1"), ["cut -d : -f 1"]);
+    assert_eq!(site.lines("nemra run -n 1 echo sort -t : -n file"), ["sort -t : -n file"]);
     assert_eq!(site.lines("nemra run -n 1 -- echo a : -n 1 b"), ["a : -n 1 b"]);
     assert_eq!(site.lines("mpiexec -n 1 -genv SEPARATOR : echo a:b ::"), ["a:b ::"]);
     site.run("mpiexec -n 1 echo a :").assert_refused("no program after the `:`");
@@ -67,6 +68,7 @@ fn the_number_of_ranks_follows_from_cores_slots_or_ppn() {
         ("mpirun -H $(hostname):2,localhost", 3),
         ("mpiexec -f hosts", 5),
         ("PBS_NODEFILE=hosts mpiexec", 5),
+        ("PBS_NODEFILE= X=1 mpiexec -n 2 -genvnone -x X sh -c '[ $X ] && \"$@\"' sh", 2),
         ("mpiexec -n 7 -soft 1,2:16:2", 6),
     ] {
         assert_eq!(site.lines(&format!("{command} printenv PMI_SIZE")), vec![ranks.to_string(); ranks], "{command}");
@@ -76,7 +78,10 @@ fn the_number_of_ranks_follows_from_cores_slots_or_ppn() {
 #[test]
 fn a_config_file_has_a_program_on_each_line() {
     let site = site();
-    site.write("job", "\u{feff}# the job\r\n-genv X x\r\n-n 1 ./tell 'a  b' # first\r\n\r\n-n 2 \\\r\n  ./tell $HOME;");
+    site.write(
+        "job",
+        "\u{feff}# the job\r\n-genv X x\r\n-n 1 ./tell 'a  b' # first \\\r\n\r\n-n 2 \\\r\n  ./tell $HOME;",
+    );
     for option in ["-configfile", "--app"] {
         assert_eq!(site.lines(&format!("mpiexec {option} job")), ["0/3 0 x a  b", "1/3 1 x $HOME;", "2/3 1 x $HOME;"]);
     }
@@ -102,6 +107,8 @@ fn hostfiles_place_ranks_as_the_other_launchers_do() {
         assert_eq!(hosts(&site, "--hostfile hosts --map-by node"), "a,b,a");
     }
     assert_eq!(hosts(&site, "-f hosts -n 5"), "a,a,b,a,a");
+    assert_eq!(hosts(&site, "-hosts a,a,a,b,b,b -n 2 --map-by node --cpus-per-proc 2"), "a,b");
+    site.run("mpiexec -N 1 true : -N 2 true").assert_refused("`-N 2` contradicts `-N 1`");
     assert_eq!(hosts(&site, "-hosts a,b -n 5"), "a,a,a,b,b");
     assert_eq!(hosts(&site, "-host b -n 2 true : -host a -n 1"), "b,b,a");
     for (text, cause) in [
@@ -142,6 +149,8 @@ fn output_goes_to_files() {
     assert_eq!(site.lines(&format!("mpirun -n 2 --output-filename d {both}")), ["out0", "out1"]);
     assert_eq!(site.lines("cat d/1/rank.0/stdout d/1/rank.1/stderr"), ["err1", "out0"]);
     assert_eq!(site.lines(&format!("mpirun -n 1 --output file=f:nocopy,merge {both}; cat f.0.out")), ["err0", "out0"]);
+    assert_eq!(site.lines("echo a >log; mpiexec -n 1 -outfile /dev/stdout echo b >>log; cat log"), ["a", "b"]);
+    assert_eq!(site.lines("mpiexec -n 2 --stdin log cat; mpiexec -n 1 --stdin none cat <log"), ["a", "b"]);
     assert!(site.run("mpiexec -n 1 -outfile /dev/null/o true").err.contains("/dev/null/o"));
 }
 

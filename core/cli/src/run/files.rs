@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::str::FromStr;
@@ -70,7 +71,10 @@ impl Files {
     pub(super) fn empty(&self, writers: impl Iterator<Item = Writer>) -> Result<(), Refusal> {
         let writers = writers.take_while(|_| self.are_used());
         let paths = HashSet::<_>::from_iter(writers.flat_map(|writer| self.paths(writer)).flatten());
-        let mut old = paths.iter().filter(|path| path.is_file());
+        // A name such as /dev/stdout may lead to a log that the launcher appends to.
+        let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+        let own = ["/proc/self/fd/1", "/proc/self/fd/2"].map(|stream| identity(Path::new(stream)));
+        let mut old = paths.iter().filter(|path| path.is_file() && !own.contains(&identity(path)));
         old.try_for_each(|path| File::create(path).map(drop).map_err(|cause| cannot_write(path, cause)))
     }
 
@@ -128,7 +132,7 @@ impl FromStr for OutputForm {
                 ("tag" | "tag-detailed" | "tag-fullname" | "rank", "") => label = true,
                 ("merge" | "merge-stderr-to-stdout", "") => files.merges = true,
                 ("nocopy", "") => files.copies = false,
-                ("copy" | "raw" | "", "") => {}
+                ("copy" | "raw" | "timestamp" | "", "") => {}
                 ("dir" | "directory", _) if !value.is_empty() => files = files.in_folder(value),
                 ("file" | "filename", _) if !value.is_empty() => files = files.named(value, [".%w.out", ".%w.err"]),
                 _ => return Err(format!("`{word}` is unknown; expected tag, merge, dir=DIR, file=NAME or nocopy")),

@@ -36,6 +36,7 @@ pub(super) fn run(options: &RunOptions) -> Result<u8, Refusal> {
         let [out, err] = options.files.open(writer, forwarder.attach(rank).map_err(cannot_start)?)?;
         let mut command = program.command(Place { rank, local_rank: rank, local_ranks: ranks });
         command.env("PMI_RANK", rank.to_string()).env("PMI_SIZE", ranks.to_string()).stdout(out).stderr(err);
+        command.stdin(options.input_of(rank)?);
         let started = spawner.spawn(command, binding);
         started.and_then(|(process, socket)| supervisor.add(process, socket, writer.program)).map_err(cannot_start)?;
     }

@@ -21,9 +21,11 @@ mod supervisor;
 mod text_file;
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::{self, Write};
 use std::iter;
-use std::process::ExitCode;
+use std::path::PathBuf;
+use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
 pub(crate) use args::{Invocation, RunArgs};
@@ -51,6 +53,8 @@ struct RunOptions {
     binding: Policy,
     report_bindings: bool,
     label: bool,
+    /// What rank 0 reads, in place of the launcher's input.
+    input: Option<PathBuf>,
     files: Files,
     timeout: Option<Duration>,
     keep_going: bool,
@@ -67,6 +71,13 @@ impl RunOptions {
         let programs = self.programs.iter().enumerate();
         let programs = programs.flat_map(|(number, program)| iter::repeat_n(number, program.ranks as usize));
         (0..).zip(programs).map(move |(rank, program)| Writer { rank, ranks, program })
+    }
+
+    fn input_of(&self, rank: u32) -> Result<Stdio, Refusal> {
+        let Some(path) = self.input.as_ref().filter(|_| rank == 0) else {
+            return Ok(if rank == 0 { Stdio::inherit() } else { Stdio::null() });
+        };
+        File::open(path).map(Stdio::from).map_err(|cause| Refusal::system(&format!("read `{}`", path.display()), cause))
     }
 
     /// The most threads that OpenMP has been told to run in a rank.

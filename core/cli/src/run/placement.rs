@@ -46,9 +46,13 @@ pub(super) fn place(request: &Request) -> Result<Placement, Refusal> {
     };
     let lists = request.programs.iter().map(hosts_of).collect::<Result<Vec<_>, _>>()?;
     let allocation = Allocation::find();
-    let default = match HOSTFILE_VARIABLES.iter().find_map(env::var_os) {
-        Some(file) if lists[0].is_empty() && allocation.is_none() && launcher_rank().is_none() => {
-            hosts::read_file(&PathBuf::from(file))?
+    if allocation.is_some_and(|it| !it.is_here) && lists[0].is_empty() && lists.iter().any(|list| !list.is_empty()) {
+        return Err(Refusal::usage("in a Slurm allocation, give hosts to the first program too, or to none"));
+    }
+    let is_set = |name| Some((name, env::var_os(name).filter(|file| !file.is_empty())?));
+    let default = match HOSTFILE_VARIABLES.into_iter().find_map(is_set) {
+        Some((name, file)) if lists[0].is_empty() && allocation.is_none() && launcher_rank().is_none() => {
+            hosts::read_file(&PathBuf::from(file)).map_err(|it| Refusal::usage(format!("{name}: {}", it.message)))?
         }
         _ => lists[0].clone(),
     };
@@ -158,7 +162,7 @@ impl Pool {
     fn fill(&self, ranks: u32, alternates: bool) -> Result<Vec<&str>, Refusal> {
         let (ranks, hosts) = (ranks as usize, &self.0);
         // Hosts that have no counts share the ranks in blocks, which keeps neighbours together.
-        let is_open = hosts.iter().all(|host| host.slots.is_none());
+        let is_open = !alternates && hosts.iter().all(|host| host.slots.is_none());
         let share = |index| if is_open { ranks / hosts.len() + usize::from(index < ranks % hosts.len()) } else { 1 };
         let slots = |(index, host): (usize, &Host)| host.slots.map_or(share(index), |slots| slots as usize);
         let mut open = Vec::from_iter(hosts.iter().zip(hosts.iter().enumerate().map(slots)));

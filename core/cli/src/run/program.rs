@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{self, Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::{env, io};
 
 use nemra_bootstrap::PROGRAM_VARIABLE;
@@ -103,9 +103,6 @@ impl Prepared<'_> {
         }
         if let Some(folder) = &self.folder {
             command.current_dir(folder).env("PWD", folder);
-        }
-        if rank != 0 {
-            command.stdin(Stdio::null());
         }
         // Wrapper scripts read these, to choose a GPU or a file. OMPI_COMM_WORLD_SIZE is left out, since mpi4py and
         // others take it for a sign that the library is Open MPI.

@@ -11,7 +11,8 @@ pub(super) fn read(path: &Path) -> Result<Vec<Word>, Refusal> {
     while let Some((first, number)) = lines.next() {
         let origin = text_file::origin(path, number);
         let mut line = first.trim_end().to_owned();
-        while line.ends_with('\\') && !line.trim_start().starts_with('#') {
+        // A comment may end in a backslash too, but then the line is complete.
+        while line.ends_with('\\') && shlex::split(&line).is_none() {
             line.pop();
             line.push_str(lines.next().map_or("", |(next, _)| next.trim_end()));
         }

@@ -18,12 +18,13 @@ pub(super) const FOR_ONE_PROGRAM: &str = "For one program";
 const ENVIRONMENT: &str = "Parameters and variables";
 const NODES: &str = "Nodes";
 const CPUS: &str = "CPUs";
-const OUTPUT: &str = "Output";
+const OUTPUT: &str = "Input and output";
 const ENDING: &str = "Ending";
 
 const USAGE: &str = "nemra run [OPTIONS] PROGRAM [ARGUMENT...] [: [OPTIONS] PROGRAM [ARGUMENT...]]...";
 const EXAMPLES: &str = "\
-Long options also work with one dash, as in `-np 4` and `-genv NAME VALUE`.
+Long options also work with one dash, as in `-np 4` and `-genv NAME VALUE`. So do other launchers'
+names for them, such as -machinefile, -npernode, -npersocket, --app, --tag-output and -prepend-rank.
 
 Examples:
   nemra run -n 4 ./solver input.dat
@@ -116,7 +117,7 @@ pub(crate) struct JobArgs {
 
     /// Set an environment variable in all ranks, or after a `:` in one program's
     #[arg(short = 'x', long = "export", value_name = "NAME[=VALUE]", help_heading = ENVIRONMENT)]
-    _export: Vec<OsString>,
+    pub(crate) export: Vec<OsString>,
 
     /// Set an environment variable in all ranks; they inherit all others anyway
     #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true, help_heading = ENVIRONMENT)]
@@ -155,6 +156,11 @@ pub(crate) struct JobArgs {
     #[arg(long, value_name = "PART[:PE=N]", help_heading = CPUS)]
     pub(crate) map_by: Option<MapBy>,
 
+    /// The same as PE=N in --map-by
+    #[arg(long, alias = "cpus-per-rank", value_name = "N", value_parser = value_parser!(u16).range(1..))]
+    #[arg(help_heading = CPUS)]
+    pub(crate) cpus_per_proc: Option<u16>,
+
     /// Use these CPUs only, such as 0-7,16-23
     #[arg(long, alias = "cpu-list", value_name = "CPUS", help_heading = CPUS)]
     pub(crate) cpu_set: Option<CpuList>,
@@ -170,6 +176,10 @@ pub(crate) struct JobArgs {
     /// Print each rank's CPUs before the job starts
     #[arg(long, help_heading = CPUS)]
     pub(crate) report_bindings: bool,
+
+    /// What rank 0 reads: a file on its node, `none`, or with `0` the launcher's input [default: 0]
+    #[arg(long, value_name = "FILE", help_heading = OUTPUT)]
+    pub(crate) stdin: Option<PathBuf>,
 
     /// Begin each line of output with its rank
     #[arg(short, long, aliases = ["tag-output", "prepend-rank"], help_heading = OUTPUT)]

@@ -27,9 +27,14 @@ pub(super) fn option(name: &str) -> Option<(usize, Meaning)> {
         | "timestamp-output"
         | "nooversubscribe"
         | "enable-x"
-        | "disable-x" => (0, PassedOver),
+        | "disable-x"
+        | "report-state-on-timeout"
+        | "get-stack-traces"
+        | "display-devel-map"
+        | "leave-session-attached"
+        | "disable-hostname-propagation" => (0, PassedOver),
         "arch" | "am" | "tune" | "prefix" | "rank-by" | "display" | "rmk" | "demux" | "membind" | "topolib"
-        | "runtime-options" | "usize" => (1, PassedOver),
+        | "runtime-options" | "usize" | "tmpdir" | "localhost" => (1, PassedOver),
         "pernode" => (0, Becomes("ppn", Some("1"))),
         "bynode" | "rr" => (0, Becomes("map-by", Some("node"))),
         "bycore" => (0, Becomes("map-by", Some("core"))),
@@ -38,7 +43,7 @@ pub(super) fn option(name: &str) -> Option<(usize, Meaning)> {
         "bind-to-socket" => (0, Becomes("bind-to", Some("socket"))),
         "bind-to-none" => (0, Becomes("bind-to", Some("none"))),
         "npersocket" => (1, Becomes("map-by", Some("ppr:{}:socket"))),
-        "cpus-per-proc" | "cpus-per-rank" => (1, Becomes("map-by", Some("slot:PE={}"))),
+        "prepend-pattern" => (1, Becomes("label", None)),
         "iface" => (1, Becomes("set", Some("tcp_interfaces={}"))),
         "with-ft" => (1, Becomes("keep-going", None)),
         _ => return None,

@@ -8,6 +8,7 @@ mod sections;
 use std::env;
 use std::error::Error;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{ArgMatches, Args, Command, FromArgMatches};
@@ -60,7 +61,11 @@ impl Request {
             option.is_none_or(|option| option.get_help_heading() != Some(FOR_ONE_PROGRAM))
         };
         let mut for_job = Vec::new();
-        sections.iter_mut().for_each(|section| for_job.extend(section.options.extract_if(.., is_for_job)));
+        for section in &mut sections {
+            let own = Vec::from_iter(section.options.extract_if(.., is_for_job));
+            check_agreement(&for_job, &own)?;
+            for_job.extend(own);
+        }
         let passed_over = take_foreign_parameters(&mut for_job)?;
         let job = parse(definitions, &for_job)?;
         // A file may end with options for the job.
@@ -84,6 +89,7 @@ impl Request {
         let mut map_by = map_by.unwrap_or_default();
         map_by.counts_threads |= use_hwthread_cpus;
         map_by.may_overlap |= oversubscribe;
+        map_by.cores_each = map_by.cores_each.or(self.job.cpus_per_proc.map(usize::from));
         Policy { bind_to: bind_to.clone(), map_by, within: cpu_set.clone() }
     }
 
@@ -111,10 +117,22 @@ impl Request {
             binding: self.binding(),
             report_bindings: job.report_bindings,
             label: job.label || job.output.as_ref().is_some_and(|form| form.label),
+            input: self.input()?,
             files: self.files()?,
             timeout: timeout.filter(|timeout| !timeout.is_zero()),
             keep_going: job.keep_going,
         })
+    }
+
+    fn input(&self) -> Result<Option<PathBuf>, Refusal> {
+        match self.job.stdin.as_ref().and_then(|name| name.to_str()) {
+            Some("0") => Ok(None),
+            Some("none") => Ok(Some("/dev/null".into())),
+            Some(name) if name == "all" || name.parse::<u32>().is_ok() => {
+                Err(Refusal::usage(format!("`--stdin {name}`: only rank 0 can have input")))
+            }
+            _ => Ok(self.job.stdin.clone()),
+        }
     }
 
     fn inherited_by(&self, program: &ProgramArgs) -> Option<Vec<OsString>> {
@@ -122,7 +140,10 @@ impl Request {
             list.as_deref().or(none.then_some("")).map(|list| list.split(',').map(OsString::from).collect())
         };
         let for_job = only(self.job.genvnone, &self.job.genvlist).filter(|_| !program.envall);
-        only(program.envnone, &program.envlist).or(for_job)
+        let exported = self.job.export.iter().cloned();
+        only(program.envnone, &program.envlist)
+            .or(for_job)
+            .map(|names: Vec<_>| names.into_iter().chain(exported).collect())
     }
 
     fn files(&self) -> Result<Files, Refusal> {
@@ -135,6 +156,17 @@ impl Request {
         }
         files.with_patterns([&job.outfile_pattern, &job.errfile_pattern]).map_err(Refusal::usage)
     }
+}
+
+/// Open MPI lets each program have its own of these options. Here they are the job's.
+fn check_agreement(earlier: &[Given], later: &[Given]) -> Result<(), Refusal> {
+    for given in later.iter().filter(|given| ["ppn", "map-by", "bind-to", "cpus-per-proc"].contains(&&*given.name)) {
+        if let Some(other) = earlier.iter().rfind(|it| it.name == given.name).filter(|it| it.values != given.values) {
+            let why = "this option is for the whole job, so give it one value";
+            return Err(Refusal::usage(format!("{} contradicts {}; {why}", given.typed, other.typed)));
+        }
+    }
+    Ok(())
 }
 
 fn pairs<T: Clone>(words: &[T]) -> impl Iterator<Item = (T, T)> {

@@ -196,8 +196,8 @@ impl<'a> Splitter<'a> {
 
     /// Whether the next words read as the options of a further program.
     fn options_follow(&self) -> bool {
-        const PER_PROGRAM: [&str; 12] =
-            ["n", "np", "env", "genv", "envall", "envlist", "envnone", "host", "hosts", "wdir", "path", "mca"];
+        const PER_PROGRAM: [&str; 10] =
+            ["env", "genv", "envall", "envlist", "envnone", "host", "hosts", "wdir", "path", "mca"];
         let text = |index: usize| match self.words.get(index) {
             Some(Word::Text(word, _)) => word.to_str().filter(|word| *word != ":"),
             _ => None,
@@ -207,7 +207,8 @@ impl<'a> Splitter<'a> {
             name.is_some_and(|name| names.contains(&name))
         };
         let words = Vec::from_iter((0..).map_while(text));
-        let has_count = words.windows(2).any(|pair| is_option(pair[0], &["n", "np"]) && pair[1].parse::<u32>().is_ok());
+        let value = |pair: &[&str]| pair[0].split_once('=').map_or(pair[1], |(_, value)| value).parse::<u32>();
+        let has_count = words.windows(2).any(|pair| is_option(pair[0], &["n", "np"]) && value(pair).is_ok());
         words.first().is_some_and(|first| is_option(first, &PER_PROGRAM) || (first.starts_with('-') && has_count))
     }
 }

@@ -8,18 +8,22 @@ mod words;
 
 use std::convert::Infallible;
 use std::ffi::OsString;
+use std::os::unix::fs::FileTypeExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::{env, io, iter};
+use std::{env, fs, io, iter};
 
 use clap::ValueEnum;
+use nix::unistd::Whence::SeekCur;
+use nix::unistd::lseek;
 pub(super) use rank::become_rank;
 
-use super::args::{Request, TIMEOUT_VARIABLE};
+use super::args::{Given, Request, TIMEOUT_VARIABLE};
 use super::hosts::ThisMachine;
 use super::placement::{Nodes, Placement};
 use super::slurm::Allocation;
 use super::{Refusal, RunOptions, environment};
+use crate::complaint::say;
 
 const WHAT_TO_INSTALL: &str = "\
 this job has other nodes, and nemra needs a launcher to reach them. Do one of these:
@@ -64,10 +68,17 @@ pub(super) fn command(request: &Request, options: &RunOptions, placement: Placem
         Nodes::Here => Nodes::Listed(vec![(ThisMachine::new().name, ranks)]),
         nodes => nodes,
     };
+    let mut sections = request.sections.clone();
+    if launcher == Launcher::Prrte {
+        if options.keep_going {
+            return Err(Refusal::usage("PRRTE would hide a failure under `--keep-going`; use Slurm or Hydra"));
+        }
+        sections[0].options.extend(input_past_prrte(&nodes).filter(|_| request.job.stdin.is_none()));
+    }
     let mut words = Vec::new();
     if let Some(timeout) = options.timeout {
         // The launchers' own time-outs differ in their units and their exit statuses.
-        words.extend(["timeout", "--foreground", "--kill-after=10"].map(String::from));
+        words.extend(["timeout", "--verbose", "--foreground", "--kill-after=10"].map(String::from));
         words.push(timeout.as_secs_f64().to_string());
     }
     words.push(launcher.program().to_owned());
@@ -78,8 +89,21 @@ pub(super) fn command(request: &Request, options: &RunOptions, placement: Placem
         _ => return Err(Refusal::usage(format!("`{}` needs hosts; give --host or --hostfile", launcher.program()))),
     });
     let nemra = env::current_exe().map_err(|cause| Refusal::system("find nemra", cause))?;
-    let for_rank = words::encode(&request.sections, &placement.counts, &nodes).into_iter().map(OsString::from);
+    let for_rank = words::encode(&sections, &placement.counts, &nodes).into_iter().map(OsString::from);
     Ok(words.into_iter().map(OsString::from).chain([nemra.into(), "rank".into()]).chain(for_rank).collect())
+}
+
+/// PRRTE silently cuts long input short on its way to another node. So rank 0 opens the file there, if it is one.
+fn input_past_prrte(nodes: &Nodes) -> Option<Given> {
+    const INPUT: &str = "/proc/self/fd/0";
+    if matches!(nodes, Nodes::Listed(runs) if runs[0].0 == ThisMachine::new().name) {
+        return None;
+    }
+    let file = fs::canonicalize(INPUT).ok().filter(|file| file.is_file() && lseek(io::stdin(), 0, SeekCur) == Ok(0));
+    if file.is_none() && fs::metadata(INPUT).is_ok_and(|input| input.is_file() || input.file_type().is_fifo()) {
+        say("PRRTE may lose part of the input for a rank 0 on another node; if it has any, use `--stdin FILE`");
+    }
+    Some(Given { name: "stdin".to_owned(), values: vec![file?.into()], typed: String::new() })
 }
 
 /// Replaces this process, so that signals, input and the exit status are the launcher's own.
@@ -105,8 +129,9 @@ fn each_ranks_host(runs: &[(String, u32)]) -> String {
 
 fn for_slurm(options: &RunOptions, nodes: &Nodes) -> Vec<String> {
     let ranks = options.ranks();
-    let mut words =
-        Vec::from(["--quiet", "--mpi=pmi2", "--export=ALL", "--cpu-bind=none", "--input=0"].map(String::from));
+    let mut words = Vec::from(
+        ["--quiet", "--overlap", "--mpi=pmi2", "--export=ALL", "--cpu-bind=none", "--input=0"].map(String::from),
+    );
     words.extend([format!("--kill-on-bad-exit={}", u8::from(!options.keep_going)), format!("--ntasks={ranks}")]);
     words.extend(options.label.then(|| "--label".into()));
     match nodes {
@@ -149,7 +174,6 @@ fn for_prrte(request: &Request, options: &RunOptions, runs: &[(String, u32)]) ->
     let mut words = vec!["--allow-run-as-root", "-x", "*", "--bind-to", "none", "--map-by", "seq:oversubscribe"];
     words.extend(request.job.launcher_exec.iter().flat_map(|program| ["--prtemca", "plm_ssh_agent", program]));
     words.extend(options.label.then_some(["--output", "rank"]).into_iter().flatten());
-    words.extend(options.keep_going.then_some(["--runtime-options", "recoverable"]).into_iter().flatten());
     words.extend(["--host", &hosts, "-n", &ranks]);
     words.into_iter().map(String::from).collect()
 }

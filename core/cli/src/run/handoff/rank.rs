@@ -39,7 +39,11 @@ pub(in crate::run) fn become_rank(words: &[String]) -> Result<Infallible, Refusa
     options.files.empty_own(writer)?;
     let [out, err] = options.files.open(writer, [own(&io::stdout())?, own(&io::stderr())?])?;
     let mut command = program.command(place);
-    command.env(PROGRAM_VARIABLE, writer.program.to_string()).stdout(out).stderr(err);
+    command
+        .env(PROGRAM_VARIABLE, writer.program.to_string())
+        .stdin(options.input_of(place.rank)?)
+        .stdout(out)
+        .stderr(err);
     command.env("PMI_RANK", place.rank.to_string()).env("PMI_SIZE", writer.ranks.to_string());
     Err(program.cannot_start(place.rank, command.exec()))
 }
