@@ -7,6 +7,7 @@
 //! This crate is internal to nemra: use the `nemra` crate.
 
 mod algorithms;
+mod boards;
 mod collective;
 mod engine;
 mod layout;

@@ -12,19 +12,19 @@ nemra_base::params! {
         coll_barrier: Barrier = "auto",
             "The algorithm of barriers: `dissemination` or `binomial`.";
         coll_broadcast: Broadcast = "auto",
-            "The algorithm of broadcasts: `binomial` or `scatter_allgather`.";
+            "The algorithm of broadcasts: `binomial`, `scatter_allgather` or `shared`.";
         coll_reduce: Reduce = "auto",
-            "The algorithm of reductions to a root: `binomial` or `halving`.";
+            "The algorithm of reductions to a root: `binomial`, `halving` or `shared`.";
         coll_allreduce: Allreduce = "auto",
-            "The algorithm of allreduce: `recursive_doubling`, `halving`, `ring` or `binomial`.";
+            "The algorithm of allreduce: `recursive_doubling`, `halving`, `ring`, `binomial` or `shared`.";
         coll_reduce_scatter: ReduceScatter = "auto",
             "The algorithm of reduce-scatter: `recursive_doubling` or `pairwise`.";
         coll_gather: Gather = "auto",
             "The algorithm of gathers and scatters with equal counts: `binomial` or `linear`.";
         coll_allgather: Allgather = "auto",
-            "The algorithm of allgather: `bruck` or `ring`.";
+            "The algorithm of allgather: `bruck`, `ring` or `shared`.";
         coll_all_to_all: AllToAll = "auto",
-            "The algorithm of all-to-all with equal counts: `bruck` or `pairwise`.";
+            "The algorithm of all-to-all with equal counts: `bruck`, `pairwise` or `shared`.";
     }
 }
 
@@ -53,11 +53,11 @@ macro_rules! choices {
 
 choices! {
     Barrier: Dissemination "dissemination", Binomial "binomial";
-    Broadcast: Binomial "binomial", ScatterAllgather "scatter_allgather";
-    Reduce: Binomial "binomial", Halving "halving";
-    Allreduce: RecursiveDoubling "recursive_doubling", Halving "halving", Ring "ring", Binomial "binomial";
+    Broadcast: Binomial "binomial", ScatterAllgather "scatter_allgather", Shared "shared";
+    Reduce: Binomial "binomial", Halving "halving", Shared "shared";
+    Allreduce: RecursiveDoubling "recursive_doubling", Halving "halving", Ring "ring", Binomial "binomial", Shared "shared";
     ReduceScatter: RecursiveDoubling "recursive_doubling", Pairwise "pairwise";
     Gather: Binomial "binomial", Linear "linear";
-    Allgather: Bruck "bruck", Ring "ring";
-    AllToAll: Bruck "bruck", Pairwise "pairwise";
+    Allgather: Bruck "bruck", Ring "ring", Shared "shared";
+    AllToAll: Bruck "bruck", Pairwise "pairwise", Shared "shared";
 }

@@ -11,6 +11,8 @@ use crate::signature::Signature;
 
 /// The alignment of every piece of scratch memory.
 pub(crate) const LINE: usize = 64;
+/// The room on a board.
+pub(crate) const BOARD_BYTES: usize = 512 << 10;
 /// The longest receive that is fused with the steps after it.
 const SHORT: usize = 32 << 10;
 /// Operands with gaps are packed and combined in pieces of this length, which stay in the cache.
@@ -23,6 +25,8 @@ pub(crate) enum Area {
     Input,
     Output,
     Scratch,
+    /// This rank's board, while the run has one.
+    Board,
 }
 
 /// Bytes of an area, whose address is known only at the start.
@@ -93,6 +97,30 @@ pub(crate) enum Step {
         combination: Combination,
         in_exchange: bool,
     },
+    Board(BoardStep),
+}
+
+/// A step that deals with [boards](crate::boards). `addresses` holds those of one board or more.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum BoardStep {
+    /// Takes a board, and writes its address.
+    Take {
+        address: Span,
+    },
+    GiveBack,
+    /// Fills `to`, which may have gaps, from the boards' bytes at `offset`. Each board in turn gives `share` of them.
+    Read {
+        addresses: Span,
+        offset: u32,
+        share: u32,
+        to: Span,
+    },
+    /// `sum = sum op bytes`, for each board's bytes at `offset` in turn.
+    Fold {
+        addresses: Span,
+        offset: u32,
+        sum: Span,
+    },
 }
 
 /// `out = left op right`. Each operand is `out` or lies apart from it. With a two-address reduction, `right` is `out`.
@@ -109,7 +137,7 @@ pub(crate) struct Schedule {
     /// Whether any member has an element. If none has, their reductions may differ.
     pub(crate) has_elements: bool,
     /// By [`Area`].
-    pub(crate) has_gaps: [bool; 3],
+    pub(crate) has_gaps: [bool; 4],
     /// No send or receive is pending after the last.
     pub(crate) steps: Box<[Step]>,
     /// In bytes.
@@ -154,7 +182,7 @@ pub(crate) struct Builder<'a> {
     pub(crate) operands: Operands,
     /// The most bytes that a long reduction combines at a time.
     pub(crate) piece: usize,
-    has_gaps: [bool; 3],
+    has_gaps: [bool; 4],
     steps: Vec<Step>,
     pending: bool,
     scratch_in_use: usize,
@@ -167,7 +195,7 @@ impl<'a> Builder<'a> {
         Shape { operands, has_gaps: [input, output], .. }: Shape,
         piece: usize,
     ) -> Self {
-        let has_gaps = [input, output, false];
+        let has_gaps = [input, output, false, false];
         Self { members, operands, piece, has_gaps, steps: Vec::new(), pending: false, scratch_in_use: 0, scratch: 0 }
     }
 
@@ -308,6 +336,10 @@ impl<'a> Builder<'a> {
                 plan.combine(out, left, right);
             }
         });
+    }
+
+    pub(crate) fn on_boards(&mut self, step: BoardStep) {
+        self.steps.push(Step::Board(step));
     }
 
     /// Memory that is the caller's until the enclosing `scope` ends.

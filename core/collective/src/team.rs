@@ -86,6 +86,8 @@ pub struct Team {
     /// By rank in the job.
     pub(crate) nodes: Rc<[u32]>,
     pub(crate) placement: Placement,
+    /// Whether the members on this rank's node may use boards.
+    pub(crate) has_boards: bool,
     /// Whether this member has refused a collective or found the members to disagree, which leaves messages over.
     pub(crate) has_failed: bool,
     /// For the common sequence and the one apart, each counted from its first.
@@ -127,6 +129,7 @@ impl Team {
             me,
             nodes,
             placement: Placement::Spread,
+            has_boards: false,
             has_failed: false,
             next_tags: [0; 2],
             rounds_to_come: Vec::new(),
@@ -141,6 +144,12 @@ impl Team {
         let node = |rank: &Rank| self.nodes[rank.index()];
         let is_local = self.members.iter().all(|rank| node(rank) == node(&self.members[0]));
         Self { placement: if is_local { placement } else { Placement::Spread }, ..self }
+    }
+
+    /// Says whether this rank's node has shared memory to spare for long collectives. Its ranks must all give the same.
+    #[must_use]
+    pub fn with_boards(self, has_boards: bool) -> Self {
+        Self { has_boards, ..self }
     }
 
     /// Counts as if `count` collectives of each form had gone before. All members must give the same.

@@ -53,6 +53,7 @@ pub(crate) struct Endpoint {
     pub(crate) cards: Rc<RefCell<Cards>>,
     /// What this rank's node is like.
     pub(crate) placement: Placement,
+    pub(crate) has_boards: bool,
     /// Peers may count on this rank to answer them: it has a helper for that, or its program is an MPI program.
     pub(crate) is_attended: bool,
     /// Memory that must stay until the job ends.
@@ -87,7 +88,7 @@ impl Endpoint {
     pub(crate) fn new(
         mut channel: Channel,
         cards: Rc<RefCell<Cards>>,
-        placement: Placement,
+        (placement, has_boards): (Placement, bool),
         settings: &Settings,
         duty: Duty,
         is_attended: bool,
@@ -100,6 +101,7 @@ impl Endpoint {
             channel,
             cards,
             placement,
+            has_boards,
             is_attended,
             stranded: Vec::new(),
             policy: WaitPolicy::new(settings),

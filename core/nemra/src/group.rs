@@ -136,7 +136,7 @@ impl Roster {
             return Err(Error::invalid("one side of a group has no collectives; run them across the whole"));
         }
         let team = Team::new(self.collective_context(), self.ranks.clone(), self.rank, endpoint.nodes()?);
-        let team = team.on_node(endpoint.placement);
+        let team = team.on_node(endpoint.placement).with_boards(endpoint.has_boards);
         Ok(*self.team.get_or_init(|| endpoint.engine.add_team(team.counting_from(first_tag))))
     }
 

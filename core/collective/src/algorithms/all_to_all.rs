@@ -1,6 +1,7 @@
 //! All-to-all. Blocks are by rank.
 
-use super::distances;
+use super::party::Party;
+use super::{distances, shared};
 use crate::params::{AllToAll, Params};
 use crate::schedule::{Builder, Span};
 
@@ -8,10 +9,25 @@ use crate::schedule::{Builder, Span};
 const SHORT_BLOCK: usize = 256;
 /// How many exchanges are under way at once.
 const WINDOW: usize = 16;
+/// With more members, each one's place on a board is too short.
+const MOST_ON_BOARDS: usize = 64;
 /// The scratch memory of an exchange in place.
 const PIECE: usize = 2 << 20;
 
-pub(super) fn build(plan: &mut Builder<'_>, params: &Params, me: usize, inputs: &[Span], outputs: &[Span], even: bool) {
+pub(super) fn build(
+    plan: &mut Builder<'_>,
+    params: &Params,
+    party: &Party,
+    inputs: &[Span],
+    outputs: &[Span],
+    even: bool,
+) {
+    let me = party.rank();
+    // Each block has one reader, so boards save no copy. They save turns on the CPUs, and calls to the kernel.
+    let is_auto = params.coll_all_to_all == AllToAll::Auto && party.is_crowded && party.size() <= MOST_ON_BOARDS;
+    if even && shared::suits(plan, party, inputs[me].len, [params.coll_all_to_all == AllToAll::Shared, is_auto]) {
+        return shared::all_to_all(plan, party, inputs, outputs);
+    }
     let forward = match params.coll_all_to_all {
         AllToAll::Auto => inputs.len() > WINDOW && inputs[me].len <= SHORT_BLOCK,
         forced => forced == AllToAll::Bruck,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::party::Party;
 use super::tree::Tree;
-use super::{MOST_STAGED, distances};
+use super::{MOST_STAGED, distances, shared};
 use crate::params::{Allgather, Params};
 use crate::schedule::{Builder, Span};
 
@@ -15,11 +15,22 @@ const LONG_BLOCK: usize = 8 << 10;
 pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, mine: Span, blocks: &[Span]) {
     let total: usize = blocks.iter().map(|block| block.len).sum();
     match params.coll_allgather {
+        _ if shared::suits(
+            plan,
+            party,
+            total,
+            [Allgather::Shared, Allgather::Auto].map(|it| it == params.coll_allgather),
+        ) =>
+        {
+            shared::allgather(plan, party, mine, blocks)
+        }
         Allgather::Auto if party.size() > 3 && total / party.size() < LONG_BLOCK && total <= MOST_STAGED => {
             bruck(plan, party, mine, blocks)
         }
         Allgather::Bruck => bruck(plan, party, mine, blocks),
-        Allgather::Auto | Allgather::Ring => ring(plan, party, mine, |seat| blocks[party.ranks[seat]]),
+        Allgather::Auto | Allgather::Ring | Allgather::Shared => {
+            ring(plan, party, mine, |seat| blocks[party.ranks[seat]])
+        }
     }
 }
 

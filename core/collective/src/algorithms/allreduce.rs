@@ -2,11 +2,15 @@
 
 use super::party::Party;
 use super::tree::Tree;
-use super::{LONG_REDUCTION, allgather, broadcast, halving, reduce, slabs};
+use super::{LONG_REDUCTION, allgather, broadcast, halving, reduce, shared, slabs};
 use crate::params::{Allreduce, Params};
 use crate::schedule::{Builder, Side, Span};
 
 pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, input: Span, output: Span) {
+    if shared::suits(plan, party, input.len, [Allreduce::Shared, Allreduce::Auto].map(|it| it == params.coll_allreduce))
+    {
+        return shared::reduce(plan, party, input, Some(output));
+    }
     let (nodes, commutative) = (party.nodes(), plan.operands.commutative);
     let algorithm = match params.coll_allreduce {
         Allreduce::Auto if input.len < LONG_REDUCTION => Allreduce::RecursiveDoubling,
@@ -20,7 +24,7 @@ pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, inpu
     };
     let (among_leaders, pieces): (fn(&mut Builder<'_>, &Party, Span, Span), _) = match algorithm {
         Allreduce::RecursiveDoubling => (halving::recursive_doubling, 1),
-        Allreduce::Auto | Allreduce::Halving => (halving::allreduce, 2),
+        Allreduce::Auto | Allreduce::Halving | Allreduce::Shared => (halving::allreduce, 2),
         Allreduce::Ring => (ring, nodes),
         Allreduce::Binomial => (binomial, 1),
     };

@@ -1,12 +1,15 @@
 //! Broadcast.
 
 use super::party::Party;
+use super::shared;
 use super::tree::Tree;
 use crate::params::{Broadcast, Params};
 use crate::schedule::{Builder, Span};
 
 /// From this share for each rank on, the ring's many rounds cost less than the tree's repeated bytes.
 const LONG_SHARE: usize = 32 << 10;
+/// On a crowded node, the most that the root sends in all.
+const MOST_SENT_DIRECTLY: usize = 64 << 10;
 
 pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, root: usize, data: Span) {
     if let Some(leaders) = party.leaders(root) {
@@ -18,11 +21,29 @@ pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, root
 /// From the party's `head`.
 pub(super) fn flat(plan: &mut Builder<'_>, params: &Params, party: &Party, root: usize, data: Span) {
     match params.coll_broadcast {
+        _ if shared::suits(
+            plan,
+            party,
+            data.len / 2,
+            [Broadcast::Shared, Broadcast::Auto].map(|it| it == params.coll_broadcast),
+        ) =>
+        {
+            shared::broadcast(plan, party, root, data)
+        }
+        // As in `star`, no member then waits for another to get a turn on a CPU.
+        Broadcast::Auto if party.is_crowded && data.len * party.size() <= MOST_SENT_DIRECTLY => {
+            if party.me == party.head(root) {
+                (1..party.size()).for_each(|distance| plan.send(party.after(distance), data));
+            } else {
+                plan.receive(party.ranks[party.head(root)], data);
+            }
+            plan.wait();
+        }
         Broadcast::Auto if party.size() > 4 && data.len / party.size() >= LONG_SHARE => {
             scatter_allgather(plan, party, root, data);
         }
         Broadcast::ScatterAllgather => scatter_allgather(plan, party, root, data),
-        Broadcast::Auto | Broadcast::Binomial => Tree::new(party, root).spread(plan, |_| data),
+        Broadcast::Auto | Broadcast::Binomial | Broadcast::Shared => Tree::new(party, root).spread(plan, |_| data),
     }
 }
 

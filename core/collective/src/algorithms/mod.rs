@@ -16,6 +16,7 @@ mod party;
 mod reduce;
 mod reduce_scatter;
 mod scan;
+mod shared;
 mod star;
 mod tree;
 
@@ -109,7 +110,7 @@ pub(crate) fn build(team: &Team, collective: &Collective<'_>, params: &Params) -
             check.own(inputs[me].len, outputs[me].len)?;
             let even = sent.even().and(received.even());
             shared_lens = Vec::from_iter(even);
-            all_to_all::build(plan, params, me, &inputs, &outputs, even.is_some());
+            all_to_all::build(plan, params, &party, &inputs, &outputs, even.is_some());
         }
     }
     Ok(builder.finish(kind, root, shared_lens))

@@ -16,6 +16,11 @@ pub(super) struct Party {
     pub(super) bounds: Vec<usize>,
     /// Whether rounds between the nodes may cross a network. Only a party of all members knows.
     pub(super) is_remote: bool,
+    /// Whether all are on one node that has boards.
+    pub(super) has_boards: bool,
+    /// Whether they take turns on too few CPUs.
+    pub(super) is_crowded: bool,
+    node_has_boards: bool,
 }
 
 impl Party {
@@ -37,12 +42,23 @@ impl Party {
         let bounds: Vec<_> = (0..=size).filter(starts_node).collect();
         let mut flat = Self::flat(ranks, team.me).expect("a rank is in its own team");
         flat.is_remote = team.placement == Placement::Spread;
+        flat.is_crowded = team.placement == Placement::Crowded;
+        (flat.node_has_boards, flat.has_boards) = (team.has_boards, team.has_boards && bounds.len() == 2);
         if by_node && bounds.len() > 2 { Self { bounds, ..flat } } else { flat }
     }
 
     fn flat(ranks: Vec<usize>, me: usize) -> Option<Self> {
         let me = ranks.iter().position(|&rank| rank == me)?;
-        Some(Self { me, bounds: (0..=ranks.len()).collect(), ranks, is_remote: false })
+        let (is_remote, has_boards, is_crowded, node_has_boards) = Default::default();
+        Some(Self {
+            me,
+            bounds: (0..=ranks.len()).collect(),
+            ranks,
+            is_remote,
+            has_boards,
+            is_crowded,
+            node_has_boards,
+        })
     }
 
     pub(super) fn size(&self) -> usize {
@@ -82,12 +98,14 @@ impl Party {
 
     /// The members on this rank's node.
     pub(super) fn local(&self) -> Self {
-        Self::flat(self.ranks[self.seats(self.node_of(self.me))].to_vec(), self.rank()).expect("a rank is on its node")
+        let local = Self::flat(self.ranks[self.seats(self.node_of(self.me))].to_vec(), self.rank());
+        Self { has_boards: self.node_has_boards, ..local.expect("a rank is on its node") }
     }
 
     /// The `head` of each node, if this rank is one of them.
     pub(super) fn leaders(&self, root: usize) -> Option<Self> {
         let nodes = (0..self.nodes()).map(|node| &self.ranks[self.seats(node)]);
-        Self::flat(nodes.map(|ranks| if ranks.contains(&root) { root } else { ranks[0] }).collect(), self.rank())
+        let heads = nodes.map(|ranks| if ranks.contains(&root) { root } else { ranks[0] }).collect();
+        Some(Self { has_boards: self.has_boards, is_crowded: self.is_crowded, ..Self::flat(heads, self.rank())? })
     }
 }

@@ -2,12 +2,15 @@
 
 use super::party::Party;
 use super::tree::Tree;
-use super::{LONG_REDUCTION, halving, slabs};
+use super::{LONG_REDUCTION, halving, shared, slabs};
 use crate::params::{Params, Reduce};
 use crate::schedule::{Builder, Span};
 
 pub(super) fn build(plan: &mut Builder<'_>, params: &Params, party: &Party, root: usize, input: Span, output: Span) {
     let (local, leaders) = (party.local(), party.leaders(root));
+    if is_shared(plan, params, party, input) {
+        return shared::reduce(plan, party, input, (party.rank() == root).then_some(output));
+    }
     for slab in slabs(plan, input.len, 2) {
         plan.scope(|plan| {
             let work = if party.rank() == root { output.part(slab.clone()) } else { plan.scratch(slab.len()) };
@@ -35,12 +38,19 @@ pub(super) fn within_node(
     work
 }
 
+fn is_shared(plan: &Builder<'_>, params: &Params, party: &Party, input: Span) -> bool {
+    shared::suits(plan, party, input.len, [Reduce::Shared, Reduce::Auto].map(|it| it == params.coll_reduce))
+}
+
 fn flat(plan: &mut Builder<'_>, params: &Params, party: &Party, root: usize, input: Span, work: Span) {
     match params.coll_reduce {
+        _ if is_shared(plan, params, party, input) => {
+            shared::reduce(plan, party, input, (party.me == party.head(root)).then_some(work));
+        }
         Reduce::Auto if party.size() >= 4 && input.len >= 4 * LONG_REDUCTION => {
             halving::reduce(plan, party, root, input, work);
         }
         Reduce::Halving => halving::reduce(plan, party, root, input, work),
-        Reduce::Auto | Reduce::Binomial => Tree::new(party, root).reduce(plan, party.me, input, work),
+        Reduce::Auto | Reduce::Binomial | Reduce::Shared => Tree::new(party, root).reduce(plan, party.me, input, work),
     }
 }

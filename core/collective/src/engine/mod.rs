@@ -13,6 +13,7 @@ use slab::Slab;
 
 pub use self::paused::Paused;
 use self::watch::Watch;
+use crate::boards::Boards;
 use crate::collective::Collective;
 use crate::params::Params;
 use crate::run::{self, Driver, Line, Pace, Run};
@@ -43,6 +44,7 @@ pub struct Engine {
     by_context: FxHashMap<Context, TeamId>,
     entries: Slab<Entry>,
     transfers: Transfers,
+    boards: Boards,
     spare: Spare,
     watch: Watch,
 }
@@ -85,9 +87,9 @@ impl Spare {
 impl Engine {
     /// An engine with no teams. All ranks must give the same `coll_*` parameters.
     pub fn new(params: &Params, channel: &mut Channel<impl Local>) -> Self {
-        let (teams, by_context, entries, spare) = Default::default();
+        let (teams, by_context, entries, boards, spare) = Default::default();
         let transfers = Transfers::new(channel);
-        Self { params: params.clone(), teams, by_context, entries, transfers, spare, watch: Watch::new() }
+        Self { params: params.clone(), teams, by_context, entries, transfers, boards, spare, watch: Watch::new() }
     }
 
     /// Takes on a team. If the caller has opened its context, a member's death fails all its collectives at once.
@@ -169,7 +171,13 @@ impl Engine {
         let mut run = unsafe { Run::new(schedule, collective.binding, scratch, members.context, tag, round) };
         run.begin();
         // Most short collectives end here, and never need an entry.
-        let driver = Driver { id: self.entries.vacant_key(), channel, transfers: &mut self.transfers, pace };
+        let driver = Driver {
+            id: self.entries.vacant_key(),
+            channel,
+            transfers: &mut self.transfers,
+            boards: &mut self.boards,
+            pace,
+        };
         if let Some(outcome) = run.resume(driver) {
             self.spare.give_back(run.scratch);
             return Ok(finished(channel, outcome));
@@ -220,7 +228,13 @@ impl Engine {
         let entry = &mut self.entries[prepared.0];
         assert!(entry.op.is_none(), "the collective is active");
         entry.run.begin();
-        let driver = Driver { id: prepared.0, channel, transfers: &mut self.transfers, pace: Pace::Defer };
+        let driver = Driver {
+            id: prepared.0,
+            channel,
+            transfers: &mut self.transfers,
+            boards: &mut self.boards,
+            pace: Pace::Defer,
+        };
         if let Some(outcome) = entry.run.resume(driver) {
             return finished(channel, outcome);
         }
@@ -267,7 +281,9 @@ impl Engine {
     #[inline(always)]
     fn resume(&mut self, channel: &mut Channel<impl Local>, id: usize, pace: Pace) {
         let entry = &mut self.entries[id];
-        if let Some(outcome) = entry.run.resume(Driver { id, channel, transfers: &mut self.transfers, pace }) {
+        if let Some(outcome) =
+            entry.run.resume(Driver { id, channel, transfers: &mut self.transfers, boards: &mut self.boards, pace })
+        {
             channel.finish_external(entry.op.take().expect("a run that waits has an operation"), outcome);
             if !entry.persistent {
                 self.remove(channel, id);

@@ -1,5 +1,6 @@
 //! Collectives on simulated ranks.
 
+mod boards;
 mod costs;
 mod direct;
 mod faults;

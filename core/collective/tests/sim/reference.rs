@@ -176,7 +176,7 @@ fn nobody_leaves_a_barrier_before_the_last_has_entered() {
 
 #[test]
 fn broadcast_copies_the_root() {
-    for_all("coll_broadcast", &["binomial", "scatter_allgather"], |trial| {
+    for_all("coll_broadcast", &["binomial", "scatter_allgather", "shared"], |trial| {
         let Trial { root, count, .. } = *trial;
         trial.in_place = true;
         let data = trial.buffers(|_| count);
@@ -187,7 +187,7 @@ fn broadcast_copies_the_root() {
 
 #[test]
 fn reduce_combines_in_rank_order_at_the_root_only() {
-    for_all("coll_reduce", &["binomial", "halving"], |trial| {
+    for_all("coll_reduce", &["binomial", "halving", "shared"], |trial| {
         let Trial { root, count, reducer, .. } = *trial;
         let (inputs, outputs) = trial.operands(count);
         let result = trial.fold(&inputs);
@@ -202,7 +202,7 @@ fn reduce_combines_in_rank_order_at_the_root_only() {
 
 #[test]
 fn allreduce_combines_in_rank_order() {
-    for_all("coll_allreduce", &["recursive_doubling", "halving", "ring", "binomial"], |trial| {
+    for_all("coll_allreduce", &["recursive_doubling", "halving", "ring", "binomial", "shared"], |trial| {
         let Trial { count, reducer, .. } = *trial;
         let (inputs, outputs) = trial.operands(count);
         let result = trial.fold(&inputs);
@@ -270,7 +270,7 @@ fn gather_fills_the_roots_blocks() {
 
 #[test]
 fn allgather_fills_everybodys_blocks() {
-    for_all("coll_allgather", &["bruck", "ring"], |trial| check_gather(trial, None));
+    for_all("coll_allgather", &["bruck", "ring", "shared"], |trial| check_gather(trial, None));
 }
 
 #[test]
@@ -298,7 +298,7 @@ fn scatter_hands_out_the_roots_blocks() {
 
 #[test]
 fn all_to_all_transposes_the_blocks() {
-    for_all("coll_all_to_all", &["bruck", "pairwise"], |trial| {
+    for_all("coll_all_to_all", &["bruck", "pairwise", "shared"], |trial| {
         let (size, in_place) = (trial.size, trial.in_place);
         let table: Vec<_> = (0..size).map(|_| trial.counts()).collect();
         let count = |from: usize, to: usize| if in_place { table[from.min(to)][from.max(to)] } else { table[from][to] };

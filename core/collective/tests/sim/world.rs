@@ -51,7 +51,8 @@ impl World {
                 engine.pause_at_reductions();
             }
             channel.open_context(CONTEXT, ranks.clone(), Traffic::Collectives);
-            let team = engine.add_team(Team::new(CONTEXT, ranks.clone(), me, nodes.clone()).counting_from(count));
+            let team = Team::new(CONTEXT, ranks.clone(), me, nodes.clone()).with_boards(true);
+            let team = engine.add_team(team.counting_from(count));
             Some(Member { channel, engine, team })
         };
         let pace = if config.delay > 0.0 { Pace::Direct } else { Pace::Post };
@@ -69,7 +70,7 @@ impl World {
             (Self::new(config, &vec![0; size], &[], 0), Rc::from_iter((0..size as u32).rev().map(Rank)));
         for (me, member) in world.members.iter_mut().flatten().enumerate() {
             let team = Team::new(CONTEXT, ranks.clone(), me, vec![0; size].into());
-            member.team = member.engine.add_team(team.on_node(placement));
+            member.team = member.engine.add_team(team.on_node(placement).with_boards(true));
         }
         world
     }

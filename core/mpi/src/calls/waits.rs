@@ -13,6 +13,9 @@ use crate::library::Library;
 use crate::request::{FINISHED, Generalised, State, Waited, is_still_pending};
 use crate::status::Statuses;
 
+/// In a list up to this long, the first finished request is chosen, since programs may count on that of other libraries.
+const SEARCHED_IN_ORDER: usize = 64;
+
 type Handles = InOut<RequestHandle>;
 
 impl Library {
@@ -322,15 +325,18 @@ impl Library {
         if !block || most > 1 {
             job.progress();
         }
+        // The search for one goes on where the last ended, so that draining a long list does not take quadratic time.
+        let start = if most == 1 && count > SEARCHED_IN_ORDER { self.last_found.get().min(count) } else { 0 };
         loop {
             let (mut found, mut is_running) = (Vec::new(), false);
-            for index in 0..count {
+            for index in (start..count).chain(0..start) {
                 match self.requests.state(requests.get_at(index)?)? {
                     State::Idle => {}
                     State::Running => is_running = true,
                     State::Finished => found.push(index),
                 }
                 if found.len() == most {
+                    self.last_found.set(index);
                     break;
                 }
             }

@@ -138,7 +138,7 @@ impl Builder {
             let bond = network.insert(Box::new(Bond::new(size, rails, Tuning::new(setup.peer_timeout()), lookup())?));
             cards.borrow_mut().publish(bond.card())?;
         }
-        let (settings, placement) = (&setup.settings, placement(&node));
+        let (settings, placement) = (&setup.settings, (placement(&node), node.has_memory_to_spare()));
         let shm = Shm::open(node, &nemra_shm::Params::read(settings));
         let transports = Transports::new(shm, network, lookup());
         let channel = Channel::new(rank, size, &nemra_channel::Params::read(settings), transports);

@@ -162,6 +162,7 @@ fn introduce(setup: &Setup, uses_shm: bool) -> Member {
         light_fences: enable_light_fences().into(),
         most_file_bytes: hard_limit(Resource::RLIMIT_FSIZE),
         most_descriptors: hard_limit(Resource::RLIMIT_NOFILE),
+        most_address_bytes: hard_limit(Resource::RLIMIT_AS),
         cpus,
     }
 }

@@ -30,6 +30,7 @@ pub(super) struct Member {
     /// Its hard limits.
     pub(super) most_file_bytes: u64,
     pub(super) most_descriptors: u64,
+    pub(super) most_address_bytes: u64,
     /// A bit for each CPU that it may run on.
     pub(super) cpus: [u8; 128],
 }
@@ -118,6 +119,12 @@ impl Node {
     /// Whether all of the node's ranks have selected `shm`.
     pub fn is_all_shm(&self) -> bool {
         self.members.iter().all(|member| member.uses_shm != 0)
+    }
+
+    /// Whether all of them can map memory that they could also do without. All get the same answer.
+    pub fn has_memory_to_spare(&self) -> bool {
+        const AMPLE_LIMIT: u64 = 16 << 30;
+        self.is_all_shm() && self.members.iter().all(|it| it.most_file_bytes.min(it.most_address_bytes) >= AMPLE_LIMIT)
     }
 
     /// By how many the node's ranks outnumber the CPUs that they may use. All of them get the same answer.

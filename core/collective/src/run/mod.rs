@@ -7,6 +7,8 @@
 //! If the members disagree about the collective, their schedules need not fit together. The run is then *void*: it
 //! sends marks too, but waits for no further message. `watch` finds such runs that stall, and drops what they leave.
 
+mod board_steps;
+
 use std::rc::Rc;
 
 use nemra_base::{Copier, Error, ErrorKind, OpId, Rank, RawBuf, Result, limits};
@@ -14,6 +16,7 @@ use nemra_channel::{Channel, Completion, Context, DONE, Key, Status};
 use nemra_layout::Data;
 use nemra_netmod::Local;
 
+use crate::boards::Boards;
 use crate::collective::{Binding, Hook};
 use crate::reduction::{Code, Combine, refusal};
 use crate::schedule::{Combination, LINE, Schedule, Span, Step};
@@ -47,6 +50,7 @@ pub(crate) struct Driver<'a, L> {
     pub(crate) id: usize,
     pub(crate) channel: &'a mut Channel<L>,
     pub(crate) transfers: &'a mut Transfers,
+    pub(crate) boards: &'a mut Boards,
     pub(crate) pace: Pace,
 }
 
@@ -64,7 +68,7 @@ pub(crate) struct Run {
     /// Its lifetime is a promise of whoever started the run.
     binding: Binding<'static>,
     /// By `Area`.
-    bases: [*mut u8; 3],
+    bases: [*mut u8; 4],
     pub(crate) scratch: Vec<Line>,
     context: Context,
     tag: u32,
@@ -109,7 +113,7 @@ impl Run {
     ) -> Self {
         // SAFETY: only the lifetime changes, for which the caller vouches.
         let binding = unsafe { std::mem::transmute::<Binding<'_>, Binding<'static>>(binding) };
-        let bases = [binding.input.cast_mut(), binding.output, scratch.as_mut_ptr().cast()];
+        let bases = [binding.input.cast_mut(), binding.output, scratch.as_mut_ptr().cast(), std::ptr::null_mut()];
         let operation = if schedule.has_elements { binding.operation } else { 0 };
         let signature = schedule.signature.vary(u32::from(round.purpose) << 16 | u32::from(operation));
         Self {
@@ -141,6 +145,7 @@ impl Run {
         if let Some(cause) = driver.channel.context_failure(self.context) {
             self.error = Some(cause.clone());
             self.next = self.schedule.steps.len();
+            driver.boards.give_back(driver.id);
         }
         // SAFETY: `schedule` keeps the steps, and is never replaced.
         let steps = unsafe { &*std::ptr::from_ref(&*self.schedule.steps) };
@@ -186,6 +191,7 @@ impl Run {
             Step::SendWithGaps(..) | Step::ReceiveWithGaps(..) | Step::CopyWithGaps { .. } => {
                 self.take_step_with_gaps(step, driver)
             }
+            Step::Board(step) => self.take_board_step(step, driver),
             Step::ReceiveCombine(from, span, combination) => {
                 return self.receive_combine(driver, *from, *span, combination);
             }
