@@ -59,7 +59,6 @@ impl Topology {
     /// The CPUs of the part that has `cpu`, in ascending order, if the machine has such parts.
     pub fn part(&self, level: Level, cpu: usize) -> Option<Vec<usize>> {
         let folder = self.0.join(format!("cpu{cpu}"));
-        let read = |file: &Path| fs::read_to_string(folder.join(file)).ok();
         let list: PathBuf = match level {
             Level::Machine => return Some((0..CpuSet::count()).collect()),
             Level::Thread => return Some(vec![cpu]),
@@ -69,13 +68,21 @@ impl Topology {
                 let mut names = fs::read_dir(&folder).ok()?.flatten().map(|entry| entry.file_name());
                 Path::new(&names.find(|name| name.as_encoded_bytes().starts_with(b"node"))?).join("cpulist")
             }
-            Level::Cache(wanted) => {
-                let mut levels = (0..).map_while(|index| read(format!("cache/index{index}/level").as_ref()));
-                let index = levels.position(|level| level.trim().parse() == Ok(wanted))?;
-                format!("cache/index{index}/shared_cpu_list").into()
-            }
+            Level::Cache(level) => self.cache(level, cpu)?.join("shared_cpu_list"),
         };
-        cpu_list(&read(&list)?).filter(|cpus| cpus.contains(&cpu))
+        cpu_list(&fs::read_to_string(folder.join(list)).ok()?).filter(|cpus| cpus.contains(&cpu))
+    }
+
+    /// The size of the cache that `cpu` has at that level.
+    pub fn cache_bytes(&self, level: u8, cpu: usize) -> Option<usize> {
+        let size = fs::read_to_string(self.cache(level, cpu)?.join("size")).ok()?;
+        size.trim().strip_suffix('K')?.parse::<usize>().ok()?.checked_mul(1024)
+    }
+
+    fn cache(&self, wanted: u8, cpu: usize) -> Option<PathBuf> {
+        let folders = (0..).map(|index| self.0.join(format!("cpu{cpu}/cache/index{index}")));
+        let mut caches = folders.map_while(|folder| Some((fs::read_to_string(folder.join("level")).ok()?, folder)));
+        caches.find(|(level, _)| level.trim().parse() == Ok(wanted)).map(|(_, folder)| folder)
     }
 }
 

@@ -88,3 +88,24 @@ impl Boards {
         is_intact.then_some(()).ok_or_else(|| Error::peer_failed(owner, "has left the collective after an error"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use nemra_netmod_sim::{Config, Fabric, SimLocal};
+
+    use super::*;
+
+    #[test]
+    fn a_reader_finds_out_that_the_board_has_gone_to_another_run() {
+        let fabric = Fabric::new(Config::CALM);
+        let [here, there] = [0, 1].map(|rank| SimLocal::open(&fabric, Rank(rank), [Rank(0), Rank(1)].into()));
+        let (mut own, mut others) = (Boards::default(), Boards::default());
+        let (address, _) = own.take(&here, Rank(0), 7).unwrap();
+        others.read(&there, address, |_| ()).unwrap();
+        let late = others.read(&there, address, |_| {
+            own.give_back(7);
+            assert_eq!(own.take(&here, Rank(0), 8).unwrap().0[0], address[0]);
+        });
+        assert_eq!(late.unwrap_err().peer(), Some(Rank(0)));
+    }
+}

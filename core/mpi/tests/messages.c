@@ -218,10 +218,47 @@ static void a_rank_that_finalizes_fails_nobody(void) {
     CHECK(MPI_Cancel(&request) == MPI_SUCCESS && MPI_Wait(&request, IGNORE) == MPI_SUCCESS);
 }
 
+static void a_long_list_gives_each_request_once(void) {
+    enum { COUNT = 300 };
+    MPI_Request requests[COUNT];
+    int values[COUNT], seen[COUNT] = {0}, index;
+    EACH(tag, COUNT) MPI_Irecv(&values[tag], 1, MPI_INT, previous, tag, WORLD, &requests[tag]);
+    MPI_Barrier(WORLD);
+    /* In two halves, so that the second search has to go round the end of the list. */
+    EACH(half, 2) {
+        EACH(i, COUNT / 2) {
+            int tag = COUNT - 1 - (half * COUNT / 2 + i) * 7 % COUNT;
+            MPI_Send(&tag, 1, MPI_INT, next, tag, WORLD);
+        }
+        EACH(i, COUNT / 2) {
+            MPI_Waitany(COUNT, requests, &index, IGNORE);
+            CHECK(values[index] == index && !seen[index]++);
+        }
+    }
+    MPI_Waitany(COUNT, requests, &index, IGNORE);
+    CHECK(index == MPI_UNDEFINED);
+}
+
+static void a_burst_that_overflows_the_cache_arrives_whole_at_any_alignment(void) {
+    enum { MESSAGES = 7, BYTES = 3000001 };
+    MPI_Request requests[MESSAGES];
+    if (rank > 1 || size > 2) return;
+    unsigned char *data = malloc(MESSAGES * BYTES);
+    EACH(at, MESSAGES * BYTES) data[at] = rank == 0 ? 1 + at % 251 : 0;
+    EACH(i, MESSAGES) {
+        if (rank == 0) MPI_Isend(data + i * BYTES, BYTES, MPI_BYTE, 1, 0, WORLD, &requests[i]);
+        else MPI_Irecv(data + i * BYTES, BYTES, MPI_BYTE, 0, 0, WORLD, &requests[i]);
+    }
+    EACH(i, MESSAGES) MPI_Wait(&requests[i], IGNORE);
+    EACH(at, MESSAGES * BYTES) CHECK(data[at] == 1 + at % 251);
+    free(data);
+}
+
 MAIN(MPI_THREAD_SERIALIZED, a_status_describes_its_message, the_null_rank_answers_at_once,
      every_wait_and_test_completes_each_request_once, persistent_requests_read_their_buffer_at_each_start,
      operations_outlive_their_request_datatype_and_communicator, an_unmatched_receive_can_be_cancelled,
      buffered_sends_are_local_and_a_matched_probe_takes_its_message, wrong_arguments_give_their_class,
      a_thread_finishes_what_an_exited_one_began, a_profiler_sees_only_the_programs_calls,
      an_inactive_request_has_an_empty_status, a_cancelled_send_ends_without_a_receive_and_never_arrives,
+     a_long_list_gives_each_request_once, a_burst_that_overflows_the_cache_arrives_whole_at_any_alignment,
      a_send_that_has_been_received_is_not_cancelled, a_rank_that_finalizes_fails_nobody)

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 
 use nemra_base::{Copier, RawBuf};
 
+use super::contest::Contest;
 use super::pool::{LINE, MOST_LENT, Place, Pool, STRIDE};
 use super::valgrind;
 use crate::ring::Contents;
@@ -27,6 +28,9 @@ pub(super) struct Blocks {
     given: u8,
     /// The peer's frames in blocks, counted as far as it matters. Each after the first earns it a gift.
     received: u8,
+    pub(super) reads: Contest,
+    /// `memcpy` writes whole lines without fetching them, and so gains nothing from a cold block.
+    pub(super) are_written_plainly: bool,
 }
 
 impl Blocks {
@@ -67,7 +71,7 @@ impl Blocks {
         if !self.lent.is_empty() && (self.lent.len() >= most_lent || pool.has_lent_enough()) {
             return None;
         }
-        let wants_cold = self.lent.len() >= BURST && pool.tuning.bursts_use_cold_blocks;
+        let wants_cold = self.lent.len() >= BURST && pool.tuning.bursts_use_cold_blocks && !self.are_written_plainly;
         let block = if wants_cold { pool.lend_cold(len) } else { pool.lend() }?;
         self.lent.push_back((position, block as u32));
         Some(pool.block(block))

@@ -6,6 +6,9 @@
 
 use nemra_base::{Copier, CpuTuning, RawBuf};
 
+use super::contest::Contest;
+use super::cpu;
+
 /// An interrupt can spoil one timing, so it takes this many to change the verdict.
 const VOTES: u8 = 2;
 /// Shorter payloads do not repay the fence that follows them.
@@ -16,13 +19,19 @@ pub(super) struct Distance {
     /// From what time on a transfer is slow. Without it, the peer is never far.
     far_ticks: Option<u64>,
     copier: Copier,
+    pub(super) contest: Contest,
     /// Rises with each slow transfer of a line, and falls with each quick one.
     votes: u8,
 }
 
 impl Distance {
     pub(super) fn new(tuning: &CpuTuning) -> Self {
-        Self { far_ticks: tuning.far_peer_ticks, copier: Copier::sharing(tuning), votes: 0 }
+        Self {
+            far_ticks: tuning.far_peer_ticks,
+            copier: Copier::sharing(tuning),
+            contest: Contest::default(),
+            votes: 0,
+        }
     }
 
     /// Calls `read`, which loads a counter that the peer writes. If it differs from `last`, its line had to travel.
@@ -47,65 +56,14 @@ impl Distance {
     ///
     /// # Safety
     /// `room` must be writable, and lie apart from `payload`.
-    pub(super) unsafe fn write(&self, room: RawBuf, payload: &[u8]) {
+    pub(super) unsafe fn write(&mut self, room: RawBuf, payload: &[u8]) {
         let is_far = self.votes >= VOTES && payload.len() >= LEAST_BYPASSED;
         // SAFETY: the caller vouches for `room`.
         unsafe {
             let written = if is_far { cpu::bypass_cache(room, payload) } else { 0 };
-            self.copier.fill(room.skip(written), &payload[written..]);
+            let rest = &payload[written..];
+            self.contest.run(rest.len(), self.copier, |copier| copier.fill(room.skip(written), rest));
         }
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-mod cpu {
-    use std::arch::x86_64::{__m128i, _mm_lfence, _mm_sfence, _mm_stream_si128, _rdtsc};
-
-    use nemra_base::RawBuf;
-
-    type Line = [__m128i; 4];
-
-    pub(super) fn ticks() -> u64 {
-        // SAFETY: every x86-64 CPU has these instructions. The fences keep other loads out of the time.
-        unsafe {
-            _mm_lfence();
-            let ticks = _rdtsc();
-            _mm_lfence();
-            ticks
-        }
-    }
-
-    /// Writes the payload's whole lines straight to memory, if `room` starts on a line. Returns how many bytes it wrote.
-    ///
-    /// # Safety
-    /// As for `Distance::write`.
-    pub(super) unsafe fn bypass_cache(room: RawBuf, payload: &[u8]) -> usize {
-        if !room.as_ptr().addr().is_multiple_of(size_of::<Line>()) || room.len() < payload.len() {
-            return 0;
-        }
-        let (lines, _) = payload.as_chunks::<{ size_of::<Line>() }>();
-        // SAFETY: the caller vouches for `room`, which is aligned and long enough. The fence orders these stores before
-        // the slot's mark, as a Release alone does not.
-        unsafe {
-            for (index, &line) in lines.iter().enumerate() {
-                let to = room.as_ptr().cast::<Line>().add(index).cast::<__m128i>();
-                let parts: Line = bytemuck::cast(line);
-                parts.into_iter().enumerate().for_each(|(at, part)| _mm_stream_si128(to.add(at), part));
-            }
-            _mm_sfence();
-        }
-        size_of_val(lines)
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-mod cpu {
-    pub(super) fn ticks() -> u64 {
-        0
-    }
-
-    pub(super) unsafe fn bypass_cache(_: nemra_base::RawBuf, _: &[u8]) -> usize {
-        0
     }
 }
 

@@ -5,6 +5,7 @@ use nemra_netmod::{Frame, Header, PackedFrame};
 
 use super::blocks::Blocks;
 use super::bulk::{Bulk, Common};
+use super::contest::Contest;
 use super::distance::Distance;
 use super::node::Node;
 use super::pair::Pair;
@@ -70,6 +71,7 @@ pub(super) struct Link {
     pub(super) bell: Bell<'static>,
     pub(super) blocks: Blocks,
     distance: Distance,
+    gift_writes: Contest,
     pub(super) bulk: Bulk,
     /// Last, because the rings and the claims point into it.
     _pair: Pair,
@@ -90,6 +92,7 @@ impl Link {
             bell: node.directory.bell(member),
             blocks: Blocks::default(),
             distance: Distance::new(&node.tuning),
+            gift_writes: Contest::default(),
             bulk: Bulk::new(inbound.claims, outbound.claims),
             _pair: pair,
         }
@@ -159,8 +162,10 @@ impl Link {
             let room = room.skip(frame.prefix.len()).first(frame.payload.len());
             if !place.is_gift() {
                 self.distance.write(room, frame.payload);
+                self.blocks.are_written_plainly = self.distance.contest.favours_plain();
             } else if node.tuning.prefetches_cached_blocks {
-                Copier::sharing(&node.tuning).fill(room, frame.payload);
+                let copy = |copier: Copier| copier.fill(room, frame.payload);
+                self.gift_writes.run(frame.payload.len(), Copier::sharing(&node.tuning), copy);
             } else {
                 room.fill(frame.payload);
             }
@@ -282,7 +287,12 @@ pub(super) fn read_body<R>(
     } else {
         (contents.bytes.get(..label.len)?, Copier::PLAIN)
     };
-    let result = read(body, copier, common)?;
+    let result = blocks.reads.run(
+        body.len(),
+        copier,
+        #[inline(always)]
+        |copier| read(body, copier, common),
+    )?;
     if is_pooled {
         blocks.finish_reading(contents, label.len);
     }

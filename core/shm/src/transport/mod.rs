@@ -3,6 +3,8 @@
 mod arena;
 mod blocks;
 mod bulk;
+mod contest;
+mod cpu;
 mod direct;
 mod directory;
 mod distance;

@@ -3,6 +3,7 @@
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
+use nemra_base::topology::Topology;
 use nemra_base::{Error, OpId, Rank, RawBuf, Result};
 use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, PackedFrame, Portion, Sink, Ticket};
 use nix::libc;
@@ -106,6 +107,7 @@ impl Shm {
                 offers: slab::Slab::new(),
                 completions: Vec::new(),
                 single_copy: params.shm_single_copy,
+                least_uncached: Topology::default().cache_bytes(3, 0).map_or(usize::MAX, |bytes| bytes / 2),
                 busy_links: 0,
                 iovecs: Vec::with_capacity(1),
                 bytes_copied_once: 0,

@@ -19,6 +19,7 @@ use nemra_base::{Copier, Error, OpId, Rank, RawBuf, Result};
 use nemra_netmod::{Frame, Header, Portion, Ticket};
 use slab::Slab;
 
+use super::cpu;
 use super::link::{Link, kind};
 use super::node::Node;
 use super::pool::Pool;
@@ -36,6 +37,8 @@ pub(super) struct Common {
     pub(super) offers: Slab<Offer>,
     pub(super) completions: Vec<(OpId, Result<()>)>,
     pub(super) single_copy: bool,
+    /// Streams of this many bytes and their source overflow the cache, so they are better written past it.
+    pub(super) least_uncached: usize,
     /// How many links have transfers under way.
     pub(super) busy_links: usize,
     /// Room for the arguments of a copy through the kernel.
@@ -127,6 +130,8 @@ pub(super) struct Bulk {
     /// Fetches that the peer streams, in order; `into` is what is still empty.
     awaited: VecDeque<Fetch>,
     unsent: VecDeque<Note>,
+    /// The bytes of all fetches since there was last none.
+    burst: usize,
 
     invitation: Option<Note>,
     outbound: &'static Claims,
@@ -136,7 +141,18 @@ pub(super) struct Bulk {
 impl Bulk {
     pub(super) fn new(inbound: &'static Claims, outbound: &'static Claims) -> Self {
         let (fetches, awaited, unsent, streams) = Default::default();
-        Self { fetches, phase: Phase::Idle, turn: 0, inbound, awaited, unsent, invitation: None, outbound, streams }
+        Self {
+            fetches,
+            phase: Phase::Idle,
+            turn: 0,
+            inbound,
+            awaited,
+            unsent,
+            burst: 0,
+            invitation: None,
+            outbound,
+            streams,
+        }
     }
 
     #[cfg(all(test, not(loom)))]
@@ -145,6 +161,7 @@ impl Bulk {
     }
 
     pub(super) fn add_fetch(&mut self, [offer, address, ..]: Ticket, portion: Portion, into: RawBuf, op: OpId) {
+        self.burst = into.len() + if self.fetches.is_empty() && self.awaited.is_empty() { 0 } else { self.burst };
         self.fetches.push_back(Fetch { offer, address, portion, into, op });
     }
 
@@ -224,7 +241,10 @@ impl Bulk {
         let fetch = queue.front_mut().filter(|fetch| body.len() <= fetch.into.len());
         let fetch = fetch.ok_or(Malformed("it has data that was not fetched"))?;
         // SAFETY: the caller of `fetch` keeps the memory writable until it completes.
-        unsafe { copier.fill(fetch.into, body) };
+        unsafe {
+            let written = if self.burst >= common.least_uncached { cpu::bypass_cache(fetch.into, body) } else { 0 };
+            copier.fill(fetch.into.skip(written), &body[written..]);
+        }
         fetch.into = fetch.into.skip(body.len());
         fetch.portion.offset += body.len();
         if is_proposed {
