@@ -1,6 +1,7 @@
-/* What the programs for patterns and threads share: choosing rows, and timing them.
+/* What the programs share: choosing rows, and timing them.
  *
- * Rank 0 prints "name,value,unit" for each row. Arguments, if any, are name prefixes that select rows.
+ * Rank 0 prints "name,value,unit,before,after" for each batch; the last two are a cache line's trip around it.
+ * Arguments, if any, are name prefixes that select rows.
  */
 #define _GNU_SOURCE
 #include <mpi.h>
@@ -50,8 +51,6 @@ static int selected(const char *name) {
     return selector_count == 0;
 }
 
-static int ascending(const void *a, const void *b) { return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b); }
-
 static double slowest_rank_seconds(workload run, int size, long rounds) {
     MPI_Barrier(WORLD);
     double began = MPI_Wtime();
@@ -70,13 +69,10 @@ static void row(const char *name, workload run, int size, double work, const cha
     /* This is also the warm-up. Twice in a row, so that one preempted batch does not settle the length. */
     while (slowest_rank_seconds(run, size, rounds) < BATCH_SECONDS || slowest_rank_seconds(run, size, rounds) < BATCH_SECONDS)
         rounds *= 2;
-    double batches[BATCHES];
-    for (int batch = 0; batch < BATCHES; batch += is_placed(rank)) {
-        await_placement(rank);
-        batches[batch] = slowest_rank_seconds(run, size, rounds) / rounds;
+    for (int batch = 0; batch < BATCHES; batch++) {
+        double before = line_trip(rank), seconds = slowest_rank_seconds(run, size, rounds) / rounds, after = line_trip(rank);
+        double value = strcmp(unit, "us") ? work / seconds : seconds * 1e6 / work;
+        if (rank == 0) printf("%s,%.4g,%s,%.0f,%.0f\n", name, value, unit, before, after);
     }
-    qsort(batches, BATCHES, sizeof *batches, ascending);
-    double seconds = batches[BATCHES / 2];
-    if (rank == 0) printf("%s,%.4g,%s\n", name, strcmp(unit, "us") ? work / seconds : seconds * 1e6 / work, unit);
     fflush(stdout);
 }

@@ -1,7 +1,6 @@
 """An 8-byte ping-pong on mpi4py, with a buffer and with a pickled object. It prints rows as the C programs do."""
 
 from collections.abc import Callable
-from statistics import median
 
 from mpi4py import MPI
 
@@ -35,8 +34,7 @@ def microseconds(batch: Callable[[], None]) -> float:
     return (MPI.Wtime() - began) * 1e6 / ROUNDS / 2
 
 
-rows = [
-    f"lat_{batch.__name__},{median(microseconds(batch) for _ in range(BATCHES)):.4g},us" for batch in (buffers, objects)
-]
+# The zeros say that the placement is not known.
+rows = [f"lat_{run.__name__},{microseconds(run):.4g},us,0,0" for run in (buffers, objects) for _ in range(BATCHES)]
 if rank == 0:
     print(f"# {MPI.Get_library_version().splitlines()[0].partition(',')[0]}", *rows, sep="\n")
