@@ -30,6 +30,7 @@ pub(super) fn build(mut builder: Builder<'_>, team: &Team, params: &Params, buff
     check.require(!in_place || kind == Kind::Broadcast, || "cannot be in place between two sides".to_owned())?;
     let (own, other) = if me < cut { (0..cut, cut..size) } else { (cut..size, 0..cut) };
     let party = Party::among(team, own.clone(), params.coll_hierarchy, operands.commutative);
+    let party = if kind == Kind::Allgather { party.without_boards() } else { party };
     let sides = Sides { params, me, own: own.clone(), other: other.clone(), party };
     let is_rooted = matches!(kind, Kind::Broadcast | Kind::Reduce | Kind::Gather | Kind::Scatter);
     let mut shared_len = None;

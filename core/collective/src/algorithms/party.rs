@@ -47,6 +47,11 @@ impl Party {
         if by_node && bounds.len() > 2 { Self { bounds, ..flat } } else { flat }
     }
 
+    /// For a collective whose signature lacks its lengths. Only messages that carry the data can then show a wrong one.
+    pub(super) fn without_boards(self) -> Self {
+        Self { has_boards: false, node_has_boards: false, ..self }
+    }
+
     fn flat(ranks: Vec<usize>, me: usize) -> Option<Self> {
         let me = ranks.iter().position(|&rank| rank == me)?;
         let (is_remote, has_boards, is_crowded, node_has_boards) = Default::default();

@@ -80,3 +80,14 @@ fn a_death_or_a_wrong_count_never_gives_a_wrong_sum() {
         }
     }
 }
+
+#[test]
+fn a_wrong_count_in_an_allgather_between_two_sides_is_an_error() {
+    let (mut world, inputs, mut outputs) = (stormy(0, 6), vec![1u8; 64 << 10], vec![vec![0u8; 160 << 10]; 6]);
+    let ops = world.start(|rank| {
+        let (sent, received) = if rank >= 4 { (64 << 10, 8) } else { (8, if rank == 2 { 80 << 10 } else { 64 << 10 }) };
+        Collective::allgather(Some(inputs.as_ptr()), sent, address(&mut outputs[rank]), Layout::Even(received))
+            .across(4)
+    });
+    assert!(world.finish(ops).0[2].is_err());
+}

@@ -114,7 +114,10 @@ impl Link {
         self.bulk.phase = Phase::Idle;
         self.bulk.unsent.push_back(Note::new(what, &fetch));
         match what {
-            Note::DONE => common.completions.push((fetch.op, Ok(()))),
+            Note::DONE => {
+                self.bulk.lacking -= fetch.into.len();
+                common.completions.push((fetch.op, Ok(())));
+            }
             _ => self.bulk.awaited.push_back(fetch),
         }
         true

@@ -130,7 +130,8 @@ pub(super) struct Bulk {
     /// Fetches that the peer streams, in order; `into` is what is still empty.
     awaited: VecDeque<Fetch>,
     unsent: VecDeque<Note>,
-    /// The bytes of all fetches since there was last none.
+    /// The bytes that fetches still lack, and the most of that since it was last zero.
+    lacking: usize,
     burst: usize,
 
     invitation: Option<Note>,
@@ -148,6 +149,7 @@ impl Bulk {
             inbound,
             awaited,
             unsent,
+            lacking: 0,
             burst: 0,
             invitation: None,
             outbound,
@@ -161,7 +163,8 @@ impl Bulk {
     }
 
     pub(super) fn add_fetch(&mut self, [offer, address, ..]: Ticket, portion: Portion, into: RawBuf, op: OpId) {
-        self.burst = into.len() + if self.fetches.is_empty() && self.awaited.is_empty() { 0 } else { self.burst };
+        self.burst = if self.lacking == 0 { into.len() } else { self.burst.max(self.lacking + into.len()) };
+        self.lacking += into.len();
         self.fetches.push_back(Fetch { offer, address, portion, into, op });
     }
 
@@ -247,6 +250,7 @@ impl Bulk {
         }
         fetch.into = fetch.into.skip(body.len());
         fetch.portion.offset += body.len();
+        self.lacking -= body.len();
         if is_proposed {
             self.phase = if fetch.into.is_empty() { Phase::Idle } else { Phase::proposed(fetch.into.len()) };
         }
