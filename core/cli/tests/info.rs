@@ -96,7 +96,9 @@ fn the_launcher_checks_the_file_that_its_ranks_will_read() {
 fn the_log_names_the_rank_and_keeps_to_its_level() {
     let log = |level| run(&format!("run -n 2 --set netmods=tcp --set log={level} NEMRA info")).err;
     let has = |log: &str, end| log.lines().any(|line| line.starts_with("nemra: rank 1: ") && line.ends_with(end));
-    assert!(has(&log("debug"), "DEBUG the route to rank 0 is tcp"));
+    let is_route =
+        |line: &str| line.starts_with("nemra: rank 1: ") && line.contains("DEBUG the route to rank 0 is tcp ");
+    assert!(log("debug").lines().any(is_route));
     let info = log("info");
     assert!(has(&info, "INFO joined a job of 2 (pmi)") && !info.contains("DEBUG"), "{info}");
     assert!(!log("off").contains("joined"));

@@ -76,7 +76,7 @@ fn a_second_link_costs_no_connection_until_long_messages_are_striped_over_it() {
 fn with_one_rail_allowed_a_peer_has_one() {
     ranks(2).wired(2).set("tcp_rails", "1").run(|job| {
         exchange(job, LONG);
-        assert_eq!(states(job), [("tcp".to_owned(), true)]);
+        assert_eq!(states(job), [("tcp any".to_owned(), true)]);
     });
 }
 

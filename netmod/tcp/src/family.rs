@@ -111,6 +111,7 @@ impl Family for Tcp {
 
     fn label(&self) -> String {
         match &self.offered[..] {
+            [] => "tcp lo".to_owned(),
             [first, others @ ..] if others.iter().all(|it| it.name == first.name) => format!("tcp {}", first.name),
             _ => "tcp any".to_owned(),
         }
