@@ -30,8 +30,9 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    /// The limits for real networks. The window is about what the kernel buffers for a TCP connection.
+    /// The limits for real networks. The window is about what the kernel buffers for a TCP connection. It stays below
+    /// a power of two, so that the frame which fills it does not double the buffer.
     pub fn new(peer_timeout: Duration) -> Self {
-        Self { peer_timeout, window: 4 << 20, shortest_range: 64 << 10, origin: 0 }
+        Self { peer_timeout, window: 3 << 20, shortest_range: 64 << 10, origin: 0 }
     }
 }
