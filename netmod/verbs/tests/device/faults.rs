@@ -341,10 +341,11 @@ fn before_first_contact_a_peer_is_waited_for_until_it_is_killed() {
 
 #[test]
 #[ignore = "needs an RDMA device"]
-fn a_peer_that_was_closed_before_it_dialled_finds_this_rank_unreachable() {
+fn a_peer_that_was_closed_before_it_dialled_is_told_and_gets_no_connection() {
     let mut job = Job::new(2, QUICK);
     job.0[1].netmod.close_peer(Rank(0));
     job.dial(0, 1);
-    job.wait("the dial to fail", |job| !job.0[0].log.unreachable.is_empty());
+    job.wait("the dial to fail", |job| !job.0[0].log.lost.is_empty());
+    assert_eq!(job.0[0].log.lost[0].to_string(), "rank 1 closed its verbs connection");
     assert!(job.0.iter().all(|member| member.log.connected.is_empty()));
 }
