@@ -30,9 +30,9 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    /// The limits for real networks. The window is about what the kernel buffers for a TCP connection. It stays below
+    /// The limits for real networks. The window fills 100 Gbit/s for a round trip of 120 us. It stays below
     /// a power of two, so that the frame which fills it does not double the buffer.
     pub fn new(peer_timeout: Duration) -> Self {
-        Self { peer_timeout, window: 3 << 20, shortest_range: 64 << 10, origin: 0 }
+        Self { peer_timeout, window: 1536 << 10, shortest_range: 64 << 10, origin: 0 }
     }
 }
