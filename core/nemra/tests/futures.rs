@@ -213,8 +213,11 @@ fn what_is_dropped_or_forgotten_runs_on_or_is_undone() {
 fn a_second_flush_waits_for_what_the_first_does_on_one_host() {
     ranks(2).only(Layout::Network).set("background_progress", "false").run_shared(|job| {
         let (world, board) = (job.world(), job.world().segment(8).unwrap());
+        // While the peer is still inside its send, it would answer.
+        let has_left = common::signal_file().with_extension("left");
         if job.rank() == 0 {
             world.recv::<u8>(1, 0, &mut []).unwrap();
+            common::compute_until(|| std::fs::remove_file(&has_left).is_ok());
             board.put(1, 0, &[1u8]).unwrap();
             let flushes = [board.iflush(1), board.iflush(1), board.iflush_all()];
             for flush in flushes {
@@ -223,6 +226,7 @@ fn a_second_flush_waits_for_what_the_first_does_on_one_host() {
             let_peer_return();
         } else {
             world.send::<u8>(0, 0, &[]).unwrap();
+            std::fs::write(has_left, "").unwrap();
             compute();
         }
         board.free().unwrap();
