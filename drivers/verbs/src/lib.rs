@@ -25,6 +25,6 @@ pub use device::{Device, DeviceLimits, Devices};
 pub use event::Event;
 pub use memory::{Access, Buffer, Domain, Pages, Region, Span};
 pub use port::{Gid, GidEntry, GidKind, LinkLayer, Mtu, Port};
-pub use queue_pair::{Attachment, Connection, DATAGRAM_PREFIX, PostError, QueuePair, Shape};
+pub use queue_pair::{Attachment, Connection, DATAGRAM_PREFIX, QueuePair, Shape};
 pub use receive::{Receive, SharedReceiveQueue};
 pub use request::{Request, Target};

@@ -57,15 +57,6 @@ pub struct Connection {
     pub receiver_pause: u8,
 }
 
-/// A list of requests was posted only in part.
-#[derive(Debug)]
-pub struct PostError {
-    /// How many were posted, and will be carried out.
-    pub posted: usize,
-    /// What was wrong with the next.
-    pub cause: io::Error,
-}
-
 /// A queue pair. Once it is dropped, the adapter touches no memory on its behalf.
 pub struct QueuePair {
     pair: Handle<ibv_qp>,
@@ -229,7 +220,7 @@ impl QueuePair {
         self.inline_limit
     }
 
-    /// Posts `requests` in one call, with one doorbell.
+    /// Posts `requests` in one call, with one doorbell. After an error, some of them may have been posted.
     ///
     /// # Safety
     /// An inline request's memory must be readable during the call. Any other's must be fit for the access, and a
@@ -237,7 +228,7 @@ impl QueuePair {
     /// Datagrams go to datagram queue pairs, and nothing else does. Address handles must be of this queue pair's
     /// domain, since the provider follows their pointers unchecked.
     #[inline]
-    pub unsafe fn post(&self, requests: &mut [Request]) -> Result<(), PostError> {
+    pub unsafe fn post(&self, requests: &mut [Request]) -> io::Result<()> {
         let first = requests.iter_mut().rfold(ptr::null_mut(), |next, request| {
             request.work.next = next;
             request.work.sg_list = &raw mut request.local;
@@ -245,12 +236,7 @@ impl QueuePair {
         });
         let mut bad = ptr::null_mut();
         // SAFETY: the list lives through the call; the caller vouches for the memory.
-        check(unsafe { (operations((*self.pair.raw()).context).post_send)(self.pair.raw(), first, &mut bad) }).map_err(
-            |cause| {
-                let posted = requests.iter().position(|request| ptr::eq(&request.work, bad)).unwrap_or(0);
-                PostError { posted, cause }
-            },
-        )
+        check(unsafe { (operations((*self.pair.raw()).context).post_send)(self.pair.raw(), first, &mut bad) })
     }
 
     /// Posts `receives` to its own queue, or to the one that it shares.

@@ -180,7 +180,7 @@ impl Greeter {
                     self.posted.push_back(address);
                     self.next_slot = (self.next_slot + 1) % SHAPE.sends;
                 }
-                Err(error) => self.fault = Some(error.cause.to_string()),
+                Err(cause) => self.fault = Some(cause.to_string()),
             }
         }
     }

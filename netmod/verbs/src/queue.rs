@@ -212,7 +212,7 @@ impl SendQueue {
         // the queue pair's end.
         let result = unsafe { self.pair.post(&mut self.batch) };
         self.batch.clear();
-        result.map_err(|error| error.cause)?;
+        result?;
         if !self.held.is_empty() {
             shared.done.extend(self.held.drain(..).map(|op| (op, Ok(()))));
         }
