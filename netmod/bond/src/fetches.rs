@@ -8,9 +8,9 @@ use nemra_netmod::Ticket;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::calls::Range;
 use crate::links::Links;
 use crate::operations::Operations;
-use crate::rails::Range;
 use crate::striping::{self, Backlog, Stripe};
 use crate::wire::{BondTicket, Note, OfferId, Stamp};
 

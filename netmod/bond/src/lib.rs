@@ -13,6 +13,7 @@ mod accesses;
 mod adapters;
 mod arrivals;
 mod bond;
+mod calls;
 pub mod card;
 mod fetches;
 mod host;

@@ -9,8 +9,8 @@ use nemra_netmod::{Rail, Ticket};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::calls::{Calls, Purpose};
 use crate::operations::{Hold, Operations};
-use crate::rails::{Calls, Purpose};
 use crate::wire::{OfferId, Stamp, Violation};
 
 /// An offer as it stands on one connection.

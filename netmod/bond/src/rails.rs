@@ -1,69 +1,19 @@
-//! The rails themselves, the calls that are pending on them, and the sleep on all of them.
+//! The rails themselves: which take part in a poll, and the sleep on all of them.
 
 use std::mem;
 use std::ops::{Index, IndexMut};
 use std::os::fd::{AsFd, BorrowedFd};
 
-use nemra_base::{Error, OpId, Rank, RawBuf, Result};
+use nemra_base::{Error, Rank, Result};
 use nemra_netmod::{Frame, Outcome, Rail, Rma, Sink};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
-use slab::Slab;
 
-use crate::accesses::Access;
-use crate::operations::Hold;
-use crate::wire::{Note, OfferId, Stamp};
+use crate::wire::Note;
 
 /// A rail that nothing has called and in which nothing has moved for this many polls is *quiet*...
 const QUIET_AFTER: u64 = 4096;
 /// ...and takes part in one poll of this many, unless it was the last to move. So spares do not slow the rail in use.
 const QUIET_TURN: u64 = 32;
-
-/// An operation that the bond has begun on a rail.
-pub(crate) struct Call {
-    pub(crate) peer: Rank,
-    /// The connection that it was begun on.
-    pub(crate) stamp: Stamp,
-    pub(crate) purpose: Purpose,
-}
-
-pub(crate) enum Purpose {
-    Frame(Hold),
-    Offer(Hold),
-    Fetch(Range),
-    Access(Access),
-    /// The wait for puts to reach the peer's memory.
-    Confirmation(Vec<Hold>),
-}
-
-/// A part of a fetch.
-pub(crate) struct Range {
-    pub(crate) offer: OfferId,
-    pub(crate) offset: usize,
-    pub(crate) into: RawBuf,
-    /// What it was cut from.
-    pub(crate) whole: RawBuf,
-    pub(crate) hold: Hold,
-}
-
-/// The pending calls, by the names that the rails know them by.
-#[derive(Default)]
-pub(crate) struct Calls(Slab<Call>);
-
-impl Calls {
-    /// The name that the next call will get, so that a frame which leaves at once needs no entry.
-    #[inline]
-    pub(crate) fn next_name(&self) -> OpId {
-        OpId(self.0.vacant_key() as u32)
-    }
-
-    pub(crate) fn begin(&mut self, peer: Rank, stamp: Stamp, purpose: Purpose) -> OpId {
-        OpId(self.0.insert(Call { peer, stamp, purpose }) as u32)
-    }
-
-    pub(crate) fn end(&mut self, name: OpId) -> Call {
-        self.0.remove(name.0 as usize)
-    }
-}
 
 pub(crate) struct Rails {
     all: Vec<Box<dyn Rail>>,

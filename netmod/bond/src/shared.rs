@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use nemra_base::{Error, Rank};
 
+use crate::calls::Calls;
 use crate::notices::Notices;
 use crate::offers::RailOffer;
 use crate::operations::Operations;
-use crate::rails::{Calls, Rails};
+use crate::rails::Rails;
 use crate::{Host, Tuning};
 
 /// How often the timers of all peers run.

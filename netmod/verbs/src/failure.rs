@@ -1,12 +1,11 @@
 //! Finding out that peers are dead or out of reach, and ending their links.
 
 use std::fmt::Display;
-use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
-use nemra_base::{Error, OpId, Rank, Result};
-use nemra_netmod::{Header, Netmod, Sink, sleep_on};
+use nemra_base::{Error, OpId, Rank};
+use nemra_netmod::Sink;
 use nemra_verbs::{Event, Status};
 
 use crate::dial::{Dial, ROUNDS};
@@ -16,7 +15,7 @@ use crate::link::{Connection, Failure, Outlook, State};
 
 /// How long a failed queue pair's last completions may take: not every adapter says when it has drained. Destroying
 /// it sooner would discard them, with their frames and receive slots.
-const DRAIN: Duration = Duration::from_millis(10);
+pub(crate) const DRAIN: Duration = Duration::from_millis(10);
 
 /// The most peers that one sweep probes.
 const MOST_PROBES: u32 = 64;
@@ -277,49 +276,4 @@ impl Verbs {
             self.budget.reconsider();
         }
     }
-
-    /// Polls for nobody until `done` or the deadline.
-    fn linger(&mut self, deadline: Instant, mut done: impl FnMut(&mut Self) -> bool) {
-        while !done(self) && Instant::now() < deadline {
-            self.tick(Instant::now());
-            if !self.poll(&mut Nobody) && self.arm().is_some() {
-                sleep_on([self.completions.as_fd()], DRAIN);
-            }
-        }
-    }
-}
-
-impl Drop for Verbs {
-    /// Frames that have left must arrive, but destroying a queue pair discards what is not yet acknowledged.
-    fn drop(&mut self) {
-        if self.adapter.domain.device().is_inherited() {
-            return;
-        }
-        self.shared.closing = true;
-        let mut unsettled = self.peers.linked();
-        self.linger(Instant::now() + self.peer_timeout, |verbs| {
-            unsettled.retain(|&peer| {
-                verbs.peers.usable(peer).is_some_and(|link| {
-                    let queue = link.connection.as_mut().map(|it| &mut it.queue).filter(|queue| !queue.is_idle());
-                    match queue {
-                        Some(queue) => queue.make_room(&mut verbs.shared).is_ok(),
-                        None => !link.rendezvous.controls.is_empty(),
-                    }
-                })
-            });
-            unsettled.is_empty()
-        });
-        self.peers.linked().into_iter().for_each(|peer| self.say_goodbye(peer, kind::GOODBYE));
-        self.linger(Instant::now() + self.patience / ROUNDS, |verbs| verbs.greeter.is_idle());
-    }
-}
-
-struct Nobody;
-
-impl Sink for Nobody {
-    fn connected(&mut self, _: Rank) {}
-    fn unreachable(&mut self, _: Rank, _: Error) {}
-    fn frame(&mut self, _: Rank, _: Header, _: &[u8]) {}
-    fn completed(&mut self, _: OpId, _: Result<()>) {}
-    fn lost(&mut self, _: Rank, _: Error) {}
 }

@@ -29,6 +29,7 @@ mod reason;
 mod rendezvous;
 mod rma;
 mod shared;
+mod shutdown;
 mod sizes;
 mod transfers;
 mod watcher;

@@ -10,8 +10,9 @@ use smallvec::SmallVec;
 
 use super::Peer;
 use crate::accesses::{Access, Action};
+use crate::calls::Purpose;
 use crate::card::Partner;
-use crate::rails::{Purpose, Rails};
+use crate::rails::Rails;
 use crate::shared::Shared;
 use crate::striping::{self, Backlog, Stripe};
 use crate::wire::{Note, Stamp};

@@ -6,7 +6,7 @@ use nemra_base::{Error, Result};
 use nemra_netmod::Header;
 
 use super::{Peer, Standing};
-use crate::rails::{Call, Purpose, Range};
+use crate::calls::{Call, Purpose, Range};
 use crate::shared::{Ending, Order, Shared};
 use crate::wire::{Note, Violation};
 

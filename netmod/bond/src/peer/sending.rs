@@ -6,7 +6,8 @@ use nemra_base::{OpId, RawBuf};
 use nemra_netmod::{Frame, Header, Outcome, PackedFrame, Portion, Rail, Ticket};
 
 use super::Peer;
-use crate::rails::{Purpose, Rails, Range};
+use crate::calls::{Purpose, Range};
+use crate::rails::Rails;
 use crate::shared::Shared;
 use crate::wire::{BondTicket, Stamp};
 

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use nemra_netmod::{Header, Outcome, Portion};
 
 use super::{Peer, Standing};
+use crate::calls::Purpose;
 use crate::fetches::Pull;
 use crate::offers::RailOffer;
-use crate::rails::{Purpose, Rails};
+use crate::rails::Rails;
 use crate::shared::{SWEEP_EVERY, Shared};
 use crate::wire::Note;
 
