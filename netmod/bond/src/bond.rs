@@ -173,7 +173,7 @@ impl Netmod for Bond {
         self.check(rest, 0);
         let peer = self.peers.meet(rank);
         // SAFETY: the caller makes the same promise, since the outcome is never `Sent`.
-        let outcome = unsafe { peer.send_lent((lead, rest, data), op, &mut self.rails, &mut self.shared) };
+        let outcome = unsafe { peer.send_zero_copy((lead, rest, data), op, &mut self.rails, &mut self.shared) };
         if outcome != Outcome::Refused && !mem::replace(&mut peer.is_lender, true) {
             if self.lenders.is_empty() {
                 self.loan_polls = BUSY_POLLS_PER_LOAN;

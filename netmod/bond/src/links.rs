@@ -10,9 +10,9 @@ use crate::LinkState;
 use crate::pace::Pace;
 use crate::wire::{Note, OfferId, Stamp};
 
-/// The longest rest between dials, in sweeps: of a link that has worked or is needed, and of any other.
-const LONGEST_REST: u32 = 4;
-const LONGEST_REST_IF_HOPELESS: u32 = 600;
+/// The longest pause between dials, in sweeps: of a link that has worked or is needed, and of any other.
+const LONGEST_BACKOFF: u32 = 4;
+const LONGEST_BACKOFF_IF_UNNEEDED: u32 = 600;
 /// A rail reports silence within this time. So a failure vouches for no more, even if this rank was away for longer.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A dial that lasts this many sweeps, twice that time, is being held by the peer's kernel: a sign of life.
@@ -23,7 +23,7 @@ const RACE_AFTER: u32 = 2;
 /// on the way does that: it lets a handshake pass.
 const STUCK_AFTER: u32 = 10;
 /// A link that is stuck twice in a row comes after all others for this many sweeps.
-const DISGRACE: u32 = 600;
+const DEMOTION: u32 = 600;
 
 /// A link that is up.
 pub(crate) struct Connection {
@@ -47,7 +47,7 @@ enum State {
     Spare,
     /// It is dialled after this many sweeps.
     Down {
-        rest: u32,
+        backoff: u32,
     },
     Dialling {
         sweeps: u32,
@@ -68,7 +68,7 @@ struct Link {
     /// The lower, the faster.
     own_kind: usize,
     /// For how many more sweeps it comes last.
-    disgrace: u32,
+    demoted_for: u32,
     was_stuck: bool,
     /// An access waits for it, whatever else is up.
     is_demanded: bool,
@@ -85,9 +85,9 @@ struct Link {
 }
 
 impl Link {
-    /// Its own kind, unless it is in disgrace.
+    /// Its own kind, unless it is demoted.
     fn kind(&self) -> (bool, usize) {
-        (self.disgrace > 0, self.own_kind)
+        (self.demoted_for > 0, self.own_kind)
     }
 }
 
@@ -101,7 +101,7 @@ impl Links {
     pub(crate) fn new(kinds: &[usize]) -> Self {
         let link = |&own_kind| Link {
             own_kind,
-            disgrace: 0,
+            demoted_for: 0,
             was_stuck: false,
             is_demanded: false,
             last_failure: None,
@@ -181,7 +181,7 @@ impl Links {
         });
         (link.has_worked, link.failures, link.untold, link.last_failure) = (true, 0, None, None);
         link.silence = link.silence.filter(|_| link.was_stuck);
-        link.disgrace == 0 && mem::take(&mut link.is_missed)
+        link.demoted_for == 0 && mem::take(&mut link.is_missed)
     }
 
     /// Notes that a connection or a dial has broken, and returns whether the link was up.
@@ -193,16 +193,16 @@ impl Links {
         if let State::Up(connection) = &link.state {
             let is_stuck = connection.sweeps >= STUCK_AFTER && (has_stuck_frames || connection.pace.is_stuck());
             if mem::replace(&mut link.was_stuck, is_stuck) && is_stuck {
-                link.disgrace = DISGRACE;
+                link.demoted_for = DEMOTION;
             } else {
                 link.silence = None;
             }
         }
-        let longest = if link.has_worked || is_needed { LONGEST_REST } else { LONGEST_REST_IF_HOPELESS };
-        let rest = 2u32.saturating_pow(link.failures.saturating_add(u32::from(!link.has_worked))) - 1;
+        let longest = if link.has_worked || is_needed { LONGEST_BACKOFF } else { LONGEST_BACKOFF_IF_UNNEEDED };
+        let backoff = 2u32.saturating_pow(link.failures.saturating_add(u32::from(!link.has_worked))) - 1;
         let length = link.silence.map_or(Duration::ZERO, |Silence { length, last }| length + PATIENCE.min(now - last));
         (link.failures, link.silence) = (link.failures.saturating_add(1), Some(Silence { length, last: now }));
-        self.replace(rail, State::Down { rest: rest.min(longest) })
+        self.replace(rail, State::Down { backoff: backoff.min(longest) })
     }
 
     /// Notes that dialling a link again would be of no use. Returns whether it was up.
@@ -247,7 +247,7 @@ impl Links {
         let best = self.best_kind();
         let spare = self.all.iter_mut().find(|link| matches!(link.state, State::Spare));
         if let Some(link) = spare.filter(|link| best.is_none_or(|best| link.kind() < best)) {
-            link.state = State::Down { rest: 0 };
+            link.state = State::Down { backoff: 0 };
         }
     }
 
@@ -255,8 +255,8 @@ impl Links {
     pub(crate) fn demand(&mut self, rail: usize) -> bool {
         let link = &mut self.all[rail];
         match &mut link.state {
-            State::Spare => link.state = State::Down { rest: 0 },
-            State::Down { rest } => *rest = LONGEST_REST.min(*rest),
+            State::Spare => link.state = State::Down { backoff: 0 },
+            State::Down { backoff } => *backoff = LONGEST_BACKOFF.min(*backoff),
             State::Dialling { .. } | State::Up(_) | State::Barred => return false,
         }
         !mem::replace(&mut link.is_demanded, true)
@@ -279,14 +279,14 @@ impl Links {
     pub(crate) fn call_up_stripes(&mut self) {
         let best = self.best_kind();
         for link in self.all.iter_mut().filter(|link| Some(link.kind()) == best && matches!(link.state, State::Spare)) {
-            link.state = State::Down { rest: 0 };
+            link.state = State::Down { backoff: 0 };
         }
     }
 
     /// A link to dial now. One of a slower kind than is up can wait.
     pub(crate) fn due_dial(&self) -> Option<usize> {
         let is_needed = |link: &Link| link.is_demanded || self.best_kind().is_none_or(|best| link.kind() <= best);
-        self.all.iter().position(|link| matches!(link.state, State::Down { rest: 0 }) && is_needed(link))
+        self.all.iter().position(|link| matches!(link.state, State::Down { backoff: 0 }) && is_needed(link))
     }
 
     pub(crate) fn begin_dial(&mut self, rail: usize) {
@@ -295,11 +295,11 @@ impl Links {
 
     /// Counts one sweep towards each link's next dial.
     pub(crate) fn sweep(&mut self, now: Instant) {
-        let longest = if self.are_all_down() { LONGEST_REST } else { u32::MAX };
+        let longest = if self.are_all_down() { LONGEST_BACKOFF } else { u32::MAX };
         for link in &mut self.all {
-            link.disgrace = link.disgrace.saturating_sub(1);
+            link.demoted_for = link.demoted_for.saturating_sub(1);
             match &mut link.state {
-                State::Down { rest } => *rest = rest.saturating_sub(1).min(longest),
+                State::Down { backoff } => *backoff = backoff.saturating_sub(1).min(longest),
                 State::Dialling { sweeps: HELD_DIAL } => link.silence = None,
                 State::Dialling { sweeps } => *sweeps += 1,
                 State::Up(connection) => {
@@ -314,7 +314,7 @@ impl Links {
     /// Whether the user should now be told that a link is lost: it has worked, and one more dial has not mended it.
     pub(crate) fn becomes_missed(&mut self, rail: usize) -> bool {
         let link = &mut self.all[rail];
-        link.has_worked && (link.failures > 1 || link.disgrace > 0) && !mem::replace(&mut link.is_missed, true)
+        link.has_worked && (link.failures > 1 || link.demoted_for > 0) && !mem::replace(&mut link.is_missed, true)
     }
 
     pub(crate) fn is_barred(&self, rail: usize) -> bool {

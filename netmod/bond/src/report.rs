@@ -79,7 +79,7 @@ impl Bond {
                 ("rail_bytes_received", counters.bytes_received),
                 ("rail_breaks", counters.connections_broken),
                 ("rail_failovers", counters.failovers),
-                ("rail_ranges_repeated", counters.ranges_fetched_again),
+                ("rail_ranges_repeated", counters.ranges_repeated),
             ];
             all.extend(own.map(|(name, value)| Counter { netmod: rail.name(), rail: Some(rail.label()), name, value }));
         }

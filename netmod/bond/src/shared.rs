@@ -38,7 +38,7 @@ pub(crate) struct Counters {
     pub(crate) connections_broken: u64,
     /// How often frames have moved to another connection from a broken one of this rail.
     pub(crate) failovers: u64,
-    pub(crate) ranges_fetched_again: u64,
+    pub(crate) ranges_repeated: u64,
 }
 
 pub(crate) struct Shared {

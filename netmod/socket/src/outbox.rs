@@ -25,9 +25,9 @@ const FRAME_ROOM: usize = CAPACITY * 3 / 4;
 /// The most fetched data that goes between two frames.
 const CHUNK: usize = 1 << 20;
 /// The lengths that are worth sending from where they lie, and receiving where they belong.
-pub(crate) const LENT: Range<usize> = LONG_FRAME..CHUNK + 1;
-/// Lent data is held until it adds up to this much, since each write ends in a packet that is not full.
-const LENT_BATCH: usize = 512 << 10;
+pub(crate) const ZERO_COPY_LENGTHS: Range<usize> = LONG_FRAME..CHUNK + 1;
+/// Zero-copy data is held until it adds up to this much, since each write ends in a packet that is not full.
+const ZERO_COPY_BATCH: usize = 512 << 10;
 /// The most parts that one write gathers.
 const PARTS: usize = 32;
 
@@ -175,7 +175,7 @@ impl Outbox {
     ///
     /// # Safety
     /// `data` must stay readable and unchanged until it has left, which `op` reports unless this does.
-    pub(crate) unsafe fn lend(
+    pub(crate) unsafe fn send_zero_copy(
         &mut self,
         socket: &Socket,
         (lead, rest, data): (Frame<'_>, Header, RawBuf),
@@ -193,7 +193,7 @@ impl Outbox {
         }
         // SAFETY: the caller vouches for `data`.
         unsafe { self.unwritten.borrow(data) };
-        if urgent || self.unwritten.len() >= LENT_BATCH {
+        if urgent || self.unwritten.len() >= ZERO_COPY_BATCH {
             self.write(socket, [&[]; 3], shared);
         }
         shared.counters.frames_sent += 1;

@@ -52,7 +52,7 @@ impl<T> Cache<T> {
     }
 
     /// Why it cannot watch memory, if so.
-    pub(crate) fn blindness(&self) -> Option<&io::Error> {
+    pub(crate) fn watcher_error(&self) -> Option<&io::Error> {
         self.watcher.as_ref().err()
     }
 
@@ -163,7 +163,7 @@ mod tests {
     }
 
     fn add(cache: &mut Cache<u32>, memory: Range<u64>, value: u32) {
-        assert!(cache.watch(&memory), "cannot watch memory: {:?}", cache.blindness());
+        assert!(cache.watch(&memory), "cannot watch memory: {:?}", cache.watcher_error());
         cache.insert(memory, value, true);
     }
 

@@ -151,7 +151,7 @@ impl Memory {
 
     /// What becomes of memory that the user has not registered.
     pub(crate) fn describe(&self) -> String {
-        match self.cache.as_ref().map(Cache::blindness) {
+        match self.cache.as_ref().map(Cache::watcher_error) {
             _ if self.on_demand.is_some() => "paged on demand".to_owned(),
             Some(None) => format!("pinned once, up to {} MiB", self.budget >> 20),
             Some(Some(cause)) => format!("pinned for each transfer, since userfaultfd cannot watch it: {cause}"),

@@ -199,7 +199,7 @@ impl Peer {
                 return shared.operations.release(access.hold, Err(self.end_cause().cloned().unwrap_or(cause)));
             }
             (Err(_), action) if action.may_repeat() => {
-                counters.ranges_fetched_again += 1;
+                counters.ranges_repeated += 1;
                 self.accesses.queue(access);
                 return self.make_due(shared);
             }

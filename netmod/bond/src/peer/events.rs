@@ -241,7 +241,7 @@ impl Peer {
                 self.on_arrived(range, shared);
             }
             (Purpose::Fetch(range), None) => {
-                shared.counters[rail].ranges_fetched_again += 1;
+                shared.counters[rail].ranges_repeated += 1;
                 self.fetches.requeue(range);
                 self.make_due(shared);
             }

@@ -83,7 +83,7 @@ impl Peer {
 
     /// # Safety
     /// Unless the outcome is a refusal, `data` must stay readable and unchanged until `op` completes.
-    pub(crate) unsafe fn send_lent(
+    pub(crate) unsafe fn send_zero_copy(
         &mut self,
         (lead, rest, data): (Frame<'_>, Header, RawBuf),
         op: OpId,

@@ -9,7 +9,7 @@ use nemra_uring::Readiness;
 use nix::errno::Errno;
 
 use super::failures::{Failures, Refusal};
-use super::{Connector, GRACE, Opening, Outcome, Standing};
+use super::{Connector, Dialled, GRACE, Opening, Standing};
 use crate::handshake::{self, ConnectionId, Transcript, Verdict};
 use crate::link::Loss;
 use crate::reactor::{Reactor, Token};
@@ -76,7 +76,7 @@ impl<F: Family> Connector<F> {
                 // A committed connection may hold the peer's last frames, and will end by itself.
                 News::Gone(peer, cause) if self.dials.contains_key(&peer) && !self.is_committed(peer) => {
                     self.abandon_dial(peer, reactor);
-                    self.outcomes.push_back((peer, Outcome::Broken(cause)));
+                    self.outcomes.push_back((peer, Dialled::Broken(cause)));
                 }
                 _ => {}
             }
@@ -282,7 +282,7 @@ impl<F: Family> Connector<F> {
         {
             self.family.settle(peer);
             let outcome = failures.outcome(peer, F::NAME, self.met.contains_key(&peer));
-            if let Outcome::Gone(_) | Outcome::Rebuffed(_) = outcome {
+            if let Dialled::Gone(_) | Dialled::Rebuffed(_) = outcome {
                 self.cut_off(peer, reactor);
             }
             self.outcomes.push_back((peer, outcome));

@@ -5,7 +5,7 @@ use std::io;
 
 use nemra_base::{Error, ErrorKind, Rank};
 
-use super::Outcome;
+use super::Dialled;
 
 /// Why a handshake has not ended in a welcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,16 +89,16 @@ impl Failures {
     }
 
     /// What a dial with no attempt left comes to. The peer `is_met` if it has been connected before.
-    pub(super) fn outcome(&self, peer: Rank, netmod: &str, is_met: bool) -> Outcome {
+    pub(super) fn outcome(&self, peer: Rank, netmod: &str, is_met: bool) -> Dialled {
         let is_refused = self.has_refusal && !self.has_silence;
         if is_met && self.has_rebuff {
-            Outcome::Rebuffed(Error::peer_failed(peer, "has cut this rank off; its own error says why"))
+            Dialled::Rebuffed(Error::peer_failed(peer, "has cut this rank off; its own error says why"))
         } else if is_met && (self.has_proof || (is_refused && !self.has_resets)) {
-            Outcome::Gone(self.cause(peer, netmod, true))
+            Dialled::Gone(self.cause(peer, netmod, true))
         } else if !is_met && (is_refused || self.obstacle.is_some() || (self.has_resets && !self.has_silence)) {
-            Outcome::Unreachable(self.cause(peer, netmod, false))
+            Dialled::Unreachable(self.cause(peer, netmod, false))
         } else {
-            Outcome::Broken(self.cause(peer, netmod, false))
+            Dialled::Broken(self.cause(peer, netmod, false))
         }
     }
 }
@@ -110,7 +110,7 @@ mod tests {
     use super::*;
 
     /// Each attempt is its error, and whether it went to the node at which the peer was met.
-    fn outcome<const N: usize>(attempts: [(io::Error, bool); N]) -> Outcome {
+    fn outcome<const N: usize>(attempts: [(io::Error, bool); N]) -> Dialled {
         let mut failures = Failures::default();
         for (error, is_proven) in attempts {
             let has_left = error.kind() != NetworkUnreachable;
@@ -122,12 +122,12 @@ mod tests {
     #[test]
     fn only_its_own_node_can_say_that_a_peer_is_gone() {
         let (refused, unreachable) = (|| ConnectionRefused.into(), || NetworkUnreachable.into());
-        assert!(matches!(outcome([(refused(), true), (unreachable(), false)]), Outcome::Gone(_)));
-        assert!(matches!(outcome([(refused(), false), (unreachable(), true)]), Outcome::Broken(_)));
+        assert!(matches!(outcome([(refused(), true), (unreachable(), false)]), Dialled::Gone(_)));
+        assert!(matches!(outcome([(refused(), false), (unreachable(), true)]), Dialled::Broken(_)));
     }
 
     #[test]
     fn a_peer_that_turns_this_rank_away_is_not_gone() {
-        assert!(matches!(outcome([(io::Error::other(Refusal::CutOff), true)]), Outcome::Rebuffed(_)));
+        assert!(matches!(outcome([(io::Error::other(Refusal::CutOff), true)]), Dialled::Rebuffed(_)));
     }
 }

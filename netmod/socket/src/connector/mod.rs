@@ -36,13 +36,13 @@ enum Standing {
 }
 
 /// The last connection to a peer.
-struct Acquaintance {
+struct LastConnection {
     connection: ConnectionId,
     end: Option<SockAddr>,
 }
 
 /// What has come of a dial, or of the peer's.
-pub(crate) enum Outcome {
+pub(crate) enum Dialled {
     Connected(Socket),
     /// Another dial would fail too, and the peer has never been connected.
     Unreachable(Error),
@@ -60,7 +60,7 @@ pub(crate) struct Connector<F: Family> {
     key: JobKey,
     timeout: Duration,
     standing: Vec<Standing>,
-    met: FxHashMap<Rank, Acquaintance>,
+    met: FxHashMap<Rank, LastConnection>,
     dials: FxHashMap<Rank, Dial<F::Address>>,
     attempts: FxHashMap<u64, Attempt<F::Address>>,
     /// The attempts that are not the first of their dials.
@@ -74,7 +74,7 @@ pub(crate) struct Connector<F: Family> {
     reserve: Option<Socket>,
     /// When to accept again, while the listener is not watched.
     resume: Option<Instant>,
-    outcomes: VecDeque<(Rank, Outcome)>,
+    outcomes: VecDeque<(Rank, Dialled)>,
     pub(crate) redials: u64,
     pub(crate) dropped: u64,
 }
@@ -124,7 +124,7 @@ impl<F: Family> Connector<F> {
     }
 
     /// That outcome, unless the peer has been cut off meanwhile.
-    pub(crate) fn take_outcome(&mut self, peer: Rank) -> Option<Outcome> {
+    pub(crate) fn take_outcome(&mut self, peer: Rank) -> Option<Dialled> {
         self.outcomes.pop_front_if(|(other, _)| *other == peer).map(|(_, outcome)| outcome)
     }
 
@@ -147,7 +147,7 @@ impl<F: Family> Connector<F> {
 
     /// Lets `peer` be connected again, now that its link has broken.
     pub(crate) fn disconnect(&mut self, peer: Rank, reactor: &mut Reactor) {
-        let is_replaced = self.outcomes.iter().any(|it| it.0 == peer && matches!(it.1, Outcome::Connected(_)));
+        let is_replaced = self.outcomes.iter().any(|it| it.0 == peer && matches!(it.1, Dialled::Connected(_)));
         if self.standing[peer.index()] == Standing::Connected && !is_replaced {
             self.standing[peer.index()] = Standing::Unconnected;
             self.dismiss_losers(peer, reactor);
@@ -182,10 +182,10 @@ impl<F: Family> Connector<F> {
 
     fn establish(&mut self, peer: Rank, connection: ConnectionId, socket: Socket, reactor: &mut Reactor) {
         self.standing[peer.index()] = Standing::Connected;
-        self.met.insert(peer, Acquaintance { connection, end: socket.peer_addr().ok() });
+        self.met.insert(peer, LastConnection { connection, end: socket.peer_addr().ok() });
         self.abandon_dial(peer, reactor);
         self.restock();
-        self.outcomes.push_back((peer, Outcome::Connected(socket)));
+        self.outcomes.push_back((peer, Dialled::Connected(socket)));
     }
 }
 

@@ -16,9 +16,9 @@ use nemra_uring::Readiness;
 use self::endings::Ending;
 use self::reading::Streak;
 use crate::Family;
-use crate::connector::{Connector, Outcome as Dialled};
+use crate::connector::{Connector, Dialled};
 use crate::link::{Link, Loss, Shared};
-use crate::outbox::{Flow, LENT};
+use crate::outbox::{Flow, ZERO_COPY_LENGTHS};
 use crate::reactor::Reactor;
 use crate::wire::LONGEST_FRAME;
 
@@ -212,7 +212,7 @@ impl<F: Family> Netmod for Sockets<F> {
 
     fn zero_copy_lengths(&self) -> Range<usize> {
         // Where a socket keeps boundaries, a read cannot stop at the start of the data.
-        if F::LONGEST_MESSAGE.is_none() { LENT } else { 0..0 }
+        if F::LONGEST_MESSAGE.is_none() { ZERO_COPY_LENGTHS } else { 0..0 }
     }
 
     unsafe fn try_send_zero_copy(
@@ -223,12 +223,16 @@ impl<F: Family> Netmod for Sockets<F> {
         data: RawBuf,
         op: OpId,
     ) -> Outcome {
-        assert!(lead.body_len() <= LONGEST_FRAME && LENT.contains(&data.len()), "a length is outside the limits");
+        assert!(
+            lead.body_len() <= LONGEST_FRAME && ZERO_COPY_LENGTHS.contains(&data.len()),
+            "a length is outside the limits"
+        );
         self.stop_gathering();
         let Some(Some(link)) = self.links.get_mut(peer.index()) else { return Outcome::Refused };
         let first = mem::replace(&mut link.sent_in, self.round) != self.round;
         // SAFETY: the caller makes the same promise.
-        let outcome = unsafe { link.outbox.lend(&link.socket, (lead, rest, data), op, first, &mut self.shared) };
+        let outcome =
+            unsafe { link.outbox.send_zero_copy(&link.socket, (lead, rest, data), op, first, &mut self.shared) };
         self.schedule(peer);
         outcome
     }
