@@ -62,7 +62,7 @@ impl Setup {
         }
     }
 
-    /// How long a peer's kernel or adapter may stay silent before the peer counts as dead.
+    /// How long a peer's kernel or adapter must stay silent, on every rail, before the peer is given up.
     pub fn peer_timeout(&self) -> Duration {
         Common::read(&self.settings).peer_timeout
     }

@@ -23,7 +23,7 @@ pub trait Rail: Netmod {
     /// What users call it, such as `tcp eth0`.
     fn label(&self) -> String;
 
-    /// How well it suits the peer's rail of the same name that has `card`: more is better, and `None` is not at all.
+    /// How well it suits the peer's rail of the same netmod that has `card`: more is better, and `None` is not at all.
     ///
     /// The other end must come to the same answer, since each works out the pairs of rails by itself.
     fn affinity(&self, card: &[u8]) -> Option<u8>;

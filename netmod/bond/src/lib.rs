@@ -5,6 +5,9 @@
 //! pulls ranges of it over all links of the best kind, and pulls again what fails. Puts and gets are striped likewise
 //! over the links that have an adapter.
 //!
+//! The data of a zero-copy send is kept as a *loan*: by reference at first, and as a copy if the acknowledgement is slow.
+//! Timers count *sweeps*, which come every 100 ms.
+//!
 //! It does no I/O and reads no clock of its own, so it runs the same way in a seeded simulation.
 //!
 //! This crate is internal to nemra: use the `nemra` crate.

@@ -65,7 +65,7 @@ struct Silence {
 }
 
 struct Link {
-    /// The lower, the faster.
+    /// As [`Rails::kind`](crate::rails::Rails::kind): the lower, the faster.
     own_kind: usize,
     /// For how many more sweeps it comes last.
     demoted_for: u32,

@@ -95,7 +95,7 @@ impl Rails {
         &mut self.all
     }
 
-    /// The index of the first rail that may share long messages with this one: the lower, the faster.
+    /// Rails of one *kind* may share a long message. A kind is the index of its first rail, so the lower, the faster.
     pub(crate) fn kind(&self, rail: usize) -> usize {
         let kind = |rail: &dyn Rail| (rail.name(), rail.is_last_resort());
         self.all[..rail].iter().position(|other| kind(&**other) == kind(&self[rail])).unwrap_or(rail)

@@ -27,7 +27,7 @@ pub(crate) struct Shared {
     pub(crate) pool: Pool,
     /// Operations that have succeeded since the last report.
     pub(crate) completed: Vec<OpId>,
-    /// The link that is being read has brought a frame that asks for one.
+    /// The link that is being read has brought a frame that asks for the kernel's acknowledgement at once.
     pub(crate) owes_acknowledgement: bool,
     pub(crate) counters: Counters,
 }

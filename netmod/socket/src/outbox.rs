@@ -78,7 +78,7 @@ impl Outbox {
         self.is_open() && (self.unwritten.len() > 0 || !self.requests.is_empty() || !self.fetched.is_empty())
     }
 
-    /// Sends or queues a frame. It is held for placement unless it is `urgent`.
+    /// Sends or queues a frame. Unless it is `urgent`, a short one is held to share a write with later ones.
     #[inline]
     pub(crate) fn send(
         &mut self,

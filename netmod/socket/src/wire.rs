@@ -10,7 +10,7 @@
 //! | then | body | offset and length wanted | data | data |
 //!
 //! Numbers are little-endian. Fetches are answered in order, so a chunk belongs to the oldest unfinished one. A goodbye
-//! is a head of zeroes but for a 5 in its first byte.
+//! is a head of zeroes but for a 5 in its first byte. *Lent* data is that of a zero-copy send.
 
 use nemra_netmod::{Header, Portion};
 
@@ -53,7 +53,7 @@ pub enum Record<'a> {
     },
     /// This many bytes of fetched data follow. They are no part of the record, so that they can land elsewhere.
     Chunk(usize),
-    /// Likewise, this many bytes follow that are to be delivered as frames with this header.
+    /// Likewise, this many bytes of a zero-copy send follow. They are delivered as frames with this header.
     Lent(Header, usize),
     /// The sender closes the connection for good. One that ends without this may be made again.
     Goodbye,

@@ -202,7 +202,8 @@ impl Verbs {
         let link = self.peers.link(peer).expect("the caller has checked");
         // Once this end has answered, the peer's may count as connected.
         let may_be_open = link.announced || matches!(link.state, State::Listening);
-        if if outlook == Outlook::Final { link.is_met || link.announced } else { may_be_open } {
+        let fails_link = if outlook == Outlook::Final { link.is_met || link.announced } else { may_be_open };
+        if fails_link {
             return self.fail_with(peer, outlook, cause);
         }
         let (was_dialled, next) = (std::mem::take(&mut link.dialled), link.generation + 1);

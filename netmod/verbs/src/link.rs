@@ -53,7 +53,7 @@ pub(crate) enum Outlook {
 pub(crate) struct Failure {
     pub(crate) cause: Error,
     pub(crate) outlook: Outlook,
-    /// That of the link which takes this one's place.
+    /// The life of the link that takes this one's place.
     pub(crate) next_life: u32,
     /// The peer has said that it has cut this rank off, and so it lives.
     pub(crate) is_rebuff: bool,

@@ -155,7 +155,8 @@ impl Transfers {
         let Transfer { action, local, .. } = self.waiting.front_mut()?;
         let span = |part: RawBuf, key| Span { address: part.address(), len: part.len() as u32, key };
         let writing = matches!(action, Action::Write);
-        if if writing { self.written >= 2 * LONGEST_WRITE } else { self.reads >= self.terms.reads } {
+        let is_full = if writing { self.written >= 2 * LONGEST_WRITE } else { self.reads >= self.terms.reads };
+        if is_full {
             return None;
         }
         let (access, longest) = match writing {

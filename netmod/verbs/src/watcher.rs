@@ -189,7 +189,7 @@ impl Mappings {
 }
 
 pub(crate) fn page_size() -> u64 {
-    // SAFETY: a plain call.
+    // SAFETY: the call takes no pointer.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
 }
 

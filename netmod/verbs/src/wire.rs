@@ -170,7 +170,7 @@ impl Work {
         Self::numbered(kind << 56 | u64::from(serial) << 48 | u64::from(index), sequence)
     }
 
-    /// Gives the id of a request with sequence number zero another.
+    /// Puts `sequence` into an id whose sequence number is zero.
     #[inline]
     pub(crate) fn numbered(id: u64, sequence: u16) -> u64 {
         id | u64::from(sequence) << 32

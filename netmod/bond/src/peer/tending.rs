@@ -64,7 +64,7 @@ impl Peer {
             self.last_carrier = (best.map_or(self.last_carrier.0, |(rail, _)| rail), self.outgoing.acknowledged());
             if let Some((rail, _)) = former.filter(|&(rail, stamp)| !self.links.has(rail, stamp)) {
                 shared.counters[rail].failovers += u64::from(matches!(self.standing, Standing::Connected));
-                // The last one may have gone down with it.
+                // This rank's last acknowledgement may have been lost with the connection.
                 self.incoming.acknowledge_from(0);
             }
         }

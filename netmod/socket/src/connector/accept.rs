@@ -1,4 +1,5 @@
-//! The acceptor's side: anybody may connect, so what an unproven guest can hold is bounded.
+//! The acceptor's side. A *guest* is an accepted connection that has yet to prove the job key. Anybody may connect, so
+//! what guests can hold is bounded.
 
 use std::io;
 use std::time::Instant;
@@ -29,7 +30,7 @@ enum Awaits {
 }
 
 impl<F: Family> Connector<F> {
-    /// Drops guests that have stayed too long, and returns when to call again. A member among them will redial.
+    /// Drops guests that have stayed too long, and returns when to call again. A rank of the job among them will redial.
     pub(crate) fn tick(&mut self, now: Instant, reactor: &mut Reactor) -> Option<Instant> {
         while self.oldest_guest().is_some_and(|since| now >= since + self.timeout) {
             self.evict_oldest(reactor);

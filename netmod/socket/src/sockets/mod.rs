@@ -30,7 +30,7 @@ const UNUSED_EPOLL_EVERY: u32 = 4096;
 const LONGEST_GATHERED: usize = 8 << 10;
 /// How often within the rail's patience links are checked for silence.
 const CHECKS: u32 = 10;
-/// How often the kernel is asked whether the way is down, at most. The bond's own timer is what wakes the rank.
+/// How often the kernel is asked whether the interface is down, at most. The bond's own timer is what wakes the rank.
 const WAY_CHECK_EVERY: Duration = Duration::from_millis(50);
 
 /// A [`Netmod`] on the sockets of one family.

@@ -21,7 +21,7 @@ impl<F: Family> Rail for Sockets<F> {
     }
 
     fn is_dial_unanswered(&self, peer: Rank) -> bool {
-        // A socket that keeps boundaries connects only once its listener's owner accepts.
+        // The family that keeps boundaries, TIPC, connects only once the peer accepts, so its silence says nothing.
         F::LONGEST_MESSAGE.is_none() && self.connector.is_unanswered(peer)
     }
 
