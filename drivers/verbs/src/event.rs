@@ -14,8 +14,6 @@ pub enum Event {
     PortUp(u8),
     /// The queue pair with this number has entered the error state, say because its peer made a bad access.
     QueuePairFailed(u32),
-    /// The failed queue pair with this number takes nothing more from its shared receive queue.
-    QueuePairDrained(u32),
     /// The named part, which all queue pairs need, has failed for good.
     Fatal(&'static str),
     /// Any other, by its `ibv_event_type`.
@@ -40,7 +38,6 @@ impl Device {
                 IBV_EVENT_QP_FATAL | IBV_EVENT_QP_REQ_ERR | IBV_EVENT_QP_ACCESS_ERR => {
                     Event::QueuePairFailed((*element.qp).qp_num)
                 }
-                IBV_EVENT_QP_LAST_WQE_REACHED => Event::QueuePairDrained((*element.qp).qp_num),
                 IBV_EVENT_DEVICE_FATAL => Event::Fatal("the adapter"),
                 IBV_EVENT_CQ_ERR => Event::Fatal("a completion queue"),
                 IBV_EVENT_SRQ_ERR => Event::Fatal("a shared receive queue"),

@@ -23,7 +23,6 @@ constants! {
         IBV_EVENT_PORT_ACTIVE = 9,
         IBV_EVENT_PORT_ERR = 10,
         IBV_EVENT_SRQ_ERR = 14,
-        IBV_EVENT_QP_LAST_WQE_REACHED = 16,
     }
     ibv_access_flags {
         IBV_ACCESS_LOCAL_WRITE = 1,
