@@ -77,7 +77,7 @@ impl Sink for Inbox<'_> {
         let result = result.map_err(why);
         services.ops.end_share(op, result);
         let ops = &services.ops;
-        if ops.has_notices() && (remote.has_adapter_completions(ops) || streams.has_completions(ops)) {
+        if ops.has_completions() && (remote.has_adapter_completions(ops) || streams.has_completions(ops)) {
             services.deferred.push_back(Deferred::Completions);
         }
     }

@@ -119,12 +119,12 @@ impl Streams {
     }
 
     pub(crate) fn has_completions(&self, ops: &Ops) -> bool {
-        ops.has_notices_for(self.listener)
+        ops.has_completions_for(self.listener)
     }
 
     /// Ends the offers whose ranges have all been fetched.
     pub(crate) fn take_completions(&mut self, services: &mut Services) {
-        while let Some((token, completion)) = services.ops.next_notice(self.listener) {
+        while let Some((token, completion)) = services.ops.next_completion(self.listener) {
             let (offer, op) = self.fetching.remove(token as usize);
             completion.result.unwrap_or_else(|cause| services.ops.set_error(op, cause));
             offer.fetch(services, Portion::LAST, RawBuf::EMPTY, op);

@@ -41,7 +41,7 @@ impl Transfers {
 
     #[inline(always)]
     pub(crate) fn next_ended(&mut self, channel: &mut Channel<impl Local>) -> Option<(Transfer, Completion)> {
-        let (token, completion) = channel.next_notice(self.listener)?;
+        let (token, completion) = channel.next_completion(self.listener)?;
         Some((self.under_way.remove(token as usize), completion))
     }
 

@@ -143,7 +143,7 @@ impl Endpoint {
     #[inline(always)]
     pub(crate) fn advance(&mut self, pace: Pace) -> bool {
         let moved = self.channel.progress();
-        if self.channel.has_notices() { self.engine.advance(&mut self.channel, pace) } else { moved }
+        if self.channel.has_completions() { self.engine.advance(&mut self.channel, pace) } else { moved }
     }
 
     /// A count of the calls to `progress`, which wraps.

@@ -124,7 +124,7 @@ impl<L: Local> Channel<L> {
     ///
     /// A `progress` in which nothing moved must come right before, and another after.
     pub fn arm(&mut self) -> Option<impl Iterator<Item = BorrowedFd<'_>>> {
-        if !self.protocols.services.deferred.is_empty() || self.protocols.services.ops.has_notices() {
+        if !self.protocols.services.deferred.is_empty() || self.protocols.services.ops.has_completions() {
             return None;
         }
         Some(self.transports.arm()?.into_iter().flatten())

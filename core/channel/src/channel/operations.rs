@@ -51,27 +51,27 @@ impl<L: Local> Channel<L> {
         self.protocols.services.ops.any_unclaimed()
     }
 
-    /// Makes a queue of completions. Its owner must empty it after each progress that `has_notices`.
+    /// Makes a queue of completions. Its owner must empty it after each progress that `has_completions`.
     pub fn add_listener(&mut self) -> Listener {
         self.protocols.services.ops.add_listener()
     }
 
-    /// Gives an operation up. Its outcome comes with `token` from that listener's `next_notice`.
+    /// Gives an operation up. Its outcome comes with `token` from that listener's `next_completion`.
     #[inline]
     pub fn listen(&mut self, op: OpId, listener: Listener, token: u32) {
         self.protocols.services.ops.listen(op, listener, token);
     }
 
-    /// Whether `next_notice` has anything for any listener.
+    /// Whether `next_completion` has anything for any listener.
     #[inline(always)]
-    pub fn has_notices(&self) -> bool {
-        self.protocols.services.ops.has_notices()
+    pub fn has_completions(&self) -> bool {
+        self.protocols.services.ops.has_completions()
     }
 
     /// The token and outcome of one of the listener's operations that has ended.
     #[inline(always)]
-    pub fn next_notice(&mut self, listener: Listener) -> Option<(u32, Completion)> {
-        self.protocols.services.ops.next_notice(listener)
+    pub fn next_completion(&mut self, listener: Listener) -> Option<(u32, Completion)> {
+        self.protocols.services.ops.next_completion(listener)
     }
 
     /// Starts an operation that a layer above drives, so that it can be waited for like any other.

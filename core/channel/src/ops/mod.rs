@@ -112,8 +112,8 @@ pub(crate) struct Ops {
     /// While a helper thread is the caller: the program's closures that are due.
     postponed: Option<Vec<(Callback, Completion)>>,
     /// By listener: the tokens and completions that it has not taken.
-    notices: Vec<VecDeque<(u32, Completion)>>,
-    notice_count: usize,
+    completions: Vec<VecDeque<(u32, Completion)>>,
+    completion_count: usize,
     /// Where `any_pending_with` resumes its search.
     last_pending: usize,
 }

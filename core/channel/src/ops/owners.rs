@@ -115,8 +115,8 @@ impl Ops {
 /// Listeners.
 impl Ops {
     pub(crate) fn add_listener(&mut self) -> Listener {
-        let listener = Listener(self.notices.len().try_into().expect("only a few parts listen"));
-        self.notices.push(VecDeque::new());
+        let listener = Listener(self.completions.len().try_into().expect("only a few parts listen"));
+        self.completions.push(VecDeque::new());
         listener
     }
 
@@ -139,26 +139,26 @@ impl Ops {
 
     #[inline(always)]
     fn notify(&mut self, listener: Listener, token: u32, completion: Completion) {
-        self.notices[usize::from(listener.0)].push_back((token, completion));
-        self.notice_count += 1;
+        self.completions[usize::from(listener.0)].push_back((token, completion));
+        self.completion_count += 1;
     }
 
     /// Whether any listener has a completion to take.
     #[inline(always)]
-    pub(crate) fn has_notices(&self) -> bool {
-        self.notice_count != 0
+    pub(crate) fn has_completions(&self) -> bool {
+        self.completion_count != 0
     }
 
     #[inline]
-    pub(crate) fn has_notices_for(&self, listener: Listener) -> bool {
-        !self.notices[usize::from(listener.0)].is_empty()
+    pub(crate) fn has_completions_for(&self, listener: Listener) -> bool {
+        !self.completions[usize::from(listener.0)].is_empty()
     }
 
     #[inline(always)]
-    pub(crate) fn next_notice(&mut self, listener: Listener) -> Option<(u32, Completion)> {
-        let notice = self.notices[usize::from(listener.0)].pop_front()?;
-        self.notice_count -= 1;
-        Some(notice)
+    pub(crate) fn next_completion(&mut self, listener: Listener) -> Option<(u32, Completion)> {
+        let next = self.completions[usize::from(listener.0)].pop_front()?;
+        self.completion_count -= 1;
+        Some(next)
     }
 }
 
@@ -225,9 +225,9 @@ mod tests {
         });
         started.into_iter().rev().for_each(|op| ops.succeed(op));
         for (listener, expected) in listeners.into_iter().zip([[12, 10], [13, 11]]) {
-            assert!(ops.has_notices());
-            assert!(std::iter::from_fn(|| ops.next_notice(listener)).map(|(token, _)| token).eq(expected));
+            assert!(ops.has_completions());
+            assert!(std::iter::from_fn(|| ops.next_completion(listener)).map(|(token, _)| token).eq(expected));
         }
-        assert!(!ops.has_notices() && !ops.any_pending());
+        assert!(!ops.has_completions() && !ops.any_pending());
     }
 }

@@ -177,12 +177,12 @@ impl Adapter {
     }
 
     pub(super) fn has_completions(&self, ops: &Ops) -> bool {
-        ops.has_notices_for(self.listener)
+        ops.has_completions_for(self.listener)
     }
 
     /// Acts on what the adapter has finished.
     pub(super) fn take_completions(&mut self, services: &mut Services, transports: &mut Transports<impl Local>) {
-        while let Some((token, completion)) = services.ops.next_notice(self.listener) {
+        while let Some((token, completion)) = services.ops.next_completion(self.listener) {
             let (peer, work) = self.in_flight.remove(token as usize);
             let result = completion.result.and(services.peers.failure(peer).cloned().map_or(Ok(()), Err));
             services.deferred.push_back(Deferred::Remote(peer));

@@ -258,10 +258,10 @@ impl Engine {
     #[inline]
     pub fn advance(&mut self, channel: &mut Channel<impl Local>, pace: Pace) -> bool {
         assert!(pace != Pace::Defer, "there is no later call to defer to");
-        abort_on_panic(|| self.take_notices(channel, pace))
+        abort_on_panic(|| self.take_completions(channel, pace))
     }
 
-    fn take_notices(&mut self, channel: &mut Channel<impl Local>, pace: Pace) -> bool {
+    fn take_completions(&mut self, channel: &mut Channel<impl Local>, pace: Pace) -> bool {
         let mut moved = false;
         while let Some((Transfer { run: id, due, .. }, completion)) = self.transfers.next_ended(channel) {
             moved = true;
