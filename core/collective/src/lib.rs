@@ -16,6 +16,7 @@ mod params;
 mod reduction;
 mod run;
 mod schedule;
+mod scratch;
 mod signature;
 mod team;
 mod transfers;

@@ -16,13 +16,10 @@ use self::watch::Watch;
 use crate::boards::Boards;
 use crate::collective::Collective;
 use crate::params::Params;
-use crate::run::{self, Driver, Line, Pace, Run};
-use crate::schedule::LINE;
+use crate::run::{Driver, Pace, Run};
+use crate::scratch::{self, Spare};
 use crate::team::{Call, Round, Sequence, Team};
 use crate::transfers::{Transfer, Transfers};
-
-/// The most scratch memory that is kept for later collectives.
-const MOST_KEPT: usize = 16 << 20;
 
 /// A team that the engine knows.
 #[derive(Clone, Copy, Debug)]
@@ -58,30 +55,6 @@ struct Entry {
     persistent: bool,
     /// What its callbacks need.
     _keep: Option<Box<dyn Any>>,
-}
-
-/// Scratch memory that no run uses. The last is the most likely to be in the cache.
-#[derive(Default)]
-struct Spare {
-    buffers: Vec<Vec<Line>>,
-    bytes: usize,
-}
-
-impl Spare {
-    #[inline(always)]
-    fn take(&mut self) -> Vec<Line> {
-        let buffer = self.buffers.pop().unwrap_or_default();
-        self.bytes -= buffer.len() * LINE;
-        buffer
-    }
-
-    #[inline(always)]
-    fn give_back(&mut self, buffer: Vec<Line>) {
-        if !buffer.is_empty() && self.bytes + buffer.len() * LINE <= MOST_KEPT {
-            self.bytes += buffer.len() * LINE;
-            self.buffers.push(buffer);
-        }
-    }
 }
 
 impl Engine {
@@ -166,7 +139,7 @@ impl Engine {
         let tag = members.take_tag(round);
         let schedule = members.schedule(collective, &self.params)?.clone();
         let mut scratch = if schedule.scratch == 0 { Vec::new() } else { self.spare.take() };
-        run::reserve(&mut scratch, &schedule).inspect_err(|_| members.has_failed = true)?;
+        scratch::reserve(&mut scratch, &schedule).inspect_err(|_| members.has_failed = true)?;
         // SAFETY: the operation ends with the run, and the caller vouches for that time.
         let mut run = unsafe { Run::new(schedule, collective.binding, scratch, members.context, tag, round) };
         run.begin();
@@ -210,7 +183,7 @@ impl Engine {
         let tag = members.take_persistent_tag()?;
         let schedule = members.schedule(collective, &self.params)?.clone();
         let mut scratch = Vec::new();
-        run::reserve(&mut scratch, &schedule).inspect_err(|_| members.has_failed = true)?;
+        scratch::reserve(&mut scratch, &schedule).inspect_err(|_| members.has_failed = true)?;
         // SAFETY: the run begins only in `restart`, whose caller vouches for it.
         let run = unsafe { Run::new(schedule, collective.binding, scratch, members.context, tag, Round::ONLY) };
         Ok(Prepared(self.insert(Entry { run, team, op: None, persistent: true, _keep: keep })))

@@ -5,33 +5,30 @@
 //! Only on a closed context does it stop short, since the channel then ends the other members' runs.
 //!
 //! If the members disagree about the collective, their schedules need not fit together. The run is then *void*: it
-//! sends marks too, but waits for no further message. `watch` finds such runs that stall, and drops what they leave.
+//! sends marks too, but waits for no further message. `engine::watch` finds such runs that stall, and drops what they leave.
 
 mod board_steps;
+mod fused;
+mod mismatch;
 
 use std::rc::Rc;
 
-use nemra_base::{Copier, Error, ErrorKind, OpId, Rank, RawBuf, Result, limits};
-use nemra_channel::{Channel, Completion, Context, DONE, Key, Status};
+use nemra_base::{Error, ErrorKind, OpId, Rank, RawBuf, Result};
+use nemra_channel::{Channel, Completion, Context, DONE, Key};
 use nemra_layout::Data;
 use nemra_netmod::Local;
 
+use self::fused::Arrival;
 use crate::boards::Boards;
 use crate::collective::{Binding, Hook};
 use crate::reduction::{Code, Combine, refusal};
-use crate::schedule::{Combination, LINE, Schedule, Span, Step};
+use crate::schedule::{Combination, Schedule, Span, Step};
+use crate::scratch::Line;
 use crate::signature::Signature;
 use crate::team::Round;
 use crate::transfers::{Transfer, Transfers};
 
-/// An operand of this length or more is worth turning into the answer where it lies.
-const LEAST_ANSWERED: usize = 1024;
-
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-pub(crate) struct Line(#[expect(dead_code, reason = "used through pointers")] [u8; LINE]);
-
-/// What to do about a short message that is all that a collective waits for.
+/// How a run waits for a short message, if that is all that it waits for. It depends on who is calling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
     /// Post a receive.
@@ -54,15 +51,6 @@ pub(crate) struct Driver<'a, L> {
     pub(crate) pace: Pace,
 }
 
-/// How far the receive of a fused step has got.
-#[derive(PartialEq, Eq)]
-enum Arrival {
-    /// The step must be taken again, once the run's transfers have ended.
-    Awaited,
-    /// The message lies in the step's span, unless the run has failed.
-    Stored,
-}
-
 pub(crate) struct Run {
     pub(crate) schedule: Rc<Schedule>,
     /// Its lifetime is a promise of whoever started the run.
@@ -73,31 +61,19 @@ pub(crate) struct Run {
     context: Context,
     tag: u32,
     pub(crate) signature: Signature,
+    /// The index of the next step.
     next: usize,
     /// The next step is a fused one, and has posted its receive.
     is_posted: bool,
+    /// How many of its transfers are under way.
     pending: usize,
     error: Option<Error>,
     /// For a persistent collective this lasts: every later start fails in the same way.
     pub(crate) is_void: bool,
 }
 
-/// Makes sure that `scratch` is large enough for a schedule.
-#[inline(always)]
-pub(crate) fn reserve(scratch: &mut Vec<Line>, schedule: &Schedule) -> Result<()> {
-    #[cold]
-    fn grow(scratch: &mut Vec<Line>, schedule: &Schedule) -> Result<()> {
-        let bytes = schedule.scratch;
-        *scratch = Vec::new();
-        limits::reserve(scratch, bytes / LINE, &format!("for the {}", schedule.kind.name()))?;
-        scratch.resize(bytes / LINE, Line([0; LINE]));
-        Ok(())
-    }
-    if scratch.len() * LINE < schedule.scratch { grow(scratch, schedule) } else { Ok(()) }
-}
-
 impl Run {
-    /// `scratch` has been through `reserve`.
+    /// `scratch` has been through [`reserve`](crate::scratch::reserve).
     ///
     /// # Safety
     /// From each `begin` until `resume` returns the outcome, the callbacks must stay alive, the memory that the
@@ -300,111 +276,6 @@ impl Run {
         driver.transfers.add(driver.channel, Transfer { run: driver.id, op, peer, due, age: 0 });
     }
 
-    /// The receive and the wait of a fused step, by the usual way.
-    #[inline(always)]
-    fn receive_and_wait(&mut self, driver: &mut Driver<'_, impl Local>, from: Rank, span: Span) -> Arrival {
-        if std::mem::take(&mut self.is_posted) || self.is_void {
-            return if self.pending == 0 { Arrival::Stored } else { Arrival::Awaited };
-        }
-        if self.pending == 0 && driver.pace == Pace::Defer {
-            // A transfer that has ended already brings the run back with the next `advance`.
-            self.listen(driver, DONE, from, None);
-        } else {
-            self.post_receive(driver, from, span);
-            self.is_posted = true;
-        }
-        Arrival::Awaited
-    }
-
-    #[inline(always)]
-    fn receive_combine(
-        &mut self,
-        driver: &mut Driver<'_, impl Local>,
-        from: Rank,
-        span: Span,
-        combination: &Combination,
-    ) -> bool {
-        if self.may_go_direct(driver.pace) && self.take_directly(driver.channel, from, span, Some(combination)) {
-            return true;
-        }
-        let is_stored = self.receive_and_wait(driver, from, span) == Arrival::Stored;
-        if is_stored {
-            self.combine(combination);
-        }
-        is_stored
-    }
-
-    #[inline(never)]
-    fn receive_combine_reply(
-        &mut self,
-        driver: &mut Driver<'_, impl Local>,
-        peer: Rank,
-        span: Span,
-        combination: &Combination,
-        in_exchange: bool,
-    ) -> bool {
-        if span.len >= LEAST_ANSWERED && self.may_go_direct(driver.pace) {
-            let rewrite = |body: &mut [u8], copier| {
-                // SAFETY: `answer_with` gives a body as long as the span, in the transport's memory.
-                unsafe { self.combine_arriving(combination, span, RawBuf::of_mut(body), copier, true) };
-            };
-            if driver.channel.answer_with(self.key(peer), self.signature.0, span.len, rewrite) {
-                return true;
-            }
-        }
-        let is_combined = self.receive_combine(driver, peer, span, combination);
-        if is_combined {
-            self.send(driver, peer, combination.out, in_exchange);
-        }
-        is_combined
-    }
-
-    /// Whether the next step's message is all that the run waits for, and may be taken without a receive.
-    #[inline(always)]
-    fn may_go_direct(&self, pace: Pace) -> bool {
-        pace == Pace::Direct && self.pending == 0 && !self.is_posted && self.error.is_none()
-    }
-
-    /// Takes a message straight from the local transport, if it is there in time and has the right length. It is
-    /// combined where it lies, or else copied to `span`.
-    #[inline(always)]
-    fn take_directly(
-        &self,
-        channel: &mut Channel<impl Local>,
-        from: Rank,
-        span: Span,
-        then: Option<&Combination>,
-    ) -> bool {
-        let taken = channel.receive_signed_with(
-            self.key(from),
-            self.signature.0,
-            #[inline(always)]
-            |body, copier| {
-                // SAFETY: the span is the run's, and the body is as long and lies in the transport's memory.
-                (body.len() == span.len).then(|| unsafe {
-                    match then {
-                        Some(combination) => self.combine_arriving(combination, span, RawBuf::of(body), copier, false),
-                        None => copier.fill(self.memory(span), body),
-                    }
-                })
-            },
-        );
-        taken.is_some()
-    }
-
-    /// Like `combine`, with `body` in place of the operand `span`. With `answer`, the result also replaces `body`.
-    ///
-    /// # Safety
-    /// `body` must be as long as `span`, lie apart from the run's memory, and with `answer` be writable.
-    #[inline(always)]
-    unsafe fn combine_arriving(&self, it: &Combination, span: Span, body: RawBuf, copier: Copier, answer: bool) {
-        let Some(Code::Kernel(kernel)) = self.binding.code else { unreachable!("only built-in reductions are fused") };
-        let [left, right] =
-            [it.left, it.right].map(|operand| if operand == span { body.as_ptr() } else { self.address(operand) });
-        // SAFETY: as in `combine`, and the caller vouches for `body`.
-        unsafe { kernel.combine_arriving(self.address(it.out), left, right, body, copier, answer) };
-    }
-
     /// Notes the end of a transfer, in which a receive should have got `due` bytes. Returns whether it was the last.
     #[inline]
     pub(crate) fn transferred(&mut self, Completion { status, result }: Completion, due: Option<usize>) -> bool {
@@ -459,40 +330,5 @@ impl Run {
     #[cold]
     fn fail(&mut self, cause: Error) {
         self.error.get_or_insert(cause);
-    }
-
-    /// Fails the run for a message that is not the one that was due.
-    #[cold]
-    fn reject(&mut self, Status { source: peer, len, signature, .. }: Status, due: usize) {
-        let (theirs, name) = (Signature(signature), self.schedule.kind.name());
-        if theirs == Signature::FAILED {
-            return self.fail(Error::peer_failed(peer, format_args!("met an error in the {name}")));
-        }
-        if theirs.kind() == Some(self.schedule.kind) && len != due {
-            let kind = if len > due { ErrorKind::Truncated } else { ErrorKind::InvalidArgument };
-            let text = format!("{peer} sent {len} bytes in the {name} where {due} were due; all counts must agree");
-            self.fail(Error::new(kind, text));
-        }
-        if theirs != self.signature {
-            self.disagree(peer, theirs);
-        }
-    }
-
-    /// Makes the run void, since `peer` has not made the same call. The caller must cancel its receives.
-    #[cold]
-    pub(crate) fn disagree(&mut self, peer: Rank, theirs: Signature) {
-        let name = self.schedule.kind.name();
-        let what = match theirs.kind() {
-            None => format!("takes no part in this {name}: a member has refused it, or the members disagree about it"),
-            Some(kind) if kind == self.schedule.kind => {
-                format!("gave the {name} other counts, or another root or reduction")
-            }
-            Some(kind) => format!("is in the collective `{}` while this rank is in `{name}`", kind.name()),
-        };
-        self.fail(Error::new(
-            ErrorKind::InvalidArgument,
-            format!("{peer} {what}; all members must make the same calls"),
-        ));
-        self.is_void = true;
     }
 }
