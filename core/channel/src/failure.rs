@@ -45,18 +45,14 @@ impl Death {
     fn tell(&self, services: &mut Services, peer: Rank) {
         let text = self.cause.to_string();
         let what = text.strip_prefix(&format!("{} ", self.dead)).unwrap_or(&text);
-        services.post_copy(peer, wire::DEATH, death_word(self.dead, self.witness), what.into());
+        services.post_copy(peer, wire::DEATH, wire::pair_word(self.witness, self.dead), what.into());
     }
-}
-
-fn death_word(dead: Rank, witness: Rank) -> u64 {
-    u64::from(witness.0) << 32 | u64::from(dead.0)
 }
 
 /// Tells a failed peer that it is being cut off, in case it still listens and there is room.
 pub(crate) fn tell_cut_off(services: &Services, transport: &mut dyn Netmod, peer: Rank) {
     if !services.outbox.is_sealed() {
-        let header = Header { handler: wire::DEATH, word: death_word(peer, services.rank) };
+        let header = Header { handler: wire::DEATH, word: wire::pair_word(services.rank, peer) };
         let _ = transport.try_send(peer, Frame::new(header, &[]), None);
         transport.flush();
     }
@@ -124,10 +120,7 @@ impl Failures {
     }
 
     pub(crate) fn on_report(&mut self, services: &mut Services, word: u64, what: &[u8]) -> Result<Report, Rejection> {
-        let (dead, witness) = (Rank(word as u32), Rank((word >> 32) as u32));
-        if dead == witness || dead.max(witness).0 >= services.peers.size() {
-            return Err(Rejection::Malformed("it does not name two ranks of the job"));
-        }
+        let (witness, dead) = wire::parse_pair(word, services.peers.size())?;
         if dead == services.rank {
             self.is_outcast = true;
             return Ok(Report::CutOffBy(witness));

@@ -58,5 +58,7 @@ pub use partitions::{PIECES, Partitioned};
 pub use query::Query;
 pub use receive::{Matched, Traffic};
 pub use remote::{Action, Atomics, Exposure, Guards, Segment, SegmentCard, Source, Update, What};
+pub use revocation::group_revoked;
+pub use shutdown::has_shut_down;
 pub use transports::{Directory, Transports};
 pub use wire::USER_HANDLERS;

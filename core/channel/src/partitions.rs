@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use nemra_base::{Error, ErrorKind, OpId, RawBuf, Result, limits};
+use nemra_base::{Error, ErrorKind, OpId, Result, limits};
 use nemra_layout::Data;
 use rustc_hash::{FxHashMap, FxHashSet};
 use slab::Slab;
@@ -121,9 +121,8 @@ impl Side {
         let Some(offer) = self.offer.filter(|_| self.is_open) else { return };
         for index in 0..offer.pieces() {
             let (key, data) = self.piece(offer, index);
-            let op = services.ops.start(Activity::Posted, key, RawBuf::EMPTY);
-            services.ops.give_data(op, data);
-            receives.match_or_post(services, key, op);
+            // SAFETY: the caller of `start_partitioned` vouches for the memory until `self.op` ends, which is after its parts.
+            let op = unsafe { receives.start_data(services, key, &data) };
             self.pieces.push(services.ops.adopt(op, self.op));
         }
         self.close(services, Ok(()));

@@ -21,11 +21,7 @@ pub(crate) struct LostPath {
 
 impl LostPath {
     pub(crate) fn parse(word: u64, size: u32) -> Result<Self, Rejection> {
-        let (from, to) = (Rank((word >> 32) as u32), Rank(word as u32));
-        if from == to || from.max(to).0 >= size {
-            return Err(Rejection::Malformed("it does not name two ranks of the job"));
-        }
-        Ok(Self { from, to })
+        wire::parse_pair(word, size).map(|(from, to)| Self { from, to })
     }
 
     pub(crate) fn reversed(self) -> Self {
@@ -40,7 +36,7 @@ impl LostPath {
     }
 
     fn tell(self, services: &mut Services, peer: Rank) {
-        services.post(peer, wire::PATH, u64::from(self.from.0) << 32 | u64::from(self.to.0), &[]);
+        services.post(peer, wire::PATH, wire::pair_word(self.from, self.to), &[]);
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! It holds no transport, since one is borrowed while it reports. What needs one is deferred.
 
-use nemra_base::{Error, ErrorKind, Rank};
+use nemra_base::{Error, Rank};
 
 use crate::active::Handlers;
 use crate::agreement::Agreements;
@@ -18,7 +18,7 @@ use crate::query::Queries;
 use crate::receive::Receives;
 use crate::remote::RemoteMemory;
 use crate::rendezvous;
-use crate::revocation::Revocations;
+use crate::revocation::{Revocations, group_revoked};
 use crate::services::Services;
 use crate::shutdown::{Shutdown, has_shut_down};
 use crate::streams::Streams;
@@ -147,7 +147,7 @@ impl Protocols {
             return;
         };
         revocations.tell_members(services, context, members);
-        let cause = Error::new(ErrorKind::Revoked, "a member has revoked the group; shrink it to go on");
+        let cause = group_revoked();
         receives.close_context(services, context, &cause);
         // A receiver that has forgotten the context would keep these waiting.
         rendezvous::recall_all(services, context);

@@ -4,11 +4,16 @@
 
 use std::collections::BTreeSet;
 
-use nemra_base::Rank;
+use nemra_base::{Error, ErrorKind, Rank};
 
 use crate::matching::{Context, Key};
 use crate::services::Services;
 use crate::wire;
+
+/// The error of a call in a group that has been revoked.
+pub fn group_revoked() -> Error {
+    Error::new(ErrorKind::Revoked, "a member has revoked the group; shrink it to go on")
+}
 
 #[derive(Default)]
 pub(crate) struct Revocations {

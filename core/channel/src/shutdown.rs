@@ -15,8 +15,8 @@ use crate::send::{Form, Outgoing};
 use crate::services::Services;
 use crate::wire;
 
-/// The error of what this rank's leaving has ended.
-pub(crate) fn has_shut_down() -> Error {
+/// The error of a call that this rank's shutdown has ended, or that comes after it.
+pub fn has_shut_down() -> Error {
     Error::new(ErrorKind::Cancelled, "this rank has shut down")
 }
 

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use bytemuck::{Pod, Zeroable};
+use nemra_base::Rank;
 use nemra_netmod::Ticket;
 
 use crate::rejection::Rejection;
@@ -145,6 +146,20 @@ pub(crate) struct Begin {
     pub(crate) len: u64,
     /// The handler that it is for.
     pub(crate) handler: u64,
+}
+
+/// The word of a frame that names two ranks.
+pub(crate) fn pair_word(high: Rank, low: Rank) -> u64 {
+    u64::from(high.0) << 32 | u64::from(low.0)
+}
+
+/// The reverse of `pair_word`, for two different ranks of a job of `size`.
+pub(crate) fn parse_pair(word: u64, size: u32) -> Result<(Rank, Rank), Rejection> {
+    let (high, low) = (Rank((word >> 32) as u32), Rank(word as u32));
+    if high == low || high.max(low).0 >= size {
+        return Err(Rejection::Malformed("it does not name two ranks of the job"));
+    }
+    Ok((high, low))
 }
 
 /// Takes a `T` off the front of `body`.

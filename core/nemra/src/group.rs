@@ -5,7 +5,7 @@ use std::fmt;
 use std::rc::{Rc, Weak};
 
 use nemra_base::Rank;
-use nemra_channel::{Context, PIECES, Traffic};
+use nemra_channel::{Context, PIECES, Traffic, group_revoked};
 use nemra_collective::{Team, TeamId};
 use rustc_hash::FxHashMap;
 
@@ -143,7 +143,7 @@ impl Roster {
     #[cold]
     fn out_of_reach(&self, rank: usize) -> Error {
         match self.is_revoked() {
-            true => Error::new(ErrorKind::Revoked, "a member has revoked the group; shrink it to go on"),
+            true => Error(group_revoked()),
             false => no_such_rank(rank, self.ranks.len()),
         }
     }

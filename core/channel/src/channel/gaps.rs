@@ -35,11 +35,8 @@ impl<L: Local> Channel<L> {
     /// # Safety
     /// As for `receive`.
     pub unsafe fn receive_data(&mut self, key: Key, into: &Data) -> OpId {
-        let services = &mut self.protocols.services;
-        let op = services.ops.start(Activity::Posted, key, RawBuf::EMPTY);
-        services.ops.give_data(op, into.clone());
-        self.protocols.receives.match_or_post(services, key, op);
-        op
+        // SAFETY: the caller makes the same promise.
+        unsafe { self.protocols.receives.start_data(&mut self.protocols.services, key, into) }
     }
 
     /// Starts to receive a matched message.

@@ -78,10 +78,22 @@ impl Receives {
         op
     }
 
+    /// Like `start`, into memory that may have gaps.
+    ///
+    /// # Safety
+    /// As for `start`.
+    #[inline(always)]
+    pub(crate) unsafe fn start_data(&mut self, services: &mut Services, key: Key, into: &Data) -> OpId {
+        let op = services.ops.start(Activity::Posted, key, RawBuf::EMPTY);
+        services.ops.give_data(op, into.clone());
+        self.match_or_post(services, key, op);
+        op
+    }
+
     /// For a receive that has just started, and has its memory.
     #[cold]
     #[inline(never)]
-    pub(crate) fn match_or_post(&mut self, services: &mut Services, key: Key, op: OpId) {
+    fn match_or_post(&mut self, services: &mut Services, key: Key, op: OpId) {
         match self.unexpected.take(services, key) {
             Some((found, message)) => deliver(services, op, found, message),
             None => match self.expect(services, key) {

@@ -15,7 +15,7 @@
 //! ```
 
 use nemra_base::{OpId, RawBuf};
-use nemra_channel::{Action, DONE, Update, What};
+use nemra_channel::{Action, Update, What};
 use nemra_layout::{Data, DataLayout};
 use nemra_reduce::Scalar;
 
@@ -228,8 +228,6 @@ unsafe fn access(segment: &Segment<'_>, rank: usize, target: DataLayout, what: W
     let (part, mut endpoint) = (&segment.parts().data, segment.job().endpoint());
     // SAFETY: the caller keeps the contract.
     let op = unsafe { endpoint.channel.access(part, rank, target, what) }.map_err(|cause| endpoint.error(cause))?;
-    if op == DONE {
-        endpoint.note_read(op);
-    }
+    endpoint.note_read(op);
     Ok(op)
 }

@@ -128,7 +128,7 @@ impl<'job> Forming<'job> {
                 let rank = self.proposal.parent.job.endpoint().channel.rank();
                 if outcome.failed.contains(&rank) {
                     let text = format!("the other members go on without {rank}, since one of them has no path to it");
-                    return Err(crate::Error(nemra_base::Error::new(nemra_base::ErrorKind::PeerFailed, text)));
+                    return Err(Error::new(ErrorKind::PeerFailed, text));
                 }
                 let survivors = members.iter().filter(|member| outcome.failed.binary_search(member).is_err());
                 self.proposal.open(outcome.least, survivors.copied().collect())

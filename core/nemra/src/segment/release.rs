@@ -6,7 +6,7 @@
 use std::any::Any;
 use std::rc::{Rc, Weak};
 
-use nemra_channel::Exposure;
+use nemra_channel::{Exposure, has_shut_down};
 
 use super::control::Word;
 use super::{Parts, Segment, needs_service};
@@ -15,7 +15,7 @@ use crate::endpoint::{Channel, Endpoint};
 use crate::group::Roster;
 use crate::hang::Awaited;
 use crate::job::Inner;
-use crate::{Error, ErrorKind, Group, Result};
+use crate::{Error, Group, Result};
 
 /// The job's hold on a segment that this rank has not let go of, in case the program's handle never does.
 pub(crate) struct Open {
@@ -80,7 +80,7 @@ impl Segment<'_> {
     /// An error if another thread's shutdown has let go of it, and so released its locks.
     pub(super) fn check_open(&self) -> Result<()> {
         let is_open = self.job().open_segments.borrow().contains(self.place);
-        if is_open { Ok(()) } else { Err(Error::new(ErrorKind::Cancelled, "this rank has shut down")) }
+        if is_open { Ok(()) } else { Err(Error(has_shut_down())) }
     }
 
     fn let_go(&self) -> Result<()> {

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use nemra_base::{Error, ErrorKind, Rank, Result, notice};
 use nemra_bootstrap::Bootstrap;
-use nemra_channel::Directory;
+use nemra_channel::{Directory, has_shut_down};
 use nemra_netmod_bond::Host;
 
 use super::node_map::NodeMap;
@@ -30,7 +30,7 @@ impl Cards {
     }
 
     pub(crate) fn bootstrap(&mut self) -> Result<&mut Bootstrap> {
-        self.bootstrap.as_mut().ok_or_else(|| Error::new(ErrorKind::Cancelled, "this rank has shut down"))
+        self.bootstrap.as_mut().ok_or_else(has_shut_down)
     }
 
     /// Ends the job, or only this process if it has left.
