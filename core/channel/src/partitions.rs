@@ -26,6 +26,9 @@ const MOST_PIECES: u32 = 64;
 /// The tags of a send start at `MOST_PIECES` times a number below this.
 const NUMBERS: u32 = Key::ANY_TAG / MOST_PIECES;
 
+/// In place of the count of a piece's missing partitions, once the piece has been sent.
+const SENT: usize = usize::MAX;
+
 /// One side of a partitioned message. It must go back to `release_partitioned`.
 #[derive(Clone, Copy, Debug)]
 pub struct Partitioned(usize);
@@ -63,7 +66,7 @@ struct Side {
 struct Readiness {
     is_ready: Vec<bool>,
     per_piece: usize,
-    /// By piece, how many of its partitions are not ready.
+    /// By piece, how many of its partitions are not ready, or `SENT`.
     missing: Vec<usize>,
 }
 
@@ -142,11 +145,13 @@ impl Partitions {
         let mut is_ready = Vec::new();
         limits::reserve(&mut is_ready, count, "for partitions")?;
         side.readiness = Some(Readiness { is_ready, per_piece, missing: Vec::new() });
-        // In turn, since the pieces of a send that has been released may still wait for their receive.
-        while {
+        // Numbers are taken in turn, since the pieces of a send that has been released may still wait for their receive.
+        loop {
             self.last_number = (self.last_number + 1) % NUMBERS;
-            !self.numbers_in_use.insert(self.last_number)
-        } {}
+            if self.numbers_in_use.insert(self.last_number) {
+                break;
+            }
+        }
         let piece_len = (len / count.max(1) * per_piece).max(1) as u64;
         let offer = *side.offer.insert(Offer { len: len as u64, piece_len, number: self.last_number.into() });
         services.post(key.peer, wire::PARTITIONS, key.word, bytemuck::bytes_of(&offer));
@@ -196,14 +201,14 @@ impl Partitions {
         side.op
     }
 
-    pub(crate) fn mark_ready(&mut self, it: Partitioned, mut partitions: Range<usize>) -> Result<()> {
+    pub(crate) fn mark_ready(&mut self, it: Partitioned, partitions: Range<usize>) -> Result<()> {
         let side = &mut self.sides[it.0];
         side.check(&partitions)?;
         let readiness = side.readiness.as_mut().ok_or_else(|| invalid("only a send's partitions can be made ready"))?;
         if let Some(twice) = partitions.clone().find(|&partition| readiness.is_ready[partition]) {
             return Err(invalid(format!("partition {twice} is ready already")));
         }
-        for partition in &mut partitions {
+        for partition in partitions {
             readiness.is_ready[partition] = true;
             readiness.missing[partition / readiness.per_piece] -= 1;
         }
@@ -215,7 +220,7 @@ impl Partitions {
         let side = &mut self.sides[it.0];
         let missing = &mut side.readiness.as_mut().filter(|_| side.is_open)?.missing;
         let index = missing.iter().position(|&missing| missing == 0)?;
-        missing[index] = usize::MAX;
+        missing[index] = SENT;
         // The send may poll, and hear of a failure that closes the start. It must not end before the piece.
         services.ops.add_share(side.op);
         let (key, data) = side.piece(side.offer?, index);
@@ -226,7 +231,7 @@ impl Partitions {
         let side = &mut self.sides[it.0];
         side.pieces[index] = services.ops.adopt(op, side.op);
         services.ops.end_share(side.op, Ok(()));
-        if side.readiness.iter().flat_map(|it| &it.missing).all(|&missing| missing == usize::MAX) {
+        if side.readiness.iter().flat_map(|it| &it.missing).all(|&missing| missing == SENT) {
             side.close(services, Ok(()));
         }
     }

@@ -189,14 +189,15 @@ pub(crate) fn on_clear(services: &mut Services, receiver: Rank, body: &[u8]) -> 
         let part = services.ops.start_part(op);
         services.enqueue(receiver, Outgoing::new(Header { handler, word: receive }, &[], data, form, Some(part)));
     };
-    if !is_valid || data.is_empty() {
-    } else if takes_offers != 0 && data.has_gaps() && data.has_blocks_of(LONG_BLOCK) {
-        data.for_each_block(|_, block| post(wire::BLOCK, block.into(), Form::Block));
-    } else {
-        post(wire::PIECE, data, Form::Stream);
+    if is_valid && !data.is_empty() {
+        if takes_offers != 0 && data.has_gaps() && data.has_blocks_of(LONG_BLOCK) {
+            data.for_each_block(|_, block| post(wire::BLOCK, block.into(), Form::Block));
+        } else {
+            post(wire::PIECE, data, Form::Stream);
+        }
     }
     let refusal = || Malformed("it asks for data that was not announced");
-    // Otherwise this share is the offer's.
+    // Data without gaps has been offered, and the fetch that ends the offer then ends the send.
     if whole.has_gaps() {
         let cause = || refusal().into_failure(services.rank, receiver, wire::CLEAR);
         services.ops.end_share(op, is_valid.then_some(()).ok_or_else(cause));

@@ -287,7 +287,9 @@ impl<'a> Builder<'a> {
     pub(crate) fn combine(&mut self, out: Span, left: Span, right: Span) {
         assert!(out.len == left.len && out.len == right.len, "operands are equally long");
         if out.len == 0 {
-        } else if [out, left, right].into_iter().any(|span| self.has_gaps(span)) {
+            return;
+        }
+        if [out, left, right].into_iter().any(|span| self.has_gaps(span)) {
             self.combine_in_pieces(out, left, right);
         } else if !self.operands.two_address || out == right {
             self.steps.push(Step::Combine(Combination { out, left, right }));

@@ -56,7 +56,9 @@ impl Inner {
         impl Drop for Noted<'_> {
             fn drop(&mut self) {
                 let all = &mut self.0.endpoint().awaited;
-                all.iter().rposition(|&awaited| awaited == self.1).map(|index| all.swap_remove(index));
+                if let Some(index) = all.iter().rposition(|&awaited| awaited == self.1) {
+                    all.swap_remove(index);
+                }
             }
         }
 

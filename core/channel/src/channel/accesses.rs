@@ -105,9 +105,18 @@ impl<L: Local> Channel<L> {
         // see the note on races in `remote`.
         let is_done = unsafe {
             match (&what, &mapped, place.across) {
-                (What::Put(data, _), Some(memory), _) => (data.copy_to(memory), true).1,
-                (What::Get(into), Some(memory), _) => (memory.copy_to(into), true).1,
-                (What::Update(update), Some(memory), _) => (update.apply(memory, segment.guard(member)), true).1,
+                (What::Put(data, _), Some(memory), _) => {
+                    data.copy_to(memory);
+                    true
+                }
+                (What::Get(into), Some(memory), _) => {
+                    memory.copy_to(into);
+                    true
+                }
+                (What::Update(update), Some(memory), _) => {
+                    update.apply(memory, segment.guard(member));
+                    true
+                }
                 (What::Put(data, _), _, Some(across)) => across.copy(local, buffers, Direction::ToPeer, data, &target),
                 (What::Get(into), _, Some(across)) => across.copy(local, buffers, Direction::FromPeer, into, &target),
                 _ => false,

@@ -126,7 +126,10 @@ impl Update<Data> {
             unsafe {
                 let gather = |data: &Data, room: RawBuf| {
                     let in_place = data.as_contiguous().map(|whole| whole.skip(position).first(len));
-                    in_place.unwrap_or_else(|| (data.pack_into(position, room.first(len)), room.first(len)).1)
+                    in_place.unwrap_or_else(|| {
+                        data.pack_into(position, room.first(len));
+                        room.first(len)
+                    })
                 };
                 let (elements, operand) = (gather(memory, for_elements), gather(&self.operand, for_operand));
                 self.previous.unpack(position, elements.as_slice());

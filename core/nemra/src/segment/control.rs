@@ -51,7 +51,9 @@ impl Segment<'_> {
                 if let Some(limit) = endpoint.policy.hang_report.filter(|_| !has_reported) {
                     let waited = began.get_or_insert_with(Instant::now).elapsed();
                     has_reported = waited >= limit;
-                    has_reported.then(|| endpoint.report_long_wait(waited));
+                    if has_reported {
+                        endpoint.report_long_wait(waited);
+                    }
                 }
             });
         }

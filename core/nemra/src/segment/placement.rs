@@ -97,7 +97,10 @@ fn lead(group: &Group<'_>, others: &[usize], wanted: usize) -> Result<(Rc<dyn Sh
     };
     let mut offsets = Vec::from_iter([wanted].into_iter().chain(wishes).map(place));
     let allocate = |len| group.job.endpoint().channel.transports().local().allocate(len);
-    let piece = allocate(end).or_else(|_| (offsets.fill(0), allocate(header)).1);
+    let piece = allocate(end).or_else(|_| {
+        offsets.fill(0);
+        allocate(header)
+    });
     let (place, len) = piece.as_ref().map_or((0, 0), |piece| (piece.place(), piece.memory().len()));
     for (&other, &offset) in others.iter().zip(&offsets[1..]) {
         let _ = group.send_one(other, 0, Assignment { place, len, offset });

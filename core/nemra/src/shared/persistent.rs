@@ -60,7 +60,10 @@ impl<B> Persistent<B> {
 
     /// As [`crate::Persistent::into_buffer`].
     pub fn into_buffer(self) -> Result<B, BufferError<B>> {
-        self.0.consume(|(place, request)| (drop(place), request.into_buffer()).1)
+        self.0.consume(|(place, request)| {
+            drop(place);
+            request.into_buffer()
+        })
     }
 }
 

@@ -34,6 +34,7 @@ struct Waiter<'a> {
 pub(super) struct Waiters(RefCell<Vec<*const Waiter<'static>>>);
 
 impl Waiters {
+    /// Visits the waiters whose wait is not over, until `visit` returns false.
     fn each(&self, mut visit: impl FnMut(&Waiter<'_>) -> bool) {
         let all = self.0.borrow();
         // SAFETY: a waiter leaves the list before its wait returns.
@@ -56,12 +57,18 @@ impl Waiters {
     pub(super) fn rouse_one(&self, suits: impl Fn(Instant) -> bool) {
         self.each(|waiter| {
             let is_chosen = waiter.is_parked.get() && suits(waiter.began);
-            is_chosen.then(|| waiter.seat.signal()).is_none()
+            if is_chosen {
+                waiter.seat.signal();
+            }
+            !is_chosen
         });
     }
 
     pub(super) fn rouse_all(&self) {
-        self.each(|waiter| (waiter.seat.signal(), true).1);
+        self.each(|waiter| {
+            waiter.seat.signal();
+            true
+        });
     }
 }
 
