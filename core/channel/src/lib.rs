@@ -13,8 +13,8 @@
 //! | What the transports call | `inbox` |
 //! | What concerns several protocols | `protocols` |
 //! | What builds on tagged messages | `partitions` |
-//! | The protocols | `receive`, `remote`, `failure`, `revocation`, `agreement`, `shutdown`, `router`, `assembly`, `streams`, `query` |
-//! | What those build on | `active`, `rendezvous`, `fallback` |
+//! | The protocols | `receive`, `remote`, `failure`, `revocation`, `agreement`, `shutdown`, `paths`, `assembly`, `streams`, `query` |
+//! | What those build on | `active`, `rendezvous` |
 //! | What every protocol uses | `services`, which holds `send`, `peers`, `ops`, `buffers` and `deferred` |
 //! | Vocabulary | `transports`, `matching`, `wire`, `rejection`, `params` |
 //!

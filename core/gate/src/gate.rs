@@ -49,6 +49,7 @@ impl Gate {
             if ptr::eq(self.favourite.load(Relaxed), seat) {
                 return true;
             }
+            // Pairs with the Acquire in `end_favour`.
             seat.inside.store(0, Release);
         }
         self.lock(seat)
@@ -118,6 +119,7 @@ impl Gate {
         if self.has_light_fences && self.is_quiet() {
             self.favourite.store(ptr::from_ref(seat).cast_mut(), Relaxed);
         }
+        // Pairs with the Acquire in `lock`.
         self.holder.store(null_mut(), Release);
     }
 

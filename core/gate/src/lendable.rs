@@ -141,6 +141,7 @@ impl<T> DerefMut for Hold<'_, T> {
 impl<T> Drop for Hold<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
+        // Pairs with the Acquire in `visit`.
         self.0.is_held.store(false, Release);
     }
 }

@@ -1,5 +1,5 @@
-//! Every interleaving of the locks and the wake-up. Loom reports an access to a cell that is not ordered, and a thread
-//! that sleeps for ever.
+//! The interleavings of the locks and the wake-up, with up to three or four preemptions. Loom reports an access to a cell
+//! that is not ordered, and a thread that sleeps for ever.
 
 use std::time::Duration;
 

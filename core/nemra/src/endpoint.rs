@@ -37,6 +37,7 @@ const TICK: Duration = Duration::from_millis(1);
 const BLAME_EVERY: Duration = Duration::from_millis(500);
 /// A rank that only sends reads the clock once in this many flushes.
 const BURSTS_PER_LOOK: u32 = 16;
+/// Of the reads and the flushes of segments that have nothing to wait for, one in this many makes progress.
 const READS_PER_POLL: u32 = 256;
 const FLUSHES_PER_POLL: u32 = 16;
 

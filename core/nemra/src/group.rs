@@ -36,8 +36,8 @@ pub(crate) struct Roster {
     pub(crate) rank: usize,
     /// Each member's rank in the job.
     pub(crate) ranks: Rc<[Rank]>,
-    /// How many of them a message may name: all, or none once this rank has heard that the group is revoked. So that
-    /// costs a message no test of its own.
+    /// How many of them a message may name: all, or none once this rank has heard that the group is revoked. So the
+    /// check of the rank also checks for a revocation.
     reachable: Cell<usize>,
     /// How many of the members' failures the program has acknowledged.
     pub(crate) acknowledged: Cell<usize>,
@@ -129,15 +129,15 @@ impl Roster {
         self.team.get().map_or_else(|| self.enrol(endpoint, 0), |team| Ok(*team))
     }
 
-    /// Makes the team, whose collectives take the tags from `first_tag` on.
+    /// Makes the team, which counts its collectives from `first_call` on.
     #[cold]
-    pub(crate) fn enrol(&self, endpoint: &mut Endpoint, first_tag: u32) -> Result<TeamId> {
+    pub(crate) fn enrol(&self, endpoint: &mut Endpoint, first_call: u32) -> Result<TeamId> {
         if self.whole.is_some() {
             return Err(Error::invalid("one side of a group has no collectives; run them across the whole"));
         }
         let team = Team::new(self.collective_context(), self.ranks.clone(), self.rank, endpoint.nodes()?);
         let team = team.on_node(endpoint.placement).with_boards(endpoint.has_boards);
-        Ok(*self.team.get_or_init(|| endpoint.engine.add_team(team.counting_from(first_tag))))
+        Ok(*self.team.get_or_init(|| endpoint.engine.add_team(team.counting_from(first_call))))
     }
 
     #[cold]

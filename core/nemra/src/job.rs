@@ -71,7 +71,7 @@ impl Inner {
         self.endpoint.flag();
     }
 
-    /// Takes the gate, if there is one, for a caller that no front has let in.
+    /// Takes the gate, if there is one, for a caller that has come through no shared handle and no binding.
     pub(crate) fn enter(threads: &Option<Arc<Threads>>) -> Option<Turn<'_>> {
         threads.as_deref().map(Threads::enter)
     }

@@ -57,7 +57,7 @@ impl<L: Local> Channel<L> {
         self.has_work() || self.protocols.services.ops.any_pending_with(counts)
     }
 
-    /// A quick `is_busy`, which may also be true if it is not.
+    /// A quick `is_busy`. It may be true for an idle channel too.
     pub fn may_be_busy(&mut self) -> bool {
         self.protocols.services.ops.peak() > FEW || self.is_busy(false)
     }

@@ -40,7 +40,7 @@ pub struct Channel<L> {
     /// First, so that it is dropped before the memory that its operations use.
     transports: Transports<L>,
     protocols: Protocols,
-    /// Counts the tries of `direct`, in steps that make it wrap when one is to go the usual way.
+    /// Counts the receives that try the shortcut in `direct`. It wraps to zero when one must go the usual way.
     direct_receives: u8,
     /// A helper thread is the caller.
     is_lent: bool,

@@ -85,7 +85,8 @@ impl<L: Local> Channel<L> {
         self.protocols.receives.check_senders(&mut self.protocols.services, key)
     }
 
-    /// Like `check_senders`, for a caller that waits for any of `ops`: if all are such receives, it fails one.
+    /// Like `check_senders`, for a caller that waits for any of `ops`. If all are receives that no rank can match, it
+    /// fails the first.
     pub fn check_hopeless(&mut self, ops: impl IntoIterator<Item = OpId>) {
         let mut first = None;
         for op in ops {

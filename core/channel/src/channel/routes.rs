@@ -59,6 +59,7 @@ impl<L: Local> Channel<L> {
         }
     }
 
+    /// Finds out whether a peer lives that another rank has lost its path to.
     pub(super) fn doubt(&mut self, peer: Rank) {
         self.dial(peer);
         if self.protocols.services.peers.route(peer) == Route::Dialling {

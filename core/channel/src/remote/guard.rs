@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Release, SeqCst};
 use nemra_base::{Lock, Rank, RawBuf};
 use nemra_netmod::{Patience, SharedMemory};
 
-/// What each member has, by its offset. Each lies in a cache line of its own, but for the two flags.
+// The offsets within a member's guard. It has three cache lines: the lock, the two flags, and the member's own word.
 const CLOSED: usize = Lock::BYTES;
 const WITHDRAWN: usize = CLOSED + 8;
 const VISITING: usize = 2 * Lock::BYTES;
@@ -25,7 +25,7 @@ pub struct Guards {
 }
 
 impl Guards {
-    /// The shared memory that each member's takes.
+    /// The shared memory that each member's guard takes.
     pub const BYTES_EACH: usize = 3 * Lock::BYTES;
 
     /// The guards of `members`, which lie at the start of `piece`. They include `rank`, this one.
@@ -67,7 +67,7 @@ impl Guards {
     }
 }
 
-/// That of one member's part.
+/// The guard of one member's part.
 #[derive(Clone, Copy)]
 pub(crate) struct Guard<'a> {
     guards: &'a Guards,
@@ -91,6 +91,7 @@ impl<'a> Guard<'a> {
         let alone = || {
             self.shut(CLOSED);
             body();
+            // Pairs with the load of the flag in `visit_unless`.
             self.word(self.index, CLOSED).store(0, Release);
         };
         // SAFETY: the part's owner has initialised the lock before it told anybody of the part.
@@ -108,6 +109,7 @@ impl<'a> Guard<'a> {
         // Pairs with `shut`: either that sees this store, or this sees its flag.
         visiting.store(self.index as u64 + 1, SeqCst);
         let result = (self.word(self.index, flag).load(SeqCst) == 0).then(body);
+        // Pairs with the load in `shut`.
         visiting.store(0, Release);
         result
     }

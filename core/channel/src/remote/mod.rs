@@ -50,14 +50,15 @@ use crate::transports::Transports;
 const LONG_BLOCK: usize = 128 << 10;
 const FEW_BLOCKS: usize = 16;
 
-/// Picks the way for each access to memory that is not mapped here, and flushes both.
+/// Gives each access to memory that is not mapped here to the adapter or sends it in frames, and flushes both ways.
 pub(crate) struct RemoteMemory {
     exposures: Exposures,
     asking: Asking,
     serving: Serving,
     permits: Permits,
     adapter: Adapter,
-    /// By peer: a flush that waits until the adapter is idle or an update that waits for a permit, and all that has been started since.
+    /// By peer, what waits for the adapter. The first entry is a flush that needs it idle, or an update that needs a
+    /// permit. The rest were started later.
     lines: BTreeMap<Rank, VecDeque<Waiting>>,
 }
 

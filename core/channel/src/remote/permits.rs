@@ -13,7 +13,7 @@ use crate::rejection::Rejection::{self, Malformed};
 use crate::services::Services;
 use crate::wire;
 
-/// The one byte of a frame, whose word is the owner's name for the segment.
+// A frame's body is one of these bytes. Its word is the owner's name for the segment.
 const ASK_FOR_ADAPTER: u8 = 0;
 const ASK_FOR_OWNER: u8 = 1;
 const USE_ADAPTER: u8 = 2;

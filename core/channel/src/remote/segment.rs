@@ -26,7 +26,8 @@ pub enum Atomics {
     /// The owner's RDMA adapter, also for the owner itself and its neighbours on the node. An element that does not
     /// lie within one aligned word is updated as with [`Owner`](Self::Owner).
     ///
-    /// If all members have MPI or the shared handle, so is all of a part from its first update of an array on.
+    /// If all members use MPI or the shared handle, a part goes over to `Owner` for good with its first update that is
+    /// longer than 64 bytes or has gaps.
     Adapter,
     /// The CPUs of the owner's node. The owner acts for ranks that do not share the memory, when it calls nemra.
     Owner,

@@ -1,6 +1,7 @@
 //! From a collective's arguments to this rank's schedule.
 //!
-//! Every choice depends only on what all members know alike, so that their schedules fit together.
+//! Every choice depends only on what all members know alike, so that their schedules fit together. An algorithm writes
+//! its steps to a `Builder`, called `plan`, and names the members by their seats in a `Party`.
 #![forbid(unsafe_code)]
 
 mod across;

@@ -1,4 +1,4 @@
-//! The steps of a run that write to no peer, and read the boards of those on its node.
+//! The steps of a run that take a board, read those of the node's other members, and give it back.
 
 use nemra_base::{RawBuf, Result};
 use nemra_netmod::Local;

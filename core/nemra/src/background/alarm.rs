@@ -6,7 +6,7 @@ use nemra_base::{Rank, notice};
 
 use super::Helper;
 
-/// How long the program may stay away. It is longer than a tick, which puts the alarm off.
+/// How long the program may stay away. It exceeds the time between two ticks, each of which puts the alarm off.
 pub(super) const LONGEST_DELAY: Duration = Duration::from_micros(1400);
 /// The delay starts from this while threads or futures wait, and doubles whenever the program comes back within it.
 const SHORTEST_DELAY: Duration = Duration::from_micros(50);

@@ -14,7 +14,8 @@ use crate::call::{OpenCall, Purpose};
 use crate::group::Roster;
 use crate::{Error, ErrorKind, Group, Result};
 
-/// Like [`Group::subgroup`], for threads that may make several of the same ranks at once. Those differ in `group` or `tag`.
+/// Like [`Group::subgroup`], for threads that may make several subgroups of the same ranks at once. Such calls must
+/// differ in `group` or `tag`.
 ///
 /// It fails if `parent` is revoked, before or meanwhile.
 pub fn subgroup<'job>(

@@ -34,7 +34,8 @@ pub fn await_acknowledgements(job: &Job) {
     job.inner.endpoint().channel.await_acknowledgements();
 }
 
-/// Acknowledges the first `count` of those, and returns how many are so. With all, none fails a receive from any source.
+/// Acknowledges the first `count` of the [`failed_members`], and returns how many are now acknowledged. Once all are,
+/// they no longer fail or interrupt a receive from any source.
 pub fn acknowledge_failures(group: &Group<'_>, count: usize) -> usize {
     let (known, acknowledged) = (failed_members(group).len(), &group.roster.whole().acknowledged);
     acknowledged.update(|so_far| so_far.max(count.min(known)));

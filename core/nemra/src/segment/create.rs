@@ -117,7 +117,7 @@ fn join(group: &Group<'_>, own: &[Exposure; 2], all: &[Introduction]) -> Result<
     // Only mapping can fail.
     let agreed =
         if all.iter().any(|member| member.is_apart != 0) { group.allreduce(&mut culprit, Max) } else { Ok(()) };
-    // What is dropped on failure is as `Parts`.
+    // Like `Parts`, the two may be dropped only while the endpoint is held, so they are declared again after the hold.
     let _hold = group.job.endpoint();
     let (data, control) = (data, control);
     agreed?;

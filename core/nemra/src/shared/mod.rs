@@ -74,7 +74,7 @@
 //! - Any number may send, receive and wait at once. Messages from one thread to one rank keep their order.
 //! - A group's collectives must start in the same order at all members. Give each thread a [duplicate](Group::duplicate).
 //! - Handlers and reductions run on any thread, also while the program computes.
-//! - A receive that no other rank can meet any more goes on waiting, since another thread may send its message.
+//! - A receive that no other rank can match any more goes on waiting, since another thread may send its message.
 
 mod bound;
 mod collectives;
