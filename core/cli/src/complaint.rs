@@ -1,11 +1,13 @@
-//! How `bench` and `info` fail.
+//! How `bench` and `info` fail, and how all commands print.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use nemra::ErrorKind;
+
+use crate::identity::launcher_rank;
 
 /// How long the other ranks leave it to rank 0 to report a mistake that all of them probably see.
 const DEFERENCE: Duration = Duration::from_secs(1);
@@ -53,11 +55,6 @@ impl<B> From<nemra::BufferError<B>> for Complaint {
     fn from(failure: nemra::BufferError<B>) -> Self {
         nemra::Error::from(failure).into()
     }
-}
-
-/// The rank that a launcher has given this process, which is known before it joins.
-pub(crate) fn launcher_rank() -> Option<u32> {
-    ["PMI_RANK", "PMIX_RANK"].into_iter().find_map(|variable| env::var(variable).ok()?.parse().ok())
 }
 
 /// Prints a line on standard error in one write, so that those of several ranks do not mix.

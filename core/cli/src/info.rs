@@ -10,8 +10,9 @@ use nemra_base::params::Size;
 use serde::{Deserialize, Serialize};
 
 use crate::columns::columns;
-use crate::complaint::{Result, launcher_rank, print};
-use crate::joining::{JoinArgs, builder, gather, host_name};
+use crate::complaint::{Result, print};
+use crate::identity::{host_name, launcher_rank};
+use crate::joining::{JoinArgs, builder, gather};
 
 /// A matrix of more ranks would not fit a screen.
 const WIDEST: usize = 16;

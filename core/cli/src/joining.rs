@@ -47,10 +47,6 @@ pub(crate) fn builder(settings: &[(String, String)]) -> Builder {
     settings.iter().fold(Builder::new(), |builder, (name, value)| builder.set(name, value))
 }
 
-pub(crate) fn host_name() -> String {
-    nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned()
-}
-
 /// Gives rank 0 every rank's value, and the others none.
 pub(crate) fn gather<T: Serialize + DeserializeOwned>(world: &Group<'_>, mine: T) -> Result<Vec<T>> {
     if world.rank() != 0 {

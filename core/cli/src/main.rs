@@ -5,6 +5,7 @@
 mod bench;
 mod columns;
 mod complaint;
+mod identity;
 mod info;
 mod joining;
 mod manual;

@@ -36,7 +36,8 @@ use self::args::Format;
 use self::report::Report;
 use self::sweep::Plan;
 use self::test::Test;
-use crate::complaint::{Complaint, Result, launcher_rank, print, say};
+use crate::complaint::{Complaint, Result, print, say};
+use crate::identity::launcher_rank;
 use crate::joining::builder;
 use crate::run::launch;
 

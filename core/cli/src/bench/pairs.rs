@@ -15,7 +15,8 @@ use super::test::{Test, Unit};
 use super::timing::Crew;
 use crate::columns::columns;
 use crate::complaint::{Result, say};
-use crate::joining::{gather, host_name, share};
+use crate::identity::host_name;
+use crate::joining::{gather, share};
 
 /// There are many pairs, so their batches are this many times shorter.
 const HASTE: u32 = 8;

@@ -7,7 +7,8 @@ use nemra::Job;
 use serde::{Deserialize, Serialize};
 
 use crate::complaint::Result;
-use crate::joining::{gather, host_name};
+use crate::identity::host_name;
+use crate::joining::gather;
 
 /// Longer lists are cut short, except in JSON.
 const MOST_NAMED: usize = 4;

@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::str::FromStr;
 
 use super::Refusal;
-use crate::joining::host_name;
+use crate::identity::host_name;
 
 /// What is to be done with standard output and error.
 #[derive(Clone, Default)]

@@ -7,7 +7,7 @@ use std::path::Path;
 use nix::ifaddrs::getifaddrs;
 
 use super::{Refusal, text_file};
-use crate::joining::host_name;
+use crate::identity::host_name;
 
 /// One mention of a host.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -40,7 +40,7 @@ use self::files::{Files, Writer};
 use self::placement::Nodes;
 use self::program::Program;
 use crate::complaint::say;
-use crate::joining::host_name;
+use crate::identity::host_name;
 
 /// A job to start.
 #[derive(Default)]

@@ -12,7 +12,7 @@ use super::args::{ProgramArgs, Request};
 use super::binding::Binder;
 use super::hosts::{self, Host, ThisMachine};
 use super::slurm::Allocation;
-use crate::complaint::launcher_rank;
+use crate::identity::launcher_rank;
 
 pub(super) const MOST_RANKS: u32 = 1 << 20;
 

@@ -10,8 +10,8 @@ use nix::sched::sched_setaffinity;
 use nix::unistd::Pid;
 
 use super::words::{self, Decoded};
-use crate::complaint::{launcher_rank, say};
-use crate::joining::host_name;
+use crate::complaint::say;
+use crate::identity::{host_name, launcher_rank};
 use crate::run::Refusal;
 use crate::run::args::Request;
 use crate::run::binding::Binder;
