@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::str::FromStr;
 
-use super::Refusal;
+use super::{JobRank, Refusal};
 use crate::identity::host_name;
 
 /// What is to be done with standard output and error.
@@ -21,14 +21,6 @@ pub(crate) struct Files {
     /// Whether the launcher prints the output too.
     pub(super) copies: bool,
     pub(super) merges: bool,
-}
-
-/// The rank whose files are meant.
-#[derive(Clone, Copy)]
-pub(super) struct Writer {
-    pub(super) rank: u32,
-    pub(super) ranks: u32,
-    pub(super) program: usize,
 }
 
 impl Files {
@@ -57,7 +49,7 @@ impl Files {
         self.patterns != [None, None]
     }
 
-    fn paths(&self, Writer { rank, ranks, program }: Writer) -> [Option<PathBuf>; 2] {
+    fn paths(&self, JobRank { rank, ranks, program }: JobRank) -> [Option<PathBuf>; 2] {
         let width = (ranks - 1).to_string().len();
         let expand = |text: &str| {
             let text = text.replace("%r", &rank.to_string()).replace("%w", &format!("{rank:0width$}"));
@@ -68,9 +60,9 @@ impl Files {
     }
 
     /// Empties the files that earlier jobs have left. Ranks only append, since several may share a file.
-    pub(super) fn empty(&self, writers: impl Iterator<Item = Writer>) -> Result<(), Refusal> {
-        let writers = writers.take_while(|_| self.are_used());
-        let paths = HashSet::<_>::from_iter(writers.flat_map(|writer| self.paths(writer)).flatten());
+    pub(super) fn empty(&self, job_ranks: impl Iterator<Item = JobRank>) -> Result<(), Refusal> {
+        let job_ranks = job_ranks.take_while(|_| self.are_used());
+        let paths = HashSet::<_>::from_iter(job_ranks.flat_map(|job_rank| self.paths(job_rank)).flatten());
         // A name such as /dev/stdout may lead to a log that the launcher appends to.
         let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
         let own = ["/proc/self/fd/1", "/proc/self/fd/2"].map(|stream| identity(Path::new(stream)));
@@ -79,15 +71,15 @@ impl Files {
     }
 
     /// Empties those that are this rank's alone, for a node whose files the first launcher could not see.
-    pub(super) fn empty_own(&self, writer: Writer) -> Result<(), Refusal> {
+    pub(super) fn empty_own(&self, job_rank: JobRank) -> Result<(), Refusal> {
         let is_own = |pattern: &String| pattern.split("%%").any(|text| text.contains("%r") || text.contains("%w"));
         let patterns = self.patterns.clone().map(|pattern| pattern.filter(is_own));
-        Self { patterns, ..*self }.empty([writer].into_iter())
+        Self { patterns, ..*self }.empty([job_rank].into_iter())
     }
 
     /// Where a rank's standard output and error go, given where they would go without files.
-    pub(super) fn open(&self, writer: Writer, mut streams: [OwnedFd; 2]) -> Result<[OwnedFd; 2], Refusal> {
-        for (stream, path) in streams.iter_mut().zip(self.paths(writer)) {
+    pub(super) fn open(&self, job_rank: JobRank, mut streams: [OwnedFd; 2]) -> Result<[OwnedFd; 2], Refusal> {
+        for (stream, path) in streams.iter_mut().zip(self.paths(job_rank)) {
             let Some(path) = path else { continue };
             *stream = self.open_one(&path, stream).map_err(|cause| cannot_write(&path, cause))?;
         }

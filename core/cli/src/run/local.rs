@@ -24,21 +24,22 @@ pub(super) fn run(options: &RunOptions) -> Result<u8, Refusal> {
     if options.report_bindings {
         bindings.iter().enumerate().for_each(|(rank, binding)| say(&format!("rank {rank} {binding}")));
     }
-    options.files.empty(options.writers())?;
+    options.files.empty(options.each_rank())?;
 
     let prepare = |cause| Refusal::system("prepare the job", cause);
     let spawner = Spawner::new().map_err(prepare)?;
     let (mut forwarder, console) = Forwarder::new(options.label, options.files.are_used()).map_err(prepare)?;
     let mut supervisor = Supervisor::new(options, spawner.signals(), console).map_err(prepare)?;
-    for (writer, binding) in options.writers().zip(&bindings) {
-        let (rank, program) = (writer.rank, &programs[writer.program]);
+    for (job_rank, binding) in options.each_rank().zip(&bindings) {
+        let (rank, program) = (job_rank.rank, &programs[job_rank.program]);
         let cannot_start = |cause| program.cannot_start(rank, cause);
-        let [out, err] = options.files.open(writer, forwarder.attach(rank).map_err(cannot_start)?)?;
-        let mut command = program.command(Place { rank, local_rank: rank, local_ranks: ranks });
-        command.env("PMI_RANK", rank.to_string()).env("PMI_SIZE", ranks.to_string()).stdout(out).stderr(err);
-        command.stdin(options.input_of(rank)?);
+        let [out, err] = options.files.open(job_rank, forwarder.attach(rank).map_err(cannot_start)?)?;
+        let mut command = program.command(job_rank, Place { local_rank: rank, local_ranks: ranks });
+        command.stdin(options.input_of(rank)?).stdout(out).stderr(err);
         let started = spawner.spawn(command, binding);
-        started.and_then(|(process, socket)| supervisor.add(process, socket, writer.program)).map_err(cannot_start)?;
+        started
+            .and_then(|(process, socket)| supervisor.add(process, socket, job_rank.program))
+            .map_err(cannot_start)?;
     }
     forwarder.start().map_err(|cause| limits::no_thread("start the thread that forwards output", cause))?;
     supervisor.run().map_err(|cause| Refusal::system("supervise the job", cause))

@@ -36,7 +36,7 @@ use nemra_base::topology::{Level, allowed_cpus};
 use self::args::Request;
 use self::binding::{BindTo, Policy};
 use self::environment::Variables;
-use self::files::{Files, Writer};
+use self::files::Files;
 use self::placement::Nodes;
 use self::program::Program;
 use crate::complaint::say;
@@ -60,17 +60,27 @@ struct RunOptions {
     keep_going: bool,
 }
 
+/// One rank of a job.
+#[derive(Clone, Copy)]
+struct JobRank {
+    rank: u32,
+    /// The job's size.
+    ranks: u32,
+    /// The number of the program that it runs.
+    program: usize,
+}
+
 impl RunOptions {
     fn ranks(&self) -> u32 {
         self.programs.iter().map(|program| program.ranks).sum()
     }
 
     /// All ranks, in order.
-    fn writers(&self) -> impl Iterator<Item = Writer> {
+    fn each_rank(&self) -> impl Iterator<Item = JobRank> {
         let ranks = self.ranks();
         let programs = self.programs.iter().enumerate();
         let programs = programs.flat_map(|(number, program)| iter::repeat_n(number, program.ranks as usize));
-        (0..).zip(programs).map(move |(rank, program)| Writer { rank, ranks, program })
+        (0..).zip(programs).map(move |(rank, program)| JobRank { rank, ranks, program })
     }
 
     fn input_of(&self, rank: u32) -> Result<Stdio, Refusal> {

@@ -10,7 +10,7 @@ use nemra_bootstrap::PROGRAM_VARIABLE;
 use nix::unistd::{AccessFlags, access};
 
 use super::environment::{self, Variables};
-use super::{Refusal, RunOptions, limits};
+use super::{JobRank, Refusal, RunOptions, limits};
 
 /// Ranks inherit variables that begin with these whatever the options say, since start-up needs them.
 const ALWAYS_INHERITED: [&str; 5] = ["NEMRA_", "PMI", "SLURM_", "PATH", "HOME"];
@@ -31,10 +31,9 @@ pub(super) struct Program {
     pub(super) inherits: Option<Vec<OsString>>,
 }
 
-/// A rank's place in the job, and among the ranks of its node.
+/// A rank's place among the ranks of its node.
 #[derive(Clone, Copy)]
 pub(super) struct Place {
-    pub(super) rank: u32,
     pub(super) local_rank: u32,
     pub(super) local_ranks: u32,
 }
@@ -90,7 +89,11 @@ impl Program {
 }
 
 impl Prepared<'_> {
-    pub(super) fn command(&self, Place { rank, local_rank, local_ranks }: Place) -> Command {
+    pub(super) fn command(
+        &self,
+        JobRank { rank, ranks, .. }: JobRank,
+        Place { local_rank, local_ranks }: Place,
+    ) -> Command {
         let mut command = Command::new(&self.file);
         // Python, for one, finds its libraries by that name, which must therefore lead to the same file.
         if self.program.folder.is_none() && self.program.search_path.is_none() {
@@ -115,6 +118,7 @@ impl Prepared<'_> {
         ];
         command.envs(places.map(|(name, number)| (name, number.to_string()))).env_remove(PROGRAM_VARIABLE);
         command.envs(self.variables.iter().cloned());
+        command.env("PMI_RANK", rank.to_string()).env("PMI_SIZE", ranks.to_string());
         command
     }
 

@@ -108,7 +108,7 @@ fn input_past_prrte(nodes: &Nodes) -> Option<Given> {
 
 /// Replaces this process, so that signals, input and the exit status are the launcher's own.
 pub(super) fn run(command: &[OsString], options: &RunOptions) -> Result<Infallible, Refusal> {
-    options.files.empty(options.writers())?;
+    options.files.empty(options.each_rank())?;
     let mut launcher = Command::new(&command[0]);
     // If this process is a rank of another job, its number must not pass for that of a new rank.
     for variable in [TIMEOUT_VARIABLE, "PMI_FD", "PMI_RANK", "PMI_SIZE"] {

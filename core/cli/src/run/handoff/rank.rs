@@ -22,34 +22,30 @@ pub(in crate::run) fn become_rank(words: &[String]) -> Result<Infallible, Refusa
     let Decoded { sections, runs } = words::decode(words).ok_or_else(misused)?;
     let request = Request::of(sections)?;
     let options = request.options(&Vec::from_iter(request.programs.iter().map(|it| it.ranks.unwrap_or(1))))?;
-    let place = find_place(&runs).ok_or_else(misused)?;
-    let writer = options.writers().nth(place.rank as usize).ok_or_else(misused)?;
-    let program = options.programs[writer.program].prepare(&options)?;
+    let rank = launcher_rank().ok_or_else(misused)?;
+    let place = find_place(rank, &runs).ok_or_else(misused)?;
+    let job_rank = options.each_rank().nth(rank as usize).ok_or_else(misused)?;
+    let program = options.programs[job_rank.program].prepare(&options)?;
 
     let bindings = Binder::here(&options.binding)?.bind(place.local_ranks as usize, options.threads())?;
     let binding = &bindings[place.local_rank as usize];
     let bound = binding.mask().and_then(|mask| mask.map_or(Ok(()), |mask| sched_setaffinity(Pid::this(), &mask)));
     bound.map_err(|cause| Refusal::system("bind the rank", cause))?;
     if options.report_bindings {
-        say(&format!("rank {} on {} {binding}", place.rank, host_name()));
+        say(&format!("rank {rank} on {} {binding}", host_name()));
     }
 
     let own =
         |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().map_err(|it| Refusal::system("use the output", it));
-    options.files.empty_own(writer)?;
-    let [out, err] = options.files.open(writer, [own(&io::stdout())?, own(&io::stderr())?])?;
-    let mut command = program.command(place);
-    command
-        .env(PROGRAM_VARIABLE, writer.program.to_string())
-        .stdin(options.input_of(place.rank)?)
-        .stdout(out)
-        .stderr(err);
-    command.env("PMI_RANK", place.rank.to_string()).env("PMI_SIZE", writer.ranks.to_string());
-    Err(program.cannot_start(place.rank, command.exec()))
+    options.files.empty_own(job_rank)?;
+    let [out, err] = options.files.open(job_rank, [own(&io::stdout())?, own(&io::stderr())?])?;
+    let mut command = program.command(job_rank, place);
+    command.env(PROGRAM_VARIABLE, job_rank.program.to_string()).stdin(options.input_of(rank)?).stdout(out).stderr(err);
+    Err(program.cannot_start(rank, command.exec()))
 }
 
-fn find_place(runs: &[(u32, u32)]) -> Option<Place> {
-    let rank = launcher_rank()?;
+/// `runs` are as in [`Decoded`].
+fn find_place(rank: u32, runs: &[(u32, u32)]) -> Option<Place> {
     let neighbours: Vec<u32> = if runs.is_empty() {
         env::var("SLURM_GTIDS").ok()?.split(',').map(|rank| rank.parse().ok()).collect::<Option<_>>()?
     } else {
@@ -58,5 +54,5 @@ fn find_place(runs: &[(u32, u32)]) -> Option<Place> {
         (0..).zip(&nodes).filter(|(_, node)| *node == own).map(|(rank, _)| rank).collect()
     };
     let local_rank = neighbours.iter().position(|neighbour| *neighbour == rank)? as u32;
-    Some(Place { rank, local_rank, local_ranks: neighbours.len() as u32 })
+    Some(Place { local_rank, local_ranks: neighbours.len() as u32 })
 }
