@@ -10,7 +10,7 @@ use nemra_base::params::Size;
 use serde::{Deserialize, Serialize};
 
 use crate::columns::columns;
-use crate::complaint::{Result, print};
+use crate::error::{Result, print};
 use crate::identity::{host_name, launcher_rank};
 use crate::joining::{JoinArgs, builder, gather};
 
@@ -90,12 +90,12 @@ struct RankEntry {
     /// To each rank.
     routes: Vec<String>,
     /// To the ranks of other nodes.
-    rails: Vec<Reach>,
+    rails: Vec<PeerRails>,
 }
 
 /// A run of peers to which the same rails lead.
 #[derive(Serialize, Deserialize)]
-struct Reach {
+struct PeerRails {
     first: usize,
     last: usize,
     rails: Vec<RailEntry>,
@@ -141,20 +141,20 @@ fn join(builder: Builder, is_rank: bool) -> Result<Option<Job>> {
 /// Connects every pair of ranks. Only rank 0 gets the result.
 fn survey(job: Job, netmods: &[NetmodEntry]) -> Result<Option<JobEntry>> {
     let routes = (0..job.size()).map(|peer| job.route(peer).map(String::from)).collect::<Result<_, _>>()?;
-    let own = RankEntry { host: host_name(), netmods: netmods.to_vec(), routes, rails: reaches(&job)? };
+    let own = RankEntry { host: host_name(), netmods: netmods.to_vec(), routes, rails: rails_by_peer(&job)? };
     let ranks = gather(&job.world(), own)?;
     let entry = job.bootstrap().filter(|_| job.rank() == 0).map(|bootstrap| JobEntry { bootstrap, ranks });
     job.shutdown()?;
     Ok(entry)
 }
 
-fn reaches(job: &Job) -> Result<Vec<Reach>> {
-    let mut all = Vec::<Reach>::new();
+fn rails_by_peer(job: &Job) -> Result<Vec<PeerRails>> {
+    let mut all = Vec::<PeerRails>::new();
     for peer in 0..job.size() {
         let rails = Vec::from_iter(job.rails(peer)?.iter().map(RailEntry::from));
         match all.last_mut() {
             Some(run) if run.rails == rails => run.last = peer,
-            _ => all.push(Reach { first: peer, last: peer, rails }),
+            _ => all.push(PeerRails { first: peer, last: peer, rails }),
         }
     }
     all.retain(|run| !run.rails.is_empty());
@@ -260,7 +260,7 @@ impl JobEntry {
     fn rails_text(&self) -> String {
         let mut rows = vec![["rank", "to", "rails, the best first"].map(String::from).to_vec()];
         for (rank, entry) in self.ranks.iter().enumerate() {
-            for Reach { first, last, rails } in &entry.rails {
+            for PeerRails { first, last, rails } in &entry.rails {
                 let rails = Vec::from_iter(rails.iter().map(|rail| format!("{} ({})", rail.label, rail.state)));
                 rows.push(vec![rank.to_string(), span(*first, *last), rails.join(", ")]);
             }

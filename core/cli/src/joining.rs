@@ -5,7 +5,7 @@ use nemra::{Builder, Group};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::complaint::{Complaint, Result};
+use crate::error::{CommandError, Result};
 
 const GATHER: u32 = 100;
 
@@ -69,5 +69,5 @@ fn send(world: &Group<'_>, to: usize, value: &impl Serialize) -> Result<()> {
 
 fn receive<T: DeserializeOwned>(world: &Group<'_>, from: usize) -> Result<T> {
     serde_json::from_slice(&world.recv_vec::<u8>(from, GATHER)?.0)
-        .map_err(|_| Complaint::Usage(format!("rank {from} runs another command; give all ranks the same")))
+        .map_err(|_| CommandError::Usage(format!("rank {from} runs another command; give all ranks the same")))
 }

@@ -4,7 +4,7 @@
 
 mod bench;
 mod columns;
-mod complaint;
+mod error;
 mod identity;
 mod info;
 mod joining;
@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::complaint::Complaint;
+use self::error::CommandError;
 use self::run::Invocation;
 
 const EXAMPLES: &str = "\
@@ -61,12 +61,12 @@ fn main() -> ExitCode {
         return run::main(words.into_iter().skip(2), Invocation::Run);
     }
     let outcome = match Cli::parse_from(words).command {
-        Command::Run(_) => Err(Complaint::Usage("`run` must be the first argument".to_owned())),
+        Command::Run(_) => Err(CommandError::Usage("`run` must be the first argument".to_owned())),
         Command::Bench(args) => args.run(),
         Command::Info(args) => args.run(),
         Command::Rank { words } => return run::rank(&words),
         Command::Manual { share } => manual::write(Cli::command(), &share)
-            .map_err(|cause| Complaint::Failure(format!("cannot write to {}: {cause}", share.display()))),
+            .map_err(|cause| CommandError::Failure(format!("cannot write to {}: {cause}", share.display()))),
     };
-    outcome.map_or_else(Complaint::report, |()| ExitCode::SUCCESS)
+    outcome.map_or_else(CommandError::report, |()| ExitCode::SUCCESS)
 }

@@ -9,7 +9,7 @@ use nemra_base::params::{Size, Value};
 
 use super::test::Test;
 use crate::joining::JoinArgs;
-use crate::run::MAX_RANKS;
+use crate::run::MAX_LOCAL_RANKS;
 
 const LARGEST: Size = Size(8 << 30);
 
@@ -55,7 +55,7 @@ pub(crate) struct BenchArgs {
     pub(super) plot: Option<PathBuf>,
 
     /// The number of ranks to start [default: 2]
-    #[arg(short = 'n', long = "np", value_name = "N", value_parser = value_parser!(u32).range(2..=MAX_RANKS as i64))]
+    #[arg(short = 'n', long = "np", value_name = "N", value_parser = value_parser!(u32).range(2..=MAX_LOCAL_RANKS as i64))]
     pub(super) ranks: Option<u32>,
 
     /// Use buffers that stay registered with the RDMA adapter, in place of plain memory

@@ -10,8 +10,8 @@ use nemra::{Group, Job, Persistent, Registered, Sum};
 use super::memory::{allocate, mark_ends, require};
 use super::sweep::Plan;
 use super::test::Test;
-use super::timing::{Crew, Timing, Workload};
-use crate::complaint::Result;
+use super::timing::{Participants, Timing, Workload};
+use crate::error::Result;
 
 const ROOT: usize = 0;
 /// Where data flows one way, ranks meet once in this many rounds, so that none runs far ahead and floods another.
@@ -93,7 +93,7 @@ impl Shape {
     }
 
     fn time(self, world: &Group<'_>, plan: &Plan, form: impl Form) -> Result<Timing> {
-        Crew::everyone(world).time(&mut Rounds { shape: self, world, form }, plan.batch)
+        Participants::everyone(world).time(&mut Rounds { shape: self, world, form }, plan.batch)
     }
 }
 

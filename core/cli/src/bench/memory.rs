@@ -5,13 +5,13 @@ use std::ops::DerefMut;
 use memmap2::MmapMut;
 use nemra::Job;
 
-use crate::complaint::{Complaint, Result};
+use crate::error::{CommandError, Result};
 
 /// Zeroed bytes that start on a page.
 pub(super) type Memory = Box<dyn DerefMut<Target = [u8]>>;
 
 pub(super) fn allocate(job: &Job, len: usize, registered: bool) -> Result<Memory> {
-    let failure = |cause| Complaint::Failure(format!("cannot allocate {len} bytes: {cause}; use smaller --sizes"));
+    let failure = |cause| CommandError::Failure(format!("cannot allocate {len} bytes: {cause}; use smaller --sizes"));
     let mut memory: Memory =
         if registered { Box::new(job.alloc::<u8>(len)?) } else { Box::new(MmapMut::map_anon(len).map_err(failure)?) };
     // Pages that were never written are all one page, which would flatter a sender.
@@ -55,8 +55,8 @@ pub(super) fn require(holds: bool) -> Result<()> {
 }
 
 #[cold]
-fn wrong_data() -> Complaint {
-    Complaint::Failure("the data that arrived is not what was sent".to_owned())
+fn wrong_data() -> CommandError {
+    CommandError::Failure("the data that arrived is not what was sent".to_owned())
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use nemra::{Group, Job};
 
 use super::memory::{Memory, allocate, fill, has_ends, is_filled, mark_ends, require};
 use super::timing::Workload;
-use crate::complaint::Result;
+use crate::error::Result;
 
 const DATA: u32 = 1;
 const ACKNOWLEDGE: u32 = 2;

@@ -36,7 +36,7 @@ use self::args::Format;
 use self::report::Report;
 use self::sweep::Plan;
 use self::test::Test;
-use crate::complaint::{Complaint, Result, print, say};
+use crate::error::{CommandError, Result, print, say};
 use crate::identity::launcher_rank;
 use crate::joining::builder;
 use crate::run::launch;
@@ -65,7 +65,9 @@ impl BenchArgs {
 
         if let Some(path) = &output.plot {
             if plan.tests == [Test::Pairs] {
-                return Err(Complaint::Usage("`pairs` prints a matrix and has no plot; leave out --plot".to_owned()));
+                return Err(CommandError::Usage(
+                    "`pairs` prints a matrix and has no plot; leave out --plot".to_owned(),
+                ));
             }
             if launcher_rank().unwrap_or(0) == 0 && matches!(&*setting(&builder, "rank")?, "" | "0") {
                 plot::check(path)?;
@@ -84,10 +86,10 @@ impl BenchArgs {
             say(&format!("this is one job, which takes its best routes among {list}; run one per netmod to compare"));
         }
         // A rank that has failed must not wait for the others to shut down.
-        let report = sweep::run(&job, &plan).unwrap_or_else(|complaint| match complaint {
-            Complaint::Usage(message) => job.abort(2, &message),
-            Complaint::Failure(message) => job.abort(1, &message),
-            Complaint::Exit(_) => unreachable!("a sweep prints no result"),
+        let report = sweep::run(&job, &plan).unwrap_or_else(|error| match error {
+            CommandError::Usage(message) => job.abort(2, &message),
+            CommandError::Failure(message) => job.abort(1, &message),
+            CommandError::Exit(_) => unreachable!("a sweep prints no result"),
         });
         job.shutdown()?;
         match self.hand_over {
@@ -105,9 +107,9 @@ fn setting(builder: &Builder, name: &str) -> Result<String> {
 
 fn check_size(job: &Job, asked: Option<u32>) -> Result<()> {
     match (job.size(), asked) {
-        (1, _) => Err(Complaint::Usage("a benchmark needs two ranks or more, and this job has one".to_owned())),
+        (1, _) => Err(CommandError::Usage("a benchmark needs two ranks or more, and this job has one".to_owned())),
         (size, Some(asked)) if size != asked as usize => {
-            Err(Complaint::Usage(format!("this job already has {size} ranks; leave out `-n {asked}`")))
+            Err(CommandError::Usage(format!("this job already has {size} ranks; leave out `-n {asked}`")))
         }
         _ => Ok(()),
     }
@@ -124,8 +126,8 @@ fn compare(plan: &Plan, ranks: u32, settings: &[(String, String)], output: &Outp
                 report.merge(more);
             }
             // What the earlier jobs measured is still worth having.
-            Err(complaint) if !report.results.is_empty() => return output.deliver(&report).and(Err(complaint)),
-            Err(complaint) => return Err(complaint),
+            Err(error) if !report.results.is_empty() => return output.deliver(&report).and(Err(error)),
+            Err(error) => return Err(error),
         }
     }
     output.deliver(&report)
@@ -139,7 +141,7 @@ fn netmods(builder: &Builder) -> Result<Vec<&'static str>> {
     let mut names: Vec<_> = builder.netmods()?.iter().filter(is_wanted).map(Netmod::name).collect();
     names.sort_by_key(|name| selection.find(name).filter(|_| by_name));
     if names.is_empty() {
-        return Err(Complaint::Usage("no usable netmod is left to measure; `nemra info` lists them".to_owned()));
+        return Err(CommandError::Usage("no usable netmod is left to measure; `nemra info` lists them".to_owned()));
     }
     Ok(names)
 }
@@ -151,7 +153,7 @@ fn check_memory(plan: &Plan, ranks: u32) -> Result<()> {
         let needed = test.memory(largest, ranks as usize);
         if needed > installed / 4 * 3 {
             let (largest, needed, installed) = (Size(largest), needed >> 20, installed >> 20);
-            return Err(Complaint::Usage(format!(
+            return Err(CommandError::Usage(format!(
                 "{test} at {largest} on {ranks} ranks needs {needed} MiB, and this machine has {installed} MiB in all; \
                  use smaller --sizes"
             )));
@@ -163,19 +165,19 @@ fn check_memory(plan: &Plan, ranks: u32) -> Result<()> {
 fn run_job(plan: &Plan, ranks: u32, settings: &[(String, String)], netmod: &str) -> Result<Report> {
     // The ranks inherit it, and nothing is left on disk however they end.
     let results = File::from(memfd_create("results", MFdFlags::empty()).map_err(hand_over_failure)?);
-    let program = env::current_exe().map_err(|cause| Complaint::Failure(format!("cannot find nemra: {cause}")))?;
+    let program = env::current_exe().map_err(|cause| CommandError::Failure(format!("cannot find nemra: {cause}")))?;
     let mut arguments = vec!["bench".to_owned(), format!("--hand-over=/proc/self/fd/{}", results.as_raw_fd())];
     arguments.extend(plan.arguments());
     let settings = settings.iter().cloned().chain([("netmods".to_owned(), netmod.to_owned())]);
     let command = [program.into()].into_iter().chain(arguments.into_iter().map(Into::into));
     match launch(ranks, command.collect(), settings.collect()) {
         ExitCode::SUCCESS => serde_json::from_reader(io::BufReader::new(results)).map_err(hand_over_failure),
-        status => Err(Complaint::Exit(status)),
+        status => Err(CommandError::Exit(status)),
     }
 }
 
-fn hand_over_failure(cause: impl std::fmt::Display) -> Complaint {
-    Complaint::Failure(format!("cannot take the results from rank 0: {cause}"))
+fn hand_over_failure(cause: impl std::fmt::Display) -> CommandError {
+    CommandError::Failure(format!("cannot take the results from rank 0: {cause}"))
 }
 
 impl Output {

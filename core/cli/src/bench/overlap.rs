@@ -10,8 +10,8 @@ use nix::time::ClockId;
 
 use super::memory::{Memory, fill, has_ends, is_filled, mark_ends, require};
 use super::messages::Link;
-use super::timing::{Crew, Workload};
-use crate::complaint::Result;
+use super::timing::{Participants, Workload};
+use crate::error::Result;
 
 const DATA: u32 = 1;
 const READY: u32 = 2;
@@ -70,11 +70,17 @@ impl Workload for Transfer<'_> {
 }
 
 /// The share in percent, at the first rank. With `is_send`, that rank is the sender.
-pub(super) fn measure(link: Link<'_>, crew: &Crew<'_>, is_send: bool, bytes: usize, batch: Duration) -> Result<f64> {
+pub(super) fn measure(
+    link: Link<'_>,
+    participants: &Participants<'_>,
+    is_send: bool,
+    bytes: usize,
+    batch: Duration,
+) -> Result<f64> {
     let (memory, sends) = (link.allocate(bytes)?, is_send == link.leads);
     let mut transfer = Transfer { link, memory, sends, computing: Duration::ZERO };
-    let alone = crew.time(&mut transfer, batch)?.median();
+    let alone = participants.time(&mut transfer, batch)?.median();
     transfer.computing = LEAST_COMPUTING + Duration::from_secs_f64(2.0 * alone);
-    let in_the_open = crew.time(&mut transfer, batch)?.median() - transfer.computing.as_secs_f64();
+    let in_the_open = participants.time(&mut transfer, batch)?.median() - transfer.computing.as_secs_f64();
     Ok((100.0 * (1.0 - in_the_open / alone)).clamp(0.0, 100.0).round())
 }

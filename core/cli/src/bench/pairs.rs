@@ -8,18 +8,18 @@ use nemra_base::params::Size;
 use serde::{Deserialize, Serialize};
 
 use super::messages::{Link, PingPong, Stream};
-use super::rails::{self, SLOW, Shown};
+use super::rails::{self, RailSpeed, SLOW};
 use super::report::{Row, figure};
 use super::sweep::Plan;
 use super::test::{Test, Unit};
-use super::timing::Crew;
+use super::timing::Participants;
 use crate::columns::columns;
-use crate::complaint::{Result, say};
+use crate::error::{Result, say};
 use crate::identity::host_name;
 use crate::joining::{gather, share};
 
 /// There are many pairs, so their batches are this many times shorter.
-const HASTE: u32 = 8;
+const BATCH_DIVISOR: u32 = 8;
 /// A matrix of more ranks would not fit a screen.
 const WIDEST: usize = 32;
 /// What sets the names of the survey's tests apart in CSV and JSON.
@@ -31,7 +31,7 @@ pub(super) struct Survey {
     pub(super) hosts: Vec<String>,
     pub(super) links: Vec<Measured>,
     slow_hosts: Vec<String>,
-    rails: Vec<Shown>,
+    rails: Vec<RailSpeed>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,16 +46,17 @@ pub(super) struct Measured {
 pub(super) fn survey(job: &Job, plan: &Plan) -> Result<Survey> {
     let (world, me, sizes) = (job.world(), job.rank(), Test::Pairs.sizes(&plan.sizes));
     let hosts = share(&world, gather(&world, host_name())?)?;
-    let (turns, mut links, mut shown) = (turns(&hosts), Vec::new(), Vec::new());
+    let (turns, mut links, mut speeds) = (turns(&hosts), Vec::new(), Vec::new());
     for (number, turn) in turns.iter().enumerate() {
         if me == 0 && number.is_multiple_of(turns.len().div_ceil(10)) {
             say(&format!("measuring pairs (turn {} of {})", number + 1, turns.len()));
         }
         if let Some(&(from, to)) = turn.iter().find(|(from, to)| me == *from || me == *to) {
-            let (link, crew) = (Link::new(job, from + to - me, plan.registered), Crew::pair(&world, from, to));
+            let (link, participants) =
+                (Link::new(job, from + to - me, plan.registered), Participants::pair(&world, from, to));
             let (netmod, small, large) = (job.route(link.peer)?, sizes[0], sizes[sizes.len() - 1]);
-            let latency = crew.time(&mut PingPong::new(link.clone(), small)?, plan.batch / HASTE)?;
-            let bandwidth = crew.time(&mut Stream::new(link, large, false)?, plan.batch / HASTE)?;
+            let latency = participants.time(&mut PingPong::new(link.clone(), small)?, plan.batch / BATCH_DIVISOR)?;
+            let bandwidth = participants.time(&mut Stream::new(link, large, false)?, plan.batch / BATCH_DIVISOR)?;
             let rows = [
                 Row::new(Test::Latency, netmod, small, 2, &latency),
                 Row::new(Test::Bandwidth, netmod, large, 2, &bandwidth),
@@ -63,12 +64,12 @@ pub(super) fn survey(job: &Job, plan: &Plan) -> Result<Survey> {
             let rows = rows.map(|row| Row { test: format!("{PREFIX}{}", row.test), ..row });
             links.extend(rows.into_iter().filter(|_| me == from).map(|row| Measured { row, from, to, slow: false }));
             if me == to {
-                shown.extend(rails::shown(job, from)?);
+                speeds.extend(rails::speeds(job, from)?);
             }
         }
-        Crew::everyone(&world).meet()?;
+        Participants::everyone(&world).meet()?;
     }
-    let rails = rails::judge(gather(&world, shown)?.into_iter().flatten().collect());
+    let rails = rails::judge(gather(&world, speeds)?.into_iter().flatten().collect());
     Ok(Survey { rails, ..Survey::judge(hosts, gather(&world, links)?.into_iter().flatten().collect()) })
 }
 

@@ -10,7 +10,7 @@ use plotters::prelude::*;
 
 use super::report::{Report, Row, Section};
 use super::test::Unit;
-use crate::complaint::{Complaint, Result};
+use crate::error::{CommandError, Result};
 
 const PANEL: (u32, u32) = (520, 380);
 /// The height of a line of the legend.
@@ -29,17 +29,20 @@ const GREY: RGBColor = RGBColor(70, 70, 70);
 /// Finds out before the sweep whether the plot can be saved, and changes nothing.
 pub(super) fn check(path: &Path) -> Result<()> {
     if path.extension().is_some_and(|extension| !extension.eq_ignore_ascii_case("svg")) {
-        return Err(Complaint::Usage(format!("plots are SVG; name the file {}", path.with_extension("svg").display())));
+        return Err(CommandError::Usage(format!(
+            "plots are SVG; name the file {}",
+            path.with_extension("svg").display()
+        )));
     }
     let is_new = !path.is_symlink() && !path.exists();
     let opened = File::options().append(true).create(true).open(path);
     let tidied = opened.and_then(|_| if is_new { fs::remove_file(path) } else { Ok(()) });
-    tidied.map_err(|cause| Complaint::Usage(cannot_write(path, cause)))
+    tidied.map_err(|cause| CommandError::Usage(cannot_write(path, cause)))
 }
 
 pub(super) fn save(report: &Report, path: &Path) -> Result<()> {
-    let svg = draw(report).map_err(|cause| Complaint::Failure(cannot_write(path, cause)))?;
-    fs::write(path, svg).map_err(|cause| Complaint::Failure(cannot_write(path, cause)))
+    let svg = draw(report).map_err(|cause| CommandError::Failure(cannot_write(path, cause)))?;
+    fs::write(path, svg).map_err(|cause| CommandError::Failure(cannot_write(path, cause)))
 }
 
 fn cannot_write(path: &Path, cause: impl std::fmt::Display) -> String {

@@ -1,4 +1,4 @@
-//! What each rail has shown in the survey of pairs, and the search for slow ones.
+//! The speed of each rail in the survey of pairs, and the search for slow ones.
 
 use std::collections::BTreeMap;
 
@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::report::figure;
 use super::test::Unit;
-use crate::complaint::Result;
+use crate::error::Result;
 
 /// A rail or a link is slow if it is this many times worse than the best quarter of those on its netmod.
 pub(super) const SLOW: f64 = 2.0;
 
 /// One rail between two ranks, as `rank` sees it.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Shown {
+pub(super) struct RailSpeed {
     rank: usize,
     peer: usize,
     netmod: String,
@@ -25,9 +25,9 @@ pub(super) struct Shown {
 }
 
 /// The rails that have just brought long messages from `peer`, and those that are down.
-pub(super) fn shown(job: &Job, peer: usize) -> Result<Vec<Shown>> {
-    let telling = job.rails(peer)?.into_iter().filter(|rail| rail.is_down() || rail.speed().is_some());
-    let shown = telling.map(|rail| Shown {
+pub(super) fn speeds(job: &Job, peer: usize) -> Result<Vec<RailSpeed>> {
+    let rails = job.rails(peer)?.into_iter().filter(|rail| rail.is_down() || rail.speed().is_some());
+    let speeds = rails.map(|rail| RailSpeed {
         rank: job.rank(),
         peer,
         netmod: rail.netmod().to_owned(),
@@ -35,11 +35,11 @@ pub(super) fn shown(job: &Job, peer: usize) -> Result<Vec<Shown>> {
         value: rail.speed().map(|speed| speed / 1e6),
         slow: false,
     });
-    Ok(shown.collect())
+    Ok(speeds.collect())
 }
 
 /// Marks the slow ones. A pair's only rail says no more than the pair's own figure, and so is left out.
-pub(super) fn judge(mut rails: Vec<Shown>) -> Vec<Shown> {
+pub(super) fn judge(mut rails: Vec<RailSpeed>) -> Vec<RailSpeed> {
     let mut counts = BTreeMap::<_, usize>::new();
     rails.iter().for_each(|rail| *counts.entry((rail.rank, rail.peer)).or_default() += 1);
     rails.retain(|rail| rail.value.is_none() || counts[&(rail.rank, rail.peer)] > 1);
@@ -53,9 +53,9 @@ pub(super) fn judge(mut rails: Vec<Shown>) -> Vec<Shown> {
 }
 
 /// One line for each slow or lost rail between two hosts, however many ranks they have.
-pub(super) fn findings(rails: &[Shown], hosts: &[String]) -> Vec<String> {
+pub(super) fn findings(rails: &[RailSpeed], hosts: &[String]) -> Vec<String> {
     let mut lines = BTreeMap::new();
-    for Shown { rank, peer, label, value, .. } in rails.iter().filter(|rail| rail.slow || rail.value.is_none()) {
+    for RailSpeed { rank, peer, label, value, .. } in rails.iter().filter(|rail| rail.slow || rail.value.is_none()) {
         let ends = format!("{label} of rank {rank} ({}) to rank {peer} ({})", hosts[*rank], hosts[*peer]);
         let line = match value {
             Some(value) => format!("slow rail: {ends}, {} {}", figure(*value), Unit::Megabytes),
@@ -74,7 +74,7 @@ mod tests {
     fn a_slow_or_lost_rail_is_named_once_for_two_hosts_and_a_lone_one_is_not() {
         let rail = |(rank, peer, label, value): (_, _, &str, _)| {
             let netmod = label.split(' ').next().unwrap().to_owned();
-            Shown { rank, peer, netmod, label: label.to_owned(), value, slow: false }
+            RailSpeed { rank, peer, netmod, label: label.to_owned(), value, slow: false }
         };
         let rails = [
             (2, 0, "tcp a", Some(100.0)),

@@ -8,8 +8,8 @@ use nemra::{Job, Segment, Sum};
 use super::memory::{Memory, allocate, fill, has_ends, is_filled, mark_ends, require};
 use super::sweep::Plan;
 use super::test::Test;
-use super::timing::{Crew, Timing, Workload};
-use crate::complaint::Result;
+use super::timing::{Participants, Timing, Workload};
+use crate::error::Result;
 
 /// What the ends of the target hold while it is read.
 const MARK: u8 = 0xA5;
@@ -18,7 +18,7 @@ const MARK: u8 = 0xA5;
 pub(super) fn time(job: &Job, plan: &Plan, test: Test, bytes: usize) -> Result<Option<Timing>> {
     let (world, target) = (job.world(), job.size() - 1);
     let segment = world.segment(if job.rank() == target { bytes } else { 0 })?;
-    let crew = Crew::pair(&world, 0, target);
+    let participants = Participants::pair(&world, 0, target);
     let timing = if job.rank() == 0 {
         let mut local = allocate(job, bytes, plan.registered)?;
         if test == Test::Get {
@@ -29,9 +29,9 @@ pub(super) fn time(job: &Job, plan: &Plan, test: Test, bytes: usize) -> Result<O
         if test == Test::Accumulate {
             cast_slice_mut(&mut local).fill(1.0f64);
         }
-        Some(crew.time(&mut Origin { segment: &segment, test, target, local, done: 0 }, plan.batch)?)
+        Some(participants.time(&mut Origin { segment: &segment, test, target, local, done: 0 }, plan.batch)?)
     } else {
-        (job.rank() == target).then(|| crew.time(&mut Target, plan.batch)).transpose()?
+        (job.rank() == target).then(|| participants.time(&mut Target, plan.batch)).transpose()?
     };
     segment.free()?;
     Ok(timing)

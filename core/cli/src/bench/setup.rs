@@ -6,7 +6,7 @@ use std::fs;
 use nemra::Job;
 use serde::{Deserialize, Serialize};
 
-use crate::complaint::Result;
+use crate::error::Result;
 use crate::identity::host_name;
 use crate::joining::gather;
 

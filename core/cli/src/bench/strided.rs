@@ -7,7 +7,7 @@ use nemra::{View, ViewMut};
 use super::memory::{Memory, fill, require};
 use super::messages::Link;
 use super::timing::Workload;
-use crate::complaint::Result;
+use crate::error::Result;
 
 const DATA: u32 = 1;
 

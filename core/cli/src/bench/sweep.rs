@@ -11,9 +11,9 @@ use super::messages::{ActivePingPong, Arrivals, Link, PingPong, Stream};
 use super::report::{Report, Row};
 use super::setup::Setup;
 use super::test::Test;
-use super::timing::{Crew, Timing, Workload};
+use super::timing::{Participants, Timing, Workload};
 use super::{collectives, overlap, pairs, remote, strided};
-use crate::complaint::{Complaint, Result, say};
+use crate::error::{CommandError, Result, say};
 use crate::joining::share;
 
 /// All that the ranks must agree on.
@@ -43,7 +43,7 @@ pub(super) fn run(job: &Job, plan: &Plan) -> Result<Report> {
     let first = share(&job.world(), mine.clone())?;
     if first != mine {
         let rank = job.rank();
-        return Err(Complaint::Usage(format!("rank {rank} runs `{mine}`, but rank 0 `{first}`; give all the same")));
+        return Err(CommandError::Usage(format!("rank {rank} runs `{mine}`, but rank 0 `{first}`; give all the same")));
     }
     let sweep = Sweep { job, plan, arrivals: Arrivals::register(job)? };
     let mut report = Report::default();
@@ -52,7 +52,7 @@ pub(super) fn run(job: &Job, plan: &Plan) -> Result<Report> {
             Test::Pairs => report.surveys.push(pairs::survey(job, plan)?),
             _ => sweep.test(test, &mut report.results)?,
         }
-        Crew::everyone(&job.world()).meet()?;
+        Participants::everyone(&job.world()).meet()?;
     }
     Ok(Report { setup: Setup::of(job)?, ..report })
 }
@@ -87,8 +87,8 @@ impl Sweep<'_> {
                     _ if test.is_collective() => collectives::time(job, plan, test, bytes, persistent).map(Some),
                     _ => self.between_two(test, bytes),
                 };
-                let timing = timing.map_err(|complaint| match complaint {
-                    Complaint::Failure(why) => Complaint::Failure(format!("in {name} at {}: {why}", Size(bytes))),
+                let timing = timing.map_err(|error| match error {
+                    CommandError::Failure(why) => CommandError::Failure(format!("in {name} at {}: {why}", Size(bytes))),
                     other => other,
                 })?;
                 rows.extend(timing.map(|it| Row { test: name.clone(), ..Row::new(test, &netmod, bytes, ranks, &it) }));
@@ -99,7 +99,7 @@ impl Sweep<'_> {
 
     /// `None` on a rank that has no part in it.
     fn between_two(&self, test: Test, bytes: usize) -> Result<Option<Timing>> {
-        let Some((link, crew)) = self.pair() else { return Ok(None) };
+        let Some((link, participants)) = self.pair() else { return Ok(None) };
         let mut workload: Box<dyn Workload> = match test {
             Test::Latency => Box::new(PingPong::new(link, bytes)?),
             Test::Bandwidth | Test::Rate => Box::new(Stream::new(link, bytes, false)?),
@@ -107,14 +107,14 @@ impl Sweep<'_> {
             Test::Active => Box::new(ActivePingPong::new(link, bytes, self.arrivals.clone())?),
             _ => unreachable!("{test} is no test of two ranks' messages"),
         };
-        crew.time(&mut *workload, self.plan.batch).map(Some)
+        participants.time(&mut *workload, self.plan.batch).map(Some)
     }
 
     fn overlap(&self, netmod: &str, rows: &mut Vec<Row>) -> Result<()> {
-        let Some((link, crew)) = self.pair() else { return Ok(()) };
+        let Some((link, participants)) = self.pair() else { return Ok(()) };
         for (name, is_send) in [("overlap-send", true), ("overlap-receive", false)] {
             for bytes in Test::Overlap.sizes(&self.plan.sizes) {
-                let share = overlap::measure(link.clone(), &crew, is_send, bytes, self.plan.batch)?;
+                let share = overlap::measure(link.clone(), &participants, is_send, bytes, self.plan.batch)?;
                 rows.push(Row::share(name, netmod, bytes, share));
             }
         }
@@ -122,11 +122,12 @@ impl Sweep<'_> {
     }
 
     fn strided(&self, netmod: &str, rows: &mut Vec<Row>) -> Result<()> {
-        let Some((link, crew)) = self.pair() else { return Ok(()) };
+        let Some((link, participants)) = self.pair() else { return Ok(()) };
         for (name, block) in strided::SERIES {
             let sizes = Test::Strided.sizes(&self.plan.sizes).into_iter();
             for bytes in BTreeSet::from_iter(sizes.map(|bytes| bytes.max(1).next_multiple_of(block))) {
-                let timing = crew.time(&mut strided::PingPong::new(link.clone(), bytes, block)?, self.plan.batch)?;
+                let timing =
+                    participants.time(&mut strided::PingPong::new(link.clone(), bytes, block)?, self.plan.batch)?;
                 rows.push(Row { test: name.to_owned(), ..Row::new(Test::Strided, netmod, bytes, 2, &timing) });
             }
         }
@@ -134,9 +135,10 @@ impl Sweep<'_> {
     }
 
     /// The first rank and the last, if this is one of them.
-    fn pair(&self) -> Option<(Link<'_>, Crew<'_>)> {
+    fn pair(&self) -> Option<(Link<'_>, Participants<'_>)> {
         let (job, last) = (self.job, self.job.size() - 1);
-        let ends = || (Link::new(job, last - job.rank(), self.plan.registered), Crew::pair(&job.world(), 0, last));
+        let ends =
+            || (Link::new(job, last - job.rank(), self.plan.registered), Participants::pair(&job.world(), 0, last));
         [0, last].contains(&job.rank()).then(ends)
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use nemra::Group;
 
-use crate::complaint::Result;
+use crate::error::Result;
 
 /// How many batches' worth of rounds are timed, and so the fewest samples.
 const BATCHES: u64 = 9;
@@ -39,7 +39,7 @@ pub(super) trait Workload {
 }
 
 /// The ranks that run a workload together. The others are left to sleep.
-pub(super) struct Crew<'job> {
+pub(super) struct Participants<'job> {
     world: Group<'job>,
     leader: usize,
     others: Range<usize>,
@@ -69,7 +69,7 @@ impl Timing {
     }
 }
 
-impl<'job> Crew<'job> {
+impl<'job> Participants<'job> {
     pub(super) fn everyone(world: &Group<'job>) -> Self {
         Self { world: world.clone(), leader: 0, others: 1..world.size() }
     }
@@ -82,7 +82,7 @@ impl<'job> Crew<'job> {
         self.greatest(0.0).map(drop)
     }
 
-    /// It uses plain messages, so that it does not depend on the collectives that it measures.
+    /// The greatest `value` of all. It uses plain messages, so as not to depend on the collectives that are measured.
     fn greatest(&self, mut value: f64) -> Result<f64> {
         let mut heard = [0.0];
         if self.world.rank() != self.leader {

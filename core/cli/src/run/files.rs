@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::str::FromStr;
 
-use super::{JobRank, Refusal};
+use super::{JobRank, LaunchError};
 use crate::identity::host_name;
 
 /// What is to be done with standard output and error.
@@ -60,7 +60,7 @@ impl Files {
     }
 
     /// Empties the files that earlier jobs have left. Ranks only append, since several may share a file.
-    pub(super) fn empty(&self, job_ranks: impl Iterator<Item = JobRank>) -> Result<(), Refusal> {
+    pub(super) fn empty(&self, job_ranks: impl Iterator<Item = JobRank>) -> Result<(), LaunchError> {
         let job_ranks = job_ranks.take_while(|_| self.are_used());
         let paths = HashSet::<_>::from_iter(job_ranks.flat_map(|job_rank| self.paths(job_rank)).flatten());
         // A name such as /dev/stdout may lead to a log that the launcher appends to.
@@ -70,21 +70,21 @@ impl Files {
         old.try_for_each(|path| File::create(path).map(drop).map_err(|cause| cannot_write(path, cause)))
     }
 
-    /// Empties those that are this rank's alone, for a node whose files the first launcher could not see.
-    pub(super) fn empty_own(&self, job_rank: JobRank) -> Result<(), Refusal> {
+    /// Empties the files that are this rank's alone, for a node whose files the first launcher could not see.
+    pub(super) fn empty_own(&self, job_rank: JobRank) -> Result<(), LaunchError> {
         let is_own = |pattern: &String| pattern.split("%%").any(|text| text.contains("%r") || text.contains("%w"));
         let patterns = self.patterns.clone().map(|pattern| pattern.filter(is_own));
         Self { patterns, ..*self }.empty([job_rank].into_iter())
     }
 
     /// Where a rank's standard output and error go, given where they would go without files.
-    pub(super) fn open(&self, job_rank: JobRank, mut streams: [OwnedFd; 2]) -> Result<[OwnedFd; 2], Refusal> {
+    pub(super) fn open(&self, job_rank: JobRank, mut streams: [OwnedFd; 2]) -> Result<[OwnedFd; 2], LaunchError> {
         for (stream, path) in streams.iter_mut().zip(self.paths(job_rank)) {
             let Some(path) = path else { continue };
             *stream = self.open_one(&path, stream).map_err(|cause| cannot_write(&path, cause))?;
         }
         if self.merges {
-            streams[1] = streams[0].try_clone().map_err(|cause| Refusal::system("merge the output", cause))?;
+            streams[1] = streams[0].try_clone().map_err(|cause| LaunchError::system("merge the output", cause))?;
         }
         Ok(streams)
     }
@@ -95,15 +95,15 @@ impl Files {
         if !self.copies {
             return Ok(file.into());
         }
-        // Under another launcher, nothing of nemra stays beside the rank that could copy.
+        // `tee` makes the copy, since under another launcher no process of nemra's stays beside the rank.
         let mut tee = Command::new("tee");
         tee.args(["-a", "-i", "--"]).arg(path).stdin(Stdio::piped()).stdout(stream.try_clone()?);
         Ok(tee.spawn()?.stdin.expect("it is piped").into())
     }
 }
 
-fn cannot_write(path: &Path, cause: io::Error) -> Refusal {
-    Refusal::system(&format!("write `{}`", path.display()), cause)
+fn cannot_write(path: &Path, cause: io::Error) -> LaunchError {
+    LaunchError::system(&format!("write `{}`", path.display()), cause)
 }
 
 /// The value of Open MPI's `--output`.

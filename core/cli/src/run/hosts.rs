@@ -6,7 +6,7 @@ use std::path::Path;
 
 use nix::ifaddrs::getifaddrs;
 
-use super::{Refusal, text_file};
+use super::{LaunchError, text_file};
 use crate::identity::host_name;
 
 /// One mention of a host.
@@ -22,14 +22,14 @@ pub(super) fn parse_list(list: &str) -> Result<Vec<Host>, String> {
     list.split(',').filter(|entry| !entry.trim().is_empty()).map(parse).collect()
 }
 
-pub(super) fn read_file(path: &Path) -> Result<Vec<Host>, Refusal> {
+pub(super) fn read_file(path: &Path) -> Result<Vec<Host>, LaunchError> {
     let mut hosts = Vec::new();
     for (line, number) in text_file::read(path)?.lines().zip(1..) {
         let listed = parse_list(line.split('#').next().unwrap_or_default());
-        hosts.extend(listed.map_err(|why| Refusal::usage(text_file::origin(path, number) + &why))?);
+        hosts.extend(listed.map_err(|why| LaunchError::usage(text_file::origin(path, number) + &why))?);
     }
     if hosts.is_empty() {
-        return Err(Refusal::usage(format!("`{}` names no host", path.display())));
+        return Err(LaunchError::usage(format!("`{}` names no host", path.display())));
     }
     Ok(hosts)
 }

@@ -7,7 +7,7 @@ use nemra_base::limits::raise;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, rlim_t, setrlimit};
 use nix::unistd::getuid;
 
-use super::Refusal;
+use super::LaunchError;
 use super::output::STACK_BYTES;
 
 const LIFTED: [Resource; 4] =
@@ -35,9 +35,9 @@ impl Limits {
 }
 
 /// Explains why a process could not be made.
-pub(super) fn no_process(action: &str, cause: io::Error) -> Refusal {
+pub(super) fn no_process(action: &str, cause: io::Error) -> LaunchError {
     if cause.kind() != io::ErrorKind::WouldBlock {
-        return Refusal::system(action, cause);
+        return LaunchError::system(action, cause);
     }
     const OTHERS: &str = "the cgroup's `pids.max` or the `kernel.threads-max` sysctl";
     let remedy = match getrlimit(Resource::RLIMIT_NPROC) {
@@ -47,13 +47,13 @@ pub(super) fn no_process(action: &str, cause: io::Error) -> Refusal {
         }
         _ => format!("raise {OTHERS}"),
     };
-    Refusal { status: 1, message: format!("cannot {action}: there are too many processes and threads; {remedy}") }
+    LaunchError { status: 1, message: format!("cannot {action}: there are too many processes and threads; {remedy}") }
 }
 
 /// Explains why a thread could not be made. glibc gives one error for too many processes and for no room for a stack.
-pub(super) fn no_thread(action: &str, cause: io::Error) -> Refusal {
+pub(super) fn no_thread(action: &str, cause: io::Error) -> LaunchError {
     match MmapMut::map_anon(2 * STACK_BYTES) {
         Ok(_) => no_process(action, cause),
-        Err(no_room) => Refusal::system(action, no_room),
+        Err(no_room) => LaunchError::system(action, no_room),
     }
 }

@@ -8,16 +8,18 @@ use super::output::Forwarder;
 use super::process::Spawner;
 use super::program::Place;
 use super::supervisor::Supervisor;
-use super::{Refusal, RunOptions, limits};
-use crate::complaint::say;
+use super::{LaunchError, RunOptions, limits};
+use crate::error::say;
 
-pub(crate) const MAX_RANKS: u32 = 16384;
+pub(crate) const MAX_LOCAL_RANKS: u32 = 16384;
 
 /// Gives the job's status.
-pub(super) fn run(options: &RunOptions) -> Result<u8, Refusal> {
+pub(super) fn run(options: &RunOptions) -> Result<u8, LaunchError> {
     let ranks = options.ranks();
-    if ranks > MAX_RANKS {
-        return Err(Refusal::usage(format!("{ranks} ranks are more than the limit of {MAX_RANKS} on one machine")));
+    if ranks > MAX_LOCAL_RANKS {
+        return Err(LaunchError::usage(format!(
+            "{ranks} ranks are more than the limit of {MAX_LOCAL_RANKS} on one machine"
+        )));
     }
     let programs = options.programs.iter().map(|program| program.prepare(options)).collect::<Result<Vec<_>, _>>()?;
     let bindings = Binder::here(&options.binding)?.bind(ranks as usize, options.threads())?;
@@ -26,7 +28,7 @@ pub(super) fn run(options: &RunOptions) -> Result<u8, Refusal> {
     }
     options.files.empty(options.each_rank())?;
 
-    let prepare = |cause| Refusal::system("prepare the job", cause);
+    let prepare = |cause| LaunchError::system("prepare the job", cause);
     let spawner = Spawner::new().map_err(prepare)?;
     let (mut forwarder, console) = Forwarder::new(options.label, options.files.are_used()).map_err(prepare)?;
     let mut supervisor = Supervisor::new(options, spawner.signals(), console).map_err(prepare)?;
@@ -42,5 +44,5 @@ pub(super) fn run(options: &RunOptions) -> Result<u8, Refusal> {
             .map_err(cannot_start)?;
     }
     forwarder.start().map_err(|cause| limits::no_thread("start the thread that forwards output", cause))?;
-    supervisor.run().map_err(|cause| Refusal::system("supervise the job", cause))
+    supervisor.run().map_err(|cause| LaunchError::system("supervise the job", cause))
 }

@@ -29,7 +29,7 @@ use std::process::{ExitCode, Stdio};
 use std::time::Duration;
 
 pub(crate) use args::{Invocation, RunArgs};
-pub(crate) use local::MAX_RANKS;
+pub(crate) use local::MAX_LOCAL_RANKS;
 use nemra_base::Error;
 use nemra_base::topology::{Level, allowed_cpus};
 
@@ -39,7 +39,7 @@ use self::environment::Variables;
 use self::files::Files;
 use self::placement::Nodes;
 use self::program::Program;
-use crate::complaint::say;
+use crate::error::say;
 use crate::identity::host_name;
 
 /// A job to start.
@@ -83,11 +83,13 @@ impl RunOptions {
         (0..).zip(programs).map(move |(rank, program)| JobRank { rank, ranks, program })
     }
 
-    fn input_of(&self, rank: u32) -> Result<Stdio, Refusal> {
+    fn input_of(&self, rank: u32) -> Result<Stdio, LaunchError> {
         let Some(path) = self.input.as_ref().filter(|_| rank == 0) else {
             return Ok(if rank == 0 { Stdio::inherit() } else { Stdio::null() });
         };
-        File::open(path).map(Stdio::from).map_err(|cause| Refusal::system(&format!("read `{}`", path.display()), cause))
+        File::open(path)
+            .map(Stdio::from)
+            .map_err(|cause| LaunchError::system(&format!("read `{}`", path.display()), cause))
     }
 
     /// The most threads that OpenMP has been told to run in a rank.
@@ -101,12 +103,12 @@ impl RunOptions {
 }
 
 /// Why a job did not start, or the launcher could not go on.
-struct Refusal {
+struct LaunchError {
     status: u8,
     message: String,
 }
 
-impl Refusal {
+impl LaunchError {
     fn usage(message: impl ToString) -> Self {
         Self { status: 2, message: message.to_string() }
     }
@@ -123,13 +125,15 @@ impl Refusal {
 
 /// Runs the job that `words` ask for.
 pub(crate) fn main(words: impl Iterator<Item = OsString>, invocation: Invocation) -> ExitCode {
-    Request::read(words, invocation).and_then(|request| start(&request)).map_or_else(Refusal::report, ExitCode::from)
+    Request::read(words, invocation)
+        .and_then(|request| start(&request))
+        .map_or_else(LaunchError::report, ExitCode::from)
 }
 
 /// Becomes a rank of a job that has been handed to another launcher. It returns only if that fails.
 pub(crate) fn rank(words: &[String]) -> ExitCode {
-    let Err(Refusal { status, message }) = handoff::become_rank(words);
-    Refusal { status, message: format!("on {}: {message}", host_name()) }.report()
+    let Err(LaunchError { status, message }) = handoff::become_rank(words);
+    LaunchError { status, message: format!("on {}: {message}", host_name()) }.report()
 }
 
 /// Runs ranks of `command` on neighbouring cores, prints any failure, and gives the status to exit with.
@@ -140,10 +144,10 @@ pub(crate) fn launch(ranks: u32, command: Vec<OsString>, settings: Vec<(String, 
     let binding = Policy { bind_to: fits.then_some(BindTo::Part(Level::Core)), ..Policy::default() };
     let programs = vec![Program { ranks, command, ..Program::default() }];
     let options = RunOptions { programs, settings, binding, ..RunOptions::default() };
-    local::run(&options).map_or_else(Refusal::report, ExitCode::from)
+    local::run(&options).map_or_else(LaunchError::report, ExitCode::from)
 }
 
-fn start(request: &Request) -> Result<u8, Refusal> {
+fn start(request: &Request) -> Result<u8, LaunchError> {
     let placement = placement::place(request)?;
     let options = request.options(&placement.counts)?;
     if !request.passed_over.is_empty() {
@@ -160,7 +164,7 @@ fn start(request: &Request) -> Result<u8, Refusal> {
         }
     };
     let printed = io::stdout().write_all(&[&lines.join(&b'\n')[..], b"\n"].concat());
-    printed.map(|()| 0).map_err(|cause| Refusal::system("print the command", cause))
+    printed.map(|()| 0).map_err(|cause| LaunchError::system("print the command", cause))
 }
 
 /// The command as a shell would take it.

@@ -15,12 +15,12 @@ use std::time::{Duration, Instant};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::complaint::say;
+use crate::error::say;
 
 /// How long an unfinished line is held for its end.
 const HOLD: Duration = Duration::from_millis(50);
 /// How long other lines wait for one that is partly out, before it is broken off.
-const COURTESY: Duration = Duration::from_secs(1);
+const WAIT_FOR_LINE_END: Duration = Duration::from_secs(1);
 /// How long processes that the ranks left behind, such as a `tee`, may go on writing.
 const LINGER: Duration = Duration::from_secs(1);
 /// The most that is held for one pipe. Past it, the rank's writes block.
@@ -202,8 +202,8 @@ impl Forwarder {
         let source = Some(&self.sources[index]).filter(|source| !source.held.is_empty())?;
         let owner = self.sinks[source.sink].owner;
         let rival_is_open = owner.is_some_and(|owner| owner != index && self.sources[owner].pipe.is_some());
-        if rival_is_open && now < source.held_since + COURTESY {
-            return Some(source.held_since + COURTESY);
+        if rival_is_open && now < source.held_since + WAIT_FOR_LINE_END {
+            return Some(source.held_since + WAIT_FOR_LINE_END);
         }
         let rest_is_due =
             owner == Some(index) || source.is_full() || (!source.is_cut && source.held_since + HOLD <= now);

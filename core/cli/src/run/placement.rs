@@ -7,14 +7,14 @@ use std::{env, iter};
 
 use nemra_base::topology::Level;
 
-use super::Refusal;
+use super::LaunchError;
 use super::args::{ProgramArgs, Request};
 use super::binding::Binder;
 use super::hosts::{self, Host, ThisMachine};
 use super::slurm::Allocation;
 use crate::identity::launcher_rank;
 
-pub(super) const MOST_RANKS: u32 = 1 << 20;
+pub(super) const MAX_JOB_RANKS: u32 = 1 << 20;
 
 /// MPICH's default hostfile, and those that PBS and LSF write for a job.
 const HOSTFILE_VARIABLES: [&str; 3] = ["HYDRA_HOST_FILE", "PBS_NODEFILE", "LSB_DJOB_HOSTFILE"];
@@ -36,7 +36,7 @@ pub(super) enum Nodes {
     Listed(Vec<(String, u32)>),
 }
 
-pub(super) fn place(request: &Request) -> Result<Placement, Refusal> {
+pub(super) fn place(request: &Request) -> Result<Placement, LaunchError> {
     let policy = request.binding();
     let per_node = match (request.job.ppn, policy.map_by.per_part) {
         (None, Some(each)) if policy.map_by.level == Some(Level::Machine) => Some(each as u32),
@@ -47,12 +47,13 @@ pub(super) fn place(request: &Request) -> Result<Placement, Refusal> {
     let lists = request.programs.iter().map(hosts_of).collect::<Result<Vec<_>, _>>()?;
     let allocation = Allocation::find();
     if allocation.is_some_and(|it| !it.is_here) && lists[0].is_empty() && lists.iter().any(|list| !list.is_empty()) {
-        return Err(Refusal::usage("in a Slurm allocation, give hosts to the first program too, or to none"));
+        return Err(LaunchError::usage("in a Slurm allocation, give hosts to the first program too, or to none"));
     }
     let is_set = |name| Some((name, env::var_os(name).filter(|file| !file.is_empty())?));
     let default = match HOSTFILE_VARIABLES.into_iter().find_map(is_set) {
         Some((name, file)) if lists[0].is_empty() && allocation.is_none() && launcher_rank().is_none() => {
-            hosts::read_file(&PathBuf::from(file)).map_err(|it| Refusal::usage(format!("{name}: {}", it.message)))?
+            hosts::read_file(&PathBuf::from(file))
+                .map_err(|it| LaunchError::usage(format!("{name}: {}", it.message)))?
         }
         _ => lists[0].clone(),
     };
@@ -71,15 +72,15 @@ pub(super) fn place(request: &Request) -> Result<Placement, Refusal> {
 }
 
 /// With both a list and a file, the list chooses among the file's hosts.
-fn hosts_of(program: &ProgramArgs) -> Result<Vec<Host>, Refusal> {
+fn hosts_of(program: &ProgramArgs) -> Result<Vec<Host>, LaunchError> {
     let in_file = program.hostfile.as_deref().map(hosts::read_file).transpose()?.unwrap_or_default();
     if program.host.is_empty() {
         return Ok(in_file);
     }
     let list = program.host.join(",");
-    let listed = hosts::parse_list(&list).map_err(|why| Refusal::usage(format!("in the list of hosts, {why}")))?;
+    let listed = hosts::parse_list(&list).map_err(|why| LaunchError::usage(format!("in the list of hosts, {why}")))?;
     if listed.is_empty() {
-        return Err(Refusal::usage("the list of hosts is empty"));
+        return Err(LaunchError::usage("the list of hosts is empty"));
     }
     let in_file = HashMap::<_, _>::from_iter(in_file.iter().map(|host| (&host.name, host)));
     let complete = |host: Host| in_file.get(&host.name).filter(|_| host.slots.is_none()).map_or(host, |&it| it.clone());
@@ -87,7 +88,7 @@ fn hosts_of(program: &ProgramArgs) -> Result<Vec<Host>, Refusal> {
 }
 
 /// `room` gives the number of ranks that fill a program's nodes.
-fn counts(request: &Request, room: impl Fn(usize) -> Result<u32, Refusal>) -> Result<Vec<u32>, Refusal> {
+fn counts(request: &Request, room: impl Fn(usize) -> Result<u32, LaunchError>) -> Result<Vec<u32>, LaunchError> {
     let mut counts = Vec::new();
     for (index, program) in request.programs.iter().enumerate() {
         let asked = match program.ranks {
@@ -95,11 +96,11 @@ fn counts(request: &Request, room: impl Fn(usize) -> Result<u32, Refusal>) -> Re
             None if request.programs.len() > 1 && program.soft.is_none() => 1,
             None => room(index)?,
         };
-        let refuse = || Refusal::usage(format!("`-soft` allows no number of ranks from 1 to {asked}"));
+        let refuse = || LaunchError::usage(format!("`-soft` allows no number of ranks from 1 to {asked}"));
         counts.push(program.soft.as_ref().map_or(Some(asked), |soft| soft.largest(asked)).ok_or_else(refuse)?);
     }
-    if counts.iter().map(|&count| u64::from(count)).sum::<u64>() > MOST_RANKS.into() {
-        return Err(Refusal::usage(format!("a job has at most {MOST_RANKS} ranks")));
+    if counts.iter().map(|&count| u64::from(count)).sum::<u64>() > MAX_JOB_RANKS.into() {
+        return Err(LaunchError::usage(format!("a job has at most {MAX_JOB_RANKS} ranks")));
     }
     Ok(counts)
 }
@@ -110,7 +111,7 @@ fn on_hosts(
     mut default: Vec<Host>,
     lists: Vec<Vec<Host>>,
     per_node: Option<u32>,
-) -> Result<Placement, Refusal> {
+) -> Result<Placement, LaunchError> {
     let here = ThisMachine::new();
     if default.is_empty() {
         default.push(Host { name: here.name.clone(), slots: None, most: None });
@@ -143,7 +144,7 @@ fn on_hosts(
 struct Pool(Vec<Host>);
 
 impl Pool {
-    fn new(mut hosts: Vec<Host>, per_node: Option<u32>, here: &ThisMachine) -> Result<Self, Refusal> {
+    fn new(mut hosts: Vec<Host>, per_node: Option<u32>, here: &ThisMachine) -> Result<Self, LaunchError> {
         hosts.iter_mut().filter(|host| here.is(&host.name)).for_each(|host| host.name = here.name.clone());
         hosts.retain(|host| host.slots != Some(0));
         if per_node.is_some() {
@@ -151,7 +152,7 @@ impl Pool {
             hosts.retain(|host| seen.insert(host.name.clone()));
             hosts.iter_mut().for_each(|host| host.slots = per_node);
         }
-        if hosts.is_empty() { Err(Refusal::usage("the hosts have no slots")) } else { Ok(Self(hosts)) }
+        if hosts.is_empty() { Err(LaunchError::usage("the hosts have no slots")) } else { Ok(Self(hosts)) }
     }
 
     fn slots(&self) -> u32 {
@@ -159,7 +160,7 @@ impl Pool {
     }
 
     /// The host of each rank. When all slots are taken, it begins again at the first.
-    fn fill(&self, ranks: u32, alternates: bool) -> Result<Vec<&str>, Refusal> {
+    fn fill(&self, ranks: u32, alternates: bool) -> Result<Vec<&str>, LaunchError> {
         let (ranks, hosts) = (ranks as usize, &self.0);
         // Hosts that have no counts share the ranks in blocks, which keeps neighbours together.
         let is_open = !alternates && hosts.iter().all(|host| host.slots.is_none());
@@ -182,7 +183,7 @@ impl Pool {
             });
             if pass.is_empty() {
                 let most = names.len();
-                return Err(Refusal::usage(format!(
+                return Err(LaunchError::usage(format!(
                     "{ranks} ranks are more than the hosts' `max_slots` allow: {most}"
                 )));
             }

@@ -10,7 +10,7 @@ use nemra_bootstrap::PROGRAM_VARIABLE;
 use nix::unistd::{AccessFlags, access};
 
 use super::environment::{self, Variables};
-use super::{JobRank, Refusal, RunOptions, limits};
+use super::{JobRank, LaunchError, RunOptions, limits};
 
 /// Ranks inherit variables that begin with these whatever the options say, since start-up needs them.
 const ALWAYS_INHERITED: [&str; 5] = ["NEMRA_", "PMI", "SLURM_", "PATH", "HOME"];
@@ -47,12 +47,12 @@ pub(super) struct Prepared<'a> {
 }
 
 impl Program {
-    pub(super) fn prepare(&self, options: &RunOptions) -> Result<Prepared<'_>, Refusal> {
+    pub(super) fn prepare(&self, options: &RunOptions) -> Result<Prepared<'_>, LaunchError> {
         let variables = environment::variables(options, self)?;
         let enter = |folder: &PathBuf| {
-            // The further component fails for anything but a directory that may be entered.
+            // With `/.` added, this fails for anything but a directory that may be entered.
             folder.join(".").metadata().and_then(|_| path::absolute(folder)).map_err(|cause| {
-                Refusal::usage(format!("cannot use `{}` as the working directory: {cause}", folder.display()))
+                LaunchError::usage(format!("cannot use `{}` as the working directory: {cause}", folder.display()))
             })
         };
         let folder = self.folder.as_ref().map(enter).transpose()?;
@@ -60,8 +60,8 @@ impl Program {
         Ok(Prepared { program: self, file, folder, variables })
     }
 
-    /// What to execute. As with Open MPI, a bare name may be in the directory.
-    fn find(&self, folder: Option<&Path>, variables: &Variables) -> Result<PathBuf, Refusal> {
+    /// What to execute. As with Open MPI, a bare name that is not on `PATH` may be in the working directory.
+    fn find(&self, folder: Option<&Path>, variables: &Variables) -> Result<PathBuf, LaunchError> {
         let name = Path::new(&self.command[0]);
         let executable_in = |folder: &Path| {
             let file = path::absolute(folder.join(name)).ok()?;
@@ -83,8 +83,8 @@ impl Program {
         })
     }
 
-    fn cannot_start(&self, status: u8, why: &str) -> Refusal {
-        Refusal { status, message: format!("cannot start `{}`: {why}", self.command[0].display()) }
+    fn cannot_start(&self, status: u8, why: &str) -> LaunchError {
+        LaunchError { status, message: format!("cannot start `{}`: {why}", self.command[0].display()) }
     }
 }
 
@@ -95,7 +95,7 @@ impl Prepared<'_> {
         Place { local_rank, local_ranks }: Place,
     ) -> Command {
         let mut command = Command::new(&self.file);
-        // Python, for one, finds its libraries by that name, which must therefore lead to the same file.
+        // Python, for one, finds its libraries by `argv[0]`. So that is as typed only if it leads to the same file.
         if self.program.folder.is_none() && self.program.search_path.is_none() {
             command.arg0(&self.program.command[0]);
         }
@@ -122,7 +122,7 @@ impl Prepared<'_> {
         command
     }
 
-    pub(super) fn cannot_start(&self, rank: u32, cause: io::Error) -> Refusal {
+    pub(super) fn cannot_start(&self, rank: u32, cause: io::Error) -> LaunchError {
         match cause.kind() {
             io::ErrorKind::NotFound => self.program.cannot_start(127, "its interpreter does not exist"),
             io::ErrorKind::PermissionDenied => self.program.cannot_start(126, "it is not an executable file"),

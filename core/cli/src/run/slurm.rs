@@ -10,7 +10,7 @@ pub(super) struct Allocation {
     pub(super) is_here: bool,
 }
 
-pub(super) fn number(variable: &str) -> Option<u32> {
+fn number(variable: &str) -> Option<u32> {
     env::var(variable).ok()?.parse().ok()
 }
 

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::sections::Word;
-use crate::run::{Refusal, text_file};
+use crate::run::{LaunchError, text_file};
 
-pub(super) fn read(path: &Path) -> Result<Vec<Word>, Refusal> {
+pub(super) fn read(path: &Path) -> Result<Vec<Word>, LaunchError> {
     let (text, mut words) = (text_file::read(path)?, Vec::new());
     let mut lines = text.lines().zip(1..);
     while let Some((first, number)) = lines.next() {
@@ -16,7 +16,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Word>, Refusal> {
             line.pop();
             line.push_str(lines.next().map_or("", |(next, _)| next.trim_end()));
         }
-        let refuse = |why| Refusal::usage(format!("{origin}{why}"));
+        let refuse = |why| LaunchError::usage(format!("{origin}{why}"));
         for text in shlex::split(&line).ok_or_else(|| refuse("a quote is not closed"))? {
             // A shell would take these for part of a word, which nobody who sees the file expects.
             if text.contains([char::REPLACEMENT_CHARACTER, '\u{a0}', '\u{200b}', '\u{feff}']) {
@@ -30,7 +30,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<Word>, Refusal> {
         words.push(Word::LineEnd);
     }
     if !words.iter().any(|word| matches!(word, Word::Text(..))) {
-        return Err(Refusal::usage(format!("`{}` holds no options and no program", path.display())));
+        return Err(LaunchError::usage(format!("`{}` holds no options and no program", path.display())));
     }
     Ok(words)
 }

@@ -11,7 +11,7 @@ use crate::joining::assignment;
 use crate::run::binding::{BindTo, CpuList, MapBy};
 use crate::run::files::OutputForm;
 use crate::run::handoff::Launcher;
-use crate::run::placement::{MOST_RANKS, SoftCounts};
+use crate::run::placement::{MAX_JOB_RANKS, SoftCounts};
 
 /// The options under this heading belong to the program that follows them, and all others to the job.
 pub(super) const FOR_ONE_PROGRAM: &str = "For one program";
@@ -53,7 +53,7 @@ pub(crate) struct RunArgs {
 pub(crate) struct ProgramArgs {
     /// The number of ranks [default: one for each slot of the hosts, or for each core]
     #[arg(short = 'n', short_alias = 'c', long = "np", value_name = "N")]
-    #[arg(value_parser = value_parser!(u32).range(1..=MOST_RANKS as i64))]
+    #[arg(value_parser = value_parser!(u32).range(1..=MAX_JOB_RANKS as i64))]
     pub(crate) ranks: Option<u32>,
 
     /// The numbers of ranks that will do, such as 1,2,4:16:4; the largest up to -n is taken
@@ -133,7 +133,7 @@ pub(crate) struct JobArgs {
 
     /// The number of ranks on each node
     #[arg(short = 'N', long, aliases = ["npernode", "perhost"], value_name = "N", help_heading = NODES)]
-    #[arg(value_parser = value_parser!(u32).range(1..=MOST_RANKS as i64))]
+    #[arg(value_parser = value_parser!(u32).range(1..=MAX_JOB_RANKS as i64))]
     pub(crate) ppn: Option<u32>,
 
     /// The launcher that gets the job [default: Slurm in an allocation, else the first that is installed]

@@ -21,7 +21,7 @@ use self::definitions::FOR_ONE_PROGRAM;
 use self::sections::Splitter;
 use super::binding::Policy;
 use super::files::Files;
-use super::{Program, Refusal, RunOptions, environment};
+use super::{LaunchError, Program, RunOptions, environment};
 
 pub(super) const TIMEOUT_VARIABLE: &str = "MPIEXEC_TIMEOUT";
 
@@ -42,7 +42,7 @@ fn definitions() -> Command {
 }
 
 impl Request {
-    pub(super) fn read(words: impl Iterator<Item = OsString>, invocation: Invocation) -> Result<Self, Refusal> {
+    pub(super) fn read(words: impl Iterator<Item = OsString>, invocation: Invocation) -> Result<Self, LaunchError> {
         let mut definitions = definitions();
         let mut splitter = Splitter::new(&definitions, words);
         let (sections, mut passed_over) = (splitter.split(invocation)?, splitter.passed_over);
@@ -51,11 +51,11 @@ impl Request {
         Ok(request)
     }
 
-    pub(super) fn of(sections: Vec<Section>) -> Result<Self, Refusal> {
+    pub(super) fn of(sections: Vec<Section>) -> Result<Self, LaunchError> {
         Self::parse(&mut definitions(), sections)
     }
 
-    fn parse(definitions: &mut Command, mut sections: Vec<Section>) -> Result<Self, Refusal> {
+    fn parse(definitions: &mut Command, mut sections: Vec<Section>) -> Result<Self, LaunchError> {
         let is_for_job = |given: &mut Given| {
             let option = definitions.get_arguments().find(|option| option.get_long() == Some(&given.name));
             option.is_none_or(|option| option.get_help_heading() != Some(FOR_ONE_PROGRAM))
@@ -77,7 +77,7 @@ impl Request {
             programs.push(ProgramArgs { command: command.clone(), ..parse(definitions, options)? });
             if command.is_empty() {
                 let last = options.last().map(|given| format!("{}: ", given.typed)).unwrap_or_default();
-                return Err(Refusal::usage(format!("{last}no program follows; try `nemra run -n 4 ./program`")));
+                return Err(LaunchError::usage(format!("{last}no program follows; try `nemra run -n 4 ./program`")));
             }
         }
         sections[0].options.splice(..0, for_job);
@@ -94,11 +94,11 @@ impl Request {
     }
 
     /// The job, given the number of ranks of each program.
-    pub(super) fn options(&self, counts: &[u32]) -> Result<RunOptions, Refusal> {
+    pub(super) fn options(&self, counts: &[u32]) -> Result<RunOptions, LaunchError> {
         let job = &self.job;
         let from_variable = || {
             let text = env::var(TIMEOUT_VARIABLE).ok().filter(|text| !text.is_empty() && !text.starts_with('-'))?;
-            let refuse = |why| Refusal::usage(format!("{TIMEOUT_VARIABLE}={text}: {why}"));
+            let refuse = |why| LaunchError::usage(format!("{TIMEOUT_VARIABLE}={text}: {why}"));
             Some(definitions::duration(&text).map_err(refuse))
         };
         let timeout = job.timeout.map(Ok).or_else(from_variable).transpose()?;
@@ -124,12 +124,12 @@ impl Request {
         })
     }
 
-    fn input(&self) -> Result<Option<PathBuf>, Refusal> {
+    fn input(&self) -> Result<Option<PathBuf>, LaunchError> {
         match self.job.stdin.as_ref().and_then(|name| name.to_str()) {
             Some("0") => Ok(None),
             Some("none") => Ok(Some("/dev/null".into())),
             Some(name) if name == "all" || name.parse::<u32>().is_ok() => {
-                Err(Refusal::usage(format!("`--stdin {name}`: only rank 0 can have input")))
+                Err(LaunchError::usage(format!("`--stdin {name}`: only rank 0 can have input")))
             }
             _ => Ok(self.job.stdin.clone()),
         }
@@ -146,7 +146,7 @@ impl Request {
             .map(|names: Vec<_>| names.into_iter().chain(exported).collect())
     }
 
-    fn files(&self) -> Result<Files, Refusal> {
+    fn files(&self) -> Result<Files, LaunchError> {
         let job = &self.job;
         let mut files = job.output.as_ref().map(|form| form.files.clone()).unwrap_or_default();
         files.merges |= job.merge_stderr_to_stdout;
@@ -154,16 +154,16 @@ impl Request {
             let (folder, copies) = folder.strip_suffix(":nocopy").map_or((&**folder, true), |folder| (folder, false));
             files = Files { copies, ..files.in_folder(folder) };
         }
-        files.with_patterns([&job.outfile_pattern, &job.errfile_pattern]).map_err(Refusal::usage)
+        files.with_patterns([&job.outfile_pattern, &job.errfile_pattern]).map_err(LaunchError::usage)
     }
 }
 
 /// Open MPI lets each program have its own of these options. Here they are the job's.
-fn check_agreement(earlier: &[Given], later: &[Given]) -> Result<(), Refusal> {
+fn check_agreement(earlier: &[Given], later: &[Given]) -> Result<(), LaunchError> {
     for given in later.iter().filter(|given| ["ppn", "map-by", "bind-to", "cpus-per-proc"].contains(&&*given.name)) {
         if let Some(other) = earlier.iter().rfind(|it| it.name == given.name).filter(|it| it.values != given.values) {
             let why = "this option is for the whole job, so give it one value";
-            return Err(Refusal::usage(format!("{} contradicts {}; {why}", given.typed, other.typed)));
+            return Err(LaunchError::usage(format!("{} contradicts {}; {why}", given.typed, other.typed)));
         }
     }
     Ok(())
@@ -174,7 +174,7 @@ fn pairs<T: Clone>(words: &[T]) -> impl Iterator<Item = (T, T)> {
 }
 
 /// Takes other libraries' parameters out of `options`, and gives them as they were typed.
-fn take_foreign_parameters(options: &mut Vec<Given>) -> Result<Vec<String>, Refusal> {
+fn take_foreign_parameters(options: &mut Vec<Given>) -> Result<Vec<String>, LaunchError> {
     let parameter = |given: &Given| Some(given.values.first().filter(|_| given.name == "mca")?.to_str()?.to_owned());
     for given in options.iter_mut().filter(|given| parameter(given).is_some_and(|it| foreign::is_remote_shell(&it))) {
         given.name = "launcher-exec".to_owned();
@@ -188,7 +188,7 @@ fn take_foreign_parameters(options: &mut Vec<Given>) -> Result<Vec<String>, Refu
     Ok(options.extract_if(.., is_foreign).map(|given| given.typed).collect())
 }
 
-fn parse<T: FromArgMatches>(definitions: &mut Command, options: &[Given]) -> Result<T, Refusal> {
+fn parse<T: FromArgMatches>(definitions: &mut Command, options: &[Given]) -> Result<T, LaunchError> {
     let error = match matches(definitions, options).and_then(|matches| T::from_arg_matches(&matches)) {
         Ok(parsed) => return Ok(parsed),
         Err(error) if matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) => error.exit(),
@@ -199,7 +199,7 @@ fn parse<T: FromArgMatches>(definitions: &mut Command, options: &[Given]) -> Res
     let choices = error.get(ContextKind::ValidValue).map(ToString::to_string).filter(|choices| !choices.is_empty());
     let why = error.source().map(ToString::to_string).or(choices.map(|choices| format!("expected one of {choices}")));
     let why = why.unwrap_or_else(|| error.kind().to_string());
-    Err(Refusal::usage(format!("{}: {why}", culprit.map_or("the options", |alone| &alone[0].typed))))
+    Err(LaunchError::usage(format!("{}: {why}", culprit.map_or("the options", |alone| &alone[0].typed))))
 }
 
 fn matches(definitions: &mut Command, options: &[Given]) -> Result<ArgMatches, clap::Error> {

@@ -11,7 +11,7 @@ use clap::{Arg, Command};
 
 use super::config_file;
 use super::foreign::{self, Meaning};
-use crate::run::Refusal;
+use crate::run::LaunchError;
 
 /// How the launcher was called, which decides what a lone `:` means.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub(crate) enum Invocation {
 }
 
 pub(super) enum Word {
-    /// With the beginning for a message about it, which is empty on the command line.
+    /// The word, and its file and line as the start of an error message. That is empty on the command line.
     Text(OsString, String),
     LineEnd,
 }
@@ -58,19 +58,19 @@ impl<'a> Splitter<'a> {
     }
 
     /// Only the last section can lack a program.
-    pub(super) fn split(&mut self, invocation: Invocation) -> Result<Vec<Section>, Refusal> {
+    pub(super) fn split(&mut self, invocation: Invocation) -> Result<Vec<Section>, LaunchError> {
         let mut sections = Vec::new();
         loop {
             let mut section = Section::default();
             let is_verbatim = self.read_options(&mut section.options)?;
-            let mut is_promised = false;
+            let mut needs_another_program = false;
             while let Some(Word::Text(word, origin)) = self.words.pop_front() {
                 if word == ":" && section.command.is_empty() {
-                    return Err(Refusal::usage(format!("{origin}there is no program before the `:`")));
+                    return Err(LaunchError::usage(format!("{origin}there is no program before the `:`")));
                 }
                 let is_strict = invocation == Invocation::Mpiexec || !origin.is_empty();
                 if word == ":" && (is_strict || (!is_verbatim && self.options_follow())) {
-                    is_promised = origin.is_empty();
+                    needs_another_program = origin.is_empty();
                     break;
                 }
                 section.command.push(word);
@@ -80,8 +80,8 @@ impl<'a> Splitter<'a> {
             while let Some(Word::LineEnd) = self.words.front() {
                 self.words.pop_front();
             }
-            if self.words.is_empty() && is_promised {
-                return Err(Refusal::usage("there is no program after the `:`"));
+            if self.words.is_empty() && needs_another_program {
+                return Err(LaunchError::usage("there is no program after the `:`"));
             } else if self.words.is_empty() {
                 return Ok(sections);
             }
@@ -89,7 +89,7 @@ impl<'a> Splitter<'a> {
     }
 
     /// Reads up to the program, and says whether `--` came before it.
-    fn read_options(&mut self, options: &mut Vec<Given>) -> Result<bool, Refusal> {
+    fn read_options(&mut self, options: &mut Vec<Given>) -> Result<bool, LaunchError> {
         loop {
             match self.words.pop_front() {
                 None => return Ok(false),
@@ -99,7 +99,7 @@ impl<'a> Splitter<'a> {
                 Some(Word::Text(word, origin)) if word.to_string_lossy().starts_with(['-', '–', '—', '−']) => {
                     match self.read_option(&word, &origin)? {
                         Some(file) if file.name == "configfile" && !origin.is_empty() => {
-                            return Err(Refusal::usage(format!("{}: one file cannot name another", file.typed)));
+                            return Err(LaunchError::usage(format!("{}: one file cannot name another", file.typed)));
                         }
                         Some(file) if file.name == "configfile" => {
                             // Options that follow it on the command line come before its programs.
@@ -119,14 +119,14 @@ impl<'a> Splitter<'a> {
         }
     }
 
-    fn read_option(&mut self, word: &OsStr, origin: &str) -> Result<Option<Given>, Refusal> {
+    fn read_option(&mut self, word: &OsStr, origin: &str) -> Result<Option<Given>, LaunchError> {
         let (name, attached) = self.name_and_value(word);
         let (mut typed, mut values) = (word.display().to_string(), Vec::from_iter(attached));
         let (count, meaning) = match self.definition(&name) {
             Some(option) => (option.get_num_args().map_or(0, |range| range.min_values()), None),
-            None => foreign::option(&name)
-                .map(|(count, meaning)| (count, Some(meaning)))
-                .ok_or_else(|| Refusal::usage(format!("{origin}unknown option `{typed}`; {}", self.advice(&name))))?,
+            None => foreign::option(&name).map(|(count, meaning)| (count, Some(meaning))).ok_or_else(|| {
+                LaunchError::usage(format!("{origin}unknown option `{typed}`; {}", self.advice(&name)))
+            })?,
         };
         while values.len() < count {
             // As in `-genv NAME=VALUE`.
@@ -135,13 +135,13 @@ impl<'a> Splitter<'a> {
                 continue;
             }
             let Some(Word::Text(value, _)) = self.words.pop_front() else {
-                return Err(Refusal::usage(format!("{origin}`{typed}` lacks a value")));
+                return Err(LaunchError::usage(format!("{origin}`{typed}` lacks a value")));
             };
             typed += &format!(" {}", value.display());
             values.push(value);
         }
         if values.len() > count {
-            return Err(Refusal::usage(format!("{origin}`{typed}`: this option takes no value")));
+            return Err(LaunchError::usage(format!("{origin}`{typed}`: this option takes no value")));
         }
         let mut name = match meaning {
             None => self.definition(&name).and_then(Arg::get_long).expect("every option has a long name"),
@@ -157,7 +157,7 @@ impl<'a> Splitter<'a> {
                 return Ok(None);
             }
         };
-        // Without a value it asks for what is inherited anyway.
+        // `-x NAME=VALUE` sets a variable. A bare `-x NAME` stays as it is, and only lets the ranks inherit it.
         if let ("export", Some((variable, Some(value)))) = (name, values.first().map(|first| split_at_equals(first))) {
             (name, values) = (if self.is_first_program { "genv" } else { "env" }, vec![variable, value]);
         }

@@ -12,7 +12,7 @@ use nix::sched::CpuSet;
 pub(super) use policy::{BindTo, CpuList, MapBy, Policy};
 
 use self::machine::{Cpu, divide, parts};
-use super::Refusal;
+use super::LaunchError;
 
 /// A rank's CPUs, in ascending order. With none, it keeps all of the launcher's.
 #[derive(Clone, Default)]
@@ -59,12 +59,12 @@ pub(super) struct Binder<'a> {
 
 impl<'a> Binder<'a> {
     /// For the CPUs that this process may use.
-    pub(super) fn here(policy: &'a Policy) -> Result<Self, Refusal> {
-        let allowed = allowed_cpus().map_err(|cause| Refusal::system("read the allowed CPUs", cause))?;
+    pub(super) fn here(policy: &'a Policy) -> Result<Self, LaunchError> {
+        let allowed = allowed_cpus().map_err(|cause| LaunchError::system("read the allowed CPUs", cause))?;
         Self::new(policy, &Topology::default(), allowed)
     }
 
-    fn new(policy: &'a Policy, topology: &Topology, mut allowed: Vec<usize>) -> Result<Self, Refusal> {
+    fn new(policy: &'a Policy, topology: &Topology, mut allowed: Vec<usize>) -> Result<Self, LaunchError> {
         let listed = match &policy.bind_to {
             Some(BindTo::Listed(lists)) => lists.concat(),
             _ => Vec::new(),
@@ -74,7 +74,7 @@ impl<'a> Binder<'a> {
             || within.is_some_and(|cpus| !cpus.iter().any(|cpu| allowed.contains(cpu)))
         {
             let allowed = Binding(allowed).ranges();
-            return Err(Refusal::usage(format!("the options name other CPUs than this job may use: {allowed}")));
+            return Err(LaunchError::usage(format!("the options name other CPUs than this job may use: {allowed}")));
         }
         allowed.retain(|cpu| within.is_none_or(|cpus| cpus.contains(cpu)));
         Ok(Self { policy, cpus: machine::describe(topology, &allowed) })
@@ -94,7 +94,7 @@ impl<'a> Binder<'a> {
     }
 
     /// A binding for each of the machine's ranks, which expect to run this many threads each.
-    pub(super) fn bind(&self, ranks: usize, threads: usize) -> Result<Vec<Binding>, Refusal> {
+    pub(super) fn bind(&self, ranks: usize, threads: usize) -> Result<Vec<Binding>, LaunchError> {
         let in_turn = |bindings: Vec<Binding>| Ok(bindings.into_iter().cycle().take(ranks).collect());
         let map_by = self.policy.map_by;
         let level = match &self.policy.bind_to {
@@ -136,7 +136,7 @@ impl<'a> Binder<'a> {
     }
 
     /// Places in `domain` for ranks that get a fixed number of cores each, or of hardware threads if cores are too few.
-    fn seats(&self, domain: &[Cpu], ranks: usize) -> Result<Vec<Vec<Cpu>>, Refusal> {
+    fn seats(&self, domain: &[Cpu], ranks: usize) -> Result<Vec<Vec<Cpu>>, LaunchError> {
         let MapBy { level, cores_each, counts_threads, may_overlap, .. } = self.policy.map_by;
         let (cores, width) = (parts(domain, Level::Core), cores_each.unwrap_or(1));
         let is_by_thread = counts_threads || level == Some(Level::Thread);
@@ -144,7 +144,9 @@ impl<'a> Binder<'a> {
         if cores_each.is_some() && ranks * width > domain.len() && !may_overlap {
             let cpus = Binding::of(domain).ranges();
             let remedy = "use fewer, or --oversubscribe";
-            return Err(Refusal::usage(format!("{ranks} ranks with PE={width} do not fit on CPUs {cpus}; {remedy}")));
+            return Err(LaunchError::usage(format!(
+                "{ranks} ranks with PE={width} do not fit on CPUs {cpus}; {remedy}"
+            )));
         }
         let units = if !is_by_thread && !to_thread && ranks * width <= cores.len() {
             cores

@@ -22,8 +22,8 @@ use super::args::{Given, Request, TIMEOUT_VARIABLE};
 use super::hosts::ThisMachine;
 use super::placement::{Nodes, Placement};
 use super::slurm::Allocation;
-use super::{Refusal, RunOptions, environment};
-use crate::complaint::say;
+use super::{LaunchError, RunOptions, environment};
+use crate::error::say;
 
 const WHAT_TO_INSTALL: &str = "\
 this job has other nodes, and nemra needs a launcher to reach them. Do one of these:
@@ -52,15 +52,19 @@ impl Launcher {
         env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(self.program()).is_file())
     }
 
-    fn choose(request: &Request) -> Result<Self, Refusal> {
+    fn choose(request: &Request) -> Result<Self, LaunchError> {
         let in_slurm = Allocation::find().map(|_| Self::Slurm);
         let installed = || in_slurm.into_iter().chain([Self::Hydra, Self::Prrte]).find(|it| it.is_installed());
-        request.job.via.or_else(installed).ok_or_else(|| Refusal::usage(WHAT_TO_INSTALL))
+        request.job.via.or_else(installed).ok_or_else(|| LaunchError::usage(WHAT_TO_INSTALL))
     }
 }
 
 /// The command that runs the job.
-pub(super) fn command(request: &Request, options: &RunOptions, placement: Placement) -> Result<Vec<OsString>, Refusal> {
+pub(super) fn command(
+    request: &Request,
+    options: &RunOptions,
+    placement: Placement,
+) -> Result<Vec<OsString>, LaunchError> {
     // A mistake is reported once, and not by every rank.
     options.programs.iter().try_for_each(|program| environment::variables(options, program).map(drop))?;
     let (launcher, ranks) = (Launcher::choose(request)?, options.ranks());
@@ -71,7 +75,7 @@ pub(super) fn command(request: &Request, options: &RunOptions, placement: Placem
     let mut sections = request.sections.clone();
     if launcher == Launcher::Prrte {
         if options.keep_going {
-            return Err(Refusal::usage("PRRTE would hide a failure under `--keep-going`; use Slurm or Hydra"));
+            return Err(LaunchError::usage("PRRTE would hide a failure under `--keep-going`; use Slurm or Hydra"));
         }
         sections[0].options.extend(input_past_prrte(&nodes).filter(|_| request.job.stdin.is_none()));
     }
@@ -86,9 +90,11 @@ pub(super) fn command(request: &Request, options: &RunOptions, placement: Placem
         (Launcher::Slurm, _) => for_slurm(options, &nodes),
         (Launcher::Hydra, Nodes::Listed(runs)) => for_hydra(request, options, runs),
         (Launcher::Prrte, Nodes::Listed(runs)) => for_prrte(request, options, runs),
-        _ => return Err(Refusal::usage(format!("`{}` needs hosts; give --host or --hostfile", launcher.program()))),
+        _ => {
+            return Err(LaunchError::usage(format!("`{}` needs hosts; give --host or --hostfile", launcher.program())));
+        }
     });
-    let nemra = env::current_exe().map_err(|cause| Refusal::system("find nemra", cause))?;
+    let nemra = env::current_exe().map_err(|cause| LaunchError::system("find nemra", cause))?;
     let for_rank = words::encode(&sections, &placement.counts, &nodes).into_iter().map(OsString::from);
     Ok(words.into_iter().map(OsString::from).chain([nemra.into(), "rank".into()]).chain(for_rank).collect())
 }
@@ -107,7 +113,7 @@ fn input_past_prrte(nodes: &Nodes) -> Option<Given> {
 }
 
 /// Replaces this process, so that signals, input and the exit status are the launcher's own.
-pub(super) fn run(command: &[OsString], options: &RunOptions) -> Result<Infallible, Refusal> {
+pub(super) fn run(command: &[OsString], options: &RunOptions) -> Result<Infallible, LaunchError> {
     options.files.empty(options.each_rank())?;
     let mut launcher = Command::new(&command[0]);
     // If this process is a rank of another job, its number must not pass for that of a new rank.
@@ -120,7 +126,7 @@ pub(super) fn run(command: &[OsString], options: &RunOptions) -> Result<Infallib
         io::ErrorKind::NotFound => "it is not on PATH",
         _ => &cause.to_string(),
     };
-    Err(Refusal::usage(format!("cannot start `{}`: {why}", command[0].display())))
+    Err(LaunchError::usage(format!("cannot start `{}`: {why}", command[0].display())))
 }
 
 fn each_ranks_host(runs: &[(String, u32)]) -> String {

@@ -10,15 +10,15 @@ use nix::sched::sched_setaffinity;
 use nix::unistd::Pid;
 
 use super::words::{self, Decoded};
-use crate::complaint::say;
+use crate::error::say;
 use crate::identity::{host_name, launcher_rank};
-use crate::run::Refusal;
+use crate::run::LaunchError;
 use crate::run::args::Request;
 use crate::run::binding::Binder;
 use crate::run::program::Place;
 
-pub(in crate::run) fn become_rank(words: &[String]) -> Result<Infallible, Refusal> {
-    let misused = || Refusal::usage("`nemra rank` is for the launcher that `nemra run` calls");
+pub(in crate::run) fn become_rank(words: &[String]) -> Result<Infallible, LaunchError> {
+    let misused = || LaunchError::usage("`nemra rank` is for the launcher that `nemra run` calls");
     let Decoded { sections, runs } = words::decode(words).ok_or_else(misused)?;
     let request = Request::of(sections)?;
     let options = request.options(&Vec::from_iter(request.programs.iter().map(|it| it.ranks.unwrap_or(1))))?;
@@ -30,13 +30,13 @@ pub(in crate::run) fn become_rank(words: &[String]) -> Result<Infallible, Refusa
     let bindings = Binder::here(&options.binding)?.bind(place.local_ranks as usize, options.threads())?;
     let binding = &bindings[place.local_rank as usize];
     let bound = binding.mask().and_then(|mask| mask.map_or(Ok(()), |mask| sched_setaffinity(Pid::this(), &mask)));
-    bound.map_err(|cause| Refusal::system("bind the rank", cause))?;
+    bound.map_err(|cause| LaunchError::system("bind the rank", cause))?;
     if options.report_bindings {
         say(&format!("rank {rank} on {} {binding}", host_name()));
     }
 
     let own =
-        |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().map_err(|it| Refusal::system("use the output", it));
+        |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().map_err(|it| LaunchError::system("use the output", it));
     options.files.empty_own(job_rank)?;
     let [out, err] = options.files.open(job_rank, [own(&io::stdout())?, own(&io::stderr())?])?;
     let mut command = program.command(job_rank, place);

@@ -15,7 +15,7 @@ use crate::run::placement::Nodes;
 const ENCODED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'_').remove(b'-').remove(b'=').remove(b':').remove(b'+');
 
-/// These have done their work when the launcher is called.
+/// The options that only decide how the launcher is called, and so are not passed on to the ranks.
 const SPENT: [&str; 9] = ["np", "soft", "host", "hostfile", "ppn", "via", "dry-run", "launcher", "launcher-exec"];
 
 pub(super) struct Decoded {

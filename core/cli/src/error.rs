@@ -10,12 +10,12 @@ use nemra::ErrorKind;
 use crate::identity::launcher_rank;
 
 /// How long the other ranks leave it to rank 0 to report a mistake that all of them probably see.
-const DEFERENCE: Duration = Duration::from_secs(1);
+const WAIT_FOR_RANK_0: Duration = Duration::from_secs(1);
 
-pub(crate) type Result<T, E = Complaint> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = CommandError> = std::result::Result<T, E>;
 
 #[derive(Debug)]
-pub(crate) enum Complaint {
+pub(crate) enum CommandError {
     /// The user asked for something that cannot be done.
     Usage(String),
     Failure(String),
@@ -23,13 +23,13 @@ pub(crate) enum Complaint {
     Exit(ExitCode),
 }
 
-impl Complaint {
+impl CommandError {
     pub(crate) fn report(self) -> ExitCode {
         let (status, message) = match self {
             Self::Usage(message) => {
                 // If rank 0 fails too, the launcher ends this rank before it repeats the line.
                 if launcher_rank().is_some_and(|rank| rank > 0) {
-                    thread::sleep(DEFERENCE);
+                    thread::sleep(WAIT_FOR_RANK_0);
                 }
                 (2, message)
             }
@@ -41,7 +41,7 @@ impl Complaint {
     }
 }
 
-impl From<nemra::Error> for Complaint {
+impl From<nemra::Error> for CommandError {
     #[cold]
     fn from(error: nemra::Error) -> Self {
         match error.kind() {
@@ -51,7 +51,7 @@ impl From<nemra::Error> for Complaint {
     }
 }
 
-impl<B> From<nemra::BufferError<B>> for Complaint {
+impl<B> From<nemra::BufferError<B>> for CommandError {
     fn from(failure: nemra::BufferError<B>) -> Self {
         nemra::Error::from(failure).into()
     }
@@ -65,7 +65,7 @@ pub(crate) fn say(message: &str) {
 /// Prints a command's result. A closed pipe ends the command quietly.
 pub(crate) fn print(text: &str) -> Result<()> {
     io::stdout().write_all(text.as_bytes()).map_err(|cause| match cause.kind() {
-        io::ErrorKind::BrokenPipe => Complaint::Exit((128 + libc::SIGPIPE as u8).into()),
-        _ => Complaint::Failure(format!("cannot write the result: {cause}")),
+        io::ErrorKind::BrokenPipe => CommandError::Exit((128 + libc::SIGPIPE as u8).into()),
+        _ => CommandError::Failure(format!("cannot write the result: {cause}")),
     })
 }
