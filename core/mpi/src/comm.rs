@@ -8,7 +8,7 @@ use nemra::{Group, raw};
 
 use crate::argument::{Arg, Int, Peer, Root, Tag};
 use crate::buffered::BufferedSends;
-use crate::constants::ErrorClass::{MPI_ERR_COMM, MPI_ERR_RANK, MPI_ERR_ROOT};
+use crate::constants::ErrorClass::{MPI_ERR_COMM, MPI_ERR_RANK, MPI_ERR_ROOT, MPIX_ERR_PROC_FAILED};
 use crate::error::{Error, Result};
 use crate::handle::{CommHandle, HandlerHandle, Object};
 use crate::info::{self, Info};
@@ -68,7 +68,7 @@ impl Comm {
         Ok(Self::with_group(handle, group, plan))
     }
 
-    /// Holds the place of one that is still being made from this one.
+    /// A placeholder for a communicator that a nonblocking call is still making from this one.
     pub(crate) fn stand_in(&self, handle: CommHandle) -> Rc<Self> {
         Self::with_group(
             handle,
@@ -100,13 +100,18 @@ impl Comm {
         Blueprint { all, cut: 0, errhandler: self.errhandler.get(), topology: None, session: self.session.clone() }
     }
 
-    /// One of this one's kind for `all`, which are some of its members with the first side first. There is none if that
-    /// would leave a side empty.
+    /// A communicator of the same kind for `all`, which are some of these members, with the first side first. There is
+    /// none if that would leave a side of an intercommunicator empty.
     pub(crate) fn part(&self, all: Group<'static>) -> Option<Blueprint> {
         let is_first_side =
             |&rank: &usize| matches!(all.translate(rank, &self.all), Ok(Some(old)) if old < self.cut as usize);
         let cut = (0..all.size()).take_while(is_first_side).count();
         (!self.is_inter() || (1..all.size()).contains(&cut)).then(|| Blueprint { cut, ..self.heir(all) })
+    }
+
+    /// Like `part`, for the members that a failure has left.
+    pub(crate) fn survivors(&self, all: Group<'static>) -> Result<Blueprint> {
+        self.part(all).ok_or_else(|| Error::new(MPIX_ERR_PROC_FAILED, "all members of the other side have failed"))
     }
 
     #[inline(always)]
@@ -129,6 +134,12 @@ impl Comm {
     pub(crate) fn local(&self) -> Range<usize> {
         let cut = self.cut as usize;
         if self.all.rank() < cut { 0..cut } else { cut..self.all.size() }
+    }
+
+    /// The rank in `all` of the first member of `group`.
+    pub(crate) fn first_peer(&self) -> usize {
+        let cut = self.cut as usize;
+        if self.all.rank() < cut { cut } else { 0 }
     }
 
     #[inline(always)]
@@ -154,10 +165,7 @@ impl Comm {
             _ if !self.is_inter() => None,
             Root::Here => Some(me),
             Root::OnThisSide => local.clone().find(|&other| other != me),
-            Root::Rank(rank) => {
-                let first = if local.start == 0 { local.end } else { 0 };
-                Some(first + root.holding(rank).below(self.group.size(), MPI_ERR_ROOT)?)
-            }
+            Root::Rank(rank) => Some(self.first_peer() + root.holding(rank).below(self.group.size(), MPI_ERR_ROOT)?),
         };
         let needless = || root.error(MPI_ERR_ROOT, "is MPI_ROOT or MPI_PROC_NULL, which names no member here");
         found.map(|root| Role { root, is_root: root == me, has_share: !local.contains(&root) }).ok_or_else(needless)
@@ -170,7 +178,7 @@ impl Comm {
 
     pub(crate) fn hints(&self) -> Info {
         let assertions = ASSERTIONS.into_iter().zip(self.assertions.get().map(|value| value.to_string()));
-        Info::of(assertions.chain([(info::MEMORY_KINDS.0, info::MEMORY_KINDS.1.to_owned())]))
+        Info::of(assertions.chain([info::memory_kinds()]))
     }
 
     /// What a receive matches, or `None` for `MPI_PROC_NULL`.

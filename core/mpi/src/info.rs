@@ -8,8 +8,10 @@ use crate::constants::limits;
 
 pub(crate) const ALIGNMENT: &str = "mpi_minimum_memory_alignment";
 
-/// The memory that buffers may lie in. There is no support for a GPU's.
-pub(crate) const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
+/// The hint that says which memory buffers may lie in. There is no support for a GPU's.
+pub(crate) fn memory_kinds() -> (&'static str, String) {
+    ("mpi_memory_alloc_kinds", "mpi,system".to_owned())
+}
 
 /// Keys and values, in the order in which they were first set.
 #[derive(Clone, Default)]

@@ -8,7 +8,7 @@ use super::groups::compare;
 use crate::argument::{Arg, InOut, Out};
 use crate::comm::{Blueprint, Comm};
 use crate::constants::Comparison::{self, MPI_CONGRUENT, MPI_IDENT, MPI_UNEQUAL};
-use crate::constants::ErrorClass::{MPI_ERR_COMM, MPIX_ERR_PROC_FAILED};
+use crate::constants::ErrorClass::MPI_ERR_COMM;
 use crate::error::{Error, Result};
 use crate::handle::{CommHandle, GroupHandle, Handle, InfoHandle, Object, RequestHandle};
 use crate::info::Info;
@@ -97,8 +97,7 @@ impl Library {
     ) -> RequestHandle {
         let (watch, stand_in) = (forming.watch(), self.comms.find(handle).expect("it was just added"));
         let finish = move || {
-            let one_sided = || Error::new(MPIX_ERR_PROC_FAILED, "all members of the other side have failed");
-            let plan = forming.wait().map_err(Error::from).and_then(|all| stand_in.part(all).ok_or_else(one_sided));
+            let plan = forming.wait().map_err(Error::from).and_then(|all| stand_in.survivors(all));
             if self.comms.find(handle).is_some_and(|current| Rc::ptr_eq(&current, &stand_in)) {
                 let plan = plan.inspect_err(|_| self.discard_comm(handle))?;
                 self.comms.replace(handle, Comm::new(handle, Blueprint { topology, ..plan })?);

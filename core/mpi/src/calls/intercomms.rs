@@ -80,8 +80,7 @@ impl Library {
     ) -> Result<Vec<usize>> {
         let (peers, tag) = (self.comm(&peer_comm)?, tag.given()?);
         let leader = leader.rank(peers.group.size())?.ok_or_else(|| leader.error(MPI_ERR_RANK, "is MPI_PROC_NULL"))?;
-        let first_remote = if peers.is_inter() && peers.local().start == 0 { peers.local().end } else { 0 };
-        let mut leaders = [peers.all.rank(), first_remote + leader];
+        let mut leaders = [peers.all.rank(), peers.first_peer() + leader];
         leaders.sort_unstable();
         // In a group of their own, no receive of the program's can take their messages.
         let pair = raw::subgroup(&peers.all, &leaders, !tag, Some(&peers.all))?;

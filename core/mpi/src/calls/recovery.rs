@@ -4,8 +4,8 @@ use nemra::raw;
 
 use crate::argument::{Arg, InOut, Int, Out};
 use crate::comm::Comm;
-use crate::constants::ErrorClass::{MPI_ERR_ARG, MPIX_ERR_PROC_FAILED};
-use crate::error::{Error, Result};
+use crate::constants::ErrorClass::MPI_ERR_ARG;
+use crate::error::Result;
 use crate::handle::{CommHandle, GroupHandle, RequestHandle};
 use crate::library::Library;
 use crate::request::{Operation, Then};
@@ -67,8 +67,7 @@ impl Library {
 
     pub fn comm_shrink(&self, comm: Arg<CommHandle>, newcomm: Out<CommHandle>) -> Result<()> {
         let comm = self.comm(&comm)?;
-        let one_sided = || Error::new(MPIX_ERR_PROC_FAILED, "all members of the other side have failed");
-        newcomm.set_with(|| self.add_comm(Some(comm.part(comm.all.shrink()?).ok_or_else(one_sided)?)))
+        newcomm.set_with(|| self.add_comm(Some(comm.survivors(comm.all.shrink()?)?)))
     }
 
     pub fn comm_ishrink(

@@ -48,7 +48,7 @@ impl Library {
 
     pub fn session_get_info(&self, session: Arg<SessionHandle>, info_used: Out<InfoHandle>) -> Result<()> {
         let level = self.sessions.get(session).and_then(|_| self.thread_level())?;
-        let hints = [("thread_level", format!("{level:?}")), (info::MEMORY_KINDS.0, info::MEMORY_KINDS.1.to_owned())];
+        let hints = [("thread_level", format!("{level:?}")), info::memory_kinds()];
         info_used.set_with(|| Ok(self.infos.insert(Info::of(hints))))
     }
 

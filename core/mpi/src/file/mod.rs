@@ -66,7 +66,7 @@ impl OpenFile {
             ("cb_buffer_size", hints.buffer_size.to_string()),
             ("cb_nodes", hints.aggregators.to_string()),
             ("file_perm", format!("{:04o}", hints.permissions)),
-            (info::MEMORY_KINDS.0, info::MEMORY_KINDS.1.to_owned()),
+            info::memory_kinds(),
         ])
     }
 
@@ -96,12 +96,17 @@ impl OpenFile {
         let moved = representation.convert(direction, region, datatype, &mut stream);
         let finished = stream.finish();
         let moved = moved.and_then(|moved| Ok(finished.map(|()| moved)?));
-        let mut failures = [u32::from(moved.is_err())];
-        let counted = if together { self.file.group().allreduce(&mut failures, nemra::Sum) } else { Ok(()) };
-        match moved.and_then(|moved| Ok(counted.map(|()| moved)?))? {
-            moved if failures == [0] => Ok(moved),
-            _ => Err(Error::new(MPI_ERR_IO, "another member could not convert or move its data")),
-        }
+        let elsewhere = || Error::new(MPI_ERR_IO, "another member could not convert or move its data");
+        if together { self.all_succeed(moved, elsewhere) } else { moved }
+    }
+
+    /// Gives `own`, unless only another member's has failed: then the error is `elsewhere`. All members call it.
+    pub(crate) fn all_succeed<T>(&self, own: Result<T>, elsewhere: impl FnOnce() -> Error) -> Result<T> {
+        let mut failures = [u32::from(own.is_err())];
+        let counted = self.file.group().allreduce(&mut failures, nemra::Sum);
+        let own = own?;
+        counted?;
+        if failures == [0] { Ok(own) } else { Err(elsewhere()) }
     }
 
     /// Data that must be converted is moved before this returns.

@@ -38,7 +38,7 @@ impl Hints {
 
     pub(crate) fn report(&self) -> Info {
         let alignment = (self.alignment > 1).then(|| (info::ALIGNMENT, self.alignment.to_string()));
-        let kinds = (info::MEMORY_KINDS.0, info::MEMORY_KINDS.1.to_owned());
+        let kinds = info::memory_kinds();
         Info::of(DEFAULTS.map(|(key, _)| key).into_iter().zip(self.values.clone()).chain(alignment).chain([kinds]))
     }
 

@@ -128,12 +128,7 @@ impl Library {
         check: impl FnOnce(&OpenFile) -> Result<T>,
     ) -> Result<(&'call OpenFile, T)> {
         let open = self.files.borrow(fh)?;
-        let (checked, group) = (check(open), open.file.group());
-        let mut refusals = [u32::from(checked.is_err())];
-        let counted = group.allreduce(&mut refusals, nemra::Sum);
-        match checked.and_then(|checked| Ok(counted.map(|()| checked)?))? {
-            checked if refusals == [0] => Ok((open, checked)),
-            _ => Err(Error::new(MPI_ERR_ARG, "another member has refused the call for its arguments")),
-        }
+        let elsewhere = || Error::new(MPI_ERR_ARG, "another member has refused the call for its arguments");
+        Ok((open, open.all_succeed(check(open), elsewhere)?))
     }
 }

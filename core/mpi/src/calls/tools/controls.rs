@@ -15,7 +15,7 @@ use crate::library::Library;
 const LONGEST_VALUE: usize = 512;
 
 fn name_of(parameter: &Parameter) -> String {
-    format!("NEMRA_{}", parameter.name().to_ascii_uppercase())
+    nemra_base::params::variable(parameter.name())
 }
 
 impl Library {
