@@ -58,7 +58,7 @@ impl Mode {
     }
 }
 
-/// How to access a file. The first member's count for all.
+/// How to access a file. The first member's hints apply to all.
 #[derive(Clone, Copy, Debug)]
 pub struct Hints {
     /// Whether collective transfers may go through aggregators.

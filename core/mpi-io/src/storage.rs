@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::options::Mode;
 use crate::view::Region;
 
-/// Memory with gaps is packed, and a file's gaps are read along, in pieces of this length.
+/// Memory with gaps is packed in pieces of this length, and no read that spans gaps in the file is longer.
 const PIECE: usize = 1 << 20;
 /// Reading a gap of up to this length costs less than another system call.
 const SHORT_GAP: u64 = 4 << 10;
@@ -69,7 +69,7 @@ pub(crate) struct Storage {
 }
 
 impl Storage {
-    /// Only the member that is `first` creates it.
+    /// Only the first member creates the file.
     pub(crate) fn open(path: &Path, mode: Mode, permissions: u32, is_first: bool) -> Result<Self> {
         let mut options = OpenOptions::new();
         options.read(!mode.write_only).write(!mode.read_only).mode(permissions);

@@ -1,8 +1,8 @@
 //! MPI's semantics, for the bindings of any ABI or language.
 //!
 //! [`Library`] has a method for each procedure, with the standard's name and order of arguments. A binding only
-//! converts those to the types here, and knows the numbers that stand for handles and constants. This crate uses only
-//! the documented API of `nemra`, and has no protocol or collective algorithm of its own.
+//! converts those to the types here, and knows the numbers that stand for handles and constants. This crate
+//! communicates only through the documented API of `nemra`, and has no protocol or collective algorithm of its own.
 //!
 //! Each module imports only from the rows below its own:
 //!

@@ -45,14 +45,14 @@ pub struct Library {
     pub(crate) abi: Abi,
     /// A leaked box, from `MPI_Init` to `MPI_Finalize`, or from the first session until the process exits.
     pub(crate) job: Cell<Option<NonNull<Job>>>,
-    /// The thread level and the main thread.
+    /// The thread level, once this process has joined its job.
     pub(crate) started: OnceLock<ThreadLevel>,
     /// The thread that has started the world, or else the first session.
     pub(crate) main_thread: AtomicU64,
     pub(crate) is_initialized: AtomicBool,
     pub(crate) is_finalized: AtomicBool,
     pub(crate) sessions: Table<Session, PredefinedSession>,
-    /// Whether there has been one, so that another may follow at any time.
+    /// Whether there has been a session, so that another may follow at any time.
     pub(crate) has_had_session: Cell<bool>,
     pub(crate) is_exiting: Cell<bool>,
     pub(crate) comms: Table<Comm, PredefinedComm>,
@@ -84,7 +84,7 @@ pub struct Library {
 pub struct Abi {
     /// For `MPI_Get_library_version`.
     pub name: &'static str,
-    /// That of the standard's, if it is that one.
+    /// The version of the standard ABI, if it is that ABI.
     pub version: Option<[usize; 2]>,
 }
 
@@ -241,7 +241,7 @@ impl Library {
         self.windows.borrow(handle)
     }
 
-    /// With no plan, it is the null one.
+    /// With no plan, it gives `MPI_COMM_NULL`.
     pub(crate) fn add_comm(&self, plan: Option<Blueprint>) -> Result<CommHandle> {
         plan.map_or(Ok(Handle::Null), |plan| Ok(self.comms.insert(Comm::new(self.comms.next_handle(), plan)?)))
     }

@@ -49,7 +49,8 @@ pub(crate) fn is_threaded() -> bool {
     GATES.load(Ordering::Relaxed) != 0
 }
 
-/// Ends the time before the start. The caller must `enter` anew before it uses any state.
+/// Replaces the lock that is used before there is a job, with the job's gate or with nothing.
+/// The caller must `enter` anew before it uses any state.
 pub(crate) fn install(gate: Option<Gate>) {
     match gate {
         Some(gate) => GATE.set(gate).expect("a process has one job"),

@@ -243,7 +243,7 @@ impl Library {
         status: Statuses,
     ) -> Result<()> {
         let message = self.message(Region::new(buf, count, datatype), source, tag, &comm)?;
-        // Wildcards are common.
+        // `recv_plain` takes no wildcards, but they are common enough for a short path too.
         if let (Some(len @ 1..), Some((from, tag))) = (message.region.plain_len(), message.comm.pattern(source, tag)?) {
             // SAFETY: by the contract, the buffer is writable.
             let received = unsafe { raw::recv(&message.comm.group, from, tag, buf.start(), len) };

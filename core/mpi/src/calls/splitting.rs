@@ -20,7 +20,7 @@ const RESOURCE_KEY: &str = "mpi_hw_resource_type";
 
 /// What the members of a new communicator have in common.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Bond {
+enum Criterion {
     Memory,
     /// That part of their node.
     Part(u32),
@@ -30,13 +30,13 @@ enum Bond {
     Nothing,
 }
 
-impl Bond {
+impl Criterion {
     fn of(split_type: SplitType, hints: &Info) -> Option<Self> {
         let guided = || match hints.hint(RESOURCE_KEY)?.as_str() {
             "mpi_shared_memory" => Some(Self::Memory),
             name => Resource::named(name)?.own().map(Self::Part),
         };
-        // Those on a node certainly see the same folder.
+        // The members on one node certainly see the same directory, so that is the neighbourhood.
         let by_folder = || Path::new(&hints.hint("nbhd_common_dirname")?).is_dir().then_some(Self::Part(0));
         match split_type {
             MPI_COMM_TYPE_SHARED => Some(Self::Memory),
@@ -134,23 +134,24 @@ impl Library {
         let check = |_: &Comm| {
             let check = |given| split_type.holding(given).chosen(MPI_ERR_ARG, "a split type or MPI_UNDEFINED");
             let (split_type, hints) = (split_type.value().map(check).transpose()?, self.hints(info)?);
-            Ok((split_type.and_then(|split_type| Bond::of(split_type, &hints)), hints))
+            Ok((split_type.and_then(|split_type| Criterion::of(split_type, &hints)), hints))
         };
-        self.construct_comm(comm, newcomm, check, |comm, (bond, hints)| {
+        self.construct_comm(comm, newcomm, check, |comm, (criterion, hints)| {
             // Members that join nothing take the others' steps too.
-            let mut wanted = [Bond::Memory, Bond::LargestPart, Bond::Job].map(|it| u8::from(bond == Some(it)));
+            let mut wanted =
+                [Criterion::Memory, Criterion::LargestPart, Criterion::Job].map(|it| u8::from(criterion == Some(it)));
             comm.all.allreduce(&mut wanted, nemra::Max)?;
             let node = if wanted[2] == 1 { comm.all.clone() } else { comm.all.split_by_node()? };
             let shares_memory = wanted[0] == 1 && window::shares_memory(&node)?;
             let largest = if wanted[1] == 1 { largest_dividing(&comm.all, &node)? } else { None };
-            let colour = bond.and_then(|bond| match bond {
-                Bond::Memory if shares_memory => Some(0),
-                Bond::Memory | Bond::Nothing => Some(node.rank() as u32),
-                Bond::Part(part) => Some(part),
-                Bond::LargestPart => {
+            let colour = criterion.and_then(|criterion| match criterion {
+                Criterion::Memory if shares_memory => Some(0),
+                Criterion::Memory | Criterion::Nothing => Some(node.rank() as u32),
+                Criterion::Part(part) => Some(part),
+                Criterion::LargestPart => {
                     largest.inspect(|it| hints.set(RESOURCE_KEY.as_bytes(), it.0.name.as_bytes())).map(|it| it.1)
                 }
-                Bond::Job => Some(0),
+                Criterion::Job => Some(0),
             });
             let handle = self.add_comm(split(comm, &node, colour, key.value())?.and_then(|all| comm.part(all)))?;
             Ok(self.with_hints(handle, &hints))

@@ -49,7 +49,7 @@ impl Representations {
             .into_iter()
             .chain(registered.clone());
         let unknown = || name.error(MPI_ERR_UNSUPPORTED_DATAREP, "is not native, internal, external32 or registered");
-        // Fortran programs often shout.
+        // Fortran programs often write the standard names in capitals.
         all.find(|known| known.name() == text || (known.is_builtin() && known.name().eq_ignore_ascii_case(text)))
             .ok_or_else(unknown)
     }

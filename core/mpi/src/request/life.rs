@@ -24,7 +24,7 @@ pub(crate) struct Request {
 }
 
 pub(super) enum Kind {
-    /// A send or a collective, on the program's own memory.
+    /// A send or a collective, on the program's own memory. Its status is empty.
     Silent(raw::Request<'static>),
     Receive(raw::Request<'static>),
     Task(Box<Task>),
@@ -34,7 +34,7 @@ pub(super) enum Kind {
 /// It is shared, so that it can be waited for while it stays in the table.
 pub(super) struct Compound {
     pub(super) operation: Box<dyn Operation>,
-    /// As for a task.
+    /// The outcome, from when the operation is found finished until the program collects it.
     pub(super) settled: RefCell<Option<Outcome>>,
 }
 

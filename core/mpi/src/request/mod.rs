@@ -53,19 +53,22 @@ pub(crate) enum Waited {
     Freed(Outcome),
 }
 
-/// Beside the table are compound requests that the program has freed, until they have finished.
-pub(crate) struct Requests(RefCell<Slots>, RefCell<Vec<Rc<Compound>>>);
+pub(crate) struct Requests {
+    slots: RefCell<Slots>,
+    /// The compound requests that the program has freed, until they have finished.
+    freed: RefCell<Vec<Rc<Compound>>>,
+}
 
 impl Requests {
     pub(crate) const fn new() -> Self {
-        Self(RefCell::new(Slots::new()), RefCell::new(Vec::new()))
+        Self { slots: RefCell::new(Slots::new()), freed: RefCell::new(Vec::new()) }
     }
 
     #[inline(always)]
     pub(crate) fn insert(&self, request: Request) -> RequestHandle {
         // Not dropped by a panic, which ends the job anyway, so that it needs no place in memory.
         let request = ManuallyDrop::new(request);
-        Handle::at(self.0.borrow_mut().insert(request))
+        Handle::at(self.slots.borrow_mut().insert(request))
     }
 
     /// The handle for a send or a collective on the program's own memory.
@@ -79,7 +82,7 @@ impl Requests {
     }
 
     fn compound(&self, handle: RequestHandle) -> Option<Rc<Compound>> {
-        let slots = self.0.borrow();
+        let slots = self.slots.borrow();
         if let Kind::Compound(compound) = &slots.get(handle.place()?)?.kind { Some(compound.clone()) } else { None }
     }
 
@@ -89,7 +92,7 @@ impl Requests {
         handle: Arg<RequestHandle>,
         act: impl FnOnce(&raw::Persistent<'static>) -> nemra::Result<R>,
     ) -> Result<Option<R>> {
-        let slots = self.0.borrow();
+        let slots = self.slots.borrow();
         let task = handle.value().place().and_then(|key| slots.get(key)?.as_task());
         let outcome =
             task.ok_or_else(|| handle.error(MPI_ERR_REQUEST, "is not a partitioned request"))?.operation().map(act);
@@ -109,7 +112,7 @@ impl Requests {
             Handle::Null => Ok(State::Idle),
             Handle::Predefined(_) => Ok(State::Finished),
             other => {
-                other.place().and_then(|key| self.0.borrow().get(key).map(state_of)).ok_or_else(|| unknown(handle))
+                other.place().and_then(|key| self.slots.borrow().get(key).map(state_of)).ok_or_else(|| unknown(handle))
             }
         }
     }
@@ -130,7 +133,7 @@ impl Requests {
     fn cannot_start(&self, name: Arg<()>, handle: RequestHandle) -> Error {
         let handle = name.holding(handle);
         match handle.value().place() {
-            Some(key) if self.0.borrow().get(key).is_some() => {
+            Some(key) if self.slots.borrow().get(key).is_some() => {
                 self.owned(handle.value(), handle.error(MPI_ERR_REQUEST, "is still active, or is not persistent"))
             }
             _ => unknown(handle),
@@ -140,7 +143,7 @@ impl Requests {
     /// Runs `act` if the request is persistent. The table is not borrowed meanwhile, since `act` may wait.
     #[inline(always)]
     fn with_persistent<R>(&self, handle: Arg<RequestHandle>, act: impl FnOnce(&mut Task) -> R) -> Option<R> {
-        let task: *mut Task = self.0.borrow_mut().get_mut(handle.value().place()?)?.persistent()?;
+        let task: *mut Task = self.slots.borrow_mut().get_mut(handle.value().place()?)?.persistent()?;
         // SAFETY: a task has a box of its own, which stays where it is when the table grows. No other call may use or
         // free a request during a call that uses it.
         Some(act(unsafe { &mut *task }))
@@ -149,7 +152,7 @@ impl Requests {
     /// Has `error` go to the handler of the request's communicator.
     #[cold]
     fn owned(&self, handle: RequestHandle, error: Error) -> Error {
-        let comm = handle.place().and_then(|key| self.0.borrow().get(key)?.comm.clone());
+        let comm = handle.place().and_then(|key| self.slots.borrow().get(key)?.comm.clone());
         owned(error, comm.as_deref())
     }
 
@@ -162,7 +165,7 @@ impl Requests {
         }
         let (key, request) = self.take_out(handle)?;
         let result = request.cancel();
-        self.0.borrow_mut().put_back(key, request);
+        self.slots.borrow_mut().put_back(key, request);
         result
     }
 
@@ -175,21 +178,21 @@ impl Requests {
             return Ok(());
         }
         let (key, request) = self.take_out(handle)?;
-        self.0.borrow_mut().free(key);
+        self.slots.borrow_mut().free(key);
         match (generalised, &compound) {
             (Some(generalised), _) => return generalised.free(),
             (_, Some(compound)) if compound.settled.borrow().is_some() => {}
             (_, Some(compound)) if compound.is_finished() => compound.operation.end_unheard(),
-            (_, Some(compound)) => self.1.borrow_mut().push(compound.clone()),
+            (_, Some(compound)) => self.freed.borrow_mut().push(compound.clone()),
             _ => request.let_go(),
         }
-        self.1.borrow_mut().retain(|compound| compound.operation.watch().is_some());
+        self.freed.borrow_mut().retain(|compound| compound.operation.watch().is_some());
         Ok(())
     }
 
     /// Lets all requests run on through the shutdown.
     pub(crate) fn let_go_of_all(&self) {
-        let (requests, mut compounds) = (self.0.borrow_mut().take_all(), self.1.take());
+        let (requests, mut compounds) = (self.slots.borrow_mut().take_all(), self.freed.take());
         for request in requests {
             if let Kind::Compound(compound) = request.kind { compounds.push(compound) } else { request.let_go() }
         }
@@ -200,7 +203,7 @@ impl Requests {
     /// Frees a request that has succeeded and leaves nothing to do, and gives its status. It may always give `None`.
     #[inline(always)]
     pub(crate) fn take_succeeded(&self, handle: RequestHandle) -> Option<Status> {
-        if handle == FINISHED { Some(Status::EMPTY) } else { self.0.borrow_mut().take_message(handle.place()?) }
+        if handle == FINISHED { Some(Status::EMPTY) } else { self.slots.borrow_mut().take_message(handle.place()?) }
     }
 
     /// Waits for one request, and frees it unless it is persistent.
@@ -213,7 +216,7 @@ impl Requests {
         if is_threaded() {
             self.wait_in_place(key);
         }
-        let receive = self.0.borrow_mut().remove_receive(key);
+        let receive = self.slots.borrow_mut().remove_receive(key);
         let Some((request, comm)) = receive else {
             return match self.with_persistent(
                 handle,
@@ -245,10 +248,10 @@ impl Requests {
         }
         let (key, request) = self.take_out(handle)?;
         if let Some(error) = request.interruption() {
-            self.0.borrow_mut().put_back(key, request);
+            self.slots.borrow_mut().put_back(key, request);
             return Ok(Waited::Kept((Status::EMPTY, Err(error))));
         }
-        self.0.borrow_mut().free(key);
+        self.slots.borrow_mut().free(key);
         Ok(Waited::Freed(request.finish()))
     }
 
@@ -269,7 +272,7 @@ impl Requests {
     }
 
     fn watch(&self, key: usize) -> Option<raw::Watch<'static>> {
-        self.0.borrow().get(key)?.watch()
+        self.slots.borrow().get(key)?.watch()
     }
 
     /// The status of a request that has finished. It stays active.
@@ -289,17 +292,17 @@ impl Requests {
         }
         let (key, request) = self.take_out(handle)?;
         if let Some(error) = request.interruption() {
-            self.0.borrow_mut().put_back(key, request);
+            self.slots.borrow_mut().put_back(key, request);
             return Err(error);
         }
         let (request, status) = request.settle();
-        self.0.borrow_mut().put_back(key, request);
+        self.slots.borrow_mut().put_back(key, request);
         Ok(status)
     }
 
     #[inline(always)]
     fn take_out(&self, handle: Arg<RequestHandle>) -> Result<(usize, Request)> {
-        let taken = handle.value().place().and_then(|key| Some((key, self.0.borrow_mut().take_out(key)?)));
+        let taken = handle.value().place().and_then(|key| Some((key, self.slots.borrow_mut().take_out(key)?)));
         taken.ok_or_else(|| unknown(handle))
     }
 }

@@ -39,7 +39,7 @@ impl Library {
         self.as_tool(|| num_cat.set(CATEGORIES.len()))
     }
 
-    /// Only counters are ever added.
+    /// Only counters are ever added, so their number serves as the update number.
     pub fn t_category_changed(&self, update_number: Out<usize>) -> Result<()> {
         self.t_pvar_get_num(update_number)
     }
