@@ -32,7 +32,8 @@ pub const MAX_VALUE: usize = 1 << 20;
 /// A rank that publishes a value of this name prints what it waits for when it gets SIGUSR1.
 pub const EXPLAINS: &str = "explains";
 
-/// Where a launcher that knows of one program only is told to start several, this variable numbers the rank's.
+/// The number of the program that a rank runs. `nemra run` sets it when it hands a job to another launcher, which sees
+/// only one program.
 pub const PROGRAM_VARIABLE: &str = "NEMRA_APPNUM";
 
 /// Where published values are kept.
@@ -49,8 +50,10 @@ trait Store: Send {
     /// Asks for the end of all ranks. The caller exits whatever comes of it.
     fn abort(&mut self, _code: i32, _message: &str) {}
 
+    /// Tells the launcher that `peer` has failed, if it takes such news.
     fn blame(&mut self, _peer: Rank) {}
 
+    /// The number of this rank's program, if the launcher tells it.
     fn program(&mut self) -> Option<u32> {
         None
     }
@@ -80,12 +83,13 @@ impl Bootstrap {
     /// It returns once all ranks have called it. Under a launcher, a process can join only once.
     pub fn start(settings: &Settings) -> Result<Self> {
         let params = &Params::read(settings);
-        // For the key file, the resolver or the launcher's library.
+        // Descriptors for the key file, the resolver or the launcher's library.
         limits::expect_files(8);
         let (job, key) = match &params.meet {
-            Some(address) => meeting::read_key(params).and_then(|key| {
-                Ok((meeting::join(address, &key, params, Common::read(settings).peer_timeout)?, key))
-            })?,
+            Some(address) => {
+                let key = meeting::read_key(params)?;
+                (meeting::join(address, &key, params, Common::read(settings).peer_timeout)?, key)
+            }
             None => (choose::launcher(params)?, JobKey::from_secret(&[])),
         };
         let mut bootstrap = Self { job, key, published: HashMap::new(), rounds: 0 };

@@ -41,7 +41,7 @@ impl Invitation<'_> {
         self.deadline.checked_duration_since(Instant::now()).filter(|left| !left.is_zero())
     }
 
-    /// The address's meanings. The outer error is a mistake in it; the inner one may pass.
+    /// Looks the address up. The outer error is a mistake in it; the inner one is worth another try.
     fn resolve(&self) -> Result<io::Result<Vec<SocketAddr>>> {
         let addresses = self.address.to_socket_addrs().map(Vec::from_iter);
         let is_malformed = match &addresses {
@@ -95,14 +95,15 @@ pub(crate) fn join(address: &str, key: &JobKey, params: &Params, peer_timeout: D
     let invitation = Invitation { address, key, rank, size, timeout, deadline: Instant::now() + timeout };
     let links = if rank == Rank(0) { host::admit_all(&invitation)? } else { vec![(Rank(0), dial::meet(&invitation)?)] };
     for (_, link) in &links {
-        watch(link, peer_timeout).map_err(|cause| Error::system("set up the meeting's connection", cause))?;
+        keep_alive(link, peer_timeout).map_err(|cause| Error::system("set up the meeting's connection", cause))?;
     }
     let meeting = Meeting { rank, links, unsent: Vec::new(), values: HashMap::new(), failure: None };
     Ok(Membership { rank, size, store: Box::new(meeting) })
 }
 
-/// A barrier waits as long as it takes, unless a peer's kernel stays silent for about `peer_timeout`.
-fn watch(link: &TcpStream, peer_timeout: Duration) -> io::Result<()> {
+/// Sets a connection up for barriers. They wait as long as it takes, unless the peer's kernel answers no keep-alive
+/// probe for about `peer_timeout`.
+fn keep_alive(link: &TcpStream, peer_timeout: Duration) -> io::Result<()> {
     const PROBES: u32 = 4;
     let interval = (peer_timeout / (PROBES + 1)).as_secs().clamp(1, i16::MAX as u64) as u32;
     link.set_nonblocking(false)?;
