@@ -204,6 +204,8 @@ fn what_is_dropped_or_forgotten_runs_on_or_is_undone() {
             again.iwait().await?;
             assert_eq!(again.buffer()?, [9]);
             board.ilock_exclusive(0).await?.unlock()?;
+            let readers = (board.ilock_shared(0).await?, board.ilock_shared(1).await?);
+            readers.0.unlock().and(readers.1.unlock())?;
             world.ibarrier()?.await.map_err(Into::into)
         });
     });
