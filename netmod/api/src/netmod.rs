@@ -140,6 +140,12 @@ pub trait Netmod: Any {
     /// The sizes that suit it.
     fn limits(&self) -> Limits;
 
+    /// In a netmod that is made of others, the one that now carries the frames to `peer`. Its eager size and its
+    /// `zero_copy_lengths` then hold for that peer.
+    fn carrier(&self, _peer: Rank) -> Option<&dyn Netmod> {
+        None
+    }
+
     /// How to reach this rank. The bootstrap carries it to the peers.
     fn card(&self) -> Vec<u8>;
 

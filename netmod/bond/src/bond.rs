@@ -157,6 +157,10 @@ impl Netmod for Bond {
         self.peers.meet(peer).send_packed(frame, op, &mut self.rails, &mut self.shared)
     }
 
+    fn carrier(&self, peer: Rank) -> Option<&dyn Netmod> {
+        Some(&self.rails[self.peers.get(peer)?.route()])
+    }
+
     fn zero_copy_lengths(&self) -> Range<usize> {
         self.rails[0].zero_copy_lengths()
     }

@@ -1,5 +1,7 @@
 //! An entry of a backlog, and how it becomes frames.
 
+use std::ops::Range;
+
 use nemra_base::{OpId, Rank, RawBuf};
 use nemra_layout::Data;
 use nemra_netmod::{Frame, Header, Netmod, Outcome, PackedFrame};
@@ -38,6 +40,20 @@ pub(crate) struct Outgoing {
     copy: Vec<u8>,
     form: Form,
     op: Option<OpId>,
+}
+
+/// The lengths that decide how a message goes to one peer.
+pub(super) struct Sizes {
+    pub(super) frame: usize,
+    pub(super) eager: usize,
+    pub(super) zero_copy: Range<usize>,
+}
+
+impl Sizes {
+    pub(super) fn of(transport: &dyn Netmod, to: Rank) -> Self {
+        let carrier = transport.carrier(to).unwrap_or(transport);
+        Self { frame: transport.limits().frame, eager: carrier.limits().eager, zero_copy: carrier.zero_copy_lengths() }
+    }
 }
 
 /// What one call of [`Outgoing::send_next`] has done.
@@ -90,23 +106,21 @@ impl Outgoing {
         throttle: Throttle,
         ops: &mut Ops,
     ) -> Sent {
-        let (limits, len) = (transport.limits(), self.data.len());
-        let is_held_back = self.form == Form::Tagged && (throttle.holds_back(len) || len > limits.eager);
+        let (Sizes { frame, eager, zero_copy }, len) = (Sizes::of(transport, to), self.data.len());
+        let is_held_back = self.form == Form::Tagged && (throttle.holds_back(len) || len > eager);
         if is_held_back || matches!(self.form, Form::Rendezvous | Form::Block) {
             self.announce(transport, to, ops);
         }
         match (self.form, self.op, self.data.as_contiguous()) {
             // An entry's own copy is recycled as soon as the entry leaves the backlog.
-            (Form::Tagged | Form::Frames, Some(op), Some(data))
-                if self.copy.is_empty() && transport.zero_copy_lengths().contains(&len) =>
-            {
+            (Form::Tagged | Form::Frames, Some(op), Some(data)) if self.copy.is_empty() && zero_copy.contains(&len) => {
                 self.send_zero_copy(transport, to, data, op)
             }
             (Form::Stream | Form::Pieces, _, None) => {
                 let longest = transport.longest_packed();
                 self.send_frame(transport, to, longest)
             }
-            _ => self.send_frame(transport, to, limits.frame),
+            _ => self.send_frame(transport, to, frame),
         }
     }
 

@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 
 use nemra_base::{Error, Rank};
-use nemra_netmod::{Limits, Local, Netmod};
+use nemra_netmod::{Local, Netmod};
 
 use super::credit::{BETWEEN_POLLS, SendCredit};
-use super::framing::{Outgoing, Sent};
+use super::framing::{Outgoing, Sent, Sizes};
 use crate::buffers::Buffers;
 use crate::ops::Ops;
 use crate::peers::Peers;
@@ -67,7 +67,7 @@ impl Outbox {
 
     /// Notes that the route to a peer is up.
     pub(crate) fn open(&mut self, to: Rank, via: Via, transport: &dyn Netmod) {
-        let (Limits { frame, eager }, zero_copy) = (transport.limits(), transport.zero_copy_lengths());
+        let Sizes { frame, eager, zero_copy } = Sizes::of(transport, to);
         let longest_copied = if zero_copy.is_empty() { usize::MAX } else { zero_copy.start - 1 };
         self.credit(to).set_route(via, frame.min(eager).min(longest_copied));
         if self.has_backlog(to) {

@@ -101,7 +101,7 @@ impl Peer {
             shared.counters[rail].bytes_sent += (lead.body_len() + data.len()) as u64;
             outcome
         } else {
-            // This carrier is of another kind than the first rail, and gets the data as frames.
+            // The carrier has changed to another kind, and gets the data as frames.
             self.outgoing.fall_behind();
             self.make_due(shared);
             Outcome::Sent

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use nemra_netmod::Netmod;
+use fastrand::Rng;
+use nemra_netmod::{Limits, Netmod};
 use nemra_netmod_bond::card;
+use nemra_netmod_sim::Config;
 
+use crate::network::Network;
 use crate::pair::{Manner, Pair, RANKS, STEP, TUNING};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -35,6 +38,21 @@ fn frames_go_to_a_spare_and_back_and_the_user_gets_a_line_each() {
     let lines = pair.network.lines(ONE);
     assert!(lines.len() == 2 && lines[0].starts_with("the rail fast is lost"), "{lines:?}");
     assert_eq!(lines[1], "the rail fast is back");
+}
+
+#[test]
+fn the_eager_size_is_that_of_the_rail_in_use() {
+    let config = |name: &str| {
+        let eager = if name == "fast" { 2000 } else { 9000 };
+        Config { limits: Limits { eager, ..Config::CALM.limits }, ..Config::CALM }
+    };
+    let mut pair = Pair::new(Network::new(2, &["fast", "slow"], config), TUNING, Rng::with_seed(1)).connected();
+    let eager = |pair: &mut Pair| (carrier(pair), pair.bond(0).carrier(OTHER).unwrap().limits().eager);
+    assert_eq!(eager(&mut pair), (0, 2000));
+    assert!(pair.send(0, Manner::Plain, 100));
+    pair.network.rails[0].fail(ONE, OTHER);
+    pair.run_until(Pair::is_settled);
+    assert_eq!(eager(&mut pair), (1, 9000));
 }
 
 #[test]
