@@ -17,7 +17,7 @@ const LINKS: usize = 2;
 /// Resets this rank's connections on one link, takes the link down, or silences it. Returns once it is mended.
 fn disturb(rank: usize, random: &mut fastrand::Rng) {
     let link = random.usize(..LINKS);
-    // A few outages outlast a rail's patience.
+    // A few outages outlast a rail's time-out.
     let outage = if random.u8(..100) == 0 { 6.0 } else { 0.3 * random.f64() };
     match random.u8(..4) {
         0 => at_home(&format!("ip link set link{link} down; sleep {outage}; ip link set link{link} up")),

@@ -68,7 +68,7 @@ impl Setup {
     }
 
     /// How long they may stay silent before a rail gives a connection up, so that another can take over.
-    pub fn patience(&self) -> Duration {
+    pub fn rail_timeout(&self) -> Duration {
         self.peer_timeout().min(Duration::from_secs(4))
     }
 }

@@ -10,7 +10,7 @@ use crate::{Netmod, Ticket};
 ///
 /// 1. **A lost connection is not a dead peer.** A reset ends a connection or a dial with
 ///    [`Sink::broken`](crate::Sink::broken). So does sending to a kernel or adapter that has not answered for about
-///    [`Setup::patience`](crate::Setup::patience). Frames in flight may be lost from some point on. The peer may then
+///    [`Setup::rail_timeout`](crate::Setup::rail_timeout). Frames in flight may be lost from some point on. The peer may then
 ///    be dialled again, and must prove the key again.
 /// 2. **`broken` and `lost` come first**: before the failures of that connection's operations, and before the next
 ///    `connected`. A dial from a peer that counts as connected breaks the old connection. Nothing sent on one connection

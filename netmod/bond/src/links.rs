@@ -14,7 +14,7 @@ use crate::wire::{Note, OfferId, Stamp};
 const LONGEST_BACKOFF: u32 = 4;
 const LONGEST_BACKOFF_IF_UNNEEDED: u32 = 600;
 /// A rail reports silence within this time. So a failure vouches for no more, even if this rank was away for longer.
-const PATIENCE: Duration = Duration::from_secs(5);
+const RAIL_TIMEOUT: Duration = Duration::from_secs(5);
 /// A dial that lasts this many sweeps, twice that time, is being held by the peer's kernel: a sign of life.
 const HELD_DIAL: u32 = 100;
 /// A first dial that no kernel has answered in this many sweeps is raced by the next spare.
@@ -200,7 +200,8 @@ impl Links {
         }
         let longest = if link.has_worked || is_needed { LONGEST_BACKOFF } else { LONGEST_BACKOFF_IF_UNNEEDED };
         let backoff = 2u32.saturating_pow(link.failures.saturating_add(u32::from(!link.has_worked))) - 1;
-        let length = link.silence.map_or(Duration::ZERO, |Silence { length, last }| length + PATIENCE.min(now - last));
+        let length =
+            link.silence.map_or(Duration::ZERO, |Silence { length, last }| length + RAIL_TIMEOUT.min(now - last));
         (link.failures, link.silence) = (link.failures.saturating_add(1), Some(Silence { length, last: now }));
         self.replace(rail, State::Down { backoff: backoff.min(longest) })
     }

@@ -37,8 +37,8 @@ pub(crate) struct Tcp {
 struct Options {
     congestion: Option<String>,
     buffer: Option<usize>,
-    patience: Duration,
-    idle_patience: Duration,
+    rail_timeout: Duration,
+    idle_timeout: Duration,
 }
 
 impl Options {
@@ -46,7 +46,7 @@ impl Options {
     fn socket(&self, address: SocketAddr) -> io::Result<Socket> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
         socket.set_tcp_nodelay(true)?;
-        liveness::keep_alive(&socket, self.idle_patience)?;
+        liveness::keep_alive(&socket, self.idle_timeout)?;
         if let Some(name) = &self.congestion {
             socket.set_tcp_congestion(name.as_bytes())?;
         }
@@ -77,9 +77,9 @@ impl Tcp {
         let options = Options {
             congestion: congestion::choose(params.tcp_congestion.as_deref())?,
             buffer: params.tcp_socket_buffer.map(|size| size.0.min(i32::MAX as usize)),
-            patience: setup.patience().max(Duration::from_secs(1)),
+            rail_timeout: setup.rail_timeout().max(Duration::from_secs(1)),
             // Nothing waits for an idle connection, and a large job has too many to probe them often.
-            idle_patience: setup.peer_timeout() / 4,
+            idle_timeout: setup.peer_timeout() / 4,
         };
         let (offered, subnet) = match &way {
             Way::Interface(it) => (vec![it.clone()], Some(Subnet { interface: it.padded_name(), prefix: it.prefix })),
@@ -151,7 +151,7 @@ impl Family for Tcp {
     fn dial(&self, address: &SocketAddr) -> io::Result<Socket> {
         self.check_link()?;
         let socket = self.options.socket(*address)?;
-        socket.set_tcp_user_timeout(Some(self.options.patience))?;
+        socket.set_tcp_user_timeout(Some(self.options.rail_timeout))?;
         // Sites with several interfaces in one subnet route by the source address.
         if let Way::Interface(interface) = &self.way {
             setsockopt(&socket, sockopt::IpBindAddressNoPort, &true)?;
@@ -170,12 +170,12 @@ impl Family for Tcp {
 
     fn prepare(&self, socket: &Socket) -> io::Result<()> {
         self.check_link()?;
-        liveness::limit_backoff(socket, self.options.patience);
+        liveness::limit_backoff(socket, self.options.rail_timeout);
         socket.set_tcp_user_timeout(None)
     }
 
     fn pulse(&self, socket: &Socket) -> Pulse {
-        liveness::pulse(socket, self.options.patience)
+        liveness::pulse(socket, self.options.rail_timeout)
     }
 
     // If these fail, frames only come later.

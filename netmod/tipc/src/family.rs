@@ -60,7 +60,7 @@ impl Tipc {
         if bearers.is_empty() {
             return missing(format!("this node has no TIPC bearer; run {ENABLE_BEARER}"));
         }
-        let (key, timeout) = (setup.key.clone(), setup.patience());
+        let (key, timeout) = (setup.key.clone(), setup.rail_timeout());
         let service = service(&key, setup.rank, port);
         nemra_tipc::publish(&listener, service).map_err(|error| Error::system("publish a TIPC service", error))?;
         Ok(Self { listener, port, service, bearers, directory: Directory::open()?, key, timeout })

@@ -164,9 +164,9 @@ fn pkey_index(table: &[u16], wanted: u16) -> Option<u16> {
     find(wanted | FULL_MEMBER).or_else(|| find(wanted & !FULL_MEMBER)).map(|index| index as u16)
 }
 
-/// The acknowledgement time-out with which the adapter bears more than half of `patience`, and no more than all.
-pub(crate) fn ack_timeout(patience: Duration) -> u8 {
-    let each = patience.as_nanos() / u128::from(RETRIES + 1);
+/// The acknowledgement time-out with which the adapter bears more than half of `rail_timeout`, and no more than all.
+pub(crate) fn ack_timeout(rail_timeout: Duration) -> u8 {
+    let each = rail_timeout.as_nanos() / u128::from(RETRIES + 1);
     (each / 4096).max(1 << 8).ilog2() as u8
 }
 
@@ -267,7 +267,7 @@ pub(crate) mod tests {
     }
 
     #[test]
-    fn retries_end_within_the_patience_and_last_for_half_of_it() {
+    fn retries_end_within_the_time_out_and_last_for_half_of_it() {
         for timeout in [100, 1000, 3000, 4000].map(Duration::from_millis) {
             let nominal = Duration::from_nanos(4096 << ack_timeout(timeout)) * u32::from(RETRIES + 1);
             assert!((timeout / 2..=timeout).contains(&nominal), "{timeout:?}: {nominal:?}");

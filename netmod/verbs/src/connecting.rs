@@ -114,7 +114,7 @@ impl Verbs {
         let Some(link) = self.peers.link(peer) else { return };
         if matches!(link.state, State::Calling | State::Listening) && link.dial.is_none() {
             let now = Instant::now();
-            link.dial = Some(Dial::new(now, self.patience, self.random.fork()));
+            link.dial = Some(Dial::new(now, self.rail_timeout, self.random.fork()));
             self.list_dial(peer, now);
         }
     }
@@ -362,7 +362,7 @@ impl Verbs {
                 remote_sequence: greeting.sequence,
                 reads_issued,
                 reads_served: limits.reads_served,
-                ack_timeout: ack_timeout(self.patience),
+                ack_timeout: ack_timeout(self.rail_timeout),
                 retries: RETRIES,
                 receiver_pause: RECEIVER_PAUSE,
             };

@@ -15,7 +15,7 @@ use crate::card::Card;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// The rail's patience holds this many rounds. They are counted, not time, since this rank may make no call for minutes.
+/// The rail's time-out holds this many rounds. They are counted, not time, since this rank may make no call for minutes.
 pub(crate) const ROUNDS: u32 = 8;
 /// The user is told of a live peer that has not answered for this long, and sooner of one that may be dead.
 const REPORT_THE_LIVING: Duration = Duration::from_secs(300);
@@ -81,8 +81,8 @@ pub(crate) struct Dial {
 }
 
 impl Dial {
-    pub(crate) fn new(now: Instant, patience: Duration, mut random: Rng) -> Self {
-        let round = patience / ROUNDS;
+    pub(crate) fn new(now: Instant, rail_timeout: Duration, mut random: Rng) -> Self {
+        let round = rail_timeout / ROUNDS;
         Self {
             next_greeting: now,
             pause: FIRST_PAUSE,
@@ -123,7 +123,7 @@ impl Dial {
         (self.greeted_for > limit).then(|| format!("for {waited:.0} s with no answer, and goes on. {meaning}"))
     }
 
-    /// Whether it has greeted for all of the rail's patience, and had no way to ask whether the peer lives.
+    /// Whether it has greeted for all of the rail's time-out, and had no way to ask whether the peer lives.
     pub(crate) fn is_in_the_dark(&self) -> bool {
         self.signs_of_life == 0 && self.asked.is_none() && !self.waits_to_ask && self.greeted_for > self.round * ROUNDS
     }

@@ -180,7 +180,7 @@ impl Verbs {
         if now < self.sweep.next {
             return;
         }
-        self.sweep.next = now + self.patience / ROUNDS;
+        self.sweep.next = now + self.rail_timeout / ROUNDS;
         self.read_events();
         if self.is_port_down {
             self.fail_all("the link is down");
@@ -219,7 +219,7 @@ impl Verbs {
             State::Open if is_needed || queue.holds_slots() => queue.probe(&mut self.shared),
             State::Closing(_) => queue.probe(&mut self.shared),
             // Its dialler may have died, or given up.
-            State::Calling | State::Listening if link.dial.is_none() && now > *since + self.patience / ROUNDS => {
+            State::Calling | State::Listening if link.dial.is_none() && now > *since + self.rail_timeout / ROUNDS => {
                 self.start_dial(peer);
                 Ok(())
             }
@@ -234,7 +234,7 @@ impl Verbs {
         let Some(link) = self.peers.usable(peer).filter(|link| link.connection.is_none()) else { return false };
         let asks = link.dial.is_none() && link.card.beacon != 0 && (link.watched || link.rendezvous.is_pending());
         if asks {
-            link.dial = Some(Dial::new(now, self.patience, self.random.fork()));
+            link.dial = Some(Dial::new(now, self.rail_timeout, self.random.fork()));
             self.list_dial(peer, now);
         }
         asks

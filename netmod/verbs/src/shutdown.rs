@@ -44,7 +44,7 @@ impl Drop for Verbs {
             unsettled.is_empty()
         });
         self.peers.linked().into_iter().for_each(|peer| self.say_goodbye(peer, kind::GOODBYE));
-        self.linger(Instant::now() + self.patience / ROUNDS, |verbs| verbs.greeter.is_idle());
+        self.linger(Instant::now() + self.rail_timeout / ROUNDS, |verbs| verbs.greeter.is_idle());
     }
 }
 

@@ -28,7 +28,7 @@ const EPOLL_EVERY: u32 = 8;
 const UNUSED_EPOLL_EVERY: u32 = 4096;
 /// Longer frames gain little from sharing a packet.
 const LONGEST_GATHERED: usize = 8 << 10;
-/// How often within the rail's patience links are checked for silence.
+/// How often within the rail's time-out links are checked for silence.
 const CHECKS: u32 = 10;
 /// How often the kernel is asked whether the interface is down, at most. The bond's own timer is what wakes the rank.
 const WAY_CHECK_EVERY: Duration = Duration::from_millis(50);
@@ -81,7 +81,7 @@ impl<F: Family> Sockets<F> {
             failed: Vec::new(),
             endings: Vec::new(),
             eager,
-            check_every: (setup.patience() / CHECKS).max(Duration::from_millis(50)),
+            check_every: (setup.rail_timeout() / CHECKS).max(Duration::from_millis(50)),
             next_check: Instant::now(),
             next_way_check: Instant::now(),
         })
