@@ -68,8 +68,6 @@ pub struct Library {
     pub(crate) requests: Requests,
     /// Where `MPI_Testall` last stopped. It resumes there, so that a loop of calls does not pass the finished ones again.
     pub(crate) last_running: Cell<usize>,
-    /// Where `MPI_Waitany` or `MPI_Testany` last found a finished request.
-    pub(crate) last_found: Cell<usize>,
     pub(crate) messages: Table<(raw::Message<'static>, Rc<Comm>), PredefinedMessage>,
     pub(crate) buffered: BufferedSends,
     pub(crate) attributes: Attributes,
@@ -146,7 +144,6 @@ impl Library {
             representations: Representations::new(),
             requests: Requests::new(),
             last_running: Cell::new(0),
-            last_found: Cell::new(0),
             messages: Table::new("a message", MPI_ERR_REQUEST),
             buffered: BufferedSends::new(),
             attributes: Attributes::new(),

@@ -74,18 +74,20 @@ impl Job {
 
     /// Waits until one of `requests` has finished, and returns the first such index.
     ///
-    /// It is `None` if `timeout` passes first, or if none of them is active.
+    /// It is `None` if `timeout` passes first, or if none of them is active. Each call searches from the start, so
+    /// [`wait_some`](Self::wait_some) is quicker at draining a long list.
     pub fn wait_any(&self, requests: &[impl Pending], timeout: Option<Duration>) -> Option<usize> {
-        let ops = || requests.iter().map(|request| request.op(Of(&self.inner)));
-        let (idle, mut found) = (ops().all(|op| op.is_none()), None);
-        self.inner.wait_until(timeout, |endpoint, phase| {
-            if phase == Phase::Stuck {
-                endpoint.channel.check_hopeless(ops().flatten());
-            }
-            found = self.first_finished(endpoint, requests);
-            found.is_some() || idle
-        });
-        found
+        self.wait_for_finished(requests, timeout, |endpoint| self.finished(endpoint, requests).next())
+    }
+
+    /// Waits until one of `requests` has finished, and returns the indices of all that have, in ascending order.
+    ///
+    /// There are none if `timeout` passes first, or if none of them is active. With a zero `timeout`, it only tests.
+    pub fn wait_some(&self, requests: &[impl Pending], timeout: Option<Duration>) -> Vec<usize> {
+        self.inner.poll();
+        let all = |endpoint: &Endpoint| Some(Vec::from_iter(self.finished(endpoint, requests)));
+        let found = self.wait_for_finished(requests, timeout, |endpoint| all(endpoint).filter(|all| !all.is_empty()));
+        found.unwrap_or_default()
     }
 
     /// Like [`wait_all`](Self::wait_all), but it only makes progress once.
@@ -104,12 +106,30 @@ impl Job {
     /// Like [`wait_any`](Self::wait_any), but it only makes progress once.
     pub fn test_any(&self, requests: &[impl Pending]) -> Option<usize> {
         self.inner.poll();
-        self.first_finished(&self.inner.endpoint(), requests)
+        self.finished(&self.inner.endpoint(), requests).next()
     }
 
-    fn first_finished(&self, endpoint: &Endpoint, requests: &[impl Pending]) -> Option<usize> {
-        let mut ops = requests.iter().map(|request| request.op(Of(&self.inner)));
-        ops.position(|op| op.is_some_and(|op| endpoint.channel.is_over(op)))
+    /// Waits until `search` finds something, unless none of `requests` is active.
+    fn wait_for_finished<R>(
+        &self,
+        requests: &[impl Pending],
+        timeout: Option<Duration>,
+        mut search: impl FnMut(&Endpoint) -> Option<R>,
+    ) -> Option<R> {
+        let ops = || requests.iter().filter_map(|request| request.op(Of(&self.inner)));
+        let is_idle = ops().next().is_none();
+        let found = self.inner.wait(timeout, |endpoint, phase| {
+            if phase == Phase::Stuck {
+                endpoint.channel.check_hopeless(ops());
+            }
+            search(endpoint).map(Some).or(is_idle.then_some(None))
+        });
+        found.flatten()
+    }
+
+    fn finished(&self, endpoint: &Endpoint, requests: &[impl Pending]) -> impl Iterator<Item = usize> {
+        let is_over = |op| endpoint.channel.is_over(op);
+        (0..).zip(requests).filter(move |(_, it)| it.op(Of(&self.inner)).is_some_and(is_over)).map(|(index, _)| index)
     }
 }
 

@@ -191,6 +191,29 @@ fn waits_for_any_and_all_time_out_and_leave_their_requests_pending() {
 }
 
 #[test]
+fn a_wait_for_some_names_all_that_have_finished() {
+    ranks(2).run(|job| {
+        let world = job.world();
+        if job.rank() == 1 {
+            for tags in [&[3, 0, 9][..], &[1]] {
+                world.recv::<u8>(0, 9, &mut []).unwrap();
+                tags.iter().for_each(|&tag| world.send::<u8>(0, tag, &[]).unwrap());
+            }
+            return;
+        }
+        let mut receives = [0, 1, 2, 3].map(|tag| world.irecv(1, tag, vec![0u8]).ok());
+        assert_eq!(job.wait_some(&receives, Some(Duration::ZERO)), []);
+        world.send_recv::<u8, u8>(1, 9, &[], 1, 9, &mut []).unwrap();
+        assert_eq!(job.wait_some(&receives, None), [0, 3]);
+        [0, 3].into_iter().for_each(|index| drop(receives[index].take().unwrap().wait().unwrap()));
+        assert_eq!(job.wait_some(&receives, Some(SHORT_WAIT)), []);
+        world.send::<u8>(1, 9, &[]).unwrap();
+        assert_eq!(job.wait_some(&receives, None), [1]);
+        assert_eq!(job.wait_some(&receives[..1], None), []);
+    });
+}
+
+#[test]
 fn a_wildcard_receive_that_is_cancelled_while_messages_race_in_loses_none() {
     let count = scaled(2000, 100) as u32;
     ranks(3).only(Layout::Mixed).run(|job| {

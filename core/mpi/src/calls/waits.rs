@@ -10,11 +10,8 @@ use crate::constants::ErrorClass::{MPI_ERR_IN_STATUS, MPI_ERR_REQUEST};
 use crate::error::{self, Code, Error, Result, Source};
 use crate::handle::{Handle, RequestHandle};
 use crate::library::Library;
-use crate::request::{FINISHED, Generalised, State, Waited, is_still_pending};
+use crate::request::{FINISHED, Generalised, State, Waited, Wanted, is_still_pending};
 use crate::status::Statuses;
-
-/// In a list up to this long, the first finished request is chosen, since programs may count on that of other libraries.
-const SEARCHED_IN_ORDER: usize = 64;
 
 type Handles = InOut<RequestHandle>;
 
@@ -70,7 +67,7 @@ impl Library {
     }
 
     pub fn waitany(&self, count: Int, requests: Handles, index: Out<Option<usize>>, status: Statuses) -> Result<()> {
-        self.complete_any(self.finished(count, requests.input(), 1, true)?, requests, index, status)
+        self.complete_any(self.finished(count, requests.input(), Wanted::One, true)?, requests, index, status)
     }
 
     pub fn waitsome(
@@ -82,7 +79,7 @@ impl Library {
         statuses: Statuses,
     ) -> Result<()> {
         self.complete_some(
-            self.finished(incount, requests.input(), usize::MAX, true)?,
+            self.finished(incount, requests.input(), Wanted::All, true)?,
             requests,
             outcount,
             indices,
@@ -124,7 +121,7 @@ impl Library {
         flag: Out<bool>,
         status: Statuses,
     ) -> Result<()> {
-        let found = self.finished(count, requests.input(), 1, false)?;
+        let found = self.finished(count, requests.input(), Wanted::One, false)?;
         flag.set(found.as_ref().is_none_or(|found| !found.is_empty()))?;
         let result = self.complete_any(found, requests, index, status);
         if is_still_pending(&result) { flag.set(false).and(result) } else { result }
@@ -139,7 +136,7 @@ impl Library {
         statuses: Statuses,
     ) -> Result<()> {
         self.complete_some(
-            self.finished(incount, requests.input(), usize::MAX, false)?,
+            self.finished(incount, requests.input(), Wanted::All, false)?,
             requests,
             outcount,
             indices,
@@ -186,7 +183,7 @@ impl Library {
         flag: Out<bool>,
         status: Statuses,
     ) -> Result<()> {
-        let found = self.peek_at(self.finished(count, requests, 1, false)?, requests, status)?;
+        let found = self.peek_at(self.finished(count, requests, Wanted::One, false)?, requests, status)?;
         if found.is_none() {
             status.report_empty(0);
         }
@@ -202,7 +199,7 @@ impl Library {
         indices: Out<usize>,
         statuses: Statuses,
     ) -> Result<()> {
-        let found = self.peek_at(self.finished(incount, requests, usize::MAX, false)?, requests, statuses)?;
+        let found = self.peek_at(self.finished(incount, requests, Wanted::All, false)?, requests, statuses)?;
         outcount.set(found.as_ref().map(Vec::len))?;
         indices.fill(found.into_iter().flatten())
     }
@@ -312,39 +309,8 @@ impl Library {
         Some(Error(error))
     }
 
-    /// Finds up to `most` finished requests, after waiting for one if `block`. It is `None` if none is active.
-    #[inline]
-    fn finished(
-        &self,
-        count: Int,
-        requests: In<RequestHandle>,
-        most: usize,
-        block: bool,
-    ) -> Result<Option<Vec<usize>>> {
-        let (job, count) = (self.job()?, count.count()?);
-        if !block || most > 1 {
-            job.progress();
-        }
-        // The search for one goes on where the last ended, so that draining a long list does not take quadratic time.
-        let start = if most == 1 && count > SEARCHED_IN_ORDER { self.last_found.get().min(count) } else { 0 };
-        loop {
-            let (mut found, mut is_running) = (Vec::new(), false);
-            for index in (start..count).chain(0..start) {
-                match self.requests.state(requests.get_at(index)?)? {
-                    State::Idle => {}
-                    State::Running => is_running = true,
-                    State::Finished => found.push(index),
-                }
-                if found.len() == most {
-                    self.last_found.set(index);
-                    break;
-                }
-            }
-            if !found.is_empty() || !is_running || !block {
-                return Ok((is_running || !found.is_empty()).then_some(found));
-            }
-            self.requests.wait_for_any(job, &requests.values(count)?);
-        }
+    fn finished(&self, count: Int, list: In<RequestHandle>, wanted: Wanted, block: bool) -> Result<Option<Vec<usize>>> {
+        self.requests.finished(self.job()?, (count.count()?, list), wanted, block)
     }
 
     fn complete_any(

@@ -180,6 +180,7 @@ impl Request {
     }
 
     /// An operation that must end before it does, if it has one.
+    #[inline(always)]
     pub(super) fn watch(&self) -> Option<raw::Watch<'static>> {
         match &self.kind {
             Kind::Compound(compound) => compound.operation.watch(),
@@ -188,6 +189,7 @@ impl Request {
     }
 
     /// The operation, unless there is none to wait for.
+    #[inline(always)]
     fn pending(&self) -> Option<&raw::Request<'static>> {
         match &self.kind {
             Kind::Silent(request) | Kind::Receive(request) => Some(request),
@@ -196,10 +198,12 @@ impl Request {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn is_active(&self) -> bool {
         if let Kind::Task(task) = &self.kind { task.is_active() } else { true }
     }
 
+    #[inline(always)]
     pub(crate) fn is_finished(&self) -> bool {
         match &self.kind {
             Kind::Compound(compound) => compound.is_finished(),

@@ -6,19 +6,20 @@
 mod compound;
 mod generalised;
 mod life;
+mod search;
 mod slots;
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
-use std::time::Duration;
 
-use nemra::{Job, raw};
+use nemra::raw;
 
 pub(crate) use self::compound::{Exchange, FileAccess, Operation, Then};
 pub(crate) use self::generalised::Generalised;
 use self::life::{Compound, Kind, Task, owned};
 pub(crate) use self::life::{Outcome, Request, Work, received};
+pub(crate) use self::search::Wanted;
 use self::slots::Slots;
 use crate::argument::Arg;
 use crate::comm::Comm;
@@ -32,9 +33,6 @@ use crate::threads::is_threaded;
 
 pub(crate) const FINISHED: RequestHandle = Handle::Predefined(Finished);
 pub(crate) const FROM_NOBODY: RequestHandle = Handle::Predefined(FromNobody);
-
-/// How often a wait for any of several requests looks at those that nemra does not carry.
-const LOOK_EVERY: Duration = Duration::from_micros(100);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum State {
@@ -57,11 +55,12 @@ pub(crate) struct Requests {
     slots: RefCell<Slots>,
     /// The compound requests that the program has freed, until they have finished.
     freed: RefCell<Vec<Rc<Compound>>>,
+    search: search::Memory,
 }
 
 impl Requests {
     pub(crate) const fn new() -> Self {
-        Self { slots: RefCell::new(Slots::new()), freed: RefCell::new(Vec::new()) }
+        Self { slots: RefCell::new(Slots::new()), freed: RefCell::new(Vec::new()), search: search::Memory::new() }
     }
 
     #[inline(always)]
@@ -255,17 +254,6 @@ impl Requests {
         Ok(Waited::Freed(request.finish()))
     }
 
-    /// Waits until one of `handles` may have finished, and leaves it in the table.
-    pub(crate) fn wait_for_any(&self, job: &Job, handles: &[RequestHandle]) {
-        let watches = Vec::from_iter(handles.iter().filter_map(|handle| self.watch(handle.place()?)));
-        let is_elsewhere =
-            |handle: &RequestHandle| self.compound(*handle).is_some_and(|it| it.operation.watch().is_none());
-        match handles.iter().any(is_elsewhere).then_some(LOOK_EVERY) {
-            timeout @ Some(_) if watches.is_empty() => drop(job.wait_until(timeout, || false)),
-            timeout => drop(job.wait_any(&watches, timeout)),
-        }
-    }
-
     #[inline(never)]
     fn wait_in_place(&self, key: usize) {
         self.watch(key).into_iter().for_each(raw::Watch::wait);
@@ -312,6 +300,7 @@ pub(crate) fn is_still_pending(result: &Result<()>) -> bool {
     result.as_ref().is_err_and(|error| error.0.class == MPIX_ERR_PROC_FAILED_PENDING)
 }
 
+#[inline(always)]
 fn state_of(request: &Request) -> State {
     match request.is_active() {
         false => State::Idle,
