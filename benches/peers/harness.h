@@ -28,6 +28,13 @@ static void require(int holds, const char *what) {
     MPI_Abort(WORLD, 3);
 }
 
+static void *allocate(size_t bytes) {
+    void *memory;
+    if (!getenv("ALLOC_MEM")) return aligned_alloc(4096, bytes);
+    MPI_Alloc_mem(bytes, MPI_INFO_NULL, &memory);
+    return memory;
+}
+
 static void start(int argc, char **argv, int thread_level) {
     static char library[MPI_MAX_LIBRARY_VERSION_STRING];
     int provided, length;
@@ -36,8 +43,8 @@ static void start(int argc, char **argv, int thread_level) {
     MPI_Comm_size(WORLD, &ranks);
     selectors = argv + 1;
     selector_count = argc - 1;
-    outgoing = aligned_alloc(4096, ARENA_BYTES);
-    incoming = aligned_alloc(4096, ARENA_BYTES);
+    outgoing = allocate(ARENA_BYTES);
+    incoming = allocate(ARENA_BYTES);
     require(ranks >= 2 && outgoing && incoming, "start-up with two ranks or more");
     require(provided >= thread_level, "the thread level");
     placement_init();

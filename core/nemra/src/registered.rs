@@ -1,4 +1,4 @@
-//! Memory that stays registered with an RDMA adapter.
+//! Memory that stays registered with an RDMA adapter, and that local peers can map.
 
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
@@ -8,7 +8,7 @@ use std::rc::Weak;
 use bytemuck::Pod;
 use memmap2::{MmapMut, MmapRaw};
 use nemra_base::{RawBuf, limits};
-use nemra_netmod::Region;
+use nemra_netmod::{Local, Region, SharedMemory};
 
 use crate::buffer::byte_len;
 use crate::job::Inner;
@@ -75,12 +75,46 @@ impl<M> Drop for Pinned<M> {
     }
 }
 
-/// Elements that stay registered with the RDMA adapter, so that transfers copy and register nothing.
+/// What keeps allocated memory mapped.
+enum Pages {
+    Private(#[expect(dead_code, reason = "it only owns the memory")] MmapRaw),
+    /// The piece is absent only during the drop.
+    OnNode(Option<Box<dyn SharedMemory>>, Weak<Inner>),
+}
+
+impl Pages {
+    fn allocate(job: &Inner, len: usize) -> Result<(Self, RawBuf)> {
+        let on_node = job.try_endpoint().and_then(|mut it| it.channel.transports().local().allocate_for_program(len));
+        if let Some(piece) = on_node {
+            let memory = piece.memory();
+            return Ok((Self::OnNode(Some(piece), job.this.clone()), memory));
+        }
+        let failure = |cause| Error(nemra_base::Error::system(format_args!("allocate {len} bytes"), cause));
+        let map = MmapRaw::from(limits::retrying(|| MmapMut::map_anon(len)).map_err(failure)?);
+        let memory = RawBuf::new(map.as_mut_ptr(), len);
+        Ok((Self::Private(map), memory))
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // The piece shares state with the transport, which the helper thread may be using.
+        if let Self::OnNode(piece, job) = self
+            && let (Some(job), Some(piece)) = (job.upgrade(), piece.take())
+        {
+            job.release(move |_| drop(piece));
+        }
+    }
+}
+
+/// Elements that peers reach directly: an RDMA adapter copies and registers nothing, and a rank on the same node needs
+/// one plain copy.
 ///
-/// From [`Job::alloc`]. It starts on a page, and is a slice to the program. Without an adapter, or past the limit on
-/// locked memory, it is ordinary memory.
+/// From [`Job::alloc`]. It starts on a page, and is a slice to the program. Where a limit on the process stands in the
+/// way, it is ordinary memory.
 pub struct Registered<T> {
-    memory: Pinned<MmapRaw>,
+    memory: RawBuf,
+    _pages: Pinned<Pages>,
     len: usize,
     elements: PhantomData<T>,
 }
@@ -89,19 +123,21 @@ impl Job {
     /// Allocates `len` zeroed elements for repeated large transfers.
     pub fn alloc<T: Pod>(&self, len: usize) -> Result<Registered<T>> {
         const { assert!(align_of::<T>() <= 4096) };
-        let bytes = byte_len::<T>(len)?;
-        let failure = |cause| Error(nemra_base::Error::system(format_args!("allocate {bytes} bytes"), cause));
-        let map = MmapRaw::from(limits::retrying(|| MmapMut::map_anon(bytes)).map_err(failure)?);
-        let memory = RawBuf::new(map.as_mut_ptr(), bytes);
-        // SAFETY: the mapping does not move, and lasts as long as `map`.
-        Ok(Registered { memory: unsafe { Pinned::new(&self.inner, map, memory) }, len, elements: PhantomData })
+        let (pages, memory) = Pages::allocate(&self.inner, byte_len::<T>(len)?)?;
+        // SAFETY: the memory does not move, and lasts as long as `pages`.
+        Ok(Registered {
+            memory,
+            _pages: unsafe { Pinned::new(&self.inner, pages, memory) },
+            len,
+            elements: PhantomData,
+        })
     }
 }
 
 impl<T> Registered<T> {
     #[inline]
     pub(crate) fn memory(&self) -> RawBuf {
-        RawBuf::new(self.memory.get().as_mut_ptr(), self.len * size_of::<T>())
+        self.memory
     }
 }
 
@@ -110,16 +146,16 @@ impl<T: Pod> Deref for Registered<T> {
 
     #[inline]
     fn deref(&self) -> &[T] {
-        // SAFETY: the mapping starts on a page and holds `len` elements, for which any bytes are valid.
-        unsafe { std::slice::from_raw_parts(self.memory.get().as_ptr().cast(), self.len) }
+        // SAFETY: the memory starts on a page and holds `len` elements, for which any bytes are valid.
+        unsafe { std::slice::from_raw_parts(self.memory.as_ptr().cast(), self.len) }
     }
 }
 
 impl<T: Pod> DerefMut for Registered<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: as for `deref`, and the mapping is private.
-        unsafe { std::slice::from_raw_parts_mut(self.memory.get().as_mut_ptr().cast(), self.len) }
+        // SAFETY: as for `deref`. Peers touch it only for an operation that has been given it.
+        unsafe { std::slice::from_raw_parts_mut(self.memory.as_ptr().cast(), self.len) }
     }
 }
 

@@ -10,21 +10,13 @@ mod linearity;
 
 use std::time::Duration;
 
-use common::{Layout, counter, pattern, ranks};
+use common::{Layout, counter, deny, pattern, ranks};
 use nemra::{ANY_SOURCE, Job};
 use nix::libc;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use nix::unistd::Pid;
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
-
-fn deny(calls: &[libc::c_long]) {
-    let rules = calls.iter().map(|&call| (call, Vec::new())).collect();
-    let arch = std::env::consts::ARCH.try_into().unwrap();
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32), arch);
-    seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
-}
 
 /// Longer than any message that is streamed by choice.
 const LARGE: usize = 9 << 20;

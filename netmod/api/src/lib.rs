@@ -16,7 +16,7 @@ mod rma;
 
 pub use factory::{Factory, OnNode, Rails, Setup};
 pub use frame::{Frame, Header, PackedFrame};
-pub use local::{Direction, Local, Patience, SharedMemory};
+pub use local::{Direction, Local, SharedMemory, YieldToPeer};
 pub use netmod::{Limits, MOST_TRANSPORTS, Netmod, Outcome, Portion, Sink, Ticket, sleep_on};
 pub use rail::Rail;
 pub use rma::{Atomic, NO_KEY, Region, RegionKey, Remote, Rma};

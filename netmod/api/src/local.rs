@@ -56,6 +56,17 @@ pub trait Local: Netmod + 'static {
     /// Maps what a peer has allocated.
     fn map(&self, place: u64, len: usize) -> Result<Self::Memory>;
 
+    /// Allocates `len` zeroed bytes that start on a page, and that local peers copy faster than other memory. It is `None`
+    /// where ordinary memory does as well, or is all that can be had.
+    fn allocate_for_program(&self, _len: usize) -> Option<Box<dyn SharedMemory>> {
+        None
+    }
+
+    /// The address by which local peers name `memory` in `copy_across`. They may add an offset within it.
+    fn address_for_peers(&self, memory: RawBuf) -> u64 {
+        memory.address()
+    }
+
     /// Copies between `here` and `blocks` of a peer's own memory, which are addresses and lengths that add up to as much.
     /// The peer does nothing. If it returns false, any part may have been copied.
     ///
@@ -64,11 +75,11 @@ pub trait Local: Netmod + 'static {
     unsafe fn copy_across(&mut self, peer: Rank, direction: Direction, here: RawBuf, blocks: &[(u64, usize)]) -> bool;
 
     /// The way to wait for a peer that is about to change shared memory.
-    fn patience(&self) -> Patience;
+    fn yield_to_peer(&self) -> YieldToPeer;
 }
 
 /// Lets a peer run for a moment, and returns whether its process still lives.
-pub type Patience = Rc<dyn Fn(Rank) -> bool>;
+pub type YieldToPeer = Rc<dyn Fn(Rank) -> bool>;
 
 /// Which way a copy goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,8 +6,8 @@ use std::sync::{Arc, Weak};
 
 use nemra_base::{Copier, Error, ErrorKind, OpId, Rank, RawBuf, Result};
 use nemra_netmod::{
-    Direction, Frame, Header, Limits, Local, Netmod, Outcome, PackedFrame, Patience, Portion, SharedMemory, Sink,
-    Ticket,
+    Direction, Frame, Header, Limits, Local, Netmod, Outcome, PackedFrame, Portion, SharedMemory, Sink, Ticket,
+    YieldToPeer,
 };
 
 use crate::endpoint::Sim;
@@ -136,7 +136,7 @@ impl Local for SimLocal {
     }
 
     // All ranks run in one thread, so none is ever in the middle of anything.
-    fn patience(&self) -> Patience {
+    fn yield_to_peer(&self) -> YieldToPeer {
         Rc::new(|peer| unreachable!("{peer} has stayed in a visit"))
     }
 }

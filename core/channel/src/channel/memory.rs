@@ -18,9 +18,9 @@ impl<L: Local> Channel<L> {
     /// That memory must have been zero, and serve nothing else. Each of those members calls this once for it, before it
     /// hands out any card of the segment.
     pub unsafe fn guards(&mut self, piece: Rc<dyn SharedMemory>, neighbours: Vec<Rank>) -> Rc<Guards> {
-        let (rank, patience) = (self.rank(), self.transports.local().patience());
+        let (rank, yield_to_peer) = (self.rank(), self.transports.local().yield_to_peer());
         // SAFETY: a peer uses this rank's guard only once it has its card.
-        Rc::new(unsafe { Guards::new(piece, neighbours, rank, patience) })
+        Rc::new(unsafe { Guards::new(piece, neighbours, rank, yield_to_peer) })
     }
 
     /// Opens memory to peers. It `is_attended` if this rank will answer them soon whatever its program does, or if the

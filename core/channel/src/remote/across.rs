@@ -21,7 +21,7 @@ const LONGEST_VISIT: usize = 16 << 20;
 #[derive(Clone, Copy)]
 pub(crate) struct Across<'a> {
     pub(super) peer: Rank,
-    /// In the peer's process.
+    /// As from [`Local::address_for_peers`] there.
     pub(super) address: u64,
     pub(super) guard: Guard<'a>,
 }

@@ -26,6 +26,8 @@ pub(super) const DYNAMIC: u32 = 8;
 pub struct SegmentCard {
     pub(super) id: u64,
     pub(super) address: u64,
+    /// What the owner's node calls that address.
+    pub(super) address_on_node: u64,
     pub(super) len: u64,
     /// The piece of the node's shared memory that it lies in, or zero; that piece's length, and the offset in it.
     pub(super) shared_at: u64,
@@ -189,6 +191,7 @@ impl Exposures {
         };
         (card.address, card.len) =
             (memory.address(), if card.has(DYNAMIC) { isize::MAX as _ } else { memory.len() as _ });
+        card.address_on_node = transports.local().address_for_peers(memory);
         let mut region = None;
         if let Some(adapter) = transports.adapter().filter(|_| !words.is_empty()) {
             // SAFETY: the caller vouches for the memory.

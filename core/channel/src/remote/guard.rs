@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Release, SeqCst};
 
 use nemra_base::{Lock, Rank, RawBuf};
-use nemra_netmod::{Patience, SharedMemory};
+use nemra_netmod::{SharedMemory, YieldToPeer};
 
 // The offsets within a member's guard. It has three cache lines: the lock, the two flags, and the member's own word.
 const CLOSED: usize = Lock::BYTES;
@@ -20,7 +20,7 @@ pub struct Guards {
     memory: RawBuf,
     members: Vec<Rank>,
     own: usize,
-    patience: Patience,
+    yield_to_peer: YieldToPeer,
     piece: Rc<dyn SharedMemory>,
 }
 
@@ -32,10 +32,15 @@ impl Guards {
     ///
     /// # Safety
     /// That memory must have been zero, and serve nothing else. No peer may use this rank's guard before this returns.
-    pub(crate) unsafe fn new(piece: Rc<dyn SharedMemory>, members: Vec<Rank>, rank: Rank, patience: Patience) -> Self {
+    pub(crate) unsafe fn new(
+        piece: Rc<dyn SharedMemory>,
+        members: Vec<Rank>,
+        rank: Rank,
+        yield_to_peer: YieldToPeer,
+    ) -> Self {
         let own = members.iter().position(|&member| member == rank).expect("a rank is on its own node");
         let memory = piece.memory().part(0, members.len() * Self::BYTES_EACH).expect("there is room for the guards");
-        let guards = Self { memory, members, own, patience, piece };
+        let guards = Self { memory, members, own, yield_to_peer, piece };
         // SAFETY: the caller vouches that nobody uses it yet.
         unsafe { guards.own().lock().initialise() };
         guards
@@ -117,7 +122,9 @@ impl<'a> Guard<'a> {
     fn shut(self, flag: usize) {
         self.word(self.index, flag).store(1, SeqCst);
         for (index, &member) in self.guards.members.iter().enumerate() {
-            while self.word(index, VISITING).load(SeqCst) == self.index as u64 + 1 && (self.guards.patience)(member) {}
+            while self.word(index, VISITING).load(SeqCst) == self.index as u64 + 1
+                && (self.guards.yield_to_peer)(member)
+            {}
         }
     }
 

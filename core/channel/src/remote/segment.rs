@@ -187,7 +187,7 @@ impl Segment {
         }
         let Target { peer, card, mapped, neighbour } = *target;
         let prefers_frames = card.has(DYNAMIC) || (self.owners_wait.get() && len <= LONGEST_FRAMED);
-        let across = |index| Across { peer, address: card.address, guard: self.guards.at(index) };
+        let across = |index| Across { peer, address: card.address_on_node, guard: self.guards.at(index) };
         let across = neighbour.filter(|_| mapped.is_none() && !prefers_frames).map(across);
         let remote = self.remote(member).filter(|_| self.has_adapter && neighbour.is_none());
         Ok(Place { peer, segment: card.id, mapped, across, remote })

@@ -10,8 +10,8 @@ use crate::{Error, Group, Result, Segment};
 
 /// Like [`Group::segment`], of `len` bytes that the caller already has. Members may mix the two.
 ///
-/// Other members of the node cannot map this memory, so the kernel copies their puts and gets. The owner serves their
-/// updates, and accesses to many short blocks.
+/// The kernel copies the puts and gets of the node's other members, unless the memory is from
+/// [`Job::alloc`](crate::Job::alloc). The owner serves their updates, and accesses to many short blocks.
 ///
 /// # Safety
 /// The memory must stay valid until [`Segment::free`] has returned or the job is gone. Peers may write it at any

@@ -21,11 +21,18 @@ pub(super) struct Arena {
     pub(super) layout: Layout,
     pub(super) ledger: RefCell<Ledger>,
     files: Vec<MemoryFile>,
+    /// The rank's process. A forked child does not count among a piece's users.
+    pub(super) process: u32,
 }
 
 impl Arena {
     pub(super) fn new(layout: Layout, ledger: Ledger, files: Vec<MemoryFile>) -> Self {
-        Self { layout, ledger: RefCell::new(ledger), files }
+        Self { layout, ledger: RefCell::new(ledger), files, process: std::process::id() }
+    }
+
+    /// It is the only one, unless the size of files is limited.
+    pub(super) fn first_file(&self) -> &MemoryFile {
+        &self.files[0]
     }
 
     /// The file that holds `page`, and the page's offset in it.
@@ -34,19 +41,15 @@ impl Arena {
         Ok((file, page % self.layout.file_pages * self.layout.page))
     }
 
-    /// Takes the first `count` free pages in a row, which hold zeros.
-    pub(super) fn take(&self, count: usize) -> io::Result<Range<usize>> {
-        self.take_from(1, count)
-    }
-
     /// Like `take`, for pages that stay taken. The search goes on from `cursor`, since a big node has very many.
     pub(super) fn take_for_good(&self, count: usize, cursor: &AtomicU32) -> io::Result<Range<usize>> {
-        let pages = self.take_from(cursor.load(Relaxed).max(1) as usize, count).or_else(|_| self.take(count))?;
+        let pages = self.take(cursor.load(Relaxed).max(1) as usize, count).or_else(|_| self.take(1, count))?;
         cursor.store(pages.end as u32, Relaxed);
         Ok(pages)
     }
 
-    fn take_from(&self, first: usize, count: usize) -> io::Result<Range<usize>> {
+    /// Takes the first `count` free pages in a row from page `first` on. They hold zeros.
+    pub(super) fn take(&self, first: usize, count: usize) -> io::Result<Range<usize>> {
         let (mut ledger, each) = (self.ledger.borrow_mut(), self.layout.file_pages);
         for file in first / each..self.files.len() {
             let Some(start) = ledger.take(count, first.max(file * each)..(file + 1) * each)? else { continue };

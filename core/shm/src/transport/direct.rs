@@ -1,7 +1,7 @@
 //! The calls that the channel makes directly. A caller that waits for one particular frame looks at that peer's ring alone.
 
 use nemra_base::{Copier, Rank, RawBuf, Result};
-use nemra_netmod::{Direction, Frame, Header, Local, Patience, Sink};
+use nemra_netmod::{Direction, Frame, Header, Local, SharedMemory, Sink, YieldToPeer};
 
 use super::blocks::Blocks;
 use super::bulk::Common;
@@ -105,16 +105,24 @@ impl Local for Shm {
         self.node.map(place, len)
     }
 
+    fn allocate_for_program(&self, len: usize) -> Option<Box<dyn SharedMemory>> {
+        let is_wanted = self.shares_user_memory && !self.common.pool.is_under_valgrind;
+        Some(Box::new(is_wanted.then(|| self.node.allocate_for_program(len))??))
+    }
+
+    fn address_for_peers(&self, memory: RawBuf) -> u64 {
+        self.node.address_for_peers(memory)
+    }
+
     unsafe fn copy_across(&mut self, peer: Rank, direction: Direction, here: RawBuf, blocks: &[(u64, usize)]) -> bool {
-        // Valgrind would neither see a peer's writes, nor let padding pass.
-        let may = self.common.single_copy && !self.common.pool.is_under_valgrind;
+        let may = blocks.iter().all(|&(address, _)| self.common.may_access(address));
         let Some(member) = self.node.member(peer).filter(|_| may) else { return false };
         // SAFETY: the caller vouches for the memory.
         unsafe { self.common.copy_across(&self.node, member, direction, here, blocks) }
     }
 
-    fn patience(&self) -> Patience {
-        self.node.patience.clone()
+    fn yield_to_peer(&self) -> YieldToPeer {
+        self.node.yield_to_peer.clone()
     }
 }
 

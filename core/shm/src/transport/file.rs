@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
 
 use memmap2::{MmapOptions, MmapRaw};
@@ -17,6 +17,10 @@ pub(super) struct MemoryFile(File);
 impl MemoryFile {
     pub(super) fn create() -> io::Result<Self> {
         retrying(|| memfd_create("nemra", MFdFlags::MFD_CLOEXEC)).map(Self::from)
+    }
+
+    pub(super) fn descriptor(&self) -> RawFd {
+        self.0.as_raw_fd()
     }
 
     pub(super) fn len(&self) -> io::Result<usize> {

@@ -22,6 +22,7 @@ mod params;
 mod pool;
 mod shared;
 mod shm;
+mod user_memory;
 mod valgrind;
 mod views;
 #[cfg(all(test, not(loom)))]

@@ -10,7 +10,7 @@ use bytemuck::{Pod, Zeroable};
 use nemra_base::limits::retrying;
 use nemra_base::params::Common;
 use nemra_base::{CpuTuning, Error, ErrorKind, JobKey, Rank, Result};
-use nemra_netmod::{Patience, Setup};
+use nemra_netmod::{Setup, YieldToPeer};
 
 use super::arena::Arena;
 use super::directory::{self, Directory};
@@ -43,7 +43,7 @@ pub struct Node {
     pub(super) directory: Rc<Directory>,
     pub(super) arena: Rc<Arena>,
     pub(super) pieces: Rc<Pieces>,
-    pub(super) patience: Patience,
+    pub(super) yield_to_peer: YieldToPeer,
     pub(super) tuning: CpuTuning,
     wake_socket: UnixDatagram,
     wake_addresses: Vec<SocketAddr>,
@@ -53,7 +53,7 @@ pub(super) fn socket_name(key: &JobKey, purpose: &str, detail: &[u8]) -> String 
     format!("nemra-{}", hex::encode(&key.prove(purpose, &[detail])[..16]))
 }
 
-fn patience(ranks: Vec<u32>, lives: Rc<Lives>, directory: Rc<Directory>) -> Patience {
+fn yield_to_peer(ranks: Vec<u32>, lives: Rc<Lives>, directory: Rc<Directory>) -> YieldToPeer {
     Rc::new(move |peer| {
         // The beacons lie in it.
         let _kept = &directory;
@@ -91,7 +91,8 @@ impl Node {
         };
         let (wake_socket, wake_addresses) = open().map_err(|cause| Error::system("open a wake-up socket", cause))?;
         let tuning = Common::read(&setup.settings).cpu_tuning;
-        let patience = patience(members.iter().map(|member| member.rank).collect(), lives.clone(), directory.clone());
+        let yield_to_peer =
+            yield_to_peer(members.iter().map(|member| member.rank).collect(), lives.clone(), directory.clone());
         Ok(Self {
             me,
             members,
@@ -99,7 +100,7 @@ impl Node {
             directory,
             arena,
             pieces: Rc::default(),
-            patience,
+            yield_to_peer,
             tuning,
             wake_socket,
             wake_addresses,

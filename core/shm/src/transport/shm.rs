@@ -14,6 +14,7 @@ use super::node::Node;
 use super::pair::{self, Pair};
 use super::params::Params;
 use super::pool::{FRAME, LONG_FRAME, MOST_LENT, Pool};
+use super::user_memory::ArenaView;
 use crate::bell::Bell;
 use crate::sync::{Ordering, fence, patient_fence};
 
@@ -67,6 +68,8 @@ pub struct Shm {
     pub(super) light_fences: bool,
     /// How often a direct receive looks for its frame.
     pub(super) looks: u32,
+    /// Whether the program's memory may lie in the arena.
+    pub(super) shares_user_memory: bool,
     eager: usize,
     surplus: u32,
     next_check: Option<Instant>,
@@ -107,6 +110,7 @@ impl Shm {
                 offers: slab::Slab::new(),
                 completions: Vec::new(),
                 single_copy: params.shm_single_copy,
+                arena_view: ArenaView::new(node.arena.clone()),
                 least_uncached: Topology::default().cache_bytes(3, 0).map_or(usize::MAX, |bytes| bytes / 2),
                 busy_links: 0,
                 iovecs: Vec::with_capacity(1),
@@ -117,6 +121,7 @@ impl Shm {
             passed_over: 0,
             light_fences: node.members.iter().all(|member| member.light_fences != 0),
             looks: 0,
+            shares_user_memory: params.shm_single_copy,
             eager: params.shm_eager.0,
             surplus: node.surplus(),
             next_check: None,
@@ -358,7 +363,7 @@ impl Netmod for Shm {
             self.deferred.pending = true;
             return Ticket::default();
         }
-        [self.common.offers.insert(Offer { peer, memory: from, op }) as u64, from.address(), 0, 0]
+        [self.common.offers.insert(Offer { peer, memory: from, op }) as u64, self.node.address_for_peers(from), 0, 0]
     }
 
     unsafe fn fetch(&mut self, peer: Rank, ticket: Ticket, portion: Portion, into: RawBuf, op: OpId) {

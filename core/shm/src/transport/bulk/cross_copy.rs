@@ -1,4 +1,4 @@
-//! Copying between two processes through the kernel, in units that both sides claim.
+//! Copying straight between two processes, in units that both sides claim.
 
 use std::ops::Range;
 
@@ -11,6 +11,7 @@ use super::Common;
 use crate::claims::MAX_UNITS;
 use crate::transport::link::Link;
 use crate::transport::node::Node;
+use crate::transport::user_memory::is_in_arena;
 
 /// Below this, a system call costs more than sharing the copy saves.
 pub(super) const LEAST_CLAIM: usize = 64 << 10;
@@ -39,6 +40,12 @@ impl Link {
 }
 
 impl Common {
+    /// Whether this rank may write to a peer's memory at `address`, or read it without the peer's knowledge.
+    pub(crate) fn may_access(&self, address: u64) -> bool {
+        // Valgrind would neither see a peer's writes, nor let padding pass in a system call.
+        is_in_arena(address) || (self.single_copy && !self.pool.is_under_valgrind)
+    }
+
     /// # Safety
     /// As for [`Local::copy_across`](nemra_netmod::Local::copy_across).
     pub(crate) unsafe fn copy_across(
@@ -49,6 +56,12 @@ impl Common {
         here: RawBuf,
         blocks: &[(u64, usize)],
     ) -> bool {
+        if blocks.first().is_some_and(|&(address, _)| is_in_arena(address)) {
+            // SAFETY: the caller vouches for the memory.
+            let is_copied = unsafe { self.arena_view.copy(direction, here, blocks) };
+            self.bytes_copied_once += if is_copied { here.len() as u64 } else { 0 };
+            return is_copied;
+        }
         // Asked anew for each copy, since pids are reused.
         let Some(pid) = node.lives.pid(member) else { return false };
         let iovec =

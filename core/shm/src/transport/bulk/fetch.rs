@@ -9,6 +9,7 @@ use crate::claims::{MAX_TURN, MAX_UNITS};
 use crate::sync::{Ordering, fence};
 use crate::transport::link::Link;
 use crate::transport::node::Node;
+use crate::transport::user_memory::is_in_arena;
 use crate::transport::valgrind;
 
 /// Longer data gains from both sides sharing a single copy, so a stream is proposed only by a lone sender's receiver, as
@@ -27,13 +28,14 @@ impl Link {
             if into.is_empty() || (self.member == node.me && self.copy_from_self(common)) {
                 return self.end_fetch(Note::DONE, common);
             }
-            if !common.single_copy {
+            if !common.single_copy && !is_in_arena(address) {
                 return self.end_fetch(Note::STREAM, common);
             }
             let is_exchange = !(common.offers.is_empty() && self.bulk.streams.is_empty());
             let what = match into.len() {
                 // Streams are asked for in the order of their fetches, which a proposal must not overtake.
                 _ if !self.bulk.unsent.is_empty() => Note::HELP,
+                _ if is_in_arena(address) => Note::HELP,
                 ..=MOST_EXCHANGED if is_exchange => Note::EXCHANGE,
                 ..=MOST_PROPOSED => Note::PROPOSE,
                 // Several senders write faster than one receiver reads.
@@ -104,7 +106,8 @@ impl Link {
         self.bulk.phase = phase;
         if invite {
             self.bulk.turn = turn;
-            self.push_note(node, Note { turn, ..invitation });
+            let address = if proposes { 0 } else { node.address_for_peers(self.bulk.fetches[0].into) };
+            self.push_note(node, Note { turn, address, ..invitation });
         }
     }
 

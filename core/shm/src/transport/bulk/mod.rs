@@ -1,7 +1,7 @@
 //! Offers and fetches between two local ranks.
 //!
 //! The receiver reads the sender's memory with `process_vm_readv`, and invites the sender to write the other end
-//! with `process_vm_writev`. Where its read is denied, it asks the sender to stream the data through the pool.
+//! with `process_vm_writev`. Memory that lies in the arena takes a plain copy in place of those. Where its read is denied, it asks the sender to stream the data through the pool.
 //!
 //! Two copies in the cache beat one through the kernel if the data is short, or in an exchange, where both CPUs are
 //! busy either way. The receiver then first proposes a stream. If the sender does not take that up at once, or
@@ -23,6 +23,7 @@ use super::cpu;
 use super::link::{Link, kind};
 use super::node::Node;
 use super::pool::Pool;
+use super::user_memory::ArenaView;
 use crate::claims::Claims;
 
 /// How many frames of an exchange go between two polls, so that sending and receiving take turns.
@@ -36,7 +37,9 @@ pub(super) struct Common {
     pub(super) pool: Pool,
     pub(super) offers: Slab<Offer>,
     pub(super) completions: Vec<(OpId, Result<()>)>,
+    /// Whether the kernel may be asked to copy between the processes.
     pub(super) single_copy: bool,
+    pub(super) arena_view: ArenaView,
     /// Streams of this many bytes and their source overflow the cache, so they are better written past it.
     pub(super) least_uncached: usize,
     /// How many links have transfers under way.
@@ -61,6 +64,7 @@ struct Note {
     turn: u32,
     offer: u64,
     offset: u64,
+    /// Where a helper is to write.
     address: u64,
     len: u64,
     /// Not zero if the fetch ends the offer.
@@ -79,7 +83,7 @@ impl Note {
     fn new(what: u32, fetch: &Fetch) -> Self {
         let Fetch { offer, portion, into, .. } = *fetch;
         let (offset, is_last) = (portion.offset as u64, portion.is_last.into());
-        Self { what, turn: 0, offer, offset, address: into.address(), len: into.len() as u64, is_last }
+        Self { what, turn: 0, offer, offset, address: 0, len: into.len() as u64, is_last }
     }
 }
 

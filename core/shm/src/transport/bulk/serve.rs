@@ -40,8 +40,7 @@ impl Link {
 
     pub(super) fn help(&mut self, node: &Node, common: &mut Common) -> bool {
         let note = self.bulk.invitation.take_if(|note| note.what == Note::HELP);
-        // Valgrind would take padding in the data for an error of the system call.
-        let Some(note) = note.filter(|_| common.single_copy && !common.pool.is_under_valgrind) else { return false };
+        let Some(note) = note.filter(|note| common.may_access(note.address)) else { return false };
         let Some(from) = common.offered(self.peer, note) else { return false };
         let division = Division::of(from.len());
         let Some(units) = self.bulk.outbound.claim_back(note.turn, |left| division.share(left)) else { return false };
