@@ -19,7 +19,7 @@ impl Copier {
     #[inline]
     pub fn sharing(tuning: &CpuTuning) -> Self {
         Self {
-            longest: 32 << 10,
+            longest: u16::MAX,
             interleave_from: tuning.interleave_from.unwrap_or(u16::MAX),
             takes_over_source: false,
         }

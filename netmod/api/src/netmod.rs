@@ -168,6 +168,12 @@ pub trait Netmod: Any {
     /// Like `try_send`, with a body of at most `longest_packed`. Its payload is packed only if it is not refused.
     fn try_send_packed(&mut self, peer: Rank, frame: PackedFrame<'_>, op: Option<OpId>) -> Outcome;
 
+    /// The length that suits the next frame of a message that has `rest` bytes to go. It is at least [`Limits::frame`],
+    /// and `try_send` takes it.
+    fn frame_for(&self, _rest: usize) -> usize {
+        self.limits().frame
+    }
+
     /// The length that suits the frames of a long run of packed data. It is at least [`Limits::frame`].
     fn longest_packed(&self) -> usize {
         self.limits().frame

@@ -44,7 +44,6 @@ pub(crate) struct Outgoing {
 
 /// The lengths that decide how a message goes to one peer.
 pub(super) struct Sizes {
-    pub(super) frame: usize,
     pub(super) eager: usize,
     pub(super) zero_copy: Range<usize>,
 }
@@ -52,7 +51,7 @@ pub(super) struct Sizes {
 impl Sizes {
     pub(super) fn of(transport: &dyn Netmod, to: Rank) -> Self {
         let carrier = transport.carrier(to).unwrap_or(transport);
-        Self { frame: transport.limits().frame, eager: carrier.limits().eager, zero_copy: carrier.zero_copy_lengths() }
+        Self { eager: carrier.limits().eager, zero_copy: carrier.zero_copy_lengths() }
     }
 }
 
@@ -106,7 +105,7 @@ impl Outgoing {
         throttle: Throttle,
         ops: &mut Ops,
     ) -> Sent {
-        let (Sizes { frame, eager, zero_copy }, len) = (Sizes::of(transport, to), self.data.len());
+        let (Sizes { eager, zero_copy }, len) = (Sizes::of(transport, to), self.data.len());
         let is_held_back = self.form == Form::Tagged && (throttle.holds_back(len) || len > eager);
         if is_held_back || matches!(self.form, Form::Rendezvous | Form::Block) {
             self.announce(transport, to, ops);
@@ -120,7 +119,10 @@ impl Outgoing {
                 let longest = transport.longest_packed();
                 self.send_frame(transport, to, longest)
             }
-            _ => self.send_frame(transport, to, frame),
+            _ => {
+                let longest = transport.frame_for(self.data.len());
+                self.send_frame(transport, to, longest)
+            }
         }
     }
 

@@ -67,9 +67,9 @@ impl Outbox {
 
     /// Notes that the route to a peer is up.
     pub(crate) fn open(&mut self, to: Rank, via: Via, transport: &dyn Netmod) {
-        let Sizes { frame, eager, zero_copy } = Sizes::of(transport, to);
+        let Sizes { eager, zero_copy } = Sizes::of(transport, to);
         let longest_copied = if zero_copy.is_empty() { usize::MAX } else { zero_copy.start - 1 };
-        self.credit(to).set_route(via, frame.min(eager).min(longest_copied));
+        self.credit(to).set_route(via, transport.limits().frame.min(eager).min(longest_copied));
         if self.has_backlog(to) {
             self.waiting.push(to);
         }

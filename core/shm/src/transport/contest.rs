@@ -1,4 +1,4 @@
-//! Finds out, by timing both now and then, whether `memcpy` or a copy that prefetches is quicker for one kind of copy.
+//! Finds out, by timing both now and then, whether `memcpy` or a tuned copy is quicker for one kind of copy.
 //!
 //! That depends on the processor, on where the two ranks run, and on whether the data is in a cache. All of
 //! that may change during a job.
@@ -7,55 +7,83 @@ use nemra_base::Copier;
 
 use super::cpu::ticks;
 
-/// Shorter copies would not repay the timing.
-const LEAST_TIMED: usize = 8 << 10;
-/// One copy in this many is a trial. It is prime, so that trials do not always meet the same part of a message.
-const PERIOD: u8 = 37;
+/// Shorter copies are always plain.
+const LEAST_TUNED: usize = 512;
+/// A trial follows so many bytes. With frames of a power of two, that makes an odd count of copies from one trial to the
+/// next, so that trials do not always meet the same part of a message.
+const PERIOD: usize = 36 << 15;
 /// An interrupt can spoil one timing, so it takes this many to change the verdict.
 const VOTES: u8 = 3;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Way {
+    Plain,
+    Tuned,
+}
+
+impl Way {
+    #[inline(always)]
+    pub(super) fn copier(self, tuned: Copier) -> Copier {
+        if self == Self::Plain { Copier::PLAIN } else { tuned }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Timing {
+    len: u64,
+    ticks: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Contest {
-    copies: u8,
+    /// Since the last trial.
+    bytes: usize,
     /// Rises with each trial that `memcpy` wins, and falls with each that it loses.
     votes: u8,
-    /// The length and the ticks of the copy before a trial.
-    usual: (u32, u32),
+    /// The copy before a trial, which went the usual way.
+    usual: Option<Timing>,
 }
 
 impl Contest {
-    /// Calls `copy`, which moves `len` bytes, with `tuned` or with the plain copier.
+    /// Calls `copy`, which moves `len` bytes.
     #[inline(always)]
-    pub(super) fn run<R>(&mut self, len: usize, tuned: Copier, copy: impl FnOnce(Copier) -> R) -> R {
-        let (is_plain, start) = if len < LEAST_TIMED { (false, None) } else { self.begin() };
-        let result = copy(if is_plain { Copier::PLAIN } else { tuned });
+    pub(super) fn run<R>(&mut self, len: usize, copy: impl FnOnce(Way) -> R) -> R {
+        let (way, is_timed) = if len < LEAST_TUNED { (Way::Plain, false) } else { self.begin(len) };
+        let start = is_timed.then(ticks);
+        let result = copy(way);
         if let Some(start) = start {
-            self.note(len, is_plain, ticks().wrapping_sub(start));
+            self.note(way, Timing { len: len as u64, ticks: ticks().wrapping_sub(start) });
         }
         result
     }
 
-    pub(super) fn favours_plain(&self) -> bool {
-        self.votes >= VOTES
+    pub(super) fn verdict(&self) -> Way {
+        if self.votes >= VOTES { Way::Plain } else { Way::Tuned }
     }
 
-    /// Whether the next copy is plain, and the time if it is timed.
-    #[inline(never)]
-    fn begin(&mut self) -> (bool, Option<u64>) {
-        self.copies = (self.copies + 1) % PERIOD;
-        let is_trial = self.copies == PERIOD - 1;
-        (self.favours_plain() != is_trial, (self.copies >= PERIOD - 2).then(ticks))
+    /// The way of the next copy, and whether it is timed.
+    #[inline(always)]
+    fn begin(&mut self, len: usize) -> (Way, bool) {
+        self.bytes += len;
+        let is_plain = (self.verdict() == Way::Plain) != self.usual.is_some();
+        (if is_plain { Way::Plain } else { Way::Tuned }, self.bytes >= PERIOD)
     }
 
     #[cold]
-    fn note(&mut self, len: usize, is_plain: bool, ticks: u64) {
-        let timing = (len as u32, ticks.try_into().unwrap_or(u32::MAX));
-        let (usual_len, usual_ticks) = std::mem::replace(&mut self.usual, timing);
-        if self.copies == PERIOD - 1 {
-            let trial_wins = u64::from(timing.1) * u64::from(usual_len) < u64::from(usual_ticks) * len as u64;
-            let plain_wins = trial_wins == is_plain;
-            self.votes = if plain_wins { (self.votes + 1).min(2 * VOTES - 1) } else { self.votes.saturating_sub(1) };
+    fn note(&mut self, way: Way, timing: Timing) {
+        let Some(usual) = self.usual.take() else {
+            self.usual = Some(timing);
+            return;
+        };
+        self.bytes = 0;
+        let (plain, tuned) = if way == Way::Plain { (timing, usual) } else { (usual, timing) };
+        // The cost of starting a copy would decide between two of very different lengths.
+        if plain.len.max(tuned.len) > 2 * plain.len.min(tuned.len) {
+            return;
         }
+        // A tuned copy also costs what is not timed, such as its reader's trip to memory. So it has to win by a quarter.
+        let tuned_wins = tuned.ticks.saturating_mul(4 * plain.len) < plain.ticks.saturating_mul(3 * tuned.len);
+        self.votes = if tuned_wins { self.votes.saturating_sub(1) } else { (self.votes + 1).min(2 * VOTES - 1) };
     }
 }
 
@@ -66,18 +94,21 @@ mod tests {
     /// How many of 1,000 copies are plain, given the ticks for a KiB of the plain and of the tuned kind.
     fn plain_copies(contest: &mut Contest, plain: u64, tuned: u64) -> usize {
         let copy = |number: &u64| {
-            let (kib, (is_plain, start)) = (8 + number % 5 * 6, contest.begin());
-            start.inspect(|_| contest.note(kib as usize * 1024, is_plain, kib * if is_plain { plain } else { tuned }));
-            is_plain
+            let len = (20 + number % 5 * 4) << 10;
+            let (way, is_timed) = contest.begin(len as usize);
+            if is_timed {
+                contest.note(way, Timing { len, ticks: (len >> 10) * if way == Way::Plain { plain } else { tuned } });
+            }
+            way == Way::Plain
         };
         (0..1000).filter(copy).count()
     }
 
     #[test]
-    fn the_quicker_copy_comes_to_be_used_and_the_verdict_can_change() {
+    fn a_tuned_copy_is_used_while_it_is_clearly_quicker() {
         let mut contest = Contest::default();
         assert!(plain_copies(&mut contest, 90, 60) < 30);
-        assert!(plain_copies(&mut contest, 50, 60) > 850);
+        assert!(plain_copies(&mut contest, 66, 60) > 850);
         assert!(plain_copies(&mut contest, 90, 60) < 150);
     }
 }

@@ -4,15 +4,17 @@ pub(super) use self::arch::{bypass_cache, ticks};
 
 #[cfg(target_arch = "x86_64")]
 mod arch {
-    use std::arch::x86_64::{__m256i, _mm_lfence, _mm_sfence, _mm256_stream_si256, _rdtsc};
+    use std::arch::x86_64::{__m256i, _mm_lfence, _mm_mfence, _mm_sfence, _mm256_stream_si256, _rdtsc};
 
     use nemra_base::RawBuf;
 
     use crate::transport::pool::LINE;
 
+    #[inline(never)]
     pub(crate) fn ticks() -> u64 {
-        // SAFETY: every x86-64 CPU has these instructions. The fences keep other loads out of the time.
+        // SAFETY: every x86-64 CPU has these instructions. The fences end earlier stores and loads, and hold later ones back.
         unsafe {
+            _mm_mfence();
             _mm_lfence();
             let ticks = _rdtsc();
             _mm_lfence();

@@ -2,17 +2,16 @@
 //!
 //! The receiver was the last to read a lent block. From another chiplet, ordinary stores wait so long for its lines
 //! that going through memory is four times as fast; from the same one, that takes twice as long. A virtual machine
-//! hides where its CPUs are, and ranks may move, so the distance is timed.
+//! hides where its CPUs are, and ranks may move, so the distance is timed. Where `memcpy` writes whole lines without
+//! fetching them, it beats both, and so it contests either.
 
 use nemra_base::{Copier, CpuTuning, RawBuf};
 
-use super::contest::Contest;
+use super::contest::{Contest, Way};
 use super::cpu;
 
 /// An interrupt can spoil one timing, so it takes this many to change the verdict.
 const VOTES: u8 = 2;
-/// Shorter payloads do not repay the fence that follows them.
-const LEAST_BYPASSED: usize = 512;
 
 /// How far one peer is.
 pub(super) struct Distance {
@@ -57,13 +56,17 @@ impl Distance {
     /// # Safety
     /// `room` must be writable, and lie apart from `payload`.
     pub(super) unsafe fn write(&mut self, room: RawBuf, payload: &[u8]) {
-        let is_far = self.votes >= VOTES && payload.len() >= LEAST_BYPASSED;
         // SAFETY: the caller vouches for `room`.
-        unsafe {
-            let written = if is_far { cpu::bypass_cache(room, payload) } else { 0 };
-            let rest = &payload[written..];
-            self.contest.run(rest.len(), self.copier, |copier| copier.fill(room.skip(written), rest));
-        }
+        self.contest.run(payload.len(), |way| unsafe {
+            match way {
+                Way::Plain => room.fill(payload),
+                Way::Tuned if self.votes < VOTES => self.copier.fill(room, payload),
+                Way::Tuned => {
+                    let written = cpu::bypass_cache(room, payload);
+                    room.skip(written).fill(&payload[written..]);
+                }
+            }
+        });
     }
 }
 

@@ -5,11 +5,11 @@ use nemra_netmod::{Frame, Header, PackedFrame};
 
 use super::blocks::Blocks;
 use super::bulk::{Bulk, Common};
-use super::contest::Contest;
+use super::contest::{Contest, Way};
 use super::distance::Distance;
 use super::node::Node;
 use super::pair::Pair;
-use super::pool::{LINE, MOST_LENT, Place, Pool, STRIDE};
+use super::pool::{LINE, LONG_FRAME, LONGEST_FRAME, MOST_LENT, Place, Pool, STRIDE};
 use crate::bell::Bell;
 use crate::ring::{Consumer, Contents, INLINE, Producer};
 
@@ -134,6 +134,12 @@ impl Link {
         pushed
     }
 
+    /// The length of the frames of a stream of `len` bytes. `memcpy` is slow to start, and so gains from the longest.
+    pub(super) fn stream_frame(&self, len: usize, is_exchange: bool) -> usize {
+        let contest = if is_exchange { &self.gift_writes } else { &self.distance.contest };
+        if contest.verdict() == Way::Plain && len >= 4 * LONGEST_FRAME { LONGEST_FRAME } else { LONG_FRAME }
+    }
+
     /// How many of so many frames can go through blocks now.
     pub(super) fn room_for(&mut self, frames: usize, pool: &mut Pool) -> usize {
         let room = |link: &Self, pool: &mut Pool| link.blocks.available(pool, frames.min(link.outgoing.known_room()));
@@ -162,10 +168,10 @@ impl Link {
             let room = room.skip(frame.prefix.len()).first(frame.payload.len());
             if !place.is_gift() {
                 self.distance.write(room, frame.payload);
-                self.blocks.are_written_plainly = self.distance.contest.favours_plain();
+                self.blocks.are_written_plainly = self.distance.contest.verdict() == Way::Plain;
             } else if node.tuning.prefetches_cached_blocks {
-                let copy = |copier: Copier| copier.fill(room, frame.payload);
-                self.gift_writes.run(frame.payload.len(), Copier::sharing(&node.tuning), copy);
+                let copy = |way: Way| way.copier(Copier::sharing(&node.tuning)).fill(room, frame.payload);
+                self.gift_writes.run(frame.payload.len(), copy);
             } else {
                 room.fill(frame.payload);
             }
@@ -289,9 +295,8 @@ pub(super) fn read_body<R>(
     };
     let result = blocks.reads.run(
         body.len(),
-        copier,
         #[inline(always)]
-        |copier| read(body, copier, common),
+        |way| read(body, way.copier(copier), common),
     )?;
     if is_pooled {
         blocks.finish_reading(contents, label.len);

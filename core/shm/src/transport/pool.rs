@@ -17,9 +17,11 @@ use crate::sync::AtomicU32;
 pub(super) const FRAME: usize = (16 << 10) + LINE;
 /// A stream is long enough to keep both sides busy with fewer, longer copies, which are faster.
 pub(super) const LONG_FRAME: usize = 32 << 10;
+/// A slot has 16 bits for the length.
+pub(super) const LONGEST_FRAME: usize = (64 << 10) - LINE;
 pub(super) const LINE: usize = 64;
 /// From one block to the next. The extra line spreads them over the cache's sets, of which there are `SETS`.
-pub(super) const STRIDE: usize = LONG_FRAME + LINE;
+pub(super) const STRIDE: usize = (64 << 10) + LINE;
 const SETS: usize = 64;
 /// The most blocks that one receiver may have on loan.
 pub(super) const MOST_LENT: usize = 32;

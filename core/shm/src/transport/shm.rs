@@ -353,6 +353,11 @@ impl Netmod for Shm {
         }
     }
 
+    /// A message's last frames stay short, since its receiver has yet to copy them when the sender is done.
+    fn frame_for(&self, rest: usize) -> usize {
+        if rest >= LONG_FRAME + LONG_FRAME / 2 { LONG_FRAME } else { FRAME }
+    }
+
     fn longest_packed(&self) -> usize {
         LONG_FRAME
     }

@@ -103,6 +103,8 @@ struct Stream {
     /// Absent while more of the offer remains.
     op: Option<OpId>,
     is_exchange: bool,
+    /// The longest that its frames are, once that is settled.
+    frame: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -206,10 +208,10 @@ impl Bulk {
         self.phase = Phase::Idle;
     }
 
-    fn begin_stream(&mut self, note: Note, rest: RawBuf, common: &mut Common) {
+    fn begin_stream(&mut self, note: Note, rest: RawBuf, frame: Option<usize>, common: &mut Common) {
         let is_end = note.is_last != 0 && rest.len() as u64 == note.len;
         let op = is_end.then(|| common.offers.remove(note.offer as usize).op);
-        self.streams.push_back(Stream { offer: note.offer, rest, op, is_exchange: note.what == Note::EXCHANGE });
+        self.streams.push_back(Stream { offer: note.offer, rest, op, is_exchange: note.what == Note::EXCHANGE, frame });
     }
 
     /// Acts on a slot of kind `NOTE` or `DATA`.
@@ -231,7 +233,7 @@ impl Bulk {
         match note.what {
             Note::HELP | Note::PROPOSE => self.invitation = Some(note),
             Note::EXCHANGE if !self.outbound.promise(note.turn, note.len as u32) => {}
-            Note::STREAM | Note::EXCHANGE => self.begin_stream(note, wanted, common),
+            Note::STREAM | Note::EXCHANGE => self.begin_stream(note, wanted, None, common),
             Note::DONE if note.is_last == 0 => {}
             Note::DONE if self.streams.iter().any(|stream| stream.op.is_none() && stream.offer == note.offer) => {
                 return Err(Malformed("it ends an offer that is being streamed"));
