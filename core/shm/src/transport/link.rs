@@ -134,10 +134,9 @@ impl Link {
         pushed
     }
 
-    /// The length of the frames of a stream of `len` bytes. `memcpy` is slow to start, and so gains from the longest.
-    pub(super) fn stream_frame(&self, len: usize, is_exchange: bool) -> usize {
-        let contest = if is_exchange { &self.gift_writes } else { &self.distance.contest };
-        if contest.verdict() == Way::Plain && len >= 4 * LONGEST_FRAME { LONGEST_FRAME } else { LONG_FRAME }
+    /// The longest frame in an exchange of `len` bytes. `memcpy` is slow to start, and so gains from fewer of them.
+    pub(super) fn exchanged_frame(&self, len: usize) -> usize {
+        if self.gift_writes.verdict() == Way::Plain && len >= 4 * LONGEST_FRAME { LONGEST_FRAME } else { LONG_FRAME }
     }
 
     /// How many of so many frames can go through blocks now.

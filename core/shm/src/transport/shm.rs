@@ -111,7 +111,7 @@ impl Shm {
                 completions: Vec::new(),
                 single_copy: params.shm_single_copy,
                 arena_view: ArenaView::new(node.arena.clone()),
-                least_uncached: Topology::default().cache_bytes(3, 0).map_or(usize::MAX, |bytes| bytes / 2),
+                least_uncached: Topology::default().cache_bytes(3, 0).map_or(usize::MAX, |bytes| bytes / 4),
                 busy_links: 0,
                 iovecs: Vec::with_capacity(1),
                 bytes_copied_once: 0,

@@ -40,7 +40,8 @@ pub(super) struct Common {
     /// Whether the kernel may be asked to copy between the processes.
     pub(super) single_copy: bool,
     pub(super) arena_view: ArenaView,
-    /// Streams of this many bytes and their source overflow the cache, so they are better written past it.
+    /// Streams of this many bytes and their source take half of a cache that other cores need too,
+    /// so they are better written past it.
     pub(super) least_uncached: usize,
     /// How many links have transfers under way.
     pub(super) busy_links: usize,
@@ -103,8 +104,8 @@ struct Stream {
     /// Absent while more of the offer remains.
     op: Option<OpId>,
     is_exchange: bool,
-    /// The longest that its frames are, once that is settled.
-    frame: Option<usize>,
+    /// How long it was at first.
+    len: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -143,6 +144,9 @@ pub(super) struct Bulk {
     invitation: Option<Note>,
     outbound: &'static Claims,
     streams: VecDeque<Stream>,
+    /// An exchange has begun before this rank has fetched its half, so the stream waits for one poll. The request for that
+    /// half would otherwise lie behind data, and the peer would read all that before it wrote anything.
+    is_stream_held: bool,
 }
 
 impl Bulk {
@@ -160,6 +164,7 @@ impl Bulk {
             invitation: None,
             outbound,
             streams,
+            is_stream_held: false,
         }
     }
 
@@ -208,10 +213,12 @@ impl Bulk {
         self.phase = Phase::Idle;
     }
 
-    fn begin_stream(&mut self, note: Note, rest: RawBuf, frame: Option<usize>, common: &mut Common) {
+    fn begin_stream(&mut self, note: Note, rest: RawBuf, common: &mut Common) {
+        let is_exchange = note.what == Note::EXCHANGE;
+        self.is_stream_held = is_exchange && self.lacking == 0 && self.streams.is_empty();
         let is_end = note.is_last != 0 && rest.len() as u64 == note.len;
         let op = is_end.then(|| common.offers.remove(note.offer as usize).op);
-        self.streams.push_back(Stream { offer: note.offer, rest, op, is_exchange: note.what == Note::EXCHANGE, frame });
+        self.streams.push_back(Stream { offer: note.offer, rest, op, is_exchange, len: rest.len() });
     }
 
     /// Acts on a slot of kind `NOTE` or `DATA`.
@@ -233,7 +240,7 @@ impl Bulk {
         match note.what {
             Note::HELP | Note::PROPOSE => self.invitation = Some(note),
             Note::EXCHANGE if !self.outbound.promise(note.turn, note.len as u32) => {}
-            Note::STREAM | Note::EXCHANGE => self.begin_stream(note, wanted, None, common),
+            Note::STREAM | Note::EXCHANGE => self.begin_stream(note, wanted, common),
             Note::DONE if note.is_last == 0 => {}
             Note::DONE if self.streams.iter().any(|stream| stream.op.is_none() && stream.offer == note.offer) => {
                 return Err(Malformed("it ends an offer that is being streamed"));
@@ -285,7 +292,7 @@ impl Link {
             moved = true;
         }
         self.consider_proposal(common);
-        self.stream(node, common) || moved
+        std::mem::take(&mut self.bulk.is_stream_held) || self.stream(node, common) || moved
     }
 
     /// Fails every transfer, unless the peer can still write to this rank's memory. Returns whether it did.

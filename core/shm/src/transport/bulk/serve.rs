@@ -22,18 +22,17 @@ impl Link {
     /// Takes up as much of a proposal as can go in this poll, so that the receiver never depends on another.
     pub(super) fn consider_proposal(&mut self, common: &mut Common) {
         let Some(note) = self.bulk.invitation.filter(|note| note.what == Note::PROPOSE) else { return };
-        let frame = self.stream_frame(note.len as usize, false);
-        let frames = (note.len as usize).div_ceil(frame).min(MOST_AT_ONCE);
+        let frames = (note.len as usize).div_ceil(LONG_FRAME).min(MOST_AT_ONCE);
         let room = self.room_for(frames, &mut common.pool);
         if !self.bulk.streams.is_empty() || room < frames.min(LEAST_PROMISED) {
             return;
         }
         self.bulk.invitation = None;
-        let len = note.len.min((room * frame) as u64);
+        let len = note.len.min((room * LONG_FRAME) as u64);
         if let Some(part) = common.offered(self.peer, Note { len, ..note })
             && self.bulk.outbound.promise(note.turn, len as u32)
         {
-            self.bulk.begin_stream(note, part, Some(frame), common);
+            self.bulk.begin_stream(note, part, common);
             self.bulk.invitation =
                 Some(Note { offset: note.offset + len, len: note.len - len, ..note }).filter(|rest| rest.len > 0);
         }
@@ -57,7 +56,7 @@ impl Link {
 
     pub(super) fn stream(&mut self, node: &Node, common: &mut Common) -> bool {
         for pushed in 0..MOST_AT_ONCE {
-            let Some(&Stream { rest, op, is_exchange, frame, .. }) = self.bulk.streams.front() else {
+            let Some(&Stream { rest, op, is_exchange, len, .. }) = self.bulk.streams.front() else {
                 return pushed > 0;
             };
             if is_exchange && pushed >= EXCHANGE_TURN {
@@ -65,9 +64,7 @@ impl Link {
             }
             // While the peer streams too, blocks soon come back as gifts, and few in use stay in the cache.
             let most_lent = if is_exchange && !self.bulk.awaited.is_empty() { EXCHANGE_TURN } else { MOST_LENT };
-            let frame = frame.unwrap_or_else(|| self.stream_frame(rest.len(), is_exchange));
-            self.bulk.streams[0].frame = Some(frame);
-            let len = even_frame(rest.len(), frame);
+            let len = if is_exchange { even_frame(rest.len(), self.exchanged_frame(len)) } else { LONG_FRAME };
             // SAFETY: the caller of `offer` keeps the memory readable until it completes, below.
             let piece = unsafe { rest.first(len).as_slice() };
             if !self.push_pooled(
