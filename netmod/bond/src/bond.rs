@@ -18,6 +18,9 @@ use crate::{Host, Tuning, card};
 
 /// Lent data is copied by the first poll that has nothing else to do, or else after this many.
 const BUSY_POLLS_PER_LOAN: u32 = 64;
+/// But data that is long enough to be acknowledged unasked is given an idle poll for each so many bytes, which take about
+/// as long to copy. The acknowledgement may save the copy, and the wait can at most double its cost.
+const BYTES_PER_IDLE_POLL: usize = 4096;
 
 /// A [`Netmod`] made of rails.
 pub struct Bond {
@@ -33,6 +36,8 @@ pub struct Bond {
     lenders: Vec<Rank>,
     /// The polls until that is copied, even if all of them are busy.
     loan_polls: u32,
+    /// The idle polls that pass first.
+    idle_loan_polls: usize,
     next_sweep: Instant,
 }
 
@@ -55,6 +60,7 @@ impl Bond {
             blocked: Vec::new(),
             lenders: Vec::new(),
             loan_polls: 0,
+            idle_loan_polls: 0,
             next_sweep: host.now(),
             shared: Shared::new(tuning, host, &rails),
             rails,
@@ -181,6 +187,8 @@ impl Netmod for Bond {
         if outcome != Outcome::Refused && !mem::replace(&mut peer.is_lender, true) {
             if self.lenders.is_empty() {
                 self.loan_polls = BUSY_POLLS_PER_LOAN;
+                let is_acknowledged = data.len() >= self.shared.tuning.acknowledged_weight();
+                self.idle_loan_polls = if is_acknowledged { data.len() / BYTES_PER_IDLE_POLL } else { 0 };
             }
             self.lenders.push(rank);
         }
@@ -225,9 +233,10 @@ impl Netmod for Bond {
             self.rails.flush();
         }
         if !self.lenders.is_empty() {
-            self.loan_polls = self.loan_polls.saturating_sub(1);
-            if !moved || self.loan_polls == 0 {
-                self.copy_loans();
+            match (moved, self.loan_polls, self.idle_loan_polls) {
+                (true, 0, _) | (false, _, 0) => self.copy_loans(),
+                (true, ..) => self.loan_polls -= 1,
+                (false, ..) => self.idle_loan_polls -= 1,
             }
         }
         if self.has_reports() {
