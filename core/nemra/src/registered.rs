@@ -125,12 +125,8 @@ impl Job {
         const { assert!(align_of::<T>() <= 4096) };
         let (pages, memory) = Pages::allocate(&self.inner, byte_len::<T>(len)?)?;
         // SAFETY: the memory does not move, and lasts as long as `pages`.
-        Ok(Registered {
-            memory,
-            _pages: unsafe { Pinned::new(&self.inner, pages, memory) },
-            len,
-            elements: PhantomData,
-        })
+        let _pages = unsafe { Pinned::new(&self.inner, pages, memory) };
+        Ok(Registered { memory, _pages, len, elements: PhantomData })
     }
 }
 
