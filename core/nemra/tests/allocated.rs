@@ -1,15 +1,18 @@
 //! Memory from `Job::alloc`, which the ranks of a node map.
 
 mod common;
+#[path = "common/seccomp.rs"]
+mod seccomp;
 
 use std::fs;
 use std::io::{Read, Write, pipe};
 
-use common::{Layout, counter, deny, pattern, ranks};
+use common::{Layout, counter, pattern, ranks};
 use nemra::{Job, Registered, raw};
 use nix::libc;
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, fork};
+use seccomp::deny;
 
 const LONG: usize = (3 << 20) + 5;
 

@@ -7,16 +7,19 @@ mod common;
 mod limits;
 #[path = "resources/linearity.rs"]
 mod linearity;
+#[path = "common/seccomp.rs"]
+mod seccomp;
 
 use std::time::Duration;
 
-use common::{Layout, counter, deny, pattern, ranks};
+use common::{Layout, counter, pattern, ranks};
 use nemra::{ANY_SOURCE, Job};
 use nix::libc;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use nix::unistd::Pid;
+use seccomp::deny;
 
 /// Longer than any message that is streamed by choice.
 const LARGE: usize = 9 << 20;

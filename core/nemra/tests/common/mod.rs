@@ -14,10 +14,8 @@ use std::time::{Duration, Instant};
 use std::{env, process, thread};
 
 use nemra::Job;
-use nix::libc;
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, raise};
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use self::wiring::Wiring;
 
@@ -292,12 +290,4 @@ pub(crate) fn compute() {
 /// The CPU time that all threads of this process have taken.
 pub(crate) fn cpu_time() -> Duration {
     nix::time::ClockId::CLOCK_PROCESS_CPUTIME_ID.now().unwrap().into()
-}
-
-/// Has the kernel refuse these system calls from here on.
-pub(crate) fn deny(calls: &[libc::c_long]) {
-    let rules = calls.iter().map(|&call| (call, Vec::new())).collect();
-    let arch = std::env::consts::ARCH.try_into().unwrap();
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32), arch);
-    seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
 }
