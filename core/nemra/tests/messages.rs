@@ -199,7 +199,8 @@ fn a_wait_for_some_names_all_that_have_finished() {
                 world.recv::<u8>(0, 9, &mut []).unwrap();
                 tags.iter().for_each(|&tag| world.send::<u8>(0, tag, &[]).unwrap());
             }
-            return;
+            // Leaving would end the receive that is left.
+            return world.barrier().unwrap();
         }
         let mut receives = [0, 1, 2, 3].map(|tag| world.irecv(1, tag, vec![0u8]).ok());
         assert_eq!(job.wait_some(&receives, Some(Duration::ZERO)), []);
@@ -210,6 +211,7 @@ fn a_wait_for_some_names_all_that_have_finished() {
         world.send::<u8>(1, 9, &[]).unwrap();
         assert_eq!(job.wait_some(&receives, None), [1]);
         assert_eq!(job.wait_some(&receives[..1], None), []);
+        world.barrier().unwrap();
     });
 }
 

@@ -178,6 +178,8 @@ fn an_exchange_is_cut_into_even_frames() {
         }
         receiver.poll(&mut sink);
         sender.poll(&mut sink);
+        assert_eq!(streamed(&sender), 0, "a poll is left for the sender's own fetch, whose request must go first");
+        sender.poll(&mut sink);
         assert_eq!(streamed(&sender), first_turn);
         while sink.0 < 2 {
             receiver.poll(&mut sink);
