@@ -110,8 +110,8 @@ impl Drop for Pages {
 /// Elements that peers reach directly: an RDMA adapter copies and registers nothing, and a rank on the same node needs
 /// one plain copy.
 ///
-/// From [`Job::alloc`]. It starts on a page, and is a slice to the program. Where a limit on the process stands in the
-/// way, it is ordinary memory.
+/// From [`Job::alloc`]. It starts on a page, and is a slice to the program. Local peers map up to 256 MiB of it. Where a
+/// limit on the process stands in the way, it is ordinary memory.
 pub struct Registered<T> {
     memory: RawBuf,
     _pages: Pinned<Pages>,

@@ -99,15 +99,14 @@ fn its_pages_leave_a_peer_that_has_read_them_when_their_owner_frees_them() {
 #[test]
 fn a_forked_child_has_a_copy_of_its_own() {
     ranks(2).only(Layout::Shm).run(|job| {
-        // Most of its pages are never touched.
-        let (mut memory, places) = (job.alloc::<u8>(1 << 30).unwrap(), [0, 4095, 1 << 20, (1 << 30) - 1]);
+        let (mut memory, places) = (job.alloc::<u8>(LONG).unwrap(), [0, 4095, 1 << 20, LONG - 1]);
         let (mut has_written, mut tell) = pipe().unwrap();
         places.into_iter().for_each(|at| memory[at] = 1);
         // SAFETY: the child only reads a pipe, uses and drops the memory, and ends.
         let ForkResult::Parent { child } = (unsafe { fork() }).unwrap() else {
             has_written.read_exact(&mut [0]).unwrap();
             let is_unchanged = places.into_iter().all(|at| std::mem::replace(&mut memory[at], 3) == 1);
-            let is_right = is_unchanged && memory[1 << 29] == 0;
+            let is_right = is_unchanged && memory[1 << 21] == 0;
             drop(memory);
             // SAFETY: it ends the process.
             unsafe { libc::_exit((!is_right).into()) }
@@ -116,7 +115,41 @@ fn a_forked_child_has_a_copy_of_its_own() {
         tell.write_all(&[0]).unwrap();
         assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
         assert_eq!(places.map(|at| memory[at]), [2; 4]);
-        assert!(resident_shared_memory() < 64 << 10);
+    });
+}
+
+#[test]
+fn a_thread_can_fork_while_it_ends() {
+    fn fork_and_wait() {
+        // SAFETY: the child only ends.
+        let ForkResult::Parent { child } = (unsafe { fork() }).unwrap() else { unsafe { libc::_exit(0) } };
+        assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
+    }
+    struct Forking;
+    impl Drop for Forking {
+        fn drop(&mut self) {
+            fork_and_wait();
+        }
+    }
+    thread_local!(static LAST: Forking = const { Forking });
+    ranks(2).only(Layout::Shm).run(|job| {
+        let _memory = job.alloc::<u8>(LONG).unwrap();
+        std::thread::spawn(|| LAST.with(|_| fork_and_wait())).join().unwrap();
+    });
+}
+
+#[test]
+fn a_rank_shares_at_most_256_mib_at_a_time() {
+    ranks(2).only(Layout::Shm).run(|job| {
+        let is_shared = |memory: &mut Registered<u8>| {
+            let before = resident_shared_memory();
+            memory[..8 << 20].fill(1);
+            resident_shared_memory() > before + 4096
+        };
+        let [mut first, mut second] = [(); 2].map(|()| job.alloc::<u8>(150 << 20).unwrap());
+        assert_eq!((is_shared(&mut first), is_shared(&mut second)), (true, false));
+        drop(first);
+        assert!(is_shared(&mut job.alloc(150 << 20).unwrap()));
     });
 }
 

@@ -10,6 +10,7 @@ use super::{Requests, State, state_of, unknown};
 use crate::argument::In;
 use crate::error::Result;
 use crate::handle::{Handle, RequestHandle};
+use crate::threads::is_threaded;
 
 /// In a list up to this long, the first finished request is chosen, since programs may count on that of other libraries.
 const SEARCHED_IN_ORDER: usize = 64;
@@ -71,7 +72,8 @@ impl Requests {
                 break;
             }
             let ended = wait(job, &pass, wanted);
-            if !pass.has_compound {
+            // Another thread may have acknowledged the death that ended the wait.
+            if !pass.has_compound && !is_threaded() {
                 pass.found = ended.into_iter().map(|nth| (start + nth) % count).collect();
                 break;
             }

@@ -58,11 +58,6 @@ struct User {
 impl Node {
     /// Takes `len` zeroed bytes that the node's other ranks can map. They are freed once all have dropped them.
     pub(super) fn allocate(&self, len: usize) -> Result<Shared> {
-        self.allocate_from(1, len)
-    }
-
-    /// Like `allocate`, but the search for room begins at page `first`.
-    pub(super) fn allocate_from(&self, first: usize, len: usize) -> Result<Shared> {
         let count = self.arena.layout.pages(len);
         let allocate = || {
             if let Some(spare) = self.take_spare(len) {
@@ -71,7 +66,7 @@ impl Node {
             if count > SPAN {
                 check_plausible(len)?;
             }
-            let pages = self.arena.take(first, count)?;
+            let pages = self.arena.take(1, count)?;
             self.arena.ledger.borrow().count_users(pages.clone());
             self.map_piece(User { arena: self.arena.clone(), page: pages.start }, len)
         };

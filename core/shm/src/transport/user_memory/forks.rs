@@ -2,16 +2,20 @@
 //!
 //! Left alone, the child would share those pages with its parent, and each would see what the other writes.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::os::fd::{BorrowedFd, RawFd};
+use std::mem::ManuallyDrop;
+use std::os::fd::RawFd;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use memmap2::MmapMut;
 use nemra_base::RawBuf;
-use nix::errno::Errno;
+use nemra_base::limits::retrying;
 use nix::libc;
-use nix::unistd::{Whence, lseek};
+
+/// The most that one process has in the arena. It bounds the work of a fork, the number of mappings, and what a rank that is
+/// killed leaves behind. It also keeps a program's big arrays in memory that can have huge pages.
+const MOST_BYTES: usize = 256 << 20;
 
 /// A mapped part of a file.
 pub(super) struct Range {
@@ -20,8 +24,11 @@ pub(super) struct Range {
     pub(super) offset: u64,
 }
 
-/// By address.
-type Ranges = BTreeMap<usize, Range>;
+#[derive(Default)]
+struct Ranges {
+    by_address: BTreeMap<usize, Range>,
+    bytes: usize,
+}
 
 /// A fork that is under way.
 struct Fork {
@@ -30,76 +37,72 @@ struct Fork {
     copies: Vec<Option<MmapMut>>,
 }
 
-static RANGES: Mutex<Ranges> = Mutex::new(BTreeMap::new());
+static RANGES: Mutex<Ranges> = Mutex::new(Ranges { by_address: BTreeMap::new(), bytes: 0 });
 
 static HAS_HANDLERS: LazyLock<bool> = LazyLock::new(|| {
     // SAFETY: the handlers take no arguments, and glibc drops them if this library is unloaded.
     unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) == 0 }
 });
 
-thread_local!(static FORK: RefCell<Option<Fork>> = const { RefCell::new(None) });
+// It has no destructor, since a program may fork after those have run, as in an exit handler.
+thread_local!(static FORK: Cell<Option<ManuallyDrop<Fork>>> = const { Cell::new(None) });
 
 fn ranges() -> MutexGuard<'static, Ranges> {
     RANGES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+pub(super) fn has_room_for(len: usize) -> bool {
+    ranges().bytes.saturating_add(len) <= MOST_BYTES
+}
+
 /// Lists `memory`, and returns whether it could.
 ///
 /// # Safety
-/// `memory` must map `range`, and have its pages to itself. It and the file must last until it is removed.
+/// `memory` must map `range`, and have its pages to itself. It must last until it is removed.
 pub(super) unsafe fn add(memory: RawBuf, range: Range) -> bool {
-    *HAS_HANDLERS && ranges().insert(memory.as_ptr().expose_provenance(), range).is_none()
+    if *HAS_HANDLERS {
+        let mut ranges = ranges();
+        ranges.bytes += range.len;
+        ranges.by_address.insert(memory.as_ptr().expose_provenance(), range);
+    }
+    *HAS_HANDLERS
 }
 
 pub(super) fn remove(memory: RawBuf) {
-    ranges().remove(&memory.as_ptr().addr());
+    let mut ranges = ranges();
+    ranges.bytes -= ranges.by_address.remove(&memory.as_ptr().addr()).map_or(0, |range| range.len);
 }
 
 /// Where `memory` lies in `file`, if it is within one range of that.
 pub(super) fn offset_of(memory: RawBuf, file: RawFd) -> Option<u64> {
     let (ranges, address) = (ranges(), memory.as_ptr().addr());
-    let (start, range) = ranges.range(..=address).next_back()?;
+    let (start, range) = ranges.by_address.range(..=address).next_back()?;
     let lead = address - start;
     (range.file == file && memory.len() <= range.len.checked_sub(lead)?).then(|| range.offset + lead as u64)
 }
 
-impl Range {
-    /// It passes over the pages that were never touched, which reading would allocate.
-    fn copy(&self, address: usize) -> Option<MmapMut> {
-        let mut copy = MmapMut::map_anon(self.len).ok()?;
-        // SAFETY: the caller of `add` keeps the file open.
-        let file = unsafe { BorrowedFd::borrow_raw(self.file) };
-        let next = |at: usize, what| match lseek(file, (self.offset + at as u64) as _, what) {
-            Err(Errno::ENXIO) => Some(self.len),
-            found => Some(((found.ok()? as u64 - self.offset) as usize).min(self.len)),
-        };
-        let mut end = 0;
-        while let start = next(end, Whence::SeekData)?
-            && start < self.len
-        {
-            end = next(start, Whence::SeekHole)?;
-            let from = std::ptr::with_exposed_provenance::<u8>(address + start);
-            // SAFETY: the caller of `add` keeps the range mapped, and the copy is new and as long.
-            unsafe { from.copy_to_nonoverlapping(copy.as_mut_ptr().add(start), end - start) };
-        }
-        Some(copy)
-    }
+/// A private copy of a listed range.
+fn copy_of(address: usize, len: usize) -> Option<MmapMut> {
+    let mut copy = retrying(|| MmapMut::map_anon(len)).ok()?;
+    // SAFETY: the caller of `add` keeps the range mapped, and the copy is new and as long.
+    unsafe { copy.as_mut_ptr().copy_from_nonoverlapping(std::ptr::with_exposed_provenance(address), len) };
+    Some(copy)
 }
 
 /// The copies are made before the fork, since the parent may write as soon as that is over.
 extern "C" fn before_fork() {
     let ranges = ranges();
-    let copies = ranges.iter().map(|(&address, range)| range.copy(address)).collect();
-    FORK.set(Some(Fork { ranges, copies }));
+    let copies = ranges.by_address.iter().map(|(&address, range)| copy_of(address, range.len)).collect();
+    FORK.set(Some(ManuallyDrop::new(Fork { ranges, copies })));
 }
 
 extern "C" fn in_parent() {
-    FORK.take();
+    drop(FORK.take().map(ManuallyDrop::into_inner));
 }
 
 extern "C" fn in_child() {
-    let Some(Fork { mut ranges, copies }) = FORK.take() else { return };
-    for ((address, Range { len, .. }), mut copy) in std::mem::take(&mut *ranges).into_iter().zip(copies) {
+    let Some(Fork { mut ranges, copies }) = FORK.take().map(ManuallyDrop::into_inner) else { return };
+    for ((address, Range { len, .. }), mut copy) in std::mem::take(&mut *ranges).by_address.into_iter().zip(copies) {
         let place = std::ptr::with_exposed_provenance_mut::<libc::c_void>(address);
         let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
         // SAFETY: the copy has the same bytes as the pages that it replaces, and this is the only thread.

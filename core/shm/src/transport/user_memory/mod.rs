@@ -6,6 +6,7 @@
 mod forks;
 
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use memmap2::{Advice, MmapRaw};
 use nemra_base::RawBuf;
@@ -18,8 +19,12 @@ use super::shared::Shared;
 
 /// No address of a process has this bit.
 const IN_ARENA: u64 = 1 << 63;
-/// The ranks begin their searches for room so far apart, so that none has to pass all the others' memory.
-const SPACING: usize = 1 << 30;
+/// Shorter data goes through frames anyway.
+const LEAST_BYTES: usize = 16 << 10;
+
+/// Where the kernel promises only memory that it has, it charges shared pages on first use, and so cannot refuse in time.
+static MAY_OVERCOMMIT: LazyLock<bool> =
+    LazyLock::new(|| !std::fs::read_to_string("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.trim() == "2"));
 
 pub(super) fn is_in_arena(address: u64) -> bool {
     address & IN_ARENA != 0
@@ -48,12 +53,13 @@ impl Node {
     /// Takes `len` zeroed bytes, unless no peer would gain, or they would use up what a limit allows.
     pub(super) fn allocate_for_program(&self, len: usize) -> Option<UserMemory> {
         let is_unlimited = self.members.iter().all(|it| it.most_file_bytes.min(it.most_address_bytes) == u64::MAX);
-        if len == 0 || self.members.len() == 1 || !self.is_all_shm() || !is_unlimited {
+        let is_of_use = len >= LEAST_BYTES && self.members.len() > 1 && self.is_all_shm();
+        if !(is_of_use && is_unlimited && forks::has_room_for(len) && *MAY_OVERCOMMIT) {
             return None;
         }
-        let piece = self.allocate_from((self.me + 1) * SPACING / self.arena.layout.page, len).ok()?;
+        let piece = self.allocate(len).ok()?;
         let range = Range { len, file: self.arena.first_file().descriptor(), offset: piece.place() };
-        // SAFETY: the piece keeps its mapping and the arena, and the drop of `UserMemory` removes the range first.
+        // SAFETY: the piece keeps its mapping, and the drop of `UserMemory` removes the range first.
         unsafe { forks::add(piece.memory(), range) }.then(|| UserMemory(piece))
     }
 
