@@ -16,11 +16,9 @@ use crate::rails::{Rails, each_bit};
 use crate::shared::{Ending, Order, SWEEP_EVERY, Shared};
 use crate::{Host, Tuning, card};
 
-/// Lent data is copied by the first poll that has nothing else to do, or else after this many.
+/// Lent data is copied by the first poll that has nothing else to do, or else after this many. Waiting for the
+/// acknowledgement instead would make a long exchange take half as long again.
 const BUSY_POLLS_PER_LOAN: u32 = 64;
-/// But data that is long enough to be acknowledged unasked is given an idle poll for each so many bytes, which take about
-/// as long to copy. The acknowledgement may save the copy, and the wait can at most double its cost.
-const BYTES_PER_IDLE_POLL: usize = 4096;
 
 /// A [`Netmod`] made of rails.
 pub struct Bond {
@@ -36,8 +34,6 @@ pub struct Bond {
     lenders: Vec<Rank>,
     /// The polls until that is copied, even if all of them are busy.
     loan_polls: u32,
-    /// The idle polls that pass first.
-    idle_loan_polls: usize,
     next_sweep: Instant,
 }
 
@@ -60,7 +56,6 @@ impl Bond {
             blocked: Vec::new(),
             lenders: Vec::new(),
             loan_polls: 0,
-            idle_loan_polls: 0,
             next_sweep: host.now(),
             shared: Shared::new(tuning, host, &rails),
             rails,
@@ -187,8 +182,6 @@ impl Netmod for Bond {
         if outcome != Outcome::Refused && !mem::replace(&mut peer.is_lender, true) {
             if self.lenders.is_empty() {
                 self.loan_polls = BUSY_POLLS_PER_LOAN;
-                let is_acknowledged = data.len() >= self.shared.tuning.acknowledged_weight();
-                self.idle_loan_polls = if is_acknowledged { data.len() / BYTES_PER_IDLE_POLL } else { 0 };
             }
             self.lenders.push(rank);
         }
@@ -233,10 +226,9 @@ impl Netmod for Bond {
             self.rails.flush();
         }
         if !self.lenders.is_empty() {
-            match (moved, self.loan_polls, self.idle_loan_polls) {
-                (true, 0, _) | (false, _, 0) => self.copy_loans(),
-                (true, ..) => self.loan_polls -= 1,
-                (false, ..) => self.idle_loan_polls -= 1,
+            self.loan_polls = self.loan_polls.saturating_sub(1);
+            if !moved || self.loan_polls == 0 {
+                self.copy_loans();
             }
         }
         if self.has_reports() {

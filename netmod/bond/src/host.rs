@@ -35,9 +35,4 @@ impl Tuning {
     pub fn new(peer_timeout: Duration) -> Self {
         Self { peer_timeout, window: 1536 << 10, shortest_range: 64 << 10, origin: 0 }
     }
-
-    /// A receiver acknowledges unasked once this much of the window has arrived.
-    pub(crate) fn acknowledged_weight(&self) -> usize {
-        self.window / 16
-    }
 }
