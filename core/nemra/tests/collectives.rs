@@ -7,7 +7,7 @@ mod common;
 use std::rc::Rc;
 use std::time::Duration;
 
-use common::{Layout, die, pattern, ranks, scaled};
+use common::{Layout, counter, die, pattern, ranks, scaled};
 use nemra::{BitOr, Custom, ErrorKind, Group, Max, Pending, Sum};
 
 /// Checks that all three forms turn `input` into `expected`.
@@ -212,6 +212,22 @@ fn dropped_and_forgotten_collectives_run_on_and_their_closures_live_as_long() {
             assert!(results.into_iter().all(|result| result.unwrap() == vec![2; len]));
         }
         assert!(job.wait_until(None, || Rc::strong_count(&witness) == 1).unwrap());
+    });
+}
+
+#[test]
+fn the_root_of_a_run_of_broadcasts_seldom_polls_so_that_tcp_gathers_them_on_one_host() {
+    // Without io_uring, each poll is a system call.
+    ranks(2).only(Layout::Network).set("tcp_uring", "false").run(|job| {
+        let calls = || counter(job, "tcp", "reactor_syscalls") + counter(job, "tcp", "receive_syscalls");
+        job.world().barrier().unwrap();
+        let before = calls();
+        for round in 0..1000 {
+            let mut value = [round * (1 - job.rank())];
+            job.world().broadcast(0, &mut value).unwrap();
+            assert_eq!(value, [round]);
+        }
+        assert!(job.rank() != 0 || calls() - before < 250, "{} calls", calls() - before);
     });
 }
 

@@ -40,9 +40,16 @@ pub unsafe fn collective(group: &Group<'_>, collective: &Collective<'_>) -> Resu
 /// As for [`collective`].
 #[inline(always)]
 pub(crate) unsafe fn run_round(group: &Group<'_>, collective: &Collective<'_>, round: Round) -> Result<()> {
+    let mut endpoint = group.job.endpoint();
     // SAFETY: the caller keeps the contract.
-    let op = unsafe { start(&mut group.job.endpoint(), group, collective, round, Pace::Direct, None) }?;
-    if op == DONE { Ok(()) } else { Request::new(group.job, op).wait().1 }
+    let op = unsafe { start(&mut endpoint, group, collective, round, Pace::Direct, None) }?;
+    if op == DONE {
+        // Or the next call's frame would be held back, and need a poll to complete, which keeps TCP from gathering a run.
+        endpoint.flush();
+        return Ok(());
+    }
+    drop(endpoint);
+    Request::new(group.job, op).wait().1
 }
 
 /// Starts a collective. Its layouts are copied.
