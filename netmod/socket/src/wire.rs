@@ -16,8 +16,8 @@ use nemra_netmod::{Header, Portion};
 
 /// The length of the part that all records have.
 pub const HEAD: usize = 16;
-/// The longest frame body.
-pub const LONGEST_FRAME: usize = 64 << 10;
+/// The longest frame body. With its head and an acknowledgement it fits the largest packet, of about 65,160 bytes.
+pub const LONGEST_FRAME: usize = 65_024;
 /// The length of the body of a fetch.
 const RANGE: usize = 16;
 
