@@ -336,6 +336,26 @@ fn a_netmod_connects_on_first_use_and_to_that_peer_only_on_one_host() {
 }
 
 #[test]
+fn acknowledgements_share_the_packets_of_replies_on_one_host() {
+    ranks(2).only(Layout::Network).run(|job| {
+        let (world, peer, mut data) = (job.world(), 1 - job.rank(), vec![0u8; 16 << 10]);
+        world.barrier().unwrap();
+        let (before, began) = (counter(job, "tcp", "send_syscalls"), std::time::Instant::now());
+        for turn in 0..1200 {
+            if turn % 2 == job.rank() {
+                world.send(peer, 0, &data).unwrap();
+            } else {
+                world.recv(peer, 0, &mut data).unwrap();
+            }
+        }
+        // Alone, they would add 100 calls. A timer sends one every 100 ms in any case.
+        let most = 630 + began.elapsed().as_millis() as u64 / 100;
+        let calls = counter(job, "tcp", "send_syscalls") - before;
+        assert!(calls <= most, "{calls} calls");
+    });
+}
+
+#[test]
 #[ignore = "takes 8 GiB of memory"]
 fn a_message_of_over_4_gib_arrives_whole_on_one_host() {
     const LEN: usize = (1 << 32) + 1;

@@ -2,7 +2,7 @@
 
 use nemra_base::{Rank, RawBuf};
 
-use crate::{Netmod, Ticket};
+use crate::{Frame, Netmod, Ticket};
 
 /// A netmod on one adapter port or interface, whose connections can be made again.
 ///
@@ -35,6 +35,12 @@ pub trait Rail: Netmod {
 
     /// Whether the dial to `peer` has had no answer from its kernel either, which would come even if it computed.
     fn is_dial_unanswered(&self, _peer: Rank) -> bool {
+        false
+    }
+
+    /// Takes a short frame that is to share a packet with the next one, and returns whether it has. That next frame
+    /// leaves as soon as it would have without this.
+    fn try_prepend(&mut self, _peer: Rank, _frame: Frame<'_>) -> bool {
         false
     }
 

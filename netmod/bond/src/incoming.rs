@@ -5,17 +5,25 @@
 
 use crate::wire::{self, Note, Violation};
 
+/// The receiver acknowledges this many times in a window...
+const ACKNOWLEDGEMENTS: usize = 16;
+/// ...or, while it waits for a frame of its own to take one along, at least this many. A packet of its own would cost an
+/// exchange of long messages a fifteenth of its time.
+const FEWEST_ACKNOWLEDGEMENTS: usize = 3;
+
 pub(crate) struct Incoming {
     /// All before this position has been delivered.
     received: u64,
     /// The weight of what has come since the last acknowledgement.
     unacknowledged: usize,
     owes_acknowledgement: bool,
+    /// This rank has sent a frame since the last acknowledgement that went alone, and so is likely to send another.
+    has_replied: bool,
 }
 
 impl Incoming {
     pub(crate) fn new(origin: u64) -> Self {
-        Self { received: origin, unacknowledged: 0, owes_acknowledgement: false }
+        Self { received: origin, unacknowledged: 0, owes_acknowledgement: false, has_replied: false }
     }
 
     #[inline]
@@ -47,6 +55,25 @@ impl Incoming {
         let is_due = self.unacknowledged >= weight;
         self.owes_acknowledgement |= is_due;
         is_due
+    }
+
+    /// Has an acknowledgement sent if too much of `window` waits for one, and returns whether it does.
+    #[inline]
+    pub(crate) fn acknowledge_if_due(&mut self, window: usize) -> bool {
+        self.acknowledge_from(window / if self.has_replied { FEWEST_ACKNOWLEDGEMENTS } else { ACKNOWLEDGEMENTS })
+    }
+
+    /// Notes that a frame is about to leave, and returns whether an acknowledgement should go with it.
+    #[inline]
+    pub(crate) fn acknowledge_with_reply(&mut self, window: usize) -> bool {
+        self.has_replied = true;
+        self.acknowledge_from(window / ACKNOWLEDGEMENTS)
+    }
+
+    /// Like `send_acknowledgement`, for one that needs a packet of its own.
+    pub(crate) fn send_acknowledgement_alone(&mut self, send: impl FnOnce(Note) -> bool) -> bool {
+        self.has_replied &= !self.owes_acknowledgement;
+        self.send_acknowledgement(send)
     }
 
     /// Hands `send` the acknowledgement, if one is owed. Returns false if it is refused.

@@ -366,6 +366,11 @@ impl Rail for Sim {
         Some(0)
     }
 
+    // A netmod may leave this out too.
+    fn try_prepend(&mut self, peer: Rank, frame: Frame<'_>) -> bool {
+        self.try_send(peer, frame, None) != Outcome::Refused
+    }
+
     fn reset(&mut self, peer: Rank) {
         if let Some(&Link::Up(epoch)) = self.links.get(&peer) {
             self.break_link(peer);

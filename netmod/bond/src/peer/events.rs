@@ -10,8 +10,6 @@ use crate::calls::{Call, Purpose, Range};
 use crate::shared::{Ending, Order, Shared};
 use crate::wire::{Note, Violation};
 
-/// The receiver acknowledges this many times in a window.
-const ACKNOWLEDGEMENTS: usize = 16;
 /// Far more than a million open offers in each direction can leave waiting on a connection.
 const MOST_NOTES: usize = 1 << 22;
 
@@ -158,7 +156,7 @@ impl Peer {
         };
         let seen = self.incoming.admit(position, len);
         shared.counters[rail].bytes_received += len as u64;
-        if self.incoming.acknowledge_from(shared.tuning.window / ACKNOWLEDGEMENTS) {
+        if self.incoming.acknowledge_if_due(shared.tuning.window) {
             self.make_due(shared);
         }
         seen

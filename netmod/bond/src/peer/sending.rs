@@ -21,7 +21,7 @@ impl Peer {
         shared: &mut Shared,
         send: impl FnOnce(&mut Self, &mut dyn Rail, Option<OpId>) -> Outcome,
     ) -> Outcome {
-        let Some((rail, stamp)) = self.open_carrier(shared) else { return Outcome::Refused };
+        let Some((rail, stamp)) = self.open_carrier(rails, shared) else { return Outcome::Refused };
         let outcome = send(self, &mut rails[rail], op.map(|_| shared.calls.next_name()));
         if outcome != Outcome::Refused {
             shared.counters[rail].bytes_sent += len as u64;
@@ -32,11 +32,27 @@ impl Peer {
         outcome
     }
 
+    /// The carrier, made ready for a new frame, if it can take one.
     #[inline]
-    fn open_carrier(&mut self, shared: &Shared) -> Option<(usize, Stamp)> {
+    fn open_carrier(&mut self, rails: &mut Rails, shared: &mut Shared) -> Option<(usize, Stamp)> {
         let carrier = self.carrier.filter(|_| self.outgoing.is_open(shared.tuning.window));
         self.has_refused = carrier.is_none();
-        carrier
+        let (rail, stamp) = carrier?;
+        if self.incoming.acknowledge_with_reply(shared.tuning.window) {
+            self.prepend_acknowledgement(&mut rails[rail], shared);
+        }
+        Some((rail, stamp))
+    }
+
+    #[cold]
+    fn prepend_acknowledgement(&mut self, rail: &mut dyn Rail, shared: &mut Shared) {
+        let is_taken = self.incoming.send_acknowledgement(|note| {
+            let (header, body) = note.to_frame();
+            rail.try_prepend(self.rank, Frame::new(header, &body))
+        });
+        if !is_taken {
+            self.make_due(shared);
+        }
     }
 
     #[inline]
@@ -90,7 +106,7 @@ impl Peer {
         rails: &mut Rails,
         shared: &mut Shared,
     ) -> Outcome {
-        let Some((rail, stamp)) = self.open_carrier(shared) else { return Outcome::Refused };
+        let Some((rail, stamp)) = self.open_carrier(rails, shared) else { return Outcome::Refused };
         let outcome = if rails[rail].zero_copy_lengths().contains(&data.len()) {
             // SAFETY: if the rail keeps the data, a call of that name holds the operation, below.
             let outcome =

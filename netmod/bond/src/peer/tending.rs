@@ -111,7 +111,7 @@ impl Peer {
             return false;
         }
         let longest = rails[rail].limits().frame;
-        self.incoming.send_acknowledgement(|note| rails.send_note(rail, self.rank, note))
+        self.incoming.send_acknowledgement_alone(|note| rails.send_note(rail, self.rank, note))
             && self.outgoing.pump(longest, |frame| {
                 let is_taken = rails[rail].try_send(self.rank, frame, None) != Outcome::Refused;
                 if is_taken && frame.header.handler != Header::RESERVED {

@@ -1,7 +1,7 @@
 //! What makes the netmod a rail.
 
 use nemra_base::Rank;
-use nemra_netmod::{Rail, Ticket};
+use nemra_netmod::{Frame, Outcome, Rail, Ticket};
 
 use super::Sockets;
 use crate::Family;
@@ -23,6 +23,13 @@ impl<F: Family> Rail for Sockets<F> {
     fn is_dial_unanswered(&self, peer: Rank) -> bool {
         // The family that keeps boundaries, TIPC, connects only once the peer accepts, so its silence says nothing.
         F::LONGEST_MESSAGE.is_none() && self.connector.is_unanswered(peer)
+    }
+
+    fn try_prepend(&mut self, peer: Rank, frame: Frame<'_>) -> bool {
+        let Some(Some(link)) = self.links.get_mut(peer.index()) else { return false };
+        let outcome = link.outbox.send(&link.socket, frame, None, false, &mut self.shared);
+        self.schedule(peer);
+        outcome != Outcome::Refused
     }
 
     fn reset(&mut self, peer: Rank) {
