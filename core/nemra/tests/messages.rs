@@ -13,7 +13,7 @@ const SHORT_WAIT: Duration = Duration::from_millis(20);
 
 /// Around every length at which a protocol changes.
 fn lengths() -> Vec<usize> {
-    let edges = [8, 16, 40, 48, 512, 8192, 16_448, 32_768, 64_512, 65_536, 131_072, 262_144, 524_288];
+    let edges = [8, 16, 40, 48, 512, 8192, 16_448, 32_768, 64_512, 65_024, 65_536, 131_072, 262_144, 524_288];
     let around = edges.into_iter().flat_map(|edge| [edge - 1, edge, edge + 1]);
     [0, 1].into_iter().chain(around).chain([scaled(5 << 20, 600_000) + 3]).collect()
 }

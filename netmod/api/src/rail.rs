@@ -38,8 +38,13 @@ pub trait Rail: Netmod {
         false
     }
 
-    /// Takes a short frame that is to share a packet with the next one, and returns whether it has. That next frame
-    /// leaves as soon as it would have without this.
+    /// Whether a packet costs so much that the rail has a `try_prepend`. This does not change.
+    fn can_prepend(&self) -> bool {
+        false
+    }
+
+    /// Takes a short frame that is to share a packet with the next one, and returns false if there is no room. That next
+    /// frame leaves as soon as it would have without this.
     fn try_prepend(&mut self, _peer: Rank, _frame: Frame<'_>) -> bool {
         false
     }

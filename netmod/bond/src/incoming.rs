@@ -17,13 +17,21 @@ pub(crate) struct Incoming {
     /// The weight of what has come since the last acknowledgement.
     unacknowledged: usize,
     owes_acknowledgement: bool,
-    /// This rank has sent a frame since the last acknowledgement that went alone, and so is likely to send another.
+    /// Whether the carrier lets an acknowledgement share the packet of a frame.
+    pub(crate) can_prepend: bool,
+    /// It does, and this rank has sent a frame since the last acknowledgement that went alone. So another is likely.
     has_replied: bool,
 }
 
 impl Incoming {
     pub(crate) fn new(origin: u64) -> Self {
-        Self { received: origin, unacknowledged: 0, owes_acknowledgement: false, has_replied: false }
+        Self {
+            received: origin,
+            unacknowledged: 0,
+            owes_acknowledgement: false,
+            can_prepend: false,
+            has_replied: false,
+        }
     }
 
     #[inline]
@@ -66,8 +74,8 @@ impl Incoming {
     /// Notes that a frame is about to leave, and returns whether an acknowledgement should go with it.
     #[inline]
     pub(crate) fn acknowledge_with_reply(&mut self, window: usize) -> bool {
-        self.has_replied = true;
-        self.acknowledge_from(window / ACKNOWLEDGEMENTS)
+        self.has_replied = self.can_prepend;
+        self.can_prepend && self.acknowledge_from(window / ACKNOWLEDGEMENTS)
     }
 
     /// Like `send_acknowledgement`, for one that needs a packet of its own.

@@ -366,7 +366,11 @@ impl Rail for Sim {
         Some(0)
     }
 
-    // A netmod may leave this out too.
+    // A rail may leave out this and `try_prepend`. Here half of the ranks can, so that tests meet both kinds.
+    fn can_prepend(&self) -> bool {
+        self.rank.0.is_multiple_of(2)
+    }
+
     fn try_prepend(&mut self, peer: Rank, frame: Frame<'_>) -> bool {
         self.try_send(peer, frame, None) != Outcome::Refused
     }

@@ -34,25 +34,23 @@ impl Peer {
 
     /// The carrier, made ready for a new frame, if it can take one.
     #[inline]
-    fn open_carrier(&mut self, rails: &mut Rails, shared: &mut Shared) -> Option<(usize, Stamp)> {
+    fn open_carrier(&mut self, rails: &mut Rails, shared: &Shared) -> Option<(usize, Stamp)> {
         let carrier = self.carrier.filter(|_| self.outgoing.is_open(shared.tuning.window));
         self.has_refused = carrier.is_none();
         let (rail, stamp) = carrier?;
         if self.incoming.acknowledge_with_reply(shared.tuning.window) {
-            self.prepend_acknowledgement(&mut rails[rail], shared);
+            self.prepend_acknowledgement(&mut rails[rail]);
         }
         Some((rail, stamp))
     }
 
+    /// One that is refused stays owed, for the next frame or the next sweep.
     #[cold]
-    fn prepend_acknowledgement(&mut self, rail: &mut dyn Rail, shared: &mut Shared) {
-        let is_taken = self.incoming.send_acknowledgement(|note| {
+    fn prepend_acknowledgement(&mut self, rail: &mut dyn Rail) {
+        self.incoming.send_acknowledgement(|note| {
             let (header, body) = note.to_frame();
             rail.try_prepend(self.rank, Frame::new(header, &body))
         });
-        if !is_taken {
-            self.make_due(shared);
-        }
     }
 
     #[inline]

@@ -61,6 +61,7 @@ impl Peer {
         if former != best {
             best.iter().for_each(|&(rail, _)| tracing::debug!("the route to {} is {}", self.rank, rails[rail].label()));
             self.outgoing.rewind();
+            self.incoming.can_prepend = best.is_some_and(|(rail, _)| rails[rail].can_prepend());
             self.last_carrier = (best.map_or(self.last_carrier.0, |(rail, _)| rail), self.outgoing.acknowledged());
             if let Some((rail, _)) = former.filter(|&(rail, stamp)| !self.links.has(rail, stamp)) {
                 shared.counters[rail].failovers += u64::from(matches!(self.standing, Standing::Connected));

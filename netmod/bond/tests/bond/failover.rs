@@ -41,6 +41,20 @@ fn frames_go_to_a_spare_and_back_and_the_user_gets_a_line_each() {
 }
 
 #[test]
+fn a_sender_that_has_no_room_for_its_acknowledgement_can_sleep() {
+    for side in 0..2 {
+        let network = Network::new(2, &["only"], |_| Config { capacity: 4, ..Config::CALM });
+        let mut pair = Pair::new(network, TUNING, Rng::with_seed(1)).connected();
+        while pair.send(side, Manner::Plain, 8) {}
+        (0..2).for_each(|_| assert!(pair.send(1 - side, Manner::Plain, TUNING.window / 25)));
+        (0..2).for_each(|_| pair.poll(side));
+        assert!(!pair.send(side, Manner::Plain, 8));
+        assert!(pair.bond(side).arm().is_some());
+        pair.run_until(|pair| pair.is_settled() && pair.counter(1 - side, "bytes_kept_for_replay") == 0);
+    }
+}
+
+#[test]
 fn the_eager_size_is_that_of_the_rail_in_use() {
     let config = |name: &str| {
         let eager = if name == "fast" { 2000 } else { 9000 };

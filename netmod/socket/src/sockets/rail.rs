@@ -25,6 +25,10 @@ impl<F: Family> Rail for Sockets<F> {
         F::LONGEST_MESSAGE.is_none() && self.connector.is_unanswered(peer)
     }
 
+    fn can_prepend(&self) -> bool {
+        true
+    }
+
     fn try_prepend(&mut self, peer: Rank, frame: Frame<'_>) -> bool {
         let Some(Some(link)) = self.links.get_mut(peer.index()) else { return false };
         let outcome = link.outbox.send(&link.socket, frame, None, false, &mut self.shared);
