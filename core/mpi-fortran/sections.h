@@ -81,6 +81,15 @@ static inline void end_section(struct section *section) {
     if (UNLIKELY(section->remains != NOTHING)) clean_up_section(section);
 }
 
+/* For a call that concerns no object with an error handler. */
+static inline void raise_without_owner(int code) {
+    MPI_Errhandler handler = MPI_ERRORS_ARE_FATAL;
+    PMPI_Comm_get_errhandler(MPI_COMM_SELF, &handler);
+    MPI_Comm owner = handler == MPI_ERRORS_ARE_FATAL ? MPI_COMM_WORLD : MPI_COMM_SELF;
+    PMPI_Errhandler_free(&handler);
+    PMPI_Comm_call_errhandler(owner, code);
+}
+
 /* `raise` calls the right error handler with `code`. */
 #define SECTION(name, count, datatype, with_gaps, raise)                                                               \
     struct section name##_section __attribute__((cleanup(end_section))) = {start_of(name), count, datatype, NOTHING, name}; \

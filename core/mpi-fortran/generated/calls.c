@@ -664,7 +664,7 @@ ROUTINE(void, mpi_buffer_attach, (void *buffer, void *size, int *ierror)) {
 }
 SPELLINGS(mpi_buffer_attach, MPI_BUFFER_ATTACH)
 RARE(mpi_buffer_attach_f08ts_with_gaps, (void *buffer, void *size, int *ierror)) {
-    CONTIGUOUS(buffer, PMPI_Comm_call_errhandler(MPI_COMM_WORLD, code));
+    CONTIGUOUS(buffer, raise_without_owner(code));
     report(ierror, C(MPI_Buffer_attach)(buffer_section.start, *(int *)size));
 }
 ROUTINE(void, mpi_buffer_attach_f08ts, (void *buffer, void *size, int *ierror)) {
@@ -677,7 +677,7 @@ INTEROPERABLE(MPI_Buffer_attach_f08ts, (void *buffer, void *size, int *ierror)) 
     OWN(mpi_buffer_attach_f08ts_)(from_standard(buffer, &buffer_array), size, ierror);
 }
 RARE(mpi_buffer_attach_c_f08ts_with_gaps, (void *buffer, void *size, int *ierror)) {
-    CONTIGUOUS(buffer, PMPI_Comm_call_errhandler(MPI_COMM_WORLD, code));
+    CONTIGUOUS(buffer, raise_without_owner(code));
     report(ierror, C(MPI_Buffer_attach_c)(buffer_section.start, *(MPI_Count *)size));
 }
 ROUTINE(void, mpi_buffer_attach_c_f08ts, (void *buffer, void *size, int *ierror)) {
@@ -3176,7 +3176,7 @@ ROUTINE(void, mpi_imrecv, (void *buf, void *count, void *datatype, void *message
 }
 SPELLINGS(mpi_imrecv, MPI_IMRECV)
 RARE(mpi_imrecv_f08ts_with_gaps, (void *buf, void *count, void *datatype, void *message, void *request, int *ierror)) {
-    DESCRIBED(buf, int, count, datatype, PMPI_Comm_call_errhandler(MPI_COMM_WORLD, code));
+    DESCRIBED(buf, int, count, datatype, raise_without_owner(code));
     report(ierror, C(MPI_Imrecv)(buf_section.start, buf_section.count, buf_section.datatype, message, request));
 }
 ROUTINE(void, mpi_imrecv_f08ts, (void *buf, void *count, void *datatype, void *message, void *request, int *ierror)) {
@@ -3189,7 +3189,7 @@ INTEROPERABLE(MPI_Imrecv_f08ts, (void *buf, void *count, void *datatype, void *m
     OWN(mpi_imrecv_f08ts_)(from_standard(buf, &buf_array), count, datatype, message, request, ierror);
 }
 RARE(mpi_imrecv_c_f08ts_with_gaps, (void *buf, void *count, void *datatype, void *message, void *request, int *ierror)) {
-    DESCRIBED(buf, MPI_Count, count, datatype, PMPI_Comm_call_errhandler(MPI_COMM_WORLD, code));
+    DESCRIBED(buf, MPI_Count, count, datatype, raise_without_owner(code));
     report(ierror, C(MPI_Imrecv_c)(buf_section.start, buf_section.count, buf_section.datatype, message, request));
 }
 ROUTINE(void, mpi_imrecv_c_f08ts, (void *buf, void *count, void *datatype, void *message, void *request, int *ierror)) {
@@ -3899,7 +3899,7 @@ ROUTINE(void, mpi_mrecv, (void *buf, void *count, void *datatype, void *message,
 }
 SPELLINGS(mpi_mrecv, MPI_MRECV)
 RARE(mpi_mrecv_f08ts_with_gaps, (void *buf, void *count, void *datatype, void *message, void *status, int *ierror)) {
-    DESCRIBED_OR_COPIED(buf, int, count, datatype, true, PMPI_Comm_call_errhandler(MPI_COMM_WORLD, code));
+    DESCRIBED_OR_COPIED(buf, int, count, datatype, true, raise_without_owner(code));
     report(ierror, C(MPI_Mrecv)(buf_section.start, buf_section.count, buf_section.datatype, message, as_status(status)));
 }
 ROUTINE(void, mpi_mrecv_f08ts, (void *buf, void *count, void *datatype, void *message, void *status, int *ierror)) {
@@ -3908,7 +3908,7 @@ ROUTINE(void, mpi_mrecv_f08ts, (void *buf, void *count, void *datatype, void *me
 }
 PROFILED_ALIAS(pmpir_mrecv_f08ts_, mpi_mrecv_f08ts)
 RARE(mpi_mrecv_c_f08ts_with_gaps, (void *buf, void *count, void *datatype, void *message, void *status, int *ierror)) {
-    DESCRIBED_OR_COPIED(buf, MPI_Count, count, datatype, true, PMPI_Comm_call_errhandler(MPI_COMM_WORLD, code));
+    DESCRIBED_OR_COPIED(buf, MPI_Count, count, datatype, true, raise_without_owner(code));
     report(ierror, C(MPI_Mrecv_c)(buf_section.start, buf_section.count, buf_section.datatype, message, as_status(status)));
 }
 ROUTINE(void, mpi_mrecv_c_f08ts, (void *buf, void *count, void *datatype, void *message, void *status, int *ierror)) {
@@ -4271,7 +4271,7 @@ ROUTINE(void, mpi_pack_external, (void *datarep, void *inbuf, void *incount, voi
 SPELLINGS(mpi_pack_external, MPI_PACK_EXTERNAL)
 RARE(mpi_pack_external_f08ts_with_gaps, (void *datarep, void *inbuf, void *incount, void *datatype, void *outbuf, void *outsize, void *position, int *ierror, size_t datarep_length)) {
     TEXT_IN(datarep);
-    DESCRIBED_OR_COPIED(inbuf, int, incount, datatype, false, PMPI_Comm_call_errhandler(MPI_COMM_WORLD, code));
+    DESCRIBED_OR_COPIED(inbuf, int, incount, datatype, false, raise_without_owner(code));
     COPIED(outbuf, true);
     report(ierror, C(MPI_Pack_external)(datarep_c, inbuf_section.start, inbuf_section.count, inbuf_section.datatype, outbuf_section.start, *(MPI_Aint *)outsize, position));
 }
@@ -4283,7 +4283,7 @@ ROUTINE(void, mpi_pack_external_f08ts, (void *datarep, void *inbuf, void *incoun
 PROFILED_ALIAS(pmpir_pack_external_f08ts_, mpi_pack_external_f08ts)
 RARE(mpi_pack_external_c_f08ts_with_gaps, (void *datarep, void *inbuf, void *incount, void *datatype, void *outbuf, void *outsize, void *position, int *ierror, size_t datarep_length)) {
     TEXT_IN(datarep);
-    DESCRIBED_OR_COPIED(inbuf, MPI_Count, incount, datatype, false, PMPI_Comm_call_errhandler(MPI_COMM_WORLD, code));
+    DESCRIBED_OR_COPIED(inbuf, MPI_Count, incount, datatype, false, raise_without_owner(code));
     COPIED(outbuf, true);
     report(ierror, C(MPI_Pack_external_c)(datarep_c, inbuf_section.start, inbuf_section.count, inbuf_section.datatype, outbuf_section.start, *(MPI_Count *)outsize, position));
 }
@@ -5204,7 +5204,7 @@ ROUTINE(void, mpi_session_attach_buffer, (void *session, void *buffer, void *siz
 }
 SPELLINGS(mpi_session_attach_buffer, MPI_SESSION_ATTACH_BUFFER)
 RARE(mpi_session_attach_buffer_f08ts_with_gaps, (void *session, void *buffer, void *size, int *ierror)) {
-    CONTIGUOUS(buffer, PMPI_Comm_call_errhandler(MPI_COMM_WORLD, code));
+    CONTIGUOUS(buffer, PMPI_Session_call_errhandler(*(MPI_Session *)session, code));
     report(ierror, C(MPI_Session_attach_buffer)(*(MPI_Session *)session, buffer_section.start, *(int *)size));
 }
 ROUTINE(void, mpi_session_attach_buffer_f08ts, (void *session, void *buffer, void *size, int *ierror)) {
@@ -5217,7 +5217,7 @@ INTEROPERABLE(MPI_Session_attach_buffer_f08ts, (void *session, void *buffer, voi
     OWN(mpi_session_attach_buffer_f08ts_)(session, from_standard(buffer, &buffer_array), size, ierror);
 }
 RARE(mpi_session_attach_buffer_c_f08ts_with_gaps, (void *session, void *buffer, void *size, int *ierror)) {
-    CONTIGUOUS(buffer, PMPI_Comm_call_errhandler(MPI_COMM_WORLD, code));
+    CONTIGUOUS(buffer, PMPI_Session_call_errhandler(*(MPI_Session *)session, code));
     report(ierror, C(MPI_Session_attach_buffer_c)(*(MPI_Session *)session, buffer_section.start, *(MPI_Count *)size));
 }
 ROUTINE(void, mpi_session_attach_buffer_c_f08ts, (void *session, void *buffer, void *size, int *ierror)) {
@@ -5829,7 +5829,7 @@ SPELLINGS(mpi_unpack_external, MPI_UNPACK_EXTERNAL)
 RARE(mpi_unpack_external_f08ts_with_gaps, (void *datarep, void *inbuf, void *insize, void *position, void *outbuf, void *outcount, void *datatype, int *ierror, size_t datarep_length)) {
     TEXT_IN(datarep);
     COPIED(inbuf, false);
-    DESCRIBED_OR_COPIED(outbuf, int, outcount, datatype, true, PMPI_Comm_call_errhandler(MPI_COMM_WORLD, code));
+    DESCRIBED_OR_COPIED(outbuf, int, outcount, datatype, true, raise_without_owner(code));
     report(ierror, C(MPI_Unpack_external)(datarep_c, inbuf_section.start, *(MPI_Aint *)insize, position, outbuf_section.start, outbuf_section.count, outbuf_section.datatype));
 }
 ROUTINE(void, mpi_unpack_external_f08ts, (void *datarep, void *inbuf, void *insize, void *position, void *outbuf, void *outcount, void *datatype, int *ierror, size_t datarep_length)) {
@@ -5841,7 +5841,7 @@ PROFILED_ALIAS(pmpir_unpack_external_f08ts_, mpi_unpack_external_f08ts)
 RARE(mpi_unpack_external_c_f08ts_with_gaps, (void *datarep, void *inbuf, void *insize, void *position, void *outbuf, void *outcount, void *datatype, int *ierror, size_t datarep_length)) {
     TEXT_IN(datarep);
     COPIED(inbuf, false);
-    DESCRIBED_OR_COPIED(outbuf, MPI_Count, outcount, datatype, true, PMPI_Comm_call_errhandler(MPI_COMM_WORLD, code));
+    DESCRIBED_OR_COPIED(outbuf, MPI_Count, outcount, datatype, true, raise_without_owner(code));
     report(ierror, C(MPI_Unpack_external_c)(datarep_c, inbuf_section.start, *(MPI_Count *)insize, position, outbuf_section.start, outbuf_section.count, outbuf_section.datatype));
 }
 ROUTINE(void, mpi_unpack_external_c_f08ts, (void *datarep, void *inbuf, void *insize, void *position, void *outbuf, void *outcount, void *datatype, int *ierror, size_t datarep_length)) {

@@ -59,11 +59,12 @@ def raising(procedure: Procedure) -> str:
     """The call that gives `code` to the error handler of the procedure's object."""
     calls = {
         "COMMUNICATOR": "PMPI_Comm_call_errhandler(*(MPI_Comm *){}, code)",
+        "SESSION": "PMPI_Session_call_errhandler(*(MPI_Session *){}, code)",
         "WINDOW": "PMPI_Win_call_errhandler(*(MPI_Win *){}, code)",
         "FILE": "PMPI_File_call_errhandler(PMPI_File_f2c(*(MPI_Fint *){}), code)",
     }
     owners = (p for p in procedure.signature.parameters if p.kind in calls and not p.pointers)
-    return next((calls[p.kind].format(p.name) for p in owners), "PMPI_Comm_call_errhandler(MPI_COMM_WORLD, code)")
+    return next((calls[p.kind].format(p.name) for p in owners), "raise_without_owner(code)")
 
 
 def add_section(routine: Routine, procedure: Procedure, buffer: Parameter) -> None:

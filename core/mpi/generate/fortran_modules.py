@@ -107,10 +107,10 @@ def generic(name: str, bodies: dict[str, list[str]]) -> list[str]:
 
 
 def f90_interfaces(procedures: list[Procedure]) -> Iterator[str]:
-    """Functions are declared in `mpif.h`, and what the standard has removed has no interface."""
+    """Functions are declared in `mpif.h`, and removed procedures that are written by hand have no interface."""
     for procedure in procedures:
-        is_removed = procedure.short_name in BY_HAND and procedure.stem in TABLES["others"]
-        if has_f77(procedure) and procedure.signature.returns == "int" and not is_removed:
+        is_left_out = procedure.short_name in BY_HAND and procedure.stem in TABLES["others"]
+        if has_f77(procedure) and procedure.signature.returns == "int" and not is_left_out:
             name = procedure.name
             head, *rest, end = body(name, procedure.described.express.f90)
             # Programs pass a scalar for an array that a collective ignores, as with MPI_IN_PLACE.

@@ -88,6 +88,7 @@ contains
     end type
     type(point), asynchronous :: points(6)
     type(MPI_Datatype) :: pair, spaced
+    type(MPI_Session) :: session
     integer(MPI_ADDRESS_KIND) :: position
     character :: packed(8)
 
@@ -110,6 +111,15 @@ contains
 
     call MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN)
     call MPI_Iallreduce(points%x, heard, 6, MPI_INTEGER, MPI_SUM, copy, requests(1), error)
+    CHECK(error /= MPI_SUCCESS)
+
+    ! The errors must not reach the handler of MPI_COMM_WORLD, which is fatal.
+    call MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, session)
+    call MPI_Session_attach_buffer(session, numbers(1:6:2), 12, error)
+    CHECK(error /= MPI_SUCCESS)
+    call MPI_Session_finalize(session)
+    call MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN)
+    call MPI_Buffer_attach(numbers(1:6:2), 12, error)
     CHECK(error /= MPI_SUCCESS)
   end subroutine
 #endif
