@@ -7,7 +7,7 @@ use crate::sync::{AtomicU32, AtomicU64, fence};
 #[derive(Clone, Copy)]
 pub(crate) struct Bell<'a> {
     pub(crate) asleep: &'a AtomicU32,
-    /// How many of the node's ranks are.
+    /// How many of the node's ranks are asleep.
     pub(crate) sleepers: &'a AtomicU32,
     pub(crate) words: &'a [AtomicU64],
 }

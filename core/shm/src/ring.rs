@@ -159,12 +159,13 @@ impl<'a> Producer<'a> {
     /// Whether the consumer finds what was just pushed without its doorbell.
     #[inline(always)]
     pub(crate) fn is_watched(&self) -> bool {
-        // Pairs with the heavy fence after `Consumer::set_watched(false)`: it sees the slot, or this sees the flag.
+        // Pairs with the fence after `Consumer::set_watched(false)`: it sees the slot, or this sees the flag.
         light_fence();
         self.ring.control.flags.0.watched.load(Relaxed) != 0
     }
 
-    /// Asks to be woken when the consumer frees a slot. A heavy fence and a look at the ring must follow.
+    /// Asks to be woken when the consumer frees a slot. A fence and a look at the ring must follow. If the consumer's
+    /// fence is light, that must be a patient one.
     pub(crate) fn stall(&self) {
         self.ring.control.flags.0.stalled.store(1, Relaxed);
     }
@@ -229,7 +230,8 @@ impl<'a> Consumer<'a> {
         stalled.load(Relaxed) != 0 && stalled.swap(0, SeqCst) != 0
     }
 
-    /// Tells the producer whether it may skip the doorbell. After `false`, a heavy fence and `is_ready` must follow.
+    /// Tells the producer whether it may skip the doorbell. After `false`, a heavy or patient fence and `is_ready`
+    /// must follow.
     pub(crate) fn set_watched(&self, watched: bool) {
         self.ring.control.flags.0.watched.store(watched.into(), Relaxed);
     }

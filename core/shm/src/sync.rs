@@ -26,7 +26,8 @@ mod implementation {
         }
     }
 
-    /// The free half of a store-load fence. It holds only against a peer's [`heavy_fence`].
+    /// The free half of a store-load fence. It holds only against a peer's [`heavy_fence`]. Against a
+    /// [`patient_fence`], a miss is merely unlikely.
     #[inline(always)]
     pub(crate) fn light_fence() {
         compiler_fence(Ordering::SeqCst);

@@ -6,14 +6,13 @@
 use nemra_base::Copier;
 
 use super::cpu::ticks;
+use super::votes::Votes;
 
 /// Shorter copies are always plain.
 const LEAST_TUNED: usize = 512;
 /// A trial follows so many bytes. With frames of a power of two, that makes an odd count of copies from one trial to the
 /// next, so that trials do not always meet the same part of a message.
 const PERIOD: usize = 36 << 15;
-/// An interrupt can spoil one timing, so it takes this many to change the verdict.
-const VOTES: u8 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Way {
@@ -38,8 +37,7 @@ struct Timing {
 pub(super) struct Contest {
     /// Since the last trial.
     bytes: usize,
-    /// Rises with each trial that `memcpy` wins, and falls with each that it loses.
-    votes: u8,
+    plain_wins: Votes<3>,
     /// The copy before a trial, which went the usual way.
     usual: Option<Timing>,
 }
@@ -58,7 +56,7 @@ impl Contest {
     }
 
     pub(super) fn verdict(&self) -> Way {
-        if self.votes >= VOTES { Way::Plain } else { Way::Tuned }
+        if self.plain_wins.say_yes() { Way::Plain } else { Way::Tuned }
     }
 
     /// The way of the next copy, and whether it is timed.
@@ -83,11 +81,11 @@ impl Contest {
         }
         // A tuned copy also costs what is not timed, such as its reader's trip to memory. So it has to win by a quarter.
         let tuned_wins = tuned.ticks.saturating_mul(4 * plain.len) < plain.ticks.saturating_mul(3 * tuned.len);
-        self.votes = if tuned_wins { self.votes.saturating_sub(1) } else { (self.votes + 1).min(2 * VOTES - 1) };
+        self.plain_wins.cast(!tuned_wins);
     }
 }
 
-#[cfg(all(test, not(loom)))]
+#[cfg(test)]
 mod tests {
     use super::*;
 

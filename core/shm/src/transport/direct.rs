@@ -53,14 +53,17 @@ impl Local for Shm {
                 let label = Label::unpack(label);
                 match label.kind {
                     kind::INLINE => take(label.header(contents), contents.bytes.get(..label.len)?, Copier::PLAIN),
-                    kind::POOLED => read_body(
-                        &mut link.blocks,
-                        common,
-                        label,
-                        contents,
-                        #[inline(always)]
-                        |body, copier, _| take(label.header(contents), body, copier),
-                    ),
+                    // SAFETY: the closure has no pool.
+                    kind::POOLED => unsafe {
+                        read_body(
+                            &mut link.blocks,
+                            common,
+                            label,
+                            contents,
+                            #[inline(always)]
+                            |body, copier, _| take(label.header(contents), body, copier),
+                        )
+                    },
                     _ => None,
                 }
             },

@@ -9,9 +9,7 @@ use nemra_base::{Copier, CpuTuning, RawBuf};
 
 use super::contest::{Contest, Way};
 use super::cpu;
-
-/// An interrupt can spoil one timing, so it takes this many to change the verdict.
-const VOTES: u8 = 2;
+use super::votes::Votes;
 
 /// How far one peer is.
 pub(super) struct Distance {
@@ -19,8 +17,7 @@ pub(super) struct Distance {
     far_ticks: Option<u64>,
     copier: Copier,
     pub(super) contest: Contest,
-    /// Rises with each slow transfer of a line, and falls with each quick one.
-    votes: u8,
+    is_far: Votes<2>,
 }
 
 impl Distance {
@@ -29,7 +26,7 @@ impl Distance {
             far_ticks: tuning.far_peer_ticks,
             copier: Copier::sharing(tuning),
             contest: Contest::default(),
-            votes: 0,
+            is_far: Votes::default(),
         }
     }
 
@@ -47,8 +44,7 @@ impl Distance {
     }
 
     fn vote(&mut self, ticks: u64) {
-        let is_slow = self.far_ticks.is_some_and(|far| ticks > far);
-        self.votes = if is_slow { (self.votes + 1).min(2 * VOTES - 1) } else { self.votes.saturating_sub(1) };
+        self.is_far.cast(self.far_ticks.is_some_and(|far| ticks > far));
     }
 
     /// Copies as much of `payload` as fits to the start of `room`, for the peer to read.
@@ -60,7 +56,7 @@ impl Distance {
         self.contest.run(payload.len(), |way| unsafe {
             match way {
                 Way::Plain => room.fill(payload),
-                Way::Tuned if self.votes < VOTES => self.copier.fill(room, payload),
+                Way::Tuned if !self.is_far.say_yes() => self.copier.fill(room, payload),
                 Way::Tuned => {
                     let written = cpu::bypass_cache(room, payload);
                     room.skip(written).fill(&payload[written..]);
@@ -70,7 +66,7 @@ impl Distance {
     }
 }
 
-#[cfg(all(test, not(loom), target_arch = "x86_64"))]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests {
     use super::*;
 
@@ -82,7 +78,7 @@ mod tests {
 
     #[test]
     fn one_odd_timing_does_not_change_the_verdict() {
-        let is_far = |timings| after(timings).votes >= VOTES;
+        let is_far = |timings| after(timings).is_far.say_yes();
         assert!(!is_far(&[100, 100, 9000]));
         assert!(is_far(&[100, 400, 400]));
         assert!(is_far(&[400, 400, 400, 400, 400, 100]));

@@ -10,7 +10,7 @@ use super::bulk::Malformed;
 use super::link::{Label, State, kind, read_body};
 use super::shm::{Shm, link};
 use crate::ring::Consumer;
-use crate::sync::{Ordering, fence, heavy_fence, light_fence, patient_fence};
+use crate::sync::{Ordering, fence, heavy_fence, light_fence};
 
 /// The most rings that are polled directly.
 const MOST_WATCHED: usize = 8;
@@ -55,21 +55,24 @@ impl Shm {
             let bulk = &mut link.bulk;
             let Some(outcome) = link.incoming.peek(|label, contents| {
                 let label = Label::unpack(label);
-                read_body(
-                    &mut link.blocks,
-                    &mut self.common,
-                    label,
-                    contents,
-                    #[inline(always)]
-                    |body, copier, common| {
-                        if label.kind <= kind::POOLED {
-                            sink.shared_frame(peer, label.header(contents), body, copier);
-                            return Some(Ok(()));
-                        }
-                        self.deferred.note_transfers(peer);
-                        Some(bulk.receive(peer, label.kind, body, copier, common))
-                    },
-                )
+                // SAFETY: taking in a transfer's note or data needs no block.
+                unsafe {
+                    read_body(
+                        &mut link.blocks,
+                        &mut self.common,
+                        label,
+                        contents,
+                        #[inline(always)]
+                        |body, copier, common| {
+                            if label.kind <= kind::POOLED {
+                                sink.shared_frame(peer, label.header(contents), body, copier);
+                                return Some(Ok(()));
+                            }
+                            self.deferred.note_transfers(peer);
+                            Some(bulk.receive(peer, label.kind, body, copier, common))
+                        },
+                    )
+                }
             }) else {
                 break;
             };
@@ -144,17 +147,6 @@ impl Shm {
         link.is_watched = true;
         link.incoming.set_watched(true);
         self.watched.push(peer);
-    }
-
-    /// Has the senders of the watched rings use the doorbell during a sleep. Returns whether one has sent meanwhile.
-    pub(super) fn ask_for_the_bell(&mut self) -> bool {
-        if self.watched.is_empty() {
-            return false;
-        }
-        self.watched.iter().for_each(|&peer| link(&mut self.links, peer).incoming.set_watched(false));
-        // Pairs with the light fence in `Producer::is_watched`.
-        patient_fence();
-        self.watched.iter().any(|&peer| link(&mut self.links, peer).incoming.is_ready())
     }
 
     /// Moves the rings that have been idle since the last review back to the doorbell.

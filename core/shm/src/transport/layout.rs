@@ -1,6 +1,6 @@
 //! How large the parts of a node's shared memory are. Every member works out the same from the list of members.
 
-use nix::libc;
+use nix::unistd::{SysconfVar, sysconf};
 
 use super::node::Member;
 use super::{pair, pool};
@@ -29,8 +29,7 @@ pub(super) struct Layout {
 impl Layout {
     /// Under a low limit on file size, rings get at most half of the arena and blocks a quarter, if they can do with it.
     pub(super) fn new(members: &[Member]) -> Self {
-        // SAFETY: the call takes no pointers.
-        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let page = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().expect("Linux has a page size") as usize;
         let least = |limit: fn(&Member) -> u64| members.iter().map(limit).min().unwrap_or_default() as usize;
         let file_pages = (least(|member| member.most_file_bytes) / page).clamp(1, MOST_PAGES);
         let most_files = (least(|member| member.most_descriptors) / 8).clamp(1, MOST_FILES);

@@ -220,13 +220,8 @@ impl Link {
 
     /// Sends a frame whose body is in its block. The ring must have room.
     pub(super) fn push_place(&mut self, node: &Node, label: Label, word: u64, place: Place) {
-        self.outgoing.push(label.pack(), |contents| {
-            contents.word = word;
-            contents.bytes[..size_of_val(&place)].copy_from_slice(bytemuck::bytes_of(&place));
-        });
-        if !self.outgoing.is_watched() {
-            self.ring_bell(node);
-        }
+        let place = bytemuck::bytes_of(&place);
+        self.push_slot(node, label, word, |bytes| bytes[..place.len()].copy_from_slice(place));
     }
 
     #[cold]
@@ -275,8 +270,11 @@ impl Link {
 
 /// Shows the body that an incoming slot holds or points to, with the fastest copier for it. If `read` returns something,
 /// the slot must not be read again. If the slot is malformed, `read` is not called.
+///
+/// # Safety
+/// `read` must not use the pool, which could unmap the body.
 #[inline(always)]
-pub(super) fn read_body<R>(
+pub(super) unsafe fn read_body<R>(
     blocks: &mut Blocks,
     common: &mut Common,
     label: Label,

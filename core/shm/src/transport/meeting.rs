@@ -237,7 +237,7 @@ fn failure(cause: impl Into<io::Error>) -> Error {
     }
 }
 
-#[cfg(all(test, not(loom)))]
+#[cfg(test)]
 mod tests {
     use nemra_base::{JobKey, Rank};
 

@@ -10,6 +10,7 @@ mod directory;
 mod distance;
 mod factory;
 mod file;
+mod health;
 mod inbound;
 mod layout;
 mod ledger;
@@ -22,10 +23,12 @@ mod params;
 mod pool;
 mod shared;
 mod shm;
+mod sleep;
 mod user_memory;
 mod valgrind;
 mod views;
-#[cfg(all(test, not(loom)))]
+mod votes;
+#[cfg(test)]
 mod wrap_tests;
 
 pub use factory::FACTORY;

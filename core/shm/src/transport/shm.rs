@@ -1,7 +1,7 @@
-//! The netmod itself: sending, the work that polls finish later, and sleep.
+//! The netmod itself: sending, and the work that polls finish later.
 
 use std::os::fd::BorrowedFd;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use nemra_base::topology::Topology;
 use nemra_base::{Error, OpId, Rank, RawBuf, Result};
@@ -9,35 +9,32 @@ use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, PackedFrame, Portion,
 use nix::libc;
 
 use super::bulk::{Common, Offer};
+use super::health::Checks;
 use super::link::{Link, State, fits_inline, kind};
 use super::node::Node;
-use super::pair::{self, Pair};
+use super::pair::Pair;
 use super::params::Params;
 use super::pool::{FRAME, LONG_FRAME, MOST_LENT, Pool};
 use super::user_memory::ArenaView;
 use crate::bell::Bell;
-use crate::sync::{Ordering, fence, patient_fence};
-
-/// How often some peers are checked for life, and in how many such rounds all are.
-const CHECK_EVERY: Duration = Duration::from_millis(100);
-const CHECK_ROUNDS: usize = 6;
-const LEAST_CHECKED: usize = 16;
-/// Once in this many rounds, one peer's lock is queried whatever its beacon shows. The kernel cannot mark the beacon
-/// of a process whose memory was overwritten or taken away.
-const QUERY_EVERY: usize = 5;
+use crate::sync::Ordering;
 
 /// Work that a call has left for the next poll.
 #[derive(Default)]
 pub(super) struct Deferred {
     pub(super) pending: bool,
     dialled: Vec<Rank>,
-    transferring: Vec<Rank>,
+    pub(super) transferring: Vec<Rank>,
     lost: Vec<(Rank, Error)>,
     /// The rank has slept, or prepared to.
-    armed: bool,
+    pub(super) armed: bool,
 }
 
 impl Deferred {
+    pub(super) fn has_news(&self) -> bool {
+        !(self.dialled.is_empty() && self.lost.is_empty())
+    }
+
     pub(super) fn note_transfers(&mut self, peer: Rank) {
         self.pending = true;
         if !self.transferring.contains(&peer) {
@@ -72,10 +69,8 @@ pub struct Shm {
     pub(super) shares_user_memory: bool,
     eager: usize,
     surplus: u32,
-    next_check: Option<Instant>,
-    checked: usize,
-    rounds: usize,
-    sleeps: u64,
+    pub(super) checks: Checks,
+    pub(super) sleeps: u64,
     /// Last, because the fields above point into its mapping.
     pub(super) node: Node,
 }
@@ -124,9 +119,7 @@ impl Shm {
             shares_user_memory: params.shm_single_copy,
             eager: params.shm_eager.0,
             surplus: node.surplus(),
-            next_check: None,
-            checked: 0,
-            rounds: 0,
+            checks: Checks::default(),
             sleeps: 0,
             node,
         };
@@ -186,11 +179,9 @@ impl Shm {
 
     pub(super) fn run_deferred<S: Sink + ?Sized>(&mut self, sink: &mut S) -> bool {
         if std::mem::take(&mut self.deferred.armed) {
-            self.watched.iter().for_each(|&peer| link(&mut self.links, peer).incoming.set_watched(true));
-            self.bell.wake_up();
-            self.node.clear_wake();
+            self.wake_up();
         }
-        let mut moved = !(self.deferred.dialled.is_empty() && self.deferred.lost.is_empty());
+        let mut moved = self.deferred.has_news();
         while let Some(peer) = self.deferred.dialled.pop() {
             self.announce(peer, sink);
         }
@@ -217,83 +208,6 @@ impl Shm {
         self.common.completions.drain(..).for_each(|(op, result)| sink.completed(op, result));
         self.deferred.pending = !self.deferred.transferring.is_empty();
         moved
-    }
-
-    fn cut_off(&mut self, peer: Rank, cause: Error) {
-        let link = link(&mut self.links, peer);
-        link.outgoing.close();
-        link.is_watched = false;
-        link.refused_at = None;
-        link.end_loans(&self.node, &mut self.common.pool);
-        self.watched.retain(|&watched| watched != peer);
-        let Common { offers, completions, .. } = &mut self.common;
-        offers.retain(|_, offer| {
-            completions.extend((offer.peer == peer).then(|| (offer.op, Err(cause.clone()))));
-            offer.peer != peer
-        });
-        link.state = State::Down(cause);
-        self.deferred.note_transfers(peer);
-    }
-
-    /// Looks at the next few peers, and notes those that are lost.
-    fn check_peers(&mut self) {
-        self.rounds += 1;
-        if self.rounds.is_multiple_of(QUERY_EVERY) && !self.in_use.is_empty() {
-            let turn = (self.rounds / QUERY_EVERY + self.node.me) % self.in_use.len();
-            self.node.lives.ask_kernel(link(&mut self.links, self.in_use[turn]).member);
-        }
-        let count = self.in_use.len().div_ceil(CHECK_ROUNDS).max(LEAST_CHECKED).min(self.in_use.len());
-        for _ in 0..count {
-            self.checked = (self.checked + 1) % self.in_use.len();
-            let link = link(&mut self.links, self.in_use[self.checked]);
-            let cause = if link.is_down() || link.member == self.node.me {
-                continue;
-            } else if let Some(cause) = pair::refusal(&self.node, link.member) {
-                cause
-            } else if !self.node.lives.is_alive(link.member) {
-                Error::peer_failed(link.peer, "has died: its process has left the node's shared memory")
-            } else if link.incoming.is_closed() {
-                Error::peer_failed(link.peer, "has closed its shm connection")
-            } else {
-                continue;
-            };
-            self.deferred.note_loss(link.peer, cause);
-        }
-    }
-
-    /// Gives up the peers whose frames wait for a block, if the pool has none and can get none.
-    fn check_pool(&mut self) {
-        let Some(cause) = self.common.pool.take_failure() else { return };
-        for link in self.links.iter().flatten().filter(|link| link.refused_at.is_some()) {
-            self.deferred.note_loss(link.peer, Error::peer_failed(link.peer, format_args!("is out of reach: {cause}")));
-        }
-    }
-
-    /// Asks the peers that refused a send for a wake-up, and returns whether one has made room meanwhile.
-    fn stall(&mut self) -> bool {
-        if self.links.iter().flatten().all(|link| link.refused_at.is_none()) {
-            return false;
-        }
-        for link in self.links.iter_mut().flatten() {
-            // The block that a send waits for may come back from any peer.
-            if self.common.pool.is_low() && link.blocks.has_loans() && link.refused_at.is_none() {
-                link.note_refusal();
-            }
-            if link.refused_at.is_some() {
-                link.outgoing.stall();
-            }
-        }
-        // Pairs with the fence in `Consumer::release`.
-        if self.light_fences {
-            patient_fence()
-        } else {
-            fence(Ordering::SeqCst)
-        }
-        let mut room = false;
-        for link in self.links.iter_mut().flatten() {
-            room |= link.refused_at.take_if(|consumed| *consumed != link.outgoing.consumed()).is_some();
-        }
-        room
     }
 }
 
@@ -381,28 +295,11 @@ impl Netmod for Shm {
     }
 
     fn tick(&mut self, now: Instant) -> Option<Instant> {
-        if self.next_check.is_none_or(|due| due <= now) {
-            self.next_check = Some(now + CHECK_EVERY);
-            self.check_peers();
-            self.check_pool();
-        }
-        self.next_check
+        self.check_health(now)
     }
 
     fn arm(&mut self) -> Option<BorrowedFd<'_>> {
-        self.bell.fall_asleep();
-        self.deferred.armed = true;
-        self.deferred.pending = true;
-        let can_copy = |&peer: &Rank| link(&mut self.links, peer).bulk.can_copy();
-        let has_work = self.deferred.transferring.iter().any(can_copy)
-            || !(self.deferred.dialled.is_empty()
-                && self.deferred.lost.is_empty()
-                && self.common.completions.is_empty());
-        if has_work || self.ask_for_the_bell() || self.bell.is_rung() || self.stall() {
-            return None;
-        }
-        self.sleeps += 1;
-        Some(self.node.wake_descriptor())
+        self.prepare_to_sleep()
     }
 
     fn close_peer(&mut self, peer: Rank) {

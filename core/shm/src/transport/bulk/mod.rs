@@ -1,7 +1,8 @@
 //! Offers and fetches between two local ranks.
 //!
 //! The receiver reads the sender's memory with `process_vm_readv`, and invites the sender to write the other end
-//! with `process_vm_writev`. Memory that lies in the arena takes a plain copy in place of those. Where its read is denied, it asks the sender to stream the data through the pool.
+//! with `process_vm_writev`. Memory that lies in the arena takes a plain copy in place of those. Where the kernel denies
+//! the read, the receiver asks the sender to stream the data through the pool.
 //!
 //! Two copies in the cache beat one through the kernel if the data is short, or in an exchange, where both CPUs are
 //! busy either way. The receiver then first proposes a stream. If the sender does not take that up at once, or
@@ -168,7 +169,7 @@ impl Bulk {
         }
     }
 
-    #[cfg(all(test, not(loom)))]
+    #[cfg(test)]
     pub(super) fn skip_to(&mut self, turn: u32) {
         self.turn = turn;
     }

@@ -19,7 +19,7 @@ fn even_frame(rest: usize, longest: usize) -> usize {
 }
 
 impl Link {
-    /// Takes up as much of a proposal as can go in this poll, so that the receiver never depends on another.
+    /// Takes up as much of a proposal as can go in this poll, so that the receiver never waits for a later one.
     pub(super) fn consider_proposal(&mut self, common: &mut Common) {
         let Some(note) = self.bulk.invitation.filter(|note| note.what == Note::PROPOSE) else { return };
         let frames = (note.len as usize).div_ceil(LONG_FRAME).min(MOST_AT_ONCE);
