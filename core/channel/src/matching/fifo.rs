@@ -24,7 +24,7 @@ impl<T: Copy> Fifo<T> {
     #[inline(always)]
     pub(super) fn push(&mut self, item: T) {
         if self.items.len() == self.items.capacity() {
-            return self.push_when_full(item);
+            self.make_room();
         }
         self.items.push(item);
     }
@@ -32,10 +32,9 @@ impl<T: Copy> Fifo<T> {
     /// Leaves as much room as there are items, so that each is moved once on average.
     #[cold]
     #[inline(never)]
-    fn push_when_full(&mut self, item: T) {
+    fn make_room(&mut self) {
         self.items.drain(..std::mem::take(&mut self.head));
         self.items.reserve(self.items.len().max(LEAST_ROOM));
-        self.items.push(item);
     }
 
     #[inline(always)]

@@ -36,6 +36,9 @@ pub(super) struct Blocks {
 impl Blocks {
     /// A block for the slot at `position`, unless it would be a loan beyond `most_lent`, or the pool has none. Returns
     /// the place of a body of `len` bytes, which puts its payload at the start of a line, and the room from there on.
+    // Inlined, since a result in memory is read back in wider words than it was written in. Such a load waits for all
+    // earlier stores, which are to lines that the peer holds.
+    #[inline(always)]
     pub(super) fn take(
         &mut self,
         pool: &mut Pool,

@@ -206,16 +206,18 @@ impl Link {
     ) -> Option<(Place, RawBuf)> {
         assert!(prefix_len.wrapping_neg() % LINE + len <= STRIDE, "the frame is over the limit");
         let position = self.outgoing.position();
-        let block = self.outgoing.has_room().then(|| {
-            self.blocks.take(pool, position, most_lent, prefix_len, len).or_else(|| {
-                self.reclaim(pool);
-                self.blocks.take(pool, position, most_lent, prefix_len, len)
-            })
-        });
-        if block.flatten().is_none() {
-            self.note_refusal();
+        let mut may_reclaim = true;
+        while self.outgoing.has_room() {
+            if let Some(block) = self.blocks.take(pool, position, most_lent, prefix_len, len) {
+                return Some(block);
+            }
+            if !std::mem::take(&mut may_reclaim) {
+                break;
+            }
+            self.reclaim(pool);
         }
-        block.flatten()
+        self.note_refusal();
+        None
     }
 
     /// Sends a frame whose body is in its block. The ring must have room.

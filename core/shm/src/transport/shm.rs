@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use nemra_base::topology::Topology;
 use nemra_base::{Error, OpId, Rank, RawBuf, Result};
-use nemra_netmod::{Frame, Header, Limits, Netmod, Outcome, PackedFrame, Portion, Sink, Ticket};
+use nemra_netmod::{Frame, Limits, Netmod, Outcome, PackedFrame, Portion, Sink, Ticket};
 use nix::libc;
 
 use super::bulk::{Common, Offer};
@@ -159,12 +159,12 @@ impl Shm {
         if fits_inline(&frame) {
             return link(&mut self.links, peer).push_inline(&self.node, kind::INLINE, frame);
         }
-        self.push_pooled(peer, frame.header, frame.prefix, frame.payload)
+        // A new frame, so that the branch above need not lay one out in memory.
+        self.push_pooled(peer, Frame { header: frame.header, prefix: frame.prefix, payload: frame.payload })
     }
 
-    /// It takes a frame's parts, so that `push_frame` need not lay one out in memory.
-    fn push_pooled(&mut self, peer: Rank, header: Header, prefix: &[u8], payload: &[u8]) -> bool {
-        let frame = Frame { header, prefix, payload };
+    #[inline(always)]
+    fn push_pooled(&mut self, peer: Rank, frame: Frame<'_>) -> bool {
         if self.common.pool.is_low() {
             self.refill_pool();
         }
