@@ -7,7 +7,7 @@ nemra_base::params! {
     pub struct Params {
         coll_hierarchy: bool = "true",
             "Whether collectives work within nodes before they work between them.";
-        coll_piece: Size = "256 KiB",
+        coll_piece: Size = "512 KiB",
             "The most that a long reduction receives before it combines it, so that the data stays in the cache.";
         coll_barrier: Barrier = "auto",
             "The algorithm of barriers: `dissemination` or `binomial`.";
