@@ -114,7 +114,8 @@ pub(crate) struct OfferedBlock {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Throttle {
     Off,
-    /// Only tiny messages may come with their data. Programs count on those never waiting for a receive.
+    /// Only the program's tiny messages may come with their data, since it counts on those never waiting for a receive.
+    /// A collective may always wait, and a member that only sends would otherwise run ahead by millions of calls.
     AllButTiny,
     /// So many messages wait that the sender would otherwise soon be cut off. Empty ones are signals, and still pass.
     AllButEmpty,
@@ -130,11 +131,11 @@ impl Throttle {
         found.ok_or(Rejection::Malformed("an unknown throttle"))
     }
 
-    pub(crate) fn holds_back(self, len: usize) -> bool {
+    pub(crate) fn holds_back(self, handler: u8, len: usize) -> bool {
         match self {
             Self::Off => false,
-            Self::AllButTiny => len > Self::TINY,
-            Self::AllButEmpty => len != 0,
+            Self::AllButTiny if handler != SIGNED => len > Self::TINY,
+            Self::AllButTiny | Self::AllButEmpty => len != 0,
         }
     }
 }

@@ -194,6 +194,23 @@ fn tiny_sends_pass_until_the_queue_is_nearly_full_and_empty_ones_even_then() {
 }
 
 #[test]
+fn the_root_of_tiny_broadcasts_runs_ahead_only_as_far_as_the_others_have_room() {
+    ranks(2).set("unexpected_bytes", "1M").run(|job| {
+        let (world, is_root) = (job.world(), job.rank() == 0);
+        if !is_root {
+            let ahead = world.try_probe(0, 0, std::time::Duration::from_secs(1)).unwrap();
+            assert!(ahead.is_none(), "the root has finished");
+        }
+        for round in 0..200_000 {
+            let mut value = [if is_root { round } else { 0 }];
+            world.broadcast(0, &mut value).unwrap();
+            assert_eq!(value, [round]);
+        }
+        world.send_recv::<u8, u8>(1 - job.rank(), 0, &[], 1 - job.rank(), 0, &mut []).unwrap();
+    });
+}
+
+#[test]
 fn large_messages_are_copied_once_where_that_is_allowed() {
     ranks(2).only(Layout::Shm).run(|job| {
         swap_large_messages(job);

@@ -106,7 +106,7 @@ impl Outgoing {
         ops: &mut Ops,
     ) -> Sent {
         let (Sizes { eager, zero_copy }, len) = (Sizes::of(transport, to), self.data.len());
-        let is_held_back = self.form == Form::Tagged && (throttle.holds_back(len) || len > eager);
+        let is_held_back = self.form == Form::Tagged && (throttle.holds_back(self.header.handler, len) || len > eager);
         if is_held_back || matches!(self.form, Form::Rendezvous | Form::Block) {
             self.announce(transport, to, ops);
         }
