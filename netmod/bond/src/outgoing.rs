@@ -214,8 +214,7 @@ impl Outgoing {
             return self.loans.is_empty();
         }
         for loan in self.loans.iter_mut().rev().take_while(|loan| matches!(loan, Loan::Lent(..))) {
-            let mut copy = self.spare.pop().unwrap_or_default();
-            copy.clear();
+            let mut copy = take_spare(&mut self.spare, loan.bytes().len());
             // Without memory for a copy, the send ends with its acknowledgement.
             if copy.try_reserve_exact(loan.bytes().len()).is_ok() {
                 copy.extend_from_slice(loan.bytes());
@@ -255,9 +254,44 @@ impl Loan {
     }
 }
 
+/// An empty buffer for `len` bytes, which may have no room yet.
+///
+/// None is over twice as large, and a new one replaces all spares. So together they never take more than twice the window.
+fn take_spare(spare: &mut Vec<Vec<u8>>, len: usize) -> Vec<u8> {
+    let Some(fit) = spare.iter().rposition(|buffer| (len..=2 * len).contains(&buffer.capacity())) else {
+        spare.clear();
+        return Vec::new();
+    };
+    let mut buffer = spare.remove(fit);
+    buffer.clear();
+    buffer
+}
+
 /// `len` bytes of a ring from `start` on, in the two parts that its seam makes of them.
 fn parts(ring: &VecDeque<u8>, start: usize, len: usize) -> (&[u8], &[u8]) {
     let ((front, back), end) = (ring.as_slices(), start + len);
     let seam = front.len();
     (&front[start.min(seam)..end.min(seam)], &back[start.saturating_sub(seam)..end.saturating_sub(seam)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spares_do_not_all_grow_to_the_longest_message() {
+        const WINDOW: usize = 1536;
+        let (mut random, mut spare, mut used) = (fastrand::Rng::with_seed(1), Vec::new(), VecDeque::<Vec<u8>>::new());
+        for _ in 0..10_000 {
+            let len = if random.u8(..16) == 0 { random.usize(32..=512) } else { 32 };
+            while used.iter().map(Vec::len).sum::<usize>() + len > WINDOW {
+                spare.extend(used.pop_front());
+            }
+            let mut copy = take_spare(&mut spare, len);
+            copy.reserve_exact(len);
+            copy.resize(len, 0);
+            used.push_back(copy);
+            assert!(used.iter().chain(&spare).map(Vec::capacity).sum::<usize>() <= 2 * WINDOW);
+        }
+    }
 }
